@@ -1,0 +1,150 @@
+package dhcp
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
+)
+
+// The vendor classes of boot clients. A reply must repeat the class to be heard.
+const (
+	classPXE  = "PXEClient"
+	classHTTP = "HTTPClient"
+)
+
+// The sub-options of option 175 by which iPXE lists what it was built with,
+// from its include/ipxe/features.h.
+const (
+	featureHTTP    = 0x13
+	featureBzImage = 0x18
+	featureEFI     = 0x24
+	featureMenu    = 0x27
+)
+
+const noArch = -1
+
+// errNotBootClient marks ordinary DHCP traffic, which is the site server's.
+var errNotBootClient = errors.New("not from a boot client")
+
+// request is a boot client's packet and what it tells us.
+type request struct {
+	packet *dhcpv4.DHCPv4
+	client Client
+	// runsScript is set for an iPXE that has all that the boot script needs.
+	runsScript bool
+}
+
+// classify parses a datagram. The result shares no memory with it.
+func classify(datagram []byte) (request, error) {
+	packet, err := dhcpv4.FromBytes(datagram)
+	if err != nil {
+		return request{}, fmt.Errorf("parse DHCP packet: %w", err)
+	}
+	class := packet.ClassIdentifier()
+	httpBoot := strings.HasPrefix(class, classHTTP)
+	if packet.OpCode != dhcpv4.OpcodeBootRequest || (!httpBoot && !strings.HasPrefix(class, classPXE)) {
+		return request{}, errNotBootClient
+	}
+	if len(packet.ClientHWAddr) != 6 {
+		return request{}, fmt.Errorf("hardware address of %d bytes is not Ethernet's", len(packet.ClientHWAddr))
+	}
+
+	arch := architecture(packet.GetOneOption(dhcpv4.OptionClientSystemArchitectureType), class)
+	features := packet.GetOneOption(dhcpv4.OptionEtherboot)
+	client := Client{
+		MAC:      packet.ClientHWAddr,
+		UUID:     formatUUID(packet.GetOneOption(dhcpv4.OptionClientMachineIdentifier)),
+		Firmware: firmwareOf(arch),
+		Arch:     arch,
+		HTTPBoot: httpBoot,
+		// A build may have its own user class, but it still lists its features.
+		IPXE: len(features) > 0 || slices.Contains(packet.UserClass(), "iPXE"),
+	}
+	return request{packet: packet, client: client, runsScript: canRunScript(features, client.Firmware)}, nil
+}
+
+// architecture reads option 93, which may list several types. The vendor class
+// is only a fallback: iPXE often sends a bare "PXEClient".
+func architecture(option []byte, class string) int {
+	for rest := option; len(rest) >= 2; rest = rest[2:] {
+		if arch := int(binary.BigEndian.Uint16(rest)); firmwareOf(arch) != "" {
+			return arch
+		}
+	}
+	if len(option) >= 2 {
+		return int(binary.BigEndian.Uint16(option))
+	}
+	_, rest, _ := strings.Cut(class, ":Arch:")
+	digits, _, _ := strings.Cut(rest, ":")
+	if arch, err := strconv.ParseUint(digits, 10, 16); err == nil {
+		return int(arch)
+	}
+	return noArch
+}
+
+func firmwareOf(arch int) Firmware {
+	switch arch {
+	case 0:
+		return BIOS
+	case 7, 9, 16: // RFC 4578 and its erratum disagree on 7 and 9, so x86-64 boards send either.
+		return UEFI
+	case 11, 19:
+		return UEFIARM64
+	}
+	return ""
+}
+
+// canRunScript judges an iPXE by its features, as distributions' builds all
+// claim version 1.0.0 and a ROM's user class is the same as our loader's.
+// Commands are not listed, so menus stand in for them: a build with menus is
+// recent enough to have the flow control that a script with retries needs.
+func canRunScript(option []byte, firmware Firmware) bool {
+	features := dhcpv4.Options{}
+	if features.FromBytes(option) != nil {
+		return false
+	}
+	has := func(code uint8) bool { return len(features[code]) > 0 && features[code][0] != 0 }
+	kernel := uint8(featureEFI)
+	if firmware == BIOS {
+		kernel = featureBzImage
+	}
+	return has(featureHTTP) && has(kernel) && has(featureMenu)
+}
+
+// formatUUID reads option 97: a zero, then a UUID with its first three fields
+// little-endian, which iPXE swaps before it prints them.
+func formatUUID(option []byte) string {
+	if len(option) != 17 || option[0] != 0 {
+		return ""
+	}
+	id := option[1:]
+	if bytes.Count(id, id[:1]) == len(id) {
+		return ""
+	}
+	le := binary.LittleEndian
+	text := fmt.Sprintf("%08x-%04x-%04x-%x-%x", le.Uint32(id), le.Uint16(id[4:]), le.Uint16(id[6:]), id[8:10], id[10:])
+	switch text {
+	// A BIOS vendor's placeholder, which many boards ship with, in both byte orders.
+	case "03000200-0400-0500-0006-000700080009", "00020003-0004-0005-0006-000700080009":
+		return ""
+	}
+	return text
+}
+
+// addrOf converts an IPv4 address, and gives the zero Addr for 0.0.0.0, which
+// is how DHCP says "none".
+func addrOf(ip net.IP) netip.Addr {
+	addr, ok := netip.AddrFromSlice(ip.To4())
+	if !ok || addr.IsUnspecified() {
+		return netip.Addr{}
+	}
+	return addr
+}

@@ -1,0 +1,149 @@
+package dhcp
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
+)
+
+const (
+	portServer = 67
+	portClient = 68
+	portPXE    = 4011
+
+	// maxFileLen is what the header's file field holds before its NUL. Some
+	// firmware reads only that field, so a longer name cannot be offered.
+	maxFileLen = 127
+)
+
+// arrival is where a request came in.
+type arrival struct {
+	// port is the service that was asked: portServer or portPXE.
+	port   uint16
+	source netip.AddrPort
+	// link is the interface's name, and local our address there, if any.
+	link  string
+	local netip.Addr
+}
+
+// decision is the answer to a request: a reply and where it goes, or none.
+type decision struct {
+	sighting Sighting
+	reply    *dhcpv4.DHCPv4
+	to       netip.AddrPort
+}
+
+// replyType gives the kind of reply that a request is due, if any. A REQUEST on
+// port 67 is for an address, so it is the site server's alone.
+func replyType(asked dhcpv4.MessageType, port uint16) (dhcpv4.MessageType, bool) {
+	switch {
+	case asked == dhcpv4.MessageTypeDiscover:
+		return dhcpv4.MessageTypeOffer, true
+	case port == portPXE && (asked == dhcpv4.MessageTypeRequest || asked == dhcpv4.MessageTypeInform):
+		return dhcpv4.MessageTypeAck, true
+	}
+	return dhcpv4.MessageTypeNone, false
+}
+
+// decide answers a request, and returns the zero decision for one that does not
+// ask what to boot. chainloaded says that the client is running our loader.
+func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
+	kind, due := replyType(req.packet.MessageType(), at.port)
+	if !due {
+		return decision{}
+	}
+	seen := Sighting{
+		Client:    req.client,
+		Interface: at.link,
+		Address:   addrOf(req.packet.ClientIPAddr),
+		Relay:     addrOf(req.packet.GatewayIPAddr),
+	}
+	if cfg.Admit != nil && !cfg.Admit(req.client) {
+		seen.Outcome = NotAdmitted
+		return decision{sighting: seen}
+	}
+	if !at.local.IsValid() {
+		return refuse(seen, fmt.Errorf("interface %s has no IPv4 address to answer from: give it one", at.link))
+	}
+	server := at.local
+	if cfg.Advertise.IsValid() {
+		server = cfg.Advertise
+	}
+
+	var err error
+	switch {
+	case req.client.Firmware == "":
+		err = unknownArchitecture(req.client.Arch)
+	case req.runsScript || chainloaded:
+		seen.Outcome = OfferedScript
+		seen.File, err = bootURL(cfg, server, scriptPath)
+	default:
+		seen.Outcome = OfferedLoader
+		seen.File, err = loaderFile(cfg, req.client, server)
+	}
+	if err != nil {
+		return refuse(seen, err)
+	}
+	return decision{sighting: seen, reply: buildReply(req, kind, server, seen.File), to: destination(req.packet, at)}
+}
+
+func refuse(seen Sighting, why error) decision {
+	seen.Outcome, seen.File, seen.Problem = NoOffer, "", why.Error()
+	return decision{sighting: seen}
+}
+
+func unknownArchitecture(arch int) error {
+	const remedy = "set the machine to boot as BIOS, x86-64 UEFI or arm64 UEFI"
+	if arch == noArch {
+		return fmt.Errorf("the firmware did not name its architecture (DHCP option 93): update it, or %s", remedy)
+	}
+	return fmt.Errorf("architecture %d (DHCP option 93) is not supported: %s", arch, remedy)
+}
+
+const (
+	scriptPath  = "/boot.ipxe"
+	loadersPath = "/loaders/"
+)
+
+func loaderFile(cfg Config, client Client, server netip.Addr) (string, error) {
+	name, ok := cfg.Loader(client.Firmware)
+	if !ok {
+		return "", fmt.Errorf("there is no iPXE loader for %s firmware: install one, or name its folder with --loader-path", client.Firmware)
+	}
+	if client.HTTPBoot {
+		return bootURL(cfg, server, loadersPath+name)
+	}
+	return name, checkFileLen(name)
+}
+
+func bootURL(cfg Config, server netip.Addr, path string) (string, error) {
+	url := strings.TrimSuffix(cfg.BootURL(server), "/") + path
+	return url, checkFileLen(url)
+}
+
+func checkFileLen(file string) error {
+	if len(file) > maxFileLen {
+		return fmt.Errorf("boot file %q is %d bytes long and DHCP carries %d: use a shorter name or address", file, len(file), maxFileLen)
+	}
+	return nil
+}
+
+// destination follows RFC 2131 section 4.1 on port 67. As we assign no address
+// to unicast to, a client without one is always answered by broadcast.
+func destination(packet *dhcpv4.DHCPv4, at arrival) netip.AddrPort {
+	if at.port == portPXE && !at.source.Addr().IsUnspecified() {
+		// EDK2 asks from port 4011 and iPXE from 68, and each listens only there.
+		return at.source
+	}
+	if relay := addrOf(packet.GatewayIPAddr); relay.IsValid() {
+		return netip.AddrPortFrom(relay, portServer)
+	}
+	if client := addrOf(packet.ClientIPAddr); client.IsValid() {
+		return netip.AddrPortFrom(client, portClient)
+	}
+	return netip.AddrPortFrom(broadcast(), portClient)
+}
+
+func broadcast() netip.Addr { return netip.AddrFrom4([4]byte{255, 255, 255, 255}) }

@@ -1,0 +1,92 @@
+// Package dhcp is a ProxyDHCP server: it tells machines what to boot, on ports
+// 67 and 4011, and leaves their addresses to the site's own DHCP server.
+//
+// Firmware is offered an iPXE loader, by TFTP or by UEFI HTTP Boot. Once iPXE
+// runs it asks again, and is offered the boot script.
+//
+// It departs from the PXE specification in two ways, both for real firmware:
+// it offers no boot menu, and it sends UEFI clients no option 43.
+package dhcp
+
+import (
+	"log/slog"
+	"net"
+	"net/netip"
+)
+
+// Firmware is a kind of machine, as far as the choice of a loader goes. It is
+// empty for an architecture that cannot be booted.
+type Firmware string
+
+// The kinds of firmware that can be booted.
+const (
+	BIOS      Firmware = "bios"
+	UEFI      Firmware = "uefi" // x86-64
+	UEFIARM64 Firmware = "uefi-arm64"
+)
+
+// Client is what a booting machine says about itself. None of it is proved.
+type Client struct {
+	MAC net.HardwareAddr
+	// UUID is the system UUID as iPXE's ${uuid} prints it. It is empty when
+	// the machine sent none, or only filler.
+	UUID     string
+	Firmware Firmware
+	// Arch is the IANA processor architecture type, or -1 if none was sent.
+	Arch int
+	// HTTPBoot is set when the firmware asks for a URL instead of a TFTP file.
+	HTTPBoot bool
+	// IPXE is set when the request came from iPXE, ours or a ROM's.
+	IPXE bool
+}
+
+// Outcome is what became of a request.
+type Outcome string
+
+// The outcomes of a boot client's request.
+const (
+	OfferedLoader Outcome = "loader"
+	OfferedScript Outcome = "script"
+	NotAdmitted   Outcome = "not-admitted"
+	NoOffer       Outcome = "no-offer"
+)
+
+// Sighting is one request from a boot client. A single boot makes several, as
+// clients repeat themselves and UEFI asks on both ports.
+type Sighting struct {
+	Client    Client
+	Interface string
+	// Address is the client's own, if it has one yet: on port 4011 it does.
+	Address netip.Addr
+	// Relay is the relay agent that forwarded the request, if any.
+	Relay   netip.Addr
+	Outcome Outcome
+	// File is the loader's name or the URL that was offered.
+	File string
+	// Problem is a sentence with a cause and a remedy. NoOffer always has one,
+	// and so does an offer to a client that has ignored several before it.
+	Problem string
+}
+
+// Config describes a Server. Its functions are called on the reply's path, from
+// several goroutines, and must not block.
+type Config struct {
+	// Interfaces names the links to answer on. One that is absent or has no
+	// address yet is served from the moment that it has.
+	Interfaces []string
+	// Advertise is the IPv4 address that clients are sent to. By default it is
+	// our address on the link where they asked.
+	Advertise netip.Addr
+	// BootURL returns the boot HTTP server's base URL, for a client that knows
+	// us by the given address. Clients are sent to /boot.ipxe and
+	// /loaders/NAME below it.
+	BootURL func(server netip.Addr) string
+	// Loader names the loader for a kind of firmware, if there is one.
+	Loader func(Firmware) (name string, ok bool)
+	// Admit reports whether to answer a client. Nil admits all.
+	Admit func(Client) bool
+	// Observe, if set, is told of each request that asks what to boot.
+	Observe func(Sighting)
+	// Log defaults to discarding.
+	Log *slog.Logger
+}

@@ -1,0 +1,207 @@
+package dhcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/netip"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+const (
+	// maxDatagram is well above any boot client's request, which fits one frame.
+	maxDatagram = 4096
+	// maxHistories bounds the memory that made-up MAC addresses can take.
+	maxHistories = 16384
+	// readPause keeps a socket that fails every read from spinning.
+	readPause = 100 * time.Millisecond
+)
+
+// Server answers boot clients. Make one with Listen.
+type Server struct {
+	cfg     Config
+	links   linkTable
+	sockets []socket
+	close   func() error
+
+	// mu makes the reading and updating of a history one step.
+	mu        sync.Mutex
+	histories *lru.Cache[string, history]
+}
+
+// Listen checks the configuration and binds ports 67 and 4011. It needs Linux,
+// and root or CAP_NET_BIND_SERVICE. Without CAP_NET_RAW as well, it logs a
+// warning and does not hear relays.
+func Listen(cfg Config) (*Server, error) {
+	return listen(cfg, openSockets)
+}
+
+func listen(cfg Config, open func(*slog.Logger) ([]socket, error)) (*Server, error) {
+	if cfg.Log == nil {
+		cfg.Log = slog.New(slog.DiscardHandler)
+	}
+	cfg.Advertise = cfg.Advertise.Unmap()
+	s := &Server{cfg: cfg, links: linkTable{names: slices.Clone(cfg.Interfaces)}}
+	err := s.check()
+	if err != nil {
+		return nil, fmt.Errorf("ProxyDHCP: %w", err)
+	}
+	if s.histories, err = lru.New[string, history](maxHistories); err != nil {
+		return nil, fmt.Errorf("make ProxyDHCP client table: %w", err)
+	}
+	if s.sockets, err = open(cfg.Log); err != nil {
+		return nil, err
+	}
+	s.close = sync.OnceValue(func() error { return closeSockets(s.sockets) })
+	return s, nil
+}
+
+// check refuses now what would otherwise fail when a machine boots.
+func (s *Server) check() error {
+	cfg := s.cfg
+	switch {
+	case len(cfg.Interfaces) == 0:
+		return errors.New("no interface is named")
+	case cfg.BootURL == nil || cfg.Loader == nil:
+		return errors.New("both BootURL and Loader are required")
+	case cfg.Advertise.IsValid() && (!cfg.Advertise.Is4() || cfg.Advertise.IsUnspecified()):
+		return fmt.Errorf("the advertised address %s is not an IPv4 host address", cfg.Advertise)
+	}
+	byIndex, err := s.links.current(time.Now())
+	if err != nil {
+		return err
+	}
+	links := slices.Collect(maps.Values(byIndex))
+	for _, name := range cfg.Interfaces {
+		i := slices.IndexFunc(links, func(l link) bool { return l.name == name && len(l.addresses) > 0 })
+		if i < 0 {
+			cfg.Log.Warn("interface is absent or has no IPv4 address; ProxyDHCP will answer there once it has one", "interface", name)
+		}
+		server := cfg.Advertise
+		if !server.IsValid() && i >= 0 {
+			server = links[i].addressFor(netip.Addr{}, netip.Addr{})
+		}
+		if server.IsValid() {
+			if err := checkFiles(cfg, server); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkFiles tries every name that could be offered. A loader's URL ends in its
+// name, so it stands for both.
+func checkFiles(cfg Config, server netip.Addr) error {
+	paths := []string{scriptPath}
+	for _, firmware := range []Firmware{BIOS, UEFI, UEFIARM64} {
+		if name, ok := cfg.Loader(firmware); ok {
+			paths = append(paths, loadersPath+name)
+		}
+	}
+	for _, path := range paths {
+		if _, err := bootURL(cfg, server, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Serve answers requests until ctx ends or Close is called, and then releases
+// the ports. No packet can stop it, and no callback runs after it returns.
+func (s *Server) Serve(ctx context.Context) error {
+	stop := context.AfterFunc(ctx, func() { _ = s.close() }) // The error is returned below.
+	defer stop()
+	var readers sync.WaitGroup
+	for _, sock := range s.sockets {
+		readers.Go(func() { s.readLoop(sock) })
+	}
+	readers.Wait()
+	return s.close()
+}
+
+// Close releases the ports. It may be called at any time, and more than once.
+func (s *Server) Close() error { return s.close() }
+
+func (s *Server) readLoop(sock socket) {
+	buf := make([]byte, maxDatagram)
+	for {
+		d, err := sock.read(buf)
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			s.cfg.Log.Warn("ProxyDHCP read failed", "port", sock.port, "error", err)
+			time.Sleep(readPause)
+		default:
+			s.handle(sock, d, time.Now())
+		}
+	}
+}
+
+func (s *Server) handle(sock socket, d datagram, now time.Time) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.cfg.Log.Error("ProxyDHCP request panicked", "from", d.source, "panic", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	links, err := s.links.current(now)
+	if err != nil {
+		s.cfg.Log.Warn("ProxyDHCP dropped a packet", "from", d.source, "error", err)
+		return
+	}
+	served, ok := links[d.ifIndex]
+	if !ok {
+		return
+	}
+	req, err := classify(d.payload)
+	if err != nil {
+		if !errors.Is(err, errNotBootClient) {
+			s.cfg.Log.Debug("ProxyDHCP dropped a packet", "from", d.source, "error", err)
+		}
+		return
+	}
+
+	at := arrival{port: sock.port, source: d.source, link: served.name, local: served.addressFor(d.source.Addr(), d.sentTo)}
+	answer := s.answer(req, at, now)
+	if answer.reply != nil {
+		if err := sock.send(answer.reply.ToBytes(), at.local, answer.to, d.ifIndex); err != nil {
+			answer = refuse(answer.sighting, fmt.Errorf("the boot offer could not be sent (%w): check this host's routes and firewall", err))
+		}
+	}
+	seen := answer.sighting
+	if seen.Outcome == "" {
+		return
+	}
+	s.cfg.Log.Debug("ProxyDHCP request", "mac", seen.Client.MAC.String(), "interface", seen.Interface,
+		"port", sock.port, "outcome", seen.Outcome, "file", seen.File, "problem", seen.Problem)
+	if s.cfg.Observe != nil {
+		s.cfg.Observe(seen)
+	}
+}
+
+// answer decides in the light of the client's history, and adds to it.
+func (s *Server) answer(req request, at arrival, now time.Time) decision {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := string(req.client.MAC)
+	past, known := s.histories.Get(key)
+	past = past.asOf(now)
+	answer := decide(s.cfg, req, at, past.chainloaded(req))
+	past = past.after(req, at.port, answer.sighting)
+	if answer.reply != nil {
+		answer.sighting.Problem = past.problem()
+	}
+	if known || answer.reply != nil {
+		s.histories.Add(key, past)
+	}
+	return answer
+}

@@ -1,0 +1,14 @@
+//go:build !linux
+
+package dhcp
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+)
+
+// openSockets refuses: sharing port 67 safely depends on how Linux delivers packets.
+func openSockets(*slog.Logger) ([]socket, error) {
+	return nil, fmt.Errorf("ProxyDHCP runs only on Linux: %w", errors.ErrUnsupported)
+}
