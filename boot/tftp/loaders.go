@@ -1,0 +1,183 @@
+package tftp
+
+import (
+	"bytes"
+	"debug/pe"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// maxLoaderSize is far above any iPXE build, and keeps a disk image that was
+// linked by mistake out of memory.
+const maxLoaderSize = 32 << 20
+
+// Loaders is a set of boot loaders held in memory, at most one for each kind of
+// firmware. It never changes, so what is offered can always be fetched.
+type Loaders struct {
+	found []loader
+}
+
+type loader struct {
+	firmware, name, path string
+	content              []byte
+}
+
+// kind says how to find one firmware's loader.
+type kind struct {
+	firmware string
+	// name is what it is served as, whatever the distribution calls it.
+	name string
+	// machine is the type in its PE header, or 0 if it has none.
+	machine uint16
+	// files are the names that it goes by, best first.
+	files []string
+}
+
+func kinds() []kind {
+	return []kind{
+		{"bios", "undionly.kpxe", 0, []string{"undionly.kpxe", "undionly.kkpxe", "ipxe.pxe"}},
+		{"uefi", "ipxe.efi", pe.IMAGE_FILE_MACHINE_AMD64, []string{
+			"ipxe-amd64.efi", "ipxe-x86_64.efi", "x86_64/ipxe.efi", "x86_64-efi/ipxe.efi", "ipxe.efi",
+			"ipxe-snponly-x86_64.efi", "snp-x86_64.efi", "x86_64/snponly.efi", "snponly.efi",
+		}},
+		{"uefi-arm64", "ipxe-arm64.efi", pe.IMAGE_FILE_MACHINE_ARM64, []string{
+			"ipxe-arm64.efi", "ipxe-aarch64.efi", "arm64/ipxe.efi", "arm64-efi/ipxe.efi", "aarch64/ipxe.efi",
+			"arm64-efi/snponly.efi", "snp-arm64.efi", "ipxe.efi", "snponly.efi",
+		}},
+	}
+}
+
+// distributionDirs are where iPXE is installed: the first by Debian and Ubuntu,
+// the second by Fedora, RHEL, Arch, Alpine and SUSE.
+func distributionDirs() []string {
+	return []string{"/usr/lib/ipxe", "/usr/share/ipxe", "/usr/local/share/ipxe"}
+}
+
+// FindLoaders reads the iPXE loaders in dirs, or, given none, in the folders
+// where distributions install them. Earlier folders win, and symbolic links are
+// followed. It fails if there is no loader at all, if one cannot be read, or if
+// a folder that was named does not exist.
+func FindLoaders(dirs []string) (*Loaders, error) {
+	for _, dir := range dirs {
+		info, err := os.Stat(dir)
+		if err != nil {
+			return nil, fmt.Errorf("--loader-path: %w", err)
+		}
+		if !info.IsDir() {
+			return nil, fmt.Errorf("--loader-path: %s is a file; name the folder that holds it", dir)
+		}
+	}
+	if len(dirs) == 0 {
+		dirs = distributionDirs()
+	}
+	loaders := &Loaders{}
+	for _, k := range kinds() {
+		found, ok, err := k.find(dirs)
+		if err != nil {
+			return nil, fmt.Errorf("read the %s loader: %w", k.firmware, err)
+		}
+		if ok {
+			loaders.found = append(loaders.found, found)
+		}
+	}
+	if len(loaders.found) == 0 {
+		return nil, fmt.Errorf("no iPXE loader in %s: install the package ipxe (Debian, Ubuntu, Arch, Alpine), "+
+			"ipxe-bootimgs-x86 (Fedora, RHEL) or ipxe-bootimgs (SUSE), or pass --loader-path with a folder "+
+			"that holds undionly.kpxe, ipxe.efi or ipxe-arm64.efi", strings.Join(dirs, ", "))
+	}
+	return loaders, nil
+}
+
+func (k kind) find(dirs []string) (loader, bool, error) {
+	for _, dir := range dirs {
+		for _, file := range k.files {
+			path := filepath.Join(dir, file)
+			content, err := readLoader(path)
+			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+				continue
+			}
+			if err != nil {
+				return loader{}, false, err
+			}
+			if k.accepts(file, content) {
+				return loader{firmware: k.firmware, name: k.name, path: path, content: content}, true, nil
+			}
+		}
+	}
+	return loader{}, false, nil
+}
+
+// accepts tells EFI loaders apart by their headers, since a plain ipxe.efi is
+// built for whichever architecture the package was. Without a header to go by,
+// a plain name means x86-64.
+func (k kind) accepts(file string, content []byte) bool {
+	if machine, ok := peMachine(content); ok && k.machine != 0 {
+		return machine == k.machine
+	}
+	return k.machine != pe.IMAGE_FILE_MACHINE_ARM64 || strings.Contains(file, "64")
+}
+
+// peMachine returns the architecture of an EFI program.
+func peMachine(content []byte) (uint16, bool) {
+	const pointerAt, signature = 0x3c, "PE\x00\x00"
+	if len(content) < pointerAt+4 || !bytes.HasPrefix(content, []byte("MZ")) {
+		return 0, false
+	}
+	offset := min(uint64(binary.LittleEndian.Uint32(content[pointerAt:])), uint64(len(content)))
+	header, ok := bytes.CutPrefix(content[offset:], []byte(signature))
+	if !ok || len(header) < 2 {
+		return 0, false
+	}
+	return binary.LittleEndian.Uint16(header), true
+}
+
+func readLoader(path string) ([]byte, error) {
+	// Looking first keeps us from blocking in the opening of a pipe.
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	case info.Size() == 0 || info.Size() > maxLoaderSize:
+		return nil, fmt.Errorf("%s cannot be a boot loader, at %d bytes: replace or remove it", path, info.Size())
+	}
+	return os.ReadFile(path)
+}
+
+// Name returns the name under which the loader for "bios", "uefi" (x86-64) or
+// "uefi-arm64" is served.
+func (l *Loaders) Name(firmware string) (string, bool) {
+	for _, found := range l.found {
+		if found.firmware == firmware {
+			return found.name, true
+		}
+	}
+	return "", false
+}
+
+// Content returns the loader that is served under name. The caller must not
+// modify it.
+func (l *Loaders) Content(name string) ([]byte, bool) {
+	for _, found := range l.found {
+		if found.name == name {
+			return found.content, true
+		}
+	}
+	return nil, false
+}
+
+// String lists each firmware and the file that its loader was read from.
+func (l *Loaders) String() string {
+	parts := make([]string, len(l.found))
+	for i, found := range l.found {
+		parts[i] = found.firmware + "=" + found.path
+	}
+	return strings.Join(parts, " ")
+}

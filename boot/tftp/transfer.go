@@ -1,0 +1,113 @@
+package tftp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	pin "github.com/pin/tftp/v3"
+)
+
+// The library sends a handler's error text to the client, so it gets only these.
+var (
+	errNotFound = errors.New("file not found")
+	errReadOnly = errors.New("server is read-only")
+	errBusy     = errors.New("server is busy")
+	errStopping = errors.New("server is stopping")
+	errInternal = errors.New("internal error")
+)
+
+// read handles one read request, on a goroutine that the library started.
+func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.cfg.Log.Error("TFTP request panicked", "name", filename, "panic", cause, "stack", string(debug.Stack()))
+			reply = errInternal
+		}
+	}()
+	peer, ok := out.(pin.OutgoingTransfer)
+	if !ok {
+		return errInternal
+	}
+	remote := peer.RemoteAddr()
+	t := Transfer{Client: remote.AddrPort().Addr().Unmap(), Name: cleanName(filename)}
+
+	content, ok := s.cfg.Loaders.Content(t.Name)
+	if !ok {
+		t.Outcome = Missing
+		s.report(t)
+		return errNotFound
+	}
+	// The library sets no limit, and each transfer holds a socket.
+	if !s.slots.TryAcquire(1) {
+		t.Outcome, t.Err = Failed, errBusy
+		s.report(t)
+		return errBusy
+	}
+	defer s.slots.Release(1)
+
+	start := time.Now()
+	peer.SetSize(int64(len(content)))
+	n, err := out.ReadFrom(stoppableReader{s.running, bytes.NewReader(content)})
+	t.Bytes, t.Duration = n, time.Since(start)
+	switch {
+	case err == nil:
+		t.Outcome = Sent
+	case isSizeProbe(n, err):
+		t.Outcome = Probed
+	default:
+		t.Outcome, t.Err = Failed, fmt.Errorf("send %s: %w", t.Name, err)
+	}
+	s.report(t)
+	return nil // ReadFrom has told the client, and closed the socket.
+}
+
+func refuseWrite(string, io.WriterTo) error { return errReadOnly }
+
+// cleanName undoes what firmware does to the name that it was offered: some put
+// a slash in front, and old ROMs read past its end, into DHCP's closing 0xFF.
+func cleanName(name string) string {
+	for i := range len(name) {
+		if name[i] == 0 || name[i] == 0xff {
+			name = name[:i]
+			break
+		}
+	}
+	return strings.TrimLeft(name, `/\`)
+}
+
+// isSizeProbe recognises a client that answered our options with an error,
+// before any data. The library gives that error no type.
+func isSizeProbe(sent int64, err error) bool {
+	return sent == 0 && strings.HasPrefix(err.Error(), "sending block 0: code=")
+}
+
+// stoppableReader ends a transfer at its next block once the server stops.
+type stoppableReader struct {
+	running context.Context
+	content io.Reader
+}
+
+func (r stoppableReader) Read(p []byte) (int, error) {
+	if r.running.Err() != nil {
+		return 0, errStopping
+	}
+	return r.content.Read(p)
+}
+
+func (s *Server) report(t Transfer) {
+	s.reporting.RLock()
+	defer s.reporting.RUnlock()
+	if s.running.Err() != nil {
+		return
+	}
+	s.cfg.Log.Debug("TFTP request", "client", t.Client, "name", t.Name, "outcome", t.Outcome, "bytes", t.Bytes, "error", t.Err)
+	if s.cfg.Observe != nil {
+		s.cfg.Observe(t)
+	}
+}
