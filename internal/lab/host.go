@@ -1,0 +1,122 @@
+//go:build linux
+
+package lab
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os/exec"
+	"strings"
+)
+
+// HostConfig describes a Host. The lab picks whatever is left empty.
+type HostConfig struct {
+	Name string
+	Addr string // in 10.77.0.0/24; the lab picks from .10 upwards
+	MAC  string
+}
+
+// Host is a place on the lab's network: a namespace whose eth0 has an address. It shares this
+// machine's files.
+type Host struct {
+	Name, Addr string
+
+	lab  *Lab
+	ns   *netns
+	port string
+}
+
+// AddHost plugs a new host into the network.
+func (l *Lab) AddHost(config HostConfig) *Host {
+	l.t.Helper()
+	h := &Host{lab: l, Addr: config.Addr, port: l.newPort()}
+	if h.Addr == "" {
+		h.Addr = fmt.Sprintf("10.77.0.%d", firstHost+l.hosts)
+		l.hosts++
+	}
+	h.Name = cmp.Or(config.Name, h.Addr)
+
+	var err error
+	h.ns, err = newNetns()
+	l.check(err)
+	l.onClose(h.ns.close)
+	peer := "eth0 netns " + h.ns.path()
+	if config.MAC != "" {
+		peer += " address " + config.MAC
+	}
+	l.check(l.bridge.ip("link add "+h.port+" type veth peer name "+peer, "link set "+h.port+" master br0 up"))
+	l.check(h.ns.ip("link set lo up", "address add "+h.Addr+"/24 broadcast + dev eth0", "link set eth0 up"))
+	return h
+}
+
+// Unplug cuts the host off from the others, unknown to it, as a failed switch would. Plug undoes that.
+func (h *Host) Unplug() {
+	h.lab.t.Helper()
+	h.lab.check(h.lab.bridge.ip("link set " + h.port + " nomaster"))
+}
+
+// Plug reconnects a host after Unplug.
+func (h *Host) Plug() {
+	h.lab.t.Helper()
+	h.lab.check(h.lab.bridge.ip("link set " + h.port + " master br0"))
+}
+
+// Command prepares one of this machine's programs to run with the host's network.
+func (h *Host) Command(name string, args ...string) *exec.Cmd { return h.ns.command(name, args...) }
+
+// Run runs one of this machine's programs with the host's network.
+func (h *Host) Run(name string, args ...string) Result {
+	h.lab.t.Helper()
+	return h.lab.Start(h.Command(name, args...)).Wait()
+}
+
+// DialContext dials from the host. The address must be numeric, as the lab has no DNS.
+func (h *Host) DialContext(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = h.ns.do(func() (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+// Listen opens a TCP port on the host, until the lab ends.
+func (h *Host) Listen(port int) net.Listener {
+	h.lab.t.Helper()
+	var listener net.Listener
+	h.lab.check(h.ns.do(func() (err error) {
+		listener, err = net.Listen("tcp4", fmt.Sprintf(":%d", port))
+		return err
+	}))
+	h.lab.onClose(func() { _ = listener.Close() })
+	return listener
+}
+
+// Client returns a new HTTP client that dials from the host. Its Transport is an *http.Transport.
+func (h *Host) Client() *http.Client {
+	// An idle connection would keep the namespace alive, and would not survive the server's restart.
+	return &http.Client{Transport: &http.Transport{DialContext: h.DialContext, DisableKeepAlives: true}}
+}
+
+// get returns the body of a reply with status 200.
+func (h *Host) get(ctx context.Context, url string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := h.Client().Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("GET %s: %s: %s", url, response.Status, strings.TrimSpace(string(body)))
+	}
+	return string(body), err
+}

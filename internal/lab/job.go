@@ -1,0 +1,53 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"time"
+)
+
+// Job is a command that runs beside the test, and is killed when the lab ends.
+type Job struct {
+	t              T
+	process        *process
+	stdout, stderr transcript
+}
+
+// Start starts a command that Host.Command or Server.Command has prepared.
+func (l *Lab) Start(cmd *exec.Cmd) *Job {
+	l.t.Helper()
+	j := &Job{t: l.t}
+	cmd.Stdout, cmd.Stderr = &j.stdout, &j.stderr
+	var err error
+	j.process, err = start(context.Background(), cmd)
+	l.check(err)
+	l.onClose(j.process.kill)
+	return j
+}
+
+// Done is closed when the command has ended.
+func (j *Job) Done() <-chan struct{} { return j.process.done }
+
+// Stdout is what the command has printed so far.
+func (j *Job) Stdout() string { return j.stdout.String() }
+
+// Signal sends a signal to the command, unless it has ended.
+func (j *Job) Signal(signal os.Signal) { _ = j.process.cmd.Process.Signal(signal) }
+
+// Wait returns once the command has ended.
+func (j *Job) Wait() Result {
+	j.t.Helper()
+	// Longer than the ten minutes for which the CLI waits, whose own message is the better one.
+	const limit = 11 * time.Minute
+	select {
+	case <-j.Done():
+	case <-time.After(limit):
+		j.t.Fatalf("waited %s for %s:\n%s%s", limit, j.process.cmd, &j.stdout, &j.stderr)
+	case <-j.t.Context().Done():
+		j.t.Fatalf("interrupted while waiting for %s", j.process.cmd)
+	}
+	return Result{Status: j.process.wait(), Stdout: j.stdout.String(), Stderr: j.stderr.String()}
+}

@@ -1,0 +1,164 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// ServerAddr is where a Server is, unless its config says otherwise.
+	ServerAddr = "10.77.0.2"
+
+	dhcpAddr = "10.77.0.1"
+	// Addresses that the lab picks start here; the site's DHCP server has those from 100.
+	firstHost = 10
+
+	// patience bounds every wait for which the caller gives no time. It is long because emulated
+	// machines share a few cores, and it is spent only when a test is about to fail.
+	patience = 5 * time.Minute
+
+	requestTimeout = 5 * time.Second
+)
+
+// Lab is a private network and all that is on it.
+type Lab struct {
+	t      T
+	cache  *cache
+	dir    string
+	bridge *netns
+
+	ports, hosts int
+	closers      []func()
+	logs         []namedLog
+}
+
+type namedLog struct {
+	name string
+	read func() string
+}
+
+// New makes an empty network, which is taken down when t ends. It first builds the guest if the cache
+// lacks it, which takes minutes.
+func New(t T) *Lab {
+	t.Helper()
+	l := &Lab{t: t}
+	t.Cleanup(l.close)
+
+	var err error
+	l.cache, err = openCache()
+	l.check(err)
+	l.dir, err = os.MkdirTemp(l.cache.scratch, "lab")
+	l.check(err)
+	l.onClose(func() { _ = os.RemoveAll(l.dir) })
+
+	l.bridge, err = newNetns()
+	l.check(err)
+	l.onClose(l.bridge.close)
+	l.check(l.bridge.ip("link add br0 up type bridge mcast_snooping 0"))
+	return l
+}
+
+// Kernel and Initrd are the files that a VM boots from the network. A Server's assets hold copies.
+func (l *Lab) Kernel() string { return filepath.Join(l.cache.guest, "vmlinuz") }
+func (l *Lab) Initrd() string { return filepath.Join(l.cache.guest, "initrd.img") }
+
+// Loaders is a folder of iPXE builds, laid out as Debian's /usr/lib/ipxe. It is shared: do not write to it.
+func (l *Lab) Loaders() string { return filepath.Join(l.cache.guest, "loaders") }
+
+// StartDHCP starts the site's DHCP server, which hands out addresses and says nothing about booting.
+// VMs need one. The args are further flags for dnsmasq.
+func (l *Lab) StartDHCP(args ...string) {
+	l.t.Helper()
+	host := l.AddHost(HostConfig{Name: "dhcp", Addr: dhcpAddr})
+	l.check(host.ns.ip("address add fd77::1/64 dev eth0"))
+	log := l.newLog("dhcp")
+	dnsmasq, err := start(context.Background(), logTo(log, host.Command("dnsmasq", append([]string{
+		"--no-daemon", "--conf-file=/dev/null", "--port=0", "--interface=eth0", "--leasefile-ro",
+		"--dhcp-range=10.77.0.100,10.77.0.200,12h", "--dhcp-option=3", "--dhcp-authoritative", "--no-ping",
+		// Firmware, iPXE and Linux each name themselves differently, and must all get one address.
+		"--dhcp-ignore-clid",
+		// Without router advertisements, iPXE waits 15 s for IPv6.
+		"--dhcp-range=fd77::,ra-only", "--ra-param=eth0,600,0", "--quiet-ra",
+	}, args...)...)))
+	l.check(err)
+	l.onClose(dnsmasq.kill)
+	l.await("dnsmasq to start", dnsmasq, log, func() error {
+		if !strings.Contains(log.String(), "IP range") {
+			return errors.New("it has not announced its range")
+		}
+		return nil
+	})
+}
+
+// await is Eventually for a process that is starting: it gives up at once if the process ends.
+func (l *Lab) await(what string, p *process, log *transcript, check func() error) {
+	l.t.Helper()
+	Eventually(l.t, time.Minute, what, func() error {
+		l.t.Helper()
+		if p.ended() {
+			l.t.Fatalf("waited for %s, but it exited with status %d:\n%s", what, p.wait(), tail(log.String(), 20))
+		}
+		return check()
+	})
+}
+
+func (l *Lab) check(err error) {
+	l.t.Helper()
+	if err != nil {
+		l.t.Fatalf("lab: %v", err)
+	}
+}
+
+// newPort names a new port of the bridge.
+func (l *Lab) newPort() string {
+	l.ports++
+	return fmt.Sprintf("port%d", l.ports)
+}
+
+func (l *Lab) tempDir(name string) string {
+	l.t.Helper()
+	dir, err := os.MkdirTemp(l.dir, name)
+	l.check(err)
+	return dir
+}
+
+func (l *Lab) newLog(name string) *transcript {
+	log := &transcript{}
+	l.logs = append(l.logs, namedLog{name, log.plain})
+	return log
+}
+
+func (l *Lab) onClose(f func()) { l.closers = append(l.closers, f) }
+
+func (l *Lab) close() {
+	if l.t.Failed() && len(l.logs) > 0 {
+		l.showLogs()
+	}
+	for _, f := range slices.Backward(l.closers) {
+		f()
+	}
+}
+
+// showLogs prints the end of every log, and keeps the whole until a test of this name next fails.
+func (l *Lab) showLogs() {
+	dir := filepath.Join(l.cache.root, "failed", strings.ReplaceAll(l.t.Name(), "/", "_"))
+	err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700))
+	for _, log := range l.logs {
+		text := log.read()
+		l.t.Logf("==== %s\n%s", log.name, tail(text, 60))
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, log.name+".log"), []byte(text), 0o600))
+	}
+	if err != nil {
+		l.t.Logf("keeping the whole logs: %v", err)
+		return
+	}
+	l.t.Logf("the whole logs are in %s", dir)
+}

@@ -1,0 +1,103 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// nodeRoot is where guest/node-disk mounts the disk, in its own mount namespace.
+const nodeRoot = "/run/node/root"
+
+// nodeDisk is an overlay, in memory, on the guest's root. It lasts as long as its holder.
+type nodeDisk struct {
+	holder  *process
+	small   map[string]int64
+	ignited bool
+}
+
+func (l *Lab) newNodeDisk(small map[string]int64) *nodeDisk {
+	l.t.Helper()
+	args := []string{filepath.Join(l.cache.guest, "rootfs")}
+	// Sorted, a folder is mounted before those inside it.
+	for _, path := range slices.Sorted(maps.Keys(small)) {
+		args = append(args, path, strconv.FormatInt(small[path], 10))
+	}
+	cmd := exec.Command(filepath.Join(l.cache.scripts, "node-disk"), args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID}
+	log := &transcript{}
+	holder, err := start(context.Background(), logTo(log, cmd))
+	l.check(err)
+	l.onClose(holder.kill)
+	l.await("a node's disk", holder, log, func() error {
+		if !strings.HasSuffix(log.String(), "ready\n") {
+			return errors.New("it is not mounted")
+		}
+		return nil
+	})
+	return &nodeDisk{holder: holder, small: small}
+}
+
+// enter is the flag with which nsenter sees the disk.
+func (d *nodeDisk) enter() string { return fmt.Sprintf("--mount=/proc/%d/ns/mnt", d.holder.pid()) }
+
+// open follows links as the node would, so that none leads out of its root.
+func (d *nodeDisk) open(path string) (*os.File, error) {
+	root, err := os.Open(fmt.Sprintf("/proc/%d/root%s", d.holder.pid(), nodeRoot))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	for {
+		fd, err := unix.Openat2(int(root.Fd()), path, &unix.OpenHow{Flags: unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
+		if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
+			continue // a rename or a mount anywhere on this machine can disturb the look-up
+		}
+		if err != nil {
+			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+		}
+		return os.NewFile(uintptr(fd), path), nil
+	}
+}
+
+func (d *nodeDisk) readFile(path string) ([]byte, error) {
+	file, err := d.open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
+func (d *nodeDisk) resize(path string, bytes int64) error {
+	if _, ok := d.small[path]; !ok {
+		return fmt.Errorf("%s is not among the node's SmallDisks", path)
+	}
+	_, err := output(exec.Command("nsenter", d.enter(), "chroot", nodeRoot,
+		"mount", "-o", fmt.Sprintf("remount,size=%d", bytes), "small", path))
+	return err
+}
+
+func (d *nodeDisk) journal(args []string) string {
+	text, err := output(exec.Command("nsenter", append([]string{
+		d.enter(), "journalctl", "--directory=" + nodeRoot + "/var/log/journal", "--no-pager", "--no-hostname", "--quiet",
+	}, args...)...))
+	if err != nil {
+		return err.Error()
+	}
+	return text
+}

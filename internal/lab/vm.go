@@ -1,0 +1,185 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Firmware is how a VM starts.
+type Firmware int
+
+const (
+	// BIOS is SeaBIOS, whose network ROM is itself an iPXE.
+	BIOS Firmware = iota
+	// UEFI is OVMF with its own PXE client.
+	UEFI
+)
+
+func (f Firmware) String() string { return [...]string{BIOS: "BIOS", UEFI: "UEFI"}[f] }
+
+// VMConfig describes a VM. Only MAC is required.
+type VMConfig struct {
+	MAC      string
+	Name     string // in logs
+	Firmware Firmware
+	// Blank gives the VM an empty disk to install to, /dev/vda or /dev/sda. A kernel that it loads from
+	// the network then starts a live system, which is forgotten at the next boot, and which has stand-ins
+	// for flatcar-install and coreos-installer.service. Otherwise the disk already holds the guest, and
+	// is the root wherever the kernel came from.
+	Blank bool
+	// Args are further arguments for QEMU.
+	Args []string
+}
+
+// VM is a QEMU machine that boots from the network first and from its disk second. It needs the
+// lab's DHCP server, and console=ttyS0 among its kernel's arguments. Its initramfs runs Ignition on
+// the first boot of a root, and prints "LAB: network boot", "LAB: live boot" or "LAB: disk boot".
+//
+// PowerOff kills QEMU, so whatever the guest had not synced is lost.
+type VM struct {
+	*Machine
+
+	lab       *Lab
+	config    VMConfig
+	dir, port string
+}
+
+// BootVM is NewVM and PowerOn. It returns at once.
+func (l *Lab) BootVM(config VMConfig) *VM {
+	l.t.Helper()
+	vm := l.NewVM(config)
+	vm.PowerOn()
+	return vm
+}
+
+// NewVM makes a VM that is off.
+func (l *Lab) NewVM(config VMConfig) *VM {
+	l.t.Helper()
+	name := l.machineName("vm", config.Name, config.MAC)
+	vm := &VM{lab: l, config: config, dir: l.tempDir("vm"), port: l.newPort()}
+	vm.Machine = &Machine{Name: name, MAC: config.MAC, t: l.t, console: l.newLog(name + "-console"), boot: vm.bootOnce}
+	l.check(l.bridge.ip("tuntap add "+vm.port+" mode tap", "link set "+vm.port+" master br0 up"))
+	vm.Wipe()
+	l.onClose(vm.PowerOff)
+	l.logs = append(l.logs, namedLog{name + "-journal", vm.lastWords})
+	return vm
+}
+
+// Wipe turns the VM off and puts its disk and firmware settings back as they were when it was made.
+func (vm *VM) Wipe() {
+	vm.t.Helper()
+	vm.PowerOff()
+	run := func(name string, args ...string) {
+		vm.t.Helper()
+		_, err := output(exec.Command(name, args...))
+		vm.lab.check(err)
+	}
+	run("cp", "/usr/share/OVMF/OVMF_VARS_4M.fd", vm.file("vars.fd"))
+	if vm.config.Blank {
+		vm.lab.check(os.WriteFile(vm.file("disk.img"), nil, 0o600))
+		vm.lab.check(os.Truncate(vm.file("disk.img"), 1<<30))
+	} else {
+		run("cp", "--sparse=always", filepath.Join(vm.lab.cache.guest, "disk.img"), vm.file("disk.img"))
+	}
+}
+
+func (vm *VM) file(name string) string { return filepath.Join(vm.dir, name) }
+
+// lastWords returns the journal for a failed test, without waiting for a VM that cannot give it.
+func (vm *VM) lastWords() string {
+	sh := vm.read().shell
+	if sh == nil {
+		return "the VM is not up"
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+	defer cancel()
+	result, err := sh(ctx, "journalctl --no-pager --no-hostname --lines=2000")
+	if err != nil {
+		return err.Error()
+	}
+	return result.Stdout + result.Stderr
+}
+
+// bootOnce runs one QEMU for each boot, so the end of a boot is never in doubt, and a live system
+// starts afresh.
+func (vm *VM) bootOnce(ctx context.Context, up func(shell)) (again bool, err error) {
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return false, err
+	}
+	defer ours.Close()
+	cmd := logTo(vm.console, vm.lab.bridge.command("qemu-system-x86_64", vm.qemuArgs()...))
+	cmd.ExtraFiles = []*os.File{theirs}
+	cmd.Env = append(cmd.Env, "TMPDIR="+vm.dir) // for the live system's writes
+	before := len(vm.console.String())
+	qemu, err := start(ctx, cmd)
+	_ = theirs.Close()
+	if err != nil {
+		return false, err
+	}
+
+	newPortShell(ours).serve(up)
+	if status := qemu.wait(); status != 0 {
+		return false, fmt.Errorf("QEMU exited with status %d:\n%s", status, tail(vm.Console(), 5))
+	}
+	// QEMU exits alike for a reset and for a power-off.
+	console := vm.console.String()[before:]
+	if strings.Contains(console, "LAB-FAIL:") {
+		return false, fmt.Errorf("its initramfs failed:\n%s", tail(vm.Console(), 8))
+	}
+	return !strings.Contains(console, "reboot: Power down"), nil
+}
+
+func (vm *VM) qemuArgs() []string {
+	nic := "virtio-net-pci,netdev=net,bootindex=1,mac=" + vm.MAC
+	args := []string{
+		"-machine", "q35,graphics=off", "-accel", accelerator(), "-m", "1024", "-uuid", uuidFor(vm.MAC),
+		"-nodefaults", "-display", "none", "-serial", "file:/dev/stdout", "-no-reboot", "-boot", "reboot-timeout=2000",
+		"-device", "virtio-rng-pci",
+		"-chardev", "socket,id=shell,fd=3", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=shell",
+		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" + vm.port,
+	}
+	if vm.config.Firmware == UEFI {
+		nic += ",romfile=" // or the firmware would be handed an iPXE
+		args = append(args,
+			"-drive", "if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_4M.fd",
+			"-drive", "if=pflash,format=raw,file="+vm.file("vars.fd"),
+			"-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n")
+	}
+	args = append(args,
+		"-device", nic,
+		// What QEMU has written outlives QEMU, so the host need not sync it.
+		"-drive", "if=none,id=disk,format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap,file="+vm.file("disk.img"),
+		"-device", "virtio-blk-pci,drive=disk,bootindex=2")
+	if vm.config.Blank {
+		args = append(args,
+			"-drive", "if=none,id=live,format=raw,snapshot=on,file="+filepath.Join(vm.lab.cache.guest, "root.img"),
+			"-device", "virtio-blk-pci,drive=live",
+			"-drive", "if=none,id=image,format=raw,readonly=on,file="+filepath.Join(vm.lab.cache.guest, "install.img"),
+			"-device", "virtio-blk-pci,drive=image")
+	}
+	return append(args, vm.config.Args...)
+}
+
+// accelerator is KVM only with the CPU's support: some sandboxes have a /dev/kvm that cannot run firmware.
+var accelerator = sync.OnceValue(func() string {
+	cpu, _ := os.ReadFile("/proc/cpuinfo")
+	kvm, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
+	if err != nil {
+		return "tcg"
+	}
+	defer kvm.Close()
+	if !regexp.MustCompile(`\b(vmx|svm)\b`).Match(cpu) {
+		return "tcg"
+	}
+	return "kvm"
+})
