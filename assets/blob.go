@@ -1,0 +1,100 @@
+package assets
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+)
+
+const (
+	// maxHeld is the size up to which a file's contents are kept in memory, so
+	// that they outlive an edit of the file.
+	maxHeld = 256 << 10
+	maxBlob = 16 << 30
+)
+
+// Blob is the contents of one file, named by their SHA-256.
+type Blob struct {
+	Digest string
+	Size   int64
+
+	data []byte
+	file string      // where a large blob is read from
+	info fs.FileInfo // that file, as it was when hashed
+}
+
+// NewBlob holds data, which must not change afterwards.
+func NewBlob(data []byte) *Blob {
+	sum := sha256.Sum256(data)
+	return &Blob{Digest: hex.EncodeToString(sum[:]), Size: int64(len(data)), data: data}
+}
+
+// FileBlob hashes a regular file. If previous was made from the same large
+// file, and that has not changed, it is returned instead of hashing again.
+func FileBlob(name string, previous *Blob) (*Blob, error) {
+	info, err := os.Stat(name) // before opening, which would block on a pipe
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file", name)
+	case info.Size() > maxBlob:
+		return nil, fmt.Errorf("%s is larger than the limit of %d GiB", name, maxBlob>>30)
+	case info.Size() <= maxHeld:
+		data, err := os.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		return NewBlob(data), nil
+	case previous != nil && previous.file == name && previous.unchanged(info):
+		return previous, nil
+	}
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	hash := sha256.New()
+	size, err := io.Copy(hash, f)
+	if err != nil {
+		return nil, err
+	}
+	return &Blob{Digest: hex.EncodeToString(hash.Sum(nil)), Size: size, file: name, info: info}, nil
+}
+
+func (b *Blob) unchanged(now fs.FileInfo) bool {
+	return os.SameFile(b.info, now) && now.Size() == b.Size && now.ModTime().Equal(b.info.ModTime())
+}
+
+// Small returns the contents of a blob that is small enough to travel inside a
+// config. The caller must not change them.
+func (b *Blob) Small() ([]byte, bool) { return b.data, b.file == "" && b.Size <= maxHeld }
+
+// Open returns the contents. It fails if they are in a file that has changed
+// since it was hashed.
+func (b *Blob) Open() (io.ReadSeekCloser, error) {
+	if b.file == "" {
+		return heldReader{bytes.NewReader(b.data)}, nil
+	}
+	f, err := os.Open(b.file)
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && !b.unchanged(info) {
+		err = fmt.Errorf("%s has changed since the definitions were loaded", b.file)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+type heldReader struct{ *bytes.Reader }
+
+func (heldReader) Close() error { return nil }

@@ -1,0 +1,159 @@
+// Package assets says what must be on a machine's disk: bundles as operators
+// write them, the blobs that hold their contents, and the manifest whose digest
+// is a machine's revision.
+package assets
+
+import (
+	"encoding/base64"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// NodeDir is where Pilotlight keeps its own files on a node.
+const NodeDir = "/var/lib/pilotlight"
+
+// Bundle is a set of files that must be on disk, as the operator wrote it.
+type Bundle struct {
+	ID          string      `json:"id,omitempty"`
+	Directories []Directory `json:"directories,omitempty"`
+	// Files are placed in this order.
+	Files []File `json:"files,omitempty"`
+	// Script runs in bash after the files are placed, and must bear repeating.
+	Script string `json:"script,omitempty"`
+}
+
+// Attributes are a path's mode, owner and label. Owner and Group are names,
+// resolved on the node, or numbers; both default to root.
+type Attributes struct {
+	Mode    Mode   `json:"mode,omitempty"`
+	Owner   string `json:"owner,omitempty"`
+	Group   string `json:"group,omitempty"`
+	SELinux string `json:"selinux,omitempty"`
+}
+
+// Directory is a folder that must exist.
+type Directory struct {
+	Path string `json:"path"`
+	Attributes
+}
+
+// File is a file, or a whole tree when Source is a folder. It takes one of
+// Source, Content and ContentBase64.
+type File struct {
+	Path          string  `json:"path"`
+	Source        string  `json:"source,omitempty"`
+	Content       *string `json:"content,omitempty"`
+	ContentBase64 *string `json:"content_base64,omitempty"`
+	Attributes
+}
+
+// Mode is permission bits in octal, such as "0644".
+type Mode string
+
+// bits parses the mode.
+func (m Mode) bits() (uint64, bool) {
+	bits, err := strconv.ParseUint(strings.TrimPrefix(string(m), "0o"), 8, 12)
+	return bits, err == nil && len(m) >= 3
+}
+
+var (
+	accountName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,31}$`)
+	selinuxType = regexp.MustCompile(`^[a-z][a-z0-9_]{0,127}$`)
+)
+
+// Check calls fault for everything that is wrong with the bundle taken alone.
+// No message repeats a file's contents.
+func (b *Bundle) Check(fault func(field, message string)) {
+	for i, d := range b.Directories {
+		at := fmt.Sprintf("directories[%d]", i)
+		if message := checkPath(d.Path); message != "" {
+			fault(at+".path", message)
+		}
+		d.check(at, fault)
+	}
+	for i, f := range b.Files {
+		at := fmt.Sprintf("files[%d]", i)
+		if message := checkPath(f.Path); message != "" {
+			fault(at+".path", message)
+		}
+		f.check(at, fault)
+		f.checkContents(at, fault)
+	}
+	if strings.ContainsRune(b.Script, 0) {
+		fault("script", "holds a NUL byte; it must be text")
+	}
+}
+
+func (f *File) checkContents(at string, fault func(field, message string)) {
+	given := slices.DeleteFunc([]bool{f.Source != "", f.Content != nil, f.ContentBase64 != nil}, func(set bool) bool { return !set })
+	switch {
+	case len(given) == 0:
+		fault(at, `has no contents; give it source, content or content_base64 (content: "" makes an empty file)`)
+	case len(given) > 1:
+		fault(at, "has more than one of source, content and content_base64; keep one")
+	case f.ContentBase64 != nil:
+		if _, err := base64.StdEncoding.DecodeString(*f.ContentBase64); err != nil {
+			fault(at+".content_base64", "is not standard base64: "+err.Error())
+		}
+	}
+}
+
+func (a Attributes) check(at string, fault func(field, message string)) {
+	if _, ok := a.Mode.bits(); a.Mode != "" && !ok {
+		fault(at+".mode", fmt.Sprintf(`%q is not a mode; write it in octal and in quotes, like "0644"`, a.Mode))
+	}
+	if !validAccount(a.Owner) {
+		fault(at+".owner", fmt.Sprintf("%q is neither a user's name nor a numeric id", a.Owner))
+	}
+	if !validAccount(a.Group) {
+		fault(at+".group", fmt.Sprintf("%q is neither a group's name nor a numeric id", a.Group))
+	}
+	if a.SELinux != "" && !selinuxType.MatchString(a.SELinux) {
+		fault(at+".selinux", fmt.Sprintf("%q is not an SELinux type; write the type alone, like container_file_t", a.SELinux))
+	}
+}
+
+func validAccount(account string) bool {
+	if isNumber(account) {
+		_, err := strconv.ParseUint(account, 10, 32)
+		return err == nil
+	}
+	return account == "" || accountName.MatchString(account)
+}
+
+func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+
+// checkPath says what is wrong with a destination, or returns "". Refusing
+// control characters is what lets a manifest be plain lines of tabbed fields.
+func checkPath(p string) string {
+	clean := path.Clean(p)
+	switch {
+	case p == "":
+		return "is missing; give an absolute path on the machine"
+	case !utf8.ValidString(p) || strings.ContainsFunc(p, unicode.IsControl):
+		return fmt.Sprintf("%q holds a control character or is not UTF-8; rename it", p)
+	case !path.IsAbs(p):
+		return fmt.Sprintf("%q is relative; begin it with /", p)
+	case clean == "/" || clean != strings.TrimSuffix(p, "/"):
+		return fmt.Sprintf("%q must be below / and have no ., .. or // in it", p)
+	case len(p) > 1024 || slices.ContainsFunc(strings.Split(p, "/"), func(name string) bool { return len(name) > 255 }):
+		return "is too long: at most 1,024 bytes, and 255 for each name in it"
+	case Reserved(clean):
+		return fmt.Sprintf("%q is reserved for Pilotlight's own files; choose another path", p)
+	}
+	return ""
+}
+
+// Reserved reports whether a path on a node is one of Pilotlight's own.
+func Reserved(p string) bool {
+	name := path.Base(p)
+	return strings.HasPrefix(p+"/", NodeDir+"/") || strings.HasPrefix(p+"/", "/run/pilotlight/") ||
+		name == ".pilotlight-tmp" ||
+		strings.HasPrefix(p, "/etc/systemd/system/") && strings.HasPrefix(name, "pilotlight-") && !strings.HasSuffix(name, ".d")
+}

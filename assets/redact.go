@@ -1,0 +1,57 @@
+package assets
+
+import (
+	"bytes"
+	"regexp"
+	"strings"
+)
+
+const redacted = "[bundle contents]"
+
+var word = regexp.MustCompile(`[A-Za-z0-9+/_.-]{12,}={0,2}`)
+
+// Redact removes the manifest's files' contents from a node's log, which may
+// hold them if a script printed a file or ran under "set -x". It finds whole
+// lines, and key-like words from within a line. It cannot find what the script
+// re-encoded, and does not read large files.
+func (m *Manifest) Redact(log string) string {
+	if log == "" {
+		return ""
+	}
+	var files [][]byte
+	for _, e := range m.entries {
+		if e.kind != kindFile {
+			continue
+		}
+		if data, ok := e.blob.Small(); ok {
+			files = append(files, data)
+		}
+	}
+	for _, data := range files {
+		for line := range bytes.Lines(data) {
+			// A short line in a longer file ("fi", "spec:") is no secret, and
+			// removing it would shred the log.
+			line = bytes.TrimSpace(line)
+			if len(line) >= 8 || len(line) >= 4 && len(line) == len(bytes.TrimSpace(data)) {
+				log = strings.ReplaceAll(log, string(line), redacted)
+			}
+		}
+	}
+	return word.ReplaceAllStringFunc(log, func(w string) string {
+		if !keyLike(w) {
+			return w
+		}
+		for _, data := range files {
+			if bytes.Contains(data, []byte(strings.TrimRight(w, "."))) {
+				return redacted
+			}
+		}
+		return w
+	})
+}
+
+// keyLike spares paths and plain words, which an operator needs to see.
+func keyLike(w string) bool {
+	mixedCase := w[1:] != strings.ToLower(w[1:])
+	return mixedCase || w[0] != '/' && strings.ContainsAny(w, "0123456789")
+}

@@ -1,0 +1,100 @@
+// Package lifecycle decides how a machine advances from firmware to ready, and
+// when a bootstrap may run. It does no I/O and reads no clock: every decision
+// is a function of the definitions, the records and the time that it is given.
+package lifecycle
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
+
+// Runs says how many members run a bootstrap.
+type Runs string
+
+// The values of Runs.
+const (
+	RunsOnce Runs = "once"
+	RunsEach Runs = "each"
+)
+
+const maxCommandBytes = 64 << 10
+
+// Bootstrap is what runs once enough machines have confirmed their assets.
+type Bootstrap struct {
+	ID      string `json:"id,omitempty"`
+	Members int    `json:"members"`
+	Runs    Runs   `json:"runs,omitempty"`
+	// Unit is a systemd service to start. Command is bash to run instead.
+	Unit    string   `json:"unit,omitempty"`
+	Command string   `json:"command,omitempty"`
+	After   []string `json:"after,omitempty"`
+	// Ready is bash that each member repeats until it succeeds.
+	Ready string `json:"ready,omitempty"`
+}
+
+// Check calls fault for everything that is wrong with the bootstrap taken alone.
+func (b *Bootstrap) Check(fault func(field, message string)) {
+	if b.Members < 1 {
+		fault("members", "must be at least 1; say how many machines have to confirm before it runs")
+	}
+	if b.Runs != "" && b.Runs != RunsOnce && b.Runs != RunsEach {
+		fault("runs", fmt.Sprintf("%q is not a choice; write once or each", b.Runs))
+	}
+	switch {
+	case b.Unit == "" && strings.TrimSpace(b.Command) == "":
+		fault("unit", "is missing; give a unit to start, or a command to run")
+	case b.Unit != "" && b.Command != "":
+		fault("command", "cannot go with unit; keep one")
+	case b.Unit != "":
+		if message := profiles.CheckUnit(b.Unit); message != "" {
+			fault("unit", message)
+		}
+	}
+	checkScript := func(field, script string) {
+		if len(script) > maxCommandBytes || strings.ContainsRune(script, 0) {
+			fault(field, fmt.Sprintf("must be text of at most %d KiB; put a longer script in a bundle", maxCommandBytes>>10))
+		}
+	}
+	checkScript("command", b.Command)
+	checkScript("ready", b.Ready)
+}
+
+// Plan is a group with everything that it refers to.
+type Plan struct {
+	Group    *groups.Group
+	Profile  *profiles.Profile
+	Manifest *assets.Manifest
+	// Bootstrap is nil for a group that waits at no gate.
+	Bootstrap *Bootstrap
+	// MAC is the machine that the group selects by address, if it does.
+	MAC groups.MAC
+}
+
+// Managed reports whether the plan's machines enrol and report. Those of a plan
+// with no bundle and no bootstrap get the user's config and nothing more.
+func (p *Plan) Managed() bool {
+	return p.Bootstrap != nil || len(p.Group.Bundles)+len(p.Profile.Bundles) > 0
+}
+
+func (p *Plan) gate() string {
+	if p == nil || p.Bootstrap == nil {
+		return ""
+	}
+	return p.Bootstrap.ID
+}
+
+// Definitions is one consistent set of what operators wrote.
+type Definitions interface {
+	// Match returns the plan for a machine with these labels, or nil.
+	Match(groups.Labels) *Plan
+	// Naming returns the plans that select the machine by its address.
+	Naming(groups.MAC) []*Plan
+	// Bootstrap returns nil for an id that is not defined.
+	Bootstrap(id string) *Bootstrap
+	// Waiting returns the plans that wait at a bootstrap's gate.
+	Waiting(id string) []*Plan
+}

@@ -1,0 +1,157 @@
+package lifecycle
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// recentWithin is how long a report vouches for a machine. A waiting node
+// reports several times as often.
+const recentWithin = time.Minute
+
+func (v View) recent(m *Machine) bool {
+	age := v.Now.Sub(m.Node.ReportedAt)
+	return age >= 0 && age <= recentWithin // a clock set back must not keep a report fresh
+}
+
+// grant names the permission to run. A reset changes it, which voids every
+// result that is still on its way.
+func (g Gate) grant() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d/%s", g.Generation, g.ID))
+	return hex.EncodeToString(sum[:12])
+}
+
+func (g Gate) runs(b *Bootstrap) Runs { return cmp.Or(g.Runs, b.Runs, RunsOnce) }
+
+// spent reports whether no machine is to run the bootstrap again.
+func (g Gate) spent() bool { return g.Runs == RunsOnce && g.Success.MAC != "" }
+
+// holds reports whether the machine has a grant that it has not yet used up.
+func (v View) holds(m *Machine) bool {
+	gate := v.Records.Gate(m.Node.Gate)
+	if gate.Runs == RunsEach {
+		return m.Node.Grant == gate.grant() && !m.Node.Passed
+	}
+	return gate.Holder.is(m)
+}
+
+// holdsAnother reports whether the machine is the holder of a gate that its
+// group no longer names. It may have half run it, so it joins no other.
+func (v View) holdsAnother(m *Machine, plan *Plan) bool {
+	return m.Node.Gate != plan.gate() && v.Records.Gate(m.Node.Gate).Holder.is(m)
+}
+
+// memberPlan returns the machine's plan if that still makes it a member of the
+// gate in its record.
+func (v View) memberPlan(m *Machine) *Plan {
+	if plan := v.nodePlan(m); plan.gate() == m.Node.Gate && plan != nil && entitled(m, plan) {
+		return plan
+	}
+	return nil
+}
+
+// confirmed reports whether a member's files are, or at its gate were, right.
+func (v View) confirmed(m *Machine) bool {
+	plan := v.memberPlan(m)
+	return plan != nil && (m.Node.Passed || m.Node.Confirmed == plan.Manifest.Revision())
+}
+
+// counts reports whether a member helps to open its gate.
+func (v View) counts(m *Machine) bool { return (m.Node.Passed || v.recent(m)) && v.confirmed(m) }
+
+// enough reports whether at least want members of a gate pass a test. It stops
+// as soon as the answer is certain, so a closed gate is cheap to ask about.
+func (v View) enough(id string, want int, test func(*Machine) bool) bool {
+	members, left := v.Records.Members(id)
+	for m := range members {
+		if want <= 0 || left < want {
+			break
+		}
+		if left--; test(m) {
+			want--
+		}
+	}
+	return want <= 0
+}
+
+// ready reports whether a bootstrap is ready.
+func (v View) ready(id string) bool {
+	b := v.Definitions.Bootstrap(id)
+	return b != nil && v.enough(id, b.Members, func(m *Machine) bool { return m.Node.Ready && v.memberPlan(m) != nil })
+}
+
+// approach decides for a member that has just confirmed. A grant only ever
+// goes out in answer to its holder's own fresh measurement.
+func (w World) approach(m *Machine, b *Bootstrap) Answer {
+	w.Changes.PutMachine(*m) // so that it is counted as it is now
+	gate, holds := w.Records.Gate(b.ID), w.holds(m)
+	counts := w.counts
+	if holds {
+		// The gate has opened. To run again after a crash, the others' files
+		// must still be right, but they need not have been heard from lately.
+		counts = w.confirmed
+	}
+	if !holds && gate.runs(b) == RunsOnce && gate.Holder.MAC != "" ||
+		!w.enough(b.ID, b.Members, counts) ||
+		slices.ContainsFunc(b.After, func(id string) bool { return !w.ready(id) }) ||
+		!holds && gate.runs(b) == RunsOnce && w.mustYield(m, gate) {
+		return Answer{Action: Wait}
+	}
+	m.Node.Grant, m.Node.Running = gate.grant(), true
+	if !holds {
+		if gate.Runs = gate.runs(b); gate.Runs == RunsOnce {
+			gate.Holder = Runner{m.MAC, m.Attempt, w.Now}
+		}
+		w.Changes.PutGate(gate)
+		w.emit(m, "granted", "granted bootstrap %q", b.ID)
+	}
+	return Answer{Action: Run, Grant: m.Node.Grant}
+}
+
+// mustYield reports whether a free grant is not for this machine: a former
+// holder is still stopping, or the grant was taken from this one and another
+// member can have it.
+func (v View) mustYield(m *Machine, gate Gate) bool {
+	return v.enough(gate.ID, 1, func(other *Machine) bool {
+		return other.MAC != m.MAC && (other.Node.Running && v.recent(other) || gate.Released == m.MAC && v.counts(other))
+	})
+}
+
+// succeed records the success of the machine's run, whatever has become of the
+// definitions since it was granted.
+func (w World) succeed(m *Machine) {
+	gate := w.Records.Gate(m.Node.Gate)
+	w.emit(m, "succeeded", "ran bootstrap %q to success", gate.ID)
+	w.pass(m)
+	if gate.Success.MAC != "" {
+		return
+	}
+	gate.Success, gate.Holder = Runner{m.MAC, m.Attempt, w.Now}, Runner{}
+	w.Changes.PutGate(gate)
+	if !gate.spent() {
+		return
+	}
+	// The others pass now, not at their next report: by then the running cluster
+	// may have changed their files, which must not be repaired.
+	for _, other := range w.members(gate.ID) {
+		if other.MAC != m.MAC && !other.Node.Passed && w.confirmed(&other) {
+			w.pass(&other)
+			w.Changes.PutMachine(other)
+		}
+	}
+}
+
+// members returns copies of a gate's members' records, in order.
+func (v View) members(id string) []Machine {
+	members, n := v.Records.Members(id)
+	copies := make([]Machine, 0, n)
+	for m := range members {
+		copies = append(copies, *m)
+	}
+	slices.SortFunc(copies, func(a, b Machine) int { return cmp.Compare(a.MAC, b.MAC) })
+	return copies
+}

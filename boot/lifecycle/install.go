@@ -1,0 +1,48 @@
+package lifecycle
+
+import (
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// maxUndeclared bounds the records that strangers can make last, through a
+// group that selects no address.
+const maxUndeclared = 50000
+
+// OnDisk reports whether a machine must be sent to its disk instead of being
+// given the plan, which may be nil. An enrolment shows a finished system as
+// surely as the installer's own report does.
+func (v View) OnDisk(mac groups.MAC, plan *Plan) bool {
+	m := v.Records.Machine(mac)
+	return m != nil && (m.installed() || m.enrolled() && plan != nil && plan.Profile.Installer != "")
+}
+
+// Installed records an installer's report: a success, unless it has a failure.
+func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
+	m := w.machine(mac)
+	switch {
+	case attempt != m.Attempt:
+		return refuse("this installer belongs to attempt %d, and %s is in attempt %d", attempt, mac, m.Attempt)
+	case m.installed() || failure.Message != "" && failure == m.Install.Failure:
+		return nil
+	}
+	// The installer's group may have been edited or removed while it worked, and
+	// its report must count all the same.
+	if err := w.checkRoom(&m); err != nil {
+		return err
+	}
+	if m.Install.Failure = failure; failure.Message != "" {
+		w.emit(&m, "problem", "%s", failure)
+	} else {
+		m.Install.At = w.Now
+		w.emit(&m, "installed", "the installer succeeded; it boots from its disk until it is reprovisioned")
+	}
+	w.Changes.PutMachine(m)
+	return nil
+}
+
+func (v View) checkRoom(m *Machine) error {
+	if m.Lasting() || len(v.Definitions.Naming(m.MAC)) > 0 || v.Records.Undeclared() < maxUndeclared {
+		return nil
+	}
+	return refuse("the limit of %d machines that no group names is reached; give %s a group with a mac selector", maxUndeclared, m.MAC)
+}

@@ -1,0 +1,188 @@
+package lifecycle
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+const maxDifferences = 50
+
+// Report is a node's whole state. As each says everything, one that is lost
+// costs nothing.
+type Report struct {
+	// Turn is the number that the last answer gave. A report with any other is
+	// a replay, was overtaken, or comes from a restarted node.
+	Turn uint64
+	From netip.Addr
+	// Laid is the revision for which layout, with its scripts, last finished.
+	Laid string
+	// Measured is false while the node leaves its files alone.
+	Measured     bool
+	Measurements []assets.Measurement
+	// Running is the grant under which the bootstrap is running now, and
+	// Succeeded the one under which it last succeeded.
+	Running   string
+	Succeeded string
+	// Probed is true if the probe has just passed.
+	Probed  bool
+	Failure Failure
+}
+
+// Action is what a node is to do next.
+type Action string
+
+// The actions.
+const (
+	// Again asks for another report at once.
+	Again Action = "again"
+	// Repair has the node fetch and lay out Answer.Revision.
+	Repair Action = "repair"
+	// Wait leaves it with nothing to do until something changes.
+	Wait Action = "wait"
+	// Run starts the bootstrap under Answer.Grant, and Watch lets it go on.
+	Run   Action = "run"
+	Watch Action = "watch"
+	// Stop ends a run whose grant an operator has taken away.
+	Stop  Action = "stop"
+	Probe Action = "probe"
+)
+
+// Answer is the reply to a report.
+type Answer struct {
+	Action Action
+	Turn   uint64
+	// Stage is empty if the report was not accepted.
+	Stage    Stage
+	Revision string
+	Grant    string
+	// Bootstrap is the gate that the node is at, if any.
+	Bootstrap *Bootstrap
+}
+
+// Report records what a node reported and decides what it does next.
+func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
+	m := w.machine(mac)
+	if !m.holdsKey(key) {
+		return Answer{}, ErrUnknownKey
+	}
+	node := &m.Node
+	if r.Turn != node.Turn {
+		return Answer{Action: Again, Turn: node.Turn}, nil
+	}
+	before := node.Failure
+	node.Turn++
+	node.ReportedAt, node.Address = w.Now, r.From
+	node.Running, node.Failure = r.Running != "", r.Failure
+
+	plan := w.nodePlan(&m)
+	if plan != nil {
+		node.Group = plan.Group.ID
+		node.Failure.Log = plan.Manifest.Redact(node.Failure.Log)
+	} else {
+		node.Failure.Log = "" // there is no telling what to redact
+	}
+	if r.Succeeded != "" && r.Succeeded == node.Grant && !node.Passed {
+		w.succeed(&m)
+	}
+	answer := w.advance(&m, plan, r)
+	if node.Failure.Message != "" && node.Failure.Message != before.Message {
+		w.emit(&m, "problem", "%s", node.Failure)
+	}
+	w.Changes.PutMachine(m)
+	answer.Turn, answer.Stage = node.Turn, nodeStage(&m, plan)
+	answer.Bootstrap = w.Definitions.Bootstrap(node.Gate)
+	return answer, nil
+}
+
+func (w World) advance(m *Machine, plan *Plan, r Report) Answer {
+	node := &m.Node
+	if node.Passed && node.Gate == "" && plan.gate() != "" {
+		// It passed no gate, and now it has one.
+		node.Passed, node.Ready, node.Confirmed = false, false, ""
+	}
+	switch {
+	case node.Passed:
+		return w.probe(m, r.Probed)
+	case node.Running && r.Running == node.Grant && w.holds(m):
+		return Answer{Action: Watch}
+	case node.Running:
+		return Answer{Action: Stop}
+	case plan == nil || !entitled(m, plan) || w.holdsAnother(m, plan):
+		node.Confirmed = ""
+		return Answer{Action: Wait}
+	case !r.Measured:
+		node.Confirmed = ""
+		return Answer{Action: Again}
+	}
+	if node.Gate != plan.gate() {
+		node.Gate, node.Grant = plan.gate(), ""
+	}
+	if !w.confirm(m, plan.Manifest, r) {
+		return Answer{Action: Repair, Revision: plan.Manifest.Revision()}
+	}
+	if plan.Bootstrap == nil || w.Records.Gate(node.Gate).spent() {
+		w.pass(m)
+		return w.probe(m, false)
+	}
+	return w.approach(m, plan.Bootstrap)
+}
+
+// confirm compares what the node measured with the current revision.
+func (w World) confirm(m *Machine, manifest *assets.Manifest, r Report) bool {
+	node, revision := &m.Node, manifest.Revision()
+	differences := manifest.Compare(r.Measurements)
+	was, differed := node.Confirmed, node.Differing > 0
+	node.Differing, node.Differences = len(differences), differences[:min(len(differences), maxDifferences)]
+	if len(differences) == 0 && r.Laid == revision {
+		if node.Confirmed = revision; was != revision {
+			w.emit(m, "confirmed", "its files match revision %.12s", revision)
+		}
+		return true
+	}
+	node.Confirmed = ""
+	switch {
+	case was != "" && was != revision:
+		w.emit(m, "repairing", "revision %.12s replaces %.12s", revision, was)
+	case was != "":
+		w.emit(m, "repairing", "its files have changed: %s", describe(node))
+	case differed && r.Laid == revision && r.Failure.Message == "":
+		node.Failure.Message = fmt.Sprintf("after layout, %s; check that no script or service changes it", describe(node))
+	}
+	return false
+}
+
+// pass takes a node past its gate. From here on its files are the user's.
+func (w World) pass(m *Machine) {
+	m.Node.Passed, m.Node.Failure = true, Failure{}
+	if m.Node.Gate != "" {
+		w.emit(m, "bootstrapped", "bootstrap %q has succeeded", m.Node.Gate)
+	}
+}
+
+func (w World) probe(m *Machine, passed bool) Answer {
+	node := &m.Node
+	b := w.Definitions.Bootstrap(node.Gate)
+	switch {
+	case node.Ready:
+	case b == nil && node.Gate != "":
+		return Answer{Action: Wait} // the probe went with the definition
+	case b != nil && b.Ready != "" && !passed:
+		return Answer{Action: Probe}
+	default:
+		node.Ready = true
+		w.emit(m, "ready", "ready")
+	}
+	node.Failure = Failure{}
+	return Answer{Action: Wait}
+}
+
+// String returns the message, followed by the log on lines of its own.
+func (f Failure) String() string {
+	if f.Log == "" {
+		return f.Message
+	}
+	return f.Message + "\n" + f.Log
+}

@@ -1,0 +1,79 @@
+package lifecycle
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// Step is a part of a boot that the server takes part in.
+type Step string
+
+// The steps, in the order in which a machine takes them.
+const (
+	StepDHCP   Step = "dhcp"
+	StepScript Step = "script"
+	StepConfig Step = "config"
+)
+
+// Sighting is one request that the server saw.
+type Sighting struct {
+	MAC  groups.MAC
+	Step Step
+	// Plan is what the machine was served, or nil if it was served nothing.
+	Plan *Plan
+	// Message says what it was answered. It is empty if there was no answer.
+	Message string
+	Problem string
+
+	Address  netip.Addr
+	Firmware string
+	UUID     string
+	Labels   groups.Labels
+}
+
+// seenEvery is how often a request that tells nothing new is written down.
+const seenEvery = 30 * time.Second
+
+// See records a sighting. It never moves a machine backwards.
+func (w World) See(s Sighting) {
+	m := w.machine(s.MAC)
+	before := m.Seen
+	seen := &m.Seen
+	seen.At, seen.Step = w.Now, s.Step
+	seen.Address = cmp.Or(s.Address, seen.Address)
+	seen.Firmware = cmp.Or(s.Firmware, seen.Firmware)
+	seen.UUID = cmp.Or(s.UUID, s.Labels["uuid"], seen.UUID)
+	seen.Booting = seen.Booting || s.Message != ""
+	// The labels of the last config are those of the system that stays.
+	if s.Labels != nil && (!seen.Served || s.Step == StepConfig && s.Plan != nil) {
+		seen.Labels = s.Labels
+	}
+	if s.Plan != nil {
+		seen.Installing = seen.Installing || s.Plan.Profile.Installer != ""
+		seen.Served = seen.Served || s.Step == StepConfig || s.Plan.Profile.IgnitionID == ""
+	}
+	if s.Problem != "" {
+		seen.Problem, seen.ProblemStep = s.Problem, s.Step
+	} else if s.Step == seen.ProblemStep {
+		seen.Problem, seen.ProblemStep = "", ""
+	}
+
+	news := before.Step != seen.Step || before.Problem != seen.Problem || before.Booting != seen.Booting ||
+		before.Served != seen.Served || before.Installing != seen.Installing || !maps.Equal(before.Labels, seen.Labels)
+	if !news && before.Address == seen.Address && w.Now.Sub(before.At) < seenEvery {
+		return
+	}
+	w.Changes.PutMachine(m)
+	switch {
+	case s.Problem != "" && s.Problem != before.Problem:
+		w.emit(&m, "problem", "%s", s.Problem)
+	case s.Message != "" && news:
+		w.emit(&m, string(s.Step), "%s", s.Message)
+	case before.At.IsZero():
+		w.emit(&m, "discovered", "asked to boot, and no group matches it")
+	}
+}

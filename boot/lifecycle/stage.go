@@ -1,0 +1,69 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Stage is how far a machine has come in its current attempt.
+type Stage string
+
+// The stages, in order. A machine passes through those that do not apply to it.
+const (
+	// Discovered machines asked to boot, and no group matches them.
+	Discovered   Stage = "discovered"
+	Expected     Stage = "expected"
+	Booting      Stage = "booting"
+	Installed    Stage = "installed"
+	Enrolled     Stage = "enrolled"
+	Confirmed    Stage = "confirmed"
+	Bootstrapped Stage = "bootstrapped"
+	Ready        Stage = "ready"
+)
+
+func stages() []Stage {
+	return []Stage{Discovered, Expected, Booting, Installed, Enrolled, Confirmed, Bootstrapped, Ready}
+}
+
+// ParseStage returns the stage of that name.
+func ParseStage(name string) (Stage, error) {
+	if !slices.Contains(stages(), Stage(name)) {
+		return "", fmt.Errorf("%q is not a stage; the stages are %s", name, list(stages()[1:]))
+	}
+	return Stage(name), nil
+}
+
+// Reached reports whether s is the goal or comes after it.
+func (s Stage) Reached(goal Stage) bool {
+	return slices.Index(stages(), s) >= slices.Index(stages(), goal)
+}
+
+func nodeStage(m *Machine, plan *Plan) Stage {
+	switch node := &m.Node; {
+	case node.Passed && node.Gate == "" && plan.gate() != "":
+		return Enrolled // it has been given a gate, and has yet to hear of it
+	case node.Ready:
+		return Ready
+	case node.Passed:
+		return Bootstrapped
+	case plan != nil && node.Confirmed == plan.Manifest.Revision():
+		return Confirmed
+	}
+	return Enrolled
+}
+
+func stage(m *Machine, plan *Plan) Stage {
+	switch {
+	case m.enrolled():
+		return nodeStage(m, plan)
+	case plan != nil && !plan.Managed() && (m.installed() || m.Seen.Served && !m.Seen.Installing):
+		return Ready // it will report nothing, so no later stage applies
+	case m.installed():
+		return Installed
+	case plan == nil:
+		return Discovered
+	case m.Seen.Booting || m.Claim.Ticket != "" || len(m.Claim.Askers) > 0:
+		return Booting
+	}
+	return Expected
+}

@@ -1,0 +1,185 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// MachineStatus is a machine as operators see it. It holds no secret.
+type MachineStatus struct {
+	MAC     groups.MAC `json:"mac"`
+	Stage   Stage      `json:"stage"`
+	Attempt int        `json:"attempt"`
+	// Problem gives the cause and the remedy of what is wrong. Lines after the
+	// first are the end of a log.
+	Problem string `json:"problem,omitempty"`
+	// Waiting says what has to happen for the machine to advance.
+	Waiting string `json:"waiting,omitempty"`
+
+	Group     string `json:"group,omitempty"`
+	Profile   string `json:"profile,omitempty"`
+	Bootstrap string `json:"bootstrap,omitempty"`
+	// Revision is what the definitions now ask for. Behind is true if the
+	// machine passed its gate with another, which is then left as it is.
+	Revision    string              `json:"revision,omitempty"`
+	Behind      bool                `json:"behind,omitempty"`
+	Differences []assets.Difference `json:"differences,omitempty"`
+	Installed   bool                `json:"installed,omitempty"`
+	// ReleasedTo is the address that may have the sealed config, and Asking are
+	// those that asked for it in vain.
+	ReleasedTo string   `json:"released_to,omitempty"`
+	Asking     []string `json:"asking,omitempty"`
+
+	Address  string    `json:"address,omitempty"`
+	Firmware string    `json:"firmware,omitempty"`
+	UUID     string    `json:"uuid,omitempty"`
+	LastSeen time.Time `json:"last_seen,omitzero"`
+}
+
+// Machines returns the status of each machine. It needs no record to have one.
+func (v View) Machines(macs ...groups.MAC) []MachineStatus {
+	gates := map[string]string{} // one gate's sentence serves all its members
+	statuses := make([]MachineStatus, 0, len(macs))
+	for _, mac := range macs {
+		m := v.machine(mac)
+		plan := v.finalPlan(&m)
+		s := MachineStatus{
+			MAC: mac, Stage: stage(&m, plan), Attempt: m.Attempt, Problem: v.problem(&m, plan),
+			Group: m.Node.Group, Bootstrap: cmp.Or(m.Node.Gate, plan.gate()),
+			Differences: m.Node.Differences, Installed: m.installed(), ReleasedTo: text(m.Claim.Address),
+			Address: text(cmp.Or(m.Node.Address, m.Seen.Address)), Firmware: m.Seen.Firmware, UUID: m.Seen.UUID,
+			LastSeen: slices.MaxFunc([]time.Time{m.Seen.At, m.Node.ReportedAt}, time.Time.Compare),
+		}
+		for _, address := range v.asking(&m, plan) {
+			s.Asking = append(s.Asking, address.String())
+		}
+		if plan != nil {
+			s.Group, s.Profile = plan.Group.ID, plan.Profile.ID
+			if plan.Managed() {
+				s.Revision = plan.Manifest.Revision()
+				s.Behind = m.Node.Passed && m.Node.Confirmed != s.Revision
+			}
+		}
+		if s.Stage == Confirmed && s.Bootstrap != "" {
+			if gates[s.Bootstrap] == "" {
+				gates[s.Bootstrap] = fmt.Sprintf("bootstrap %q %s", s.Bootstrap, v.Bootstrap(s.Bootstrap).Summary)
+			}
+			s.Waiting = gates[s.Bootstrap]
+		} else {
+			s.Waiting = v.waiting(&m, plan, s.Stage)
+		}
+		statuses = append(statuses, s)
+	}
+	return statuses
+}
+
+func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
+	switch {
+	case stage == Discovered:
+		return "no group matches it; write one with selector: {mac: \"" + string(m.MAC) + "\"}"
+	case stage == Ready || plan == nil:
+		return ""
+	case stage == Expected:
+		return "it has not asked to boot; power it on, set to boot from the network"
+	case stage == Bootstrapped:
+		return fmt.Sprintf("the ready probe of bootstrap %q has not passed", m.Node.Gate)
+	case m.Node.Differing > 0:
+		return describe(&m.Node)
+	case m.enrolled():
+		return "it has not confirmed the current revision of its files"
+	case m.Claim.Ticket != "":
+		return fmt.Sprintf("%s fetched the sealed config and has not enrolled", m.Claim.Address)
+	case v.awaitsApproval(m, plan):
+		return fmt.Sprintf("%s asked for the sealed config; if that is this machine, run pilotlight approve %s", list(v.asking(m, plan)), m.MAC)
+	case stage == Installed:
+		return "it has not enrolled since it was installed"
+	case m.Seen.Installing:
+		return "the installer has not reported"
+	case m.Seen.Step == StepDHCP:
+		return "it was offered a loader and has not asked for its boot script"
+	case m.Seen.Step == StepScript:
+		return "it got its boot script and has not asked for its Ignition config"
+	}
+	return "it got its Ignition config and has not enrolled"
+}
+
+func (v View) awaitsApproval(m *Machine, plan *Plan) bool {
+	return plan != nil && plan.Group.Policy() == groups.ReleaseApproved && !m.Claim.Approved && !m.enrolled() &&
+		len(v.asking(m, plan)) > 0
+}
+
+func (v View) problem(m *Machine, plan *Plan) string {
+	failure := m.Node.Failure
+	if !m.enrolled() {
+		failure = m.Install.Failure
+	}
+	messages := []string{failure.Message, v.nodeProblem(m, plan), v.claimProblem(m, plan), m.Seen.Problem}
+	failure.Message = strings.Join(slices.DeleteFunc(messages, func(s string) bool { return s == "" }), ". Also: ")
+	return failure.String()
+}
+
+func (v View) nodeProblem(m *Machine, plan *Plan) string {
+	switch node := &m.Node; {
+	case !m.enrolled() || node.Ready:
+		return ""
+	case node.Passed && v.Definitions.Bootstrap(node.Gate) == nil:
+		return fmt.Sprintf("bootstrap %q is no longer defined, so its probe is unknown; restore it", node.Gate)
+	case plan == nil && !node.Passed:
+		return fmt.Sprintf("its group %q is gone or no longer matches it; restore the group, or run pilotlight reprovision %s", node.Group, m.MAC)
+	case !node.Passed && !entitled(m, plan):
+		return fmt.Sprintf("it enrolled under release: %s, and its group now has release: %s; run pilotlight approve %s", node.Release, plan.Group.Policy(), m.MAC)
+	case v.holdsAnother(m, plan):
+		return fmt.Sprintf("it holds the grant of bootstrap %q, which its group no longer names; name it again, or run pilotlight bootstrap release %s", node.Gate, node.Gate)
+	case !node.ReportedAt.IsZero() && !v.recent(m):
+		return fmt.Sprintf("it has not reported since %s; check its power and network, and journalctl -u pilotlight-agent", node.ReportedAt.UTC().Format(time.RFC3339))
+	}
+	return ""
+}
+
+func (v View) claimProblem(m *Machine, plan *Plan) string {
+	asking := v.asking(m, plan)
+	switch {
+	case len(m.Claim.Askers) == 0 || len(asking) == 0 || v.awaitsApproval(m, plan):
+		return ""
+	case m.enrolled():
+		return fmt.Sprintf("%s asked for its sealed config after it had enrolled, and was refused; if the machine lost its disk or has none, run pilotlight reprovision %s", list(asking), m.MAC)
+	}
+	return fmt.Sprintf("%s asked for its sealed config and was refused, as it is for %s; if that is wrong, treat its secrets as known and run pilotlight approve %s", list(asking), m.Claim.Address, m.MAC)
+}
+
+// describe names the paths that differ.
+func describe(node *Node) string {
+	if node.Differing == 0 {
+		return "the layout has not finished"
+	}
+	return listOf(node.Differences, node.Differing)
+}
+
+func list[T any](items []T) string { return listOf(items, len(items)) }
+
+// listOf joins the first few of total items, and counts the rest.
+func listOf[T any](items []T, total int) string {
+	const shown = 8
+	words := make([]string, 0, shown+1)
+	for _, item := range items[:min(len(items), shown)] {
+		words = append(words, fmt.Sprint(item))
+	}
+	if rest := total - len(words); rest > 0 {
+		words = append(words, fmt.Sprintf("and %d more", rest))
+	}
+	return strings.Join(words, ", ")
+}
+
+func text(address netip.Addr) string {
+	if !address.IsValid() {
+		return ""
+	}
+	return address.String()
+}

@@ -1,0 +1,98 @@
+package lifecycle
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// View is all that a question is answered from.
+type View struct {
+	Definitions Definitions
+	Records     Reader
+	Now         time.Time
+}
+
+// World is a View that a decision may change.
+type World struct {
+	View
+	Changes Writer
+	// Actor names the operator's token in the events of an operator's action.
+	Actor string
+}
+
+// ErrRefused is wrapped by every error that comes of the records not allowing
+// what was asked. Nothing has changed.
+var ErrRefused = errors.New("refused")
+
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+func (refusal) Unwrap() error   { return ErrRefused }
+
+func refuse(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
+
+// machine returns a copy of the record, or that of a first attempt.
+func (v View) machine(mac groups.MAC) Machine {
+	if m := v.Records.Machine(mac); m != nil {
+		return *m
+	}
+	return Machine{MAC: mac, Attempt: 1}
+}
+
+// Attempt returns the number of the machine's current attempt.
+func (v View) Attempt(mac groups.MAC) int { return v.machine(mac).Attempt }
+
+func (w World) emit(m *Machine, kind, format string, args ...any) {
+	w.Changes.Emit(Event{
+		Time: w.Now, Kind: kind, Machine: m.MAC, Attempt: m.Attempt, Bootstrap: m.Node.Gate,
+		Message: fmt.Sprintf(format, args...), Actor: w.Actor,
+	})
+}
+
+// nodePlan returns the plan of an enrolled machine, or nil if its group is gone.
+// It follows a renamed group, but never slides into a catch-all or an installer.
+func (v View) nodePlan(m *Machine) *Plan {
+	plan := v.Definitions.Match(m.Node.Labels)
+	if plan == nil || plan.Group.ID != m.Node.Group && (plan.MAC == "" || !plan.Managed()) {
+		return nil
+	}
+	return plan
+}
+
+// finalPlan returns the plan under which the machine ends up, as far as is known.
+// Before it enrols, that is for show only.
+func (v View) finalPlan(m *Machine) *Plan {
+	if m.enrolled() {
+		return v.nodePlan(m)
+	}
+	seen := v.Definitions.Match(m.Seen.Labels.WithMAC(m.MAC))
+	if seen != nil && seen.Managed() {
+		return seen
+	}
+	named := v.Definitions.Naming(m.MAC)
+	for _, plan := range named {
+		if plan.Managed() {
+			return plan
+		}
+	}
+	if len(named) > 0 && (seen == nil || m.Seen.Labels == nil) {
+		return named[0]
+	}
+	return seen
+}
+
+// entitled reports whether the way in which a node enrolled is good enough for
+// its plan's secrets. An edit can make a group stricter at any time.
+func entitled(m *Machine, plan *Plan) bool {
+	switch plan.Group.Policy() {
+	case groups.ReleaseAlways:
+		return true
+	case groups.ReleaseOnce:
+		return m.Node.Release != groups.ReleaseAlways
+	default:
+		return m.Node.Release == groups.ReleaseApproved
+	}
+}

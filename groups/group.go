@@ -1,0 +1,97 @@
+// Package groups says which machines get which profile: the Group, the labels
+// that machines send, and the index that matches one to the other.
+package groups
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Release is the policy for handing a machine its bundles.
+type Release string
+
+// The release policies.
+const (
+	// ReleaseOnce hands them to the first address that asks in an attempt.
+	ReleaseOnce Release = "once"
+	// ReleaseApproved hands them to the address that an operator approves.
+	ReleaseApproved Release = "approved"
+	// ReleaseAlways puts them in /ignition, for anyone.
+	ReleaseAlways Release = "always"
+)
+
+// Group selects machines and says what is special to them. It holds what the
+// operator wrote, spelt as it was written.
+type Group struct {
+	ID        string            `json:"id,omitempty"`
+	Name      string            `json:"name,omitempty"`
+	Selector  map[string]string `json:"selector,omitempty"`
+	Profile   string            `json:"profile"`
+	Metadata  map[string]any    `json:"metadata,omitempty"`
+	Bundles   []string          `json:"bundles,omitempty"`
+	Bootstrap string            `json:"bootstrap,omitempty"`
+	Release   Release           `json:"release,omitempty"`
+	Aliases   []string          `json:"aliases,omitempty"`
+}
+
+// Policy returns the group's release policy, with the default filled in.
+func (g *Group) Policy() Release {
+	if g.Release == "" {
+		return ReleaseOnce
+	}
+	return g.Release
+}
+
+// Labels returns the selector in canonical form. It is whole only for a group
+// that passes Check.
+func (g *Group) Labels() Labels {
+	labels := make(Labels, len(g.Selector))
+	for key, value := range g.Selector {
+		if key, value, err := canonical(key, value); err == nil {
+			labels[key] = value
+		}
+	}
+	return labels
+}
+
+// Check calls fault for everything that is wrong with the group taken alone.
+func (g *Group) Check(fault func(field, message string)) {
+	if g.Profile == "" {
+		fault("profile", "is missing; name the profile that these machines boot")
+	}
+	switch g.Policy() {
+	case ReleaseOnce, ReleaseApproved, ReleaseAlways:
+	default:
+		fault("release", fmt.Sprintf("%q is not a policy; write once, approved or always", g.Release))
+	}
+
+	spelt := map[string]string{}
+	for _, written := range slices.Sorted(maps.Keys(g.Selector)) {
+		field := "selector." + written
+		key, value, err := canonical(written, g.Selector[written])
+		switch {
+		case err != nil:
+			fault(field, err.Error())
+		case key == "":
+			fault("selector", "has a label with no name")
+		case spelt[key] != "":
+			fault(field, fmt.Sprintf("is the same label as %q; keep one", spelt[key]))
+		case strings.TrimSpace(g.Selector[written]) == "":
+			fault(field, "is empty; give it a value, or remove it to match every machine")
+		case value == "":
+			fault(field, "is a filler UUID that many boards share; select by mac instead")
+		}
+		spelt[key] = written
+	}
+
+	if len(g.Aliases) > 0 && spelt[macLabel] == "" {
+		fault("aliases", "are one machine's other NICs, so the group needs a mac selector")
+	}
+	for i, alias := range g.Aliases {
+		if _, err := ParseMAC(alias); err != nil {
+			fault(fmt.Sprintf("aliases[%d]", i), err.Error())
+		}
+	}
+}

@@ -1,0 +1,45 @@
+package groups
+
+import (
+	"encoding/hex"
+	"fmt"
+	"net"
+	"strings"
+)
+
+// MAC is an Ethernet address in its one canonical spelling, 52:54:00:a1:9c:ae.
+// It is what names a machine.
+type MAC string
+
+// ParseMAC reads an address as people and firmware spell it: in either case,
+// with colons, dashes, dots or nothing between the digits, and with or without
+// PXELINUX's "01-" prefix.
+func ParseMAC(text string) (MAC, error) {
+	parts := strings.FieldsFunc(strings.TrimSpace(text), func(r rune) bool {
+		return r == ':' || r == '-' || r == '.'
+	})
+	if len(parts) == 7 && parts[0] == "01" {
+		parts = parts[1:]
+	}
+	digits := make([]byte, 0, 12)
+	for _, part := range parts {
+		if len(parts) == 6 && len(part) == 1 {
+			digits = append(digits, '0') // BSD's arp prints octets unpadded
+		} else if len(part)*len(parts) != 12 {
+			return "", notAMAC(text)
+		}
+		digits = append(digits, part...)
+	}
+	var raw [6]byte
+	if len(digits) != 12 {
+		return "", notAMAC(text)
+	}
+	if _, err := hex.Decode(raw[:], digits); err != nil {
+		return "", notAMAC(text)
+	}
+	return MAC(net.HardwareAddr(raw[:]).String()), nil
+}
+
+func notAMAC(text string) error {
+	return fmt.Errorf("%.64q is not a MAC address; write six pairs of hex digits, like 52:54:00:a1:9c:ae", text)
+}

@@ -1,0 +1,179 @@
+// Package profiles says how machines boot: the Profile and its rules.
+package profiles
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// DiskBoot is how an installed machine that asks to boot from the network is
+// sent to its disk. When empty, it depends on the machine's firmware.
+type DiskBoot string
+
+// The ways to the disk.
+const (
+	// DiskExit leaves iPXE, so that the firmware tries its next boot device.
+	DiskExit DiskBoot = "exit"
+	// DiskSanboot has iPXE boot the first disk itself.
+	DiskSanboot DiskBoot = "sanboot"
+	// DiskNoOffer leaves the firmware's DHCP request unanswered.
+	DiskNoOffer DiskBoot = "no-offer"
+)
+
+// Profile is a kernel to boot and the configs that go with it.
+type Profile struct {
+	ID         string `json:"id,omitempty"`
+	Name       string `json:"name,omitempty"`
+	Boot       Boot   `json:"boot,omitzero"`
+	IgnitionID string `json:"ignition_id,omitempty"`
+	// IgnitionUnchecked serves a raw config that upstream Ignition would
+	// reject, such as one with Flatcar's oem:// sources.
+	IgnitionUnchecked bool     `json:"ignition_unchecked,omitempty"`
+	GenericID         string   `json:"generic_id,omitempty"`
+	CloudID           string   `json:"cloud_id,omitempty"`
+	Bundles           []string `json:"bundles,omitempty"`
+	// Installer names the unit that writes the disk, on a profile that does.
+	Installer string   `json:"installer,omitempty"`
+	DiskBoot  DiskBoot `json:"disk_boot,omitempty"`
+}
+
+// Boot is what the loader starts.
+type Boot struct {
+	Kernel string `json:"kernel,omitempty"`
+	// Initrd entries are a URL, optionally after iPXE's "--name NAME".
+	Initrd []string `json:"initrd,omitempty"`
+	Args   []string `json:"args,omitempty"`
+}
+
+var serviceName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9:_.-]{0,99}(@[A-Za-z0-9:_.-]{1,100})?\.service$`)
+
+// CheckUnit says what is wrong with the name of a unit that Pilotlight is to
+// watch or start, or returns "".
+func CheckUnit(name string) string {
+	switch {
+	case !serviceName.MatchString(name):
+		return fmt.Sprintf("%q is not the name of a systemd service; write it like example.service", name)
+	case strings.HasPrefix(name, "pilotlight-"):
+		return "names that begin with pilotlight- are reserved; rename the unit"
+	}
+	return ""
+}
+
+// Check calls fault for everything that is wrong with the profile taken alone.
+func (p *Profile) Check(fault func(field, message string)) {
+	p.Boot.check(fault)
+	if p.Installer != "" {
+		if message := CheckUnit(p.Installer); message != "" {
+			fault("installer", message)
+		}
+	}
+	switch p.DiskBoot {
+	case "", DiskExit, DiskSanboot, DiskNoOffer:
+	default:
+		fault("disk_boot", fmt.Sprintf("%q is not a way to the disk; write exit, sanboot or no-offer", p.DiskBoot))
+	}
+}
+
+func (b *Boot) check(fault func(field, message string)) {
+	if b.Kernel == "" && len(b.Initrd)+len(b.Args) > 0 {
+		fault("boot.kernel", "is missing; give a URL, or a path that begins with /assets/")
+	}
+	checkLine := func(field, text string) {
+		if strings.ContainsFunc(text, unicode.IsControl) {
+			fault(field, "holds a line break or another control character; write it on one line")
+			return
+		}
+		for word := range strings.FieldsSeq(text) {
+			if word == "||" || word == "&&" || word == ";" || word[0] == '#' || word == `\` {
+				fault(field, fmt.Sprintf("holds %q, which iPXE would read as the end of the command; remove it", word))
+			}
+		}
+	}
+	checkLine("boot.kernel", b.Kernel)
+	for i, initrd := range b.Initrd {
+		field := fmt.Sprintf("boot.initrd[%d]", i)
+		checkLine(field, initrd)
+		if _, location := splitImage(initrd); location == "" {
+			fault(field, "has no URL; give one, or remove the entry")
+		}
+	}
+	for i, arg := range b.Args {
+		checkLine(fmt.Sprintf("boot.args[%d]", i), arg)
+	}
+}
+
+// InstallsFromArgs reports whether the installer is driven by kernel arguments
+// alone, as coreos-installer is. The profile's Ignition config is then the
+// installed system's, and the live system gets one of Pilotlight's own.
+func (p *Profile) InstallsFromArgs() bool {
+	return p.Installer != "" && p.Boot.hasArg("coreos.inst.ignition_url") && !p.Boot.hasArg("ignition.config.url")
+}
+
+// ConfiguresInstaller reports whether the profile's Ignition config is that of
+// a live system which writes the disk.
+func (p *Profile) ConfiguresInstaller() bool { return p.Installer != "" && !p.InstallsFromArgs() }
+
+func (b *Boot) hasArg(name string) bool {
+	return slices.ContainsFunc(strings.Fields(strings.Join(b.Args, " ")), func(word string) bool {
+		return strings.HasPrefix(word, name+"=")
+	})
+}
+
+// KernelArgs returns the kernel's arguments. Under UEFI an older kernel finds
+// its initrd only by name, so each is named unless the profile does that itself.
+func (b *Boot) KernelArgs() []string {
+	args := slices.Clone(b.Args)
+	if !b.hasArg("initrd") {
+		for _, initrd := range b.Initrd {
+			name, _ := splitImage(initrd)
+			args = append(args, "initrd="+name)
+		}
+	}
+	return args
+}
+
+// Assets returns the kernel and initrds that are to come from the server's own
+// assets folder, as paths within it.
+func (b *Boot) Assets() []string {
+	var names []string
+	for _, image := range append([]string{b.Kernel}, b.Initrd...) {
+		_, location := splitImage(image)
+		name, ours := strings.CutPrefix(strings.TrimPrefix(location, "/"), "assets/")
+		if !ours || strings.Contains(name, "${") { // only iPXE knows its variables' values
+			continue
+		}
+		name, _, _ = strings.Cut(name, "?")
+		if name, err := url.PathUnescape(name); err == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// splitImage returns the name by which iPXE knows an image, and its location.
+func splitImage(image string) (name, location string) {
+	words := strings.Fields(image)
+	for i := 0; i < len(words) && location == ""; i++ {
+		switch word := words[i]; {
+		case (word == "--name" || word == "-n") && i+1 < len(words):
+			i++
+			name = words[i]
+		case word == "--timeout" || word == "-t":
+			i++
+		case strings.HasPrefix(word, "--name="):
+			name = strings.TrimPrefix(word, "--name=")
+		case !strings.HasPrefix(word, "-"):
+			location = word
+		}
+	}
+	if name == "" {
+		file, _, _ := strings.Cut(location, "?")
+		name = path.Base(file)
+	}
+	return name, location
+}

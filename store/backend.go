@@ -1,0 +1,35 @@
+package store
+
+// backend is an ordered, durable key-value store. Everything else, the layout
+// of the records included, is the same whichever one is in use.
+type backend interface {
+	// get returns nil for a key that is not there.
+	get(b bucket, key []byte) ([]byte, error)
+	// scan visits keys in order from the given one, or in reverse from the last,
+	// until visit returns false. What visit is given is valid only until it returns.
+	scan(b bucket, from []byte, reverse bool, visit func(key, value []byte) (bool, error)) error
+	// commit makes all the writes durable, or none.
+	commit(writes []write) error
+	close() error
+}
+
+// write sets a key, or deletes it if value is nil.
+type write struct {
+	bucket     bucket
+	key, value []byte
+}
+
+type bucket string
+
+// Format 1. Values are JSON, except in meta, where they are decimal numbers.
+const (
+	formatVersion = 1
+
+	metaBucket     bucket = "meta"     // formatKey, seqKey
+	machinesBucket bucket = "machines" // MAC: lifecycle.Machine
+	gatesBucket    bucket = "gates"    // bootstrap's id: lifecycle.Gate
+	eventsBucket   bucket = "events"   // big-endian Seq, then subject: lifecycle.Event
+
+	formatKey = "format"
+	seqKey    = "seq" // of the latest event, which may since have been dropped
+)

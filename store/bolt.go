@@ -1,0 +1,81 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+type boltBackend struct{ db *bolt.DB }
+
+func openBolt(path string) (*boltBackend, error) {
+	db, err := bolt.Open(path, 0o600, &bolt.Options{
+		Timeout: 2 * time.Second,
+		// Growing the mapping waits for every reader and blocks new ones.
+		InitialMmapSize: 256 << 20,
+		FreelistType:    bolt.FreelistMapType,
+	})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, errors.New("another process has it open; stop that server, or choose another --state-path")
+	} else if err != nil {
+		return nil, err
+	}
+	// The default of 16 MiB a step would refuse reports on a disk with that much free.
+	db.AllocSize = 1 << 20
+	return &boltBackend{db}, nil
+}
+
+func (b *boltBackend) get(name bucket, key []byte) (value []byte, err error) {
+	err = b.db.View(func(tx *bolt.Tx) error {
+		if bucket := tx.Bucket([]byte(name)); bucket != nil {
+			value = bytes.Clone(bucket.Get(key))
+		}
+		return nil
+	})
+	return value, err
+}
+
+func (b *boltBackend) scan(name bucket, from []byte, reverse bool, visit func(key, value []byte) (bool, error)) error {
+	return b.db.View(func(tx *bolt.Tx) error {
+		bucket := tx.Bucket([]byte(name))
+		if bucket == nil {
+			return nil
+		}
+		cursor := bucket.Cursor()
+		key, value := cursor.Seek(from)
+		step := cursor.Next
+		if reverse {
+			key, value = cursor.Last()
+			step = cursor.Prev
+		}
+		for ; key != nil; key, value = step() {
+			if more, err := visit(key, value); err != nil || !more {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (b *boltBackend) commit(writes []write) error {
+	return b.db.Update(func(tx *bolt.Tx) error {
+		for _, w := range writes {
+			bucket, err := tx.CreateBucketIfNotExists([]byte(w.bucket))
+			if err == nil && w.value == nil {
+				err = bucket.Delete(w.key)
+			} else if err == nil {
+				err = bucket.Put(w.key, w.value)
+			}
+			if err != nil {
+				return fmt.Errorf("write to %s: %w", w.bucket, err)
+			}
+		}
+		return nil
+	})
+}
+
+func (b *boltBackend) close() error { return b.db.Close() }

@@ -1,0 +1,106 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
+
+// Kind is a kind of definition.
+type Kind string
+
+// The four kinds of object, and the three of template.
+const (
+	KindGroup     Kind = "group"
+	KindProfile   Kind = "profile"
+	KindBundle    Kind = "bundle"
+	KindBootstrap Kind = "bootstrap"
+	KindIgnition  Kind = "ignition"
+	KindGeneric   Kind = "generic"
+	KindCloud     Kind = "cloud"
+)
+
+// Ref names one definition.
+type Ref struct {
+	Kind Kind   `json:"kind,omitempty"`
+	ID   string `json:"id,omitempty"`
+}
+
+// String returns the reference as it reads in a message.
+func (r Ref) String() string { return fmt.Sprintf("%s %q", r.Kind, r.ID) }
+
+// Definitions is a set of what operators wrote, by id. Each object has passed
+// its own Check; whether they fit together is for NewSnapshot to say.
+type Definitions struct {
+	Groups     map[string]*groups.Group
+	Profiles   map[string]*profiles.Profile
+	Bundles    map[string]*assets.Contents
+	Bootstraps map[string]*lifecycle.Bootstrap
+	Templates  map[Ref]string
+}
+
+// NewDefinitions returns an empty set.
+func NewDefinitions() Definitions {
+	return Definitions{
+		Groups:     map[string]*groups.Group{},
+		Profiles:   map[string]*profiles.Profile{},
+		Bundles:    map[string]*assets.Contents{},
+		Bootstraps: map[string]*lifecycle.Bootstrap{},
+		Templates:  map[Ref]string{},
+	}
+}
+
+// Fault is one thing wrong with a definition.
+type Fault struct {
+	Ref
+	// File and Line are set if the definition came from a file.
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+	// Warning marks a fault that does not stop the definitions from loading.
+	Warning bool `json:"warning,omitempty"`
+	// Missing is the definition that Field names, if the fault is its absence.
+	Missing Ref `json:"-"`
+}
+
+// String returns the fault as compilers print theirs.
+func (f Fault) String() string {
+	where := cmp.Or(f.File, f.Ref.String())
+	if f.Line > 0 {
+		where += fmt.Sprintf(":%d", f.Line)
+	}
+	if f.Warning {
+		where += ": warning"
+	}
+	if f.Field != "" {
+		where += ": " + f.Field
+	}
+	return where + ": " + f.Message
+}
+
+// Faults is everything that is wrong with a set of definitions.
+type Faults []Fault
+
+// Err returns the faults as an error, or nil if all are warnings.
+func (fs Faults) Err() error {
+	if slices.ContainsFunc(fs, func(f Fault) bool { return !f.Warning }) {
+		return fs
+	}
+	return nil
+}
+
+// Error returns a line for each fault.
+func (fs Faults) Error() string {
+	lines := make([]string, len(fs))
+	for i, f := range fs {
+		lines[i] = f.String()
+	}
+	return strings.Join(lines, "\n")
+}

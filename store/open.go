@@ -1,0 +1,127 @@
+package store
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"runtime/debug"
+	"slices"
+	"strconv"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// Open opens the bbolt file at path, making it if need be. The store has no
+// definitions until a transaction sets them.
+func Open(path string, log *slog.Logger) (s *Store, err error) {
+	// bbolt panics, or faults on its mapping, when it meets a damaged page.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	var db *boltBackend
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("it is damaged (%v); restore a backup", r)
+		}
+		if err != nil {
+			if db != nil {
+				err = errors.Join(err, db.close())
+			}
+			err = fmt.Errorf("open the database %s: %w", path, err)
+		}
+	}()
+	if db, err = openBolt(path); err != nil {
+		return nil, err
+	}
+	return start(db, log)
+}
+
+func start(b backend, log *slog.Logger) (*Store, error) {
+	if err := checkFormat(b); err != nil {
+		return nil, err
+	}
+	empty, _ := NewSnapshot(NewDefinitions())
+	// Tx enforces the bound, as dropping a record is a write.
+	discovered, err := simplelru.NewLRU[groups.MAC, struct{}](math.MaxInt32, nil)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		backend: b, log: log, empty: empty, discovered: discovered, watchers: newWatchers(),
+		working: newState(empty), published: newState(empty),
+		queue: make(chan request, queueSize), closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+	if err := s.load(); err != nil {
+		return nil, fmt.Errorf("it is damaged (%w); restore a backup", err)
+	}
+	go s.write()
+	return s, nil
+}
+
+func checkFormat(b backend) error {
+	format, err := readNumber(b, formatKey)
+	switch {
+	case err != nil:
+		return err
+	case format == 0:
+		return b.commit([]write{{metaBucket, []byte(formatKey), []byte(strconv.Itoa(formatVersion))}})
+	case format != formatVersion:
+		return fmt.Errorf("it has format %d and this Pilotlight knows format %d; run the newer version that wrote it", format, formatVersion)
+	}
+	return nil
+}
+
+func readNumber(b backend, key string) (uint64, error) {
+	value, err := b.get(metaBucket, []byte(key))
+	if value == nil || err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(string(value), 10, 64)
+}
+
+func (s *Store) load() error {
+	both := []*state{s.working, s.published}
+	seq, err := readNumber(s.backend, seqKey)
+	s.working.seq, s.published.seq = seq, seq
+	err = errors.Join(err,
+		loadAll(s.backend, machinesBucket, func(m *lifecycle.Machine) {
+			for _, st := range both {
+				st.setMachine(m.MAC, m)
+			}
+		}),
+		loadAll(s.backend, gatesBucket, func(gate *lifecycle.Gate) {
+			for _, st := range both {
+				st.setGate(*gate)
+			}
+		}),
+		s.backend.scan(eventsBucket, nil, false, func(key, _ []byte) (bool, error) {
+			subject := string(key[8:])
+			s.working.history[subject] = append(s.working.history[subject], binary.BigEndian.Uint64(key))
+			return true, nil
+		}))
+	maps.Copy(s.published.history, s.working.history)
+
+	bySeen := func(a, b *lifecycle.Machine) int { return a.Seen.At.Compare(b.Seen.At) }
+	for _, m := range slices.SortedFunc(maps.Values(s.working.machines), bySeen) {
+		if !m.Lasting() {
+			s.discovered.Add(m.MAC, struct{}{})
+		}
+	}
+	return err
+}
+
+func loadAll[T any](b backend, from bucket, keep func(*T)) error {
+	return b.scan(from, nil, false, func(key, value []byte) (bool, error) {
+		record := new(T)
+		if err := json.Unmarshal(value, record); err != nil {
+			return false, fmt.Errorf("%s %q: %w", from, key, err)
+		}
+		keep(record)
+		return true, nil
+	})
+}

@@ -1,0 +1,98 @@
+package store
+
+import (
+	"iter"
+	"maps"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// state is the records in memory, with the indexes that decisions need. No
+// request reads the disk for anything but history.
+type state struct {
+	snapshot *Snapshot
+	machines map[groups.MAC]*lifecycle.Machine
+	gates    map[string]lifecycle.Gate
+	members  map[string]map[groups.MAC]*lifecycle.Machine
+	// undeclared are the lasting records that no group named when last written.
+	undeclared map[groups.MAC]struct{}
+	// history is the Seq of each kept event, by subject, oldest first.
+	history map[string][]uint64
+	seq     uint64
+}
+
+func newState(snapshot *Snapshot) *state {
+	return &state{
+		snapshot:   snapshot,
+		machines:   map[groups.MAC]*lifecycle.Machine{},
+		gates:      map[string]lifecycle.Gate{},
+		members:    map[string]map[groups.MAC]*lifecycle.Machine{},
+		undeclared: map[groups.MAC]struct{}{},
+		history:    map[string][]uint64{},
+	}
+}
+
+func (s *state) Machine(mac groups.MAC) *lifecycle.Machine { return s.machines[mac] }
+
+func (s *state) Gate(id string) lifecycle.Gate {
+	gate := s.gates[id]
+	gate.ID = id
+	return gate
+}
+
+func (s *state) Members(id string) (iter.Seq[*lifecycle.Machine], int) {
+	return maps.Values(s.members[id]), len(s.members[id])
+}
+
+func (s *state) Undeclared() int { return len(s.undeclared) }
+
+func (s *state) declared(mac groups.MAC) bool { return len(s.snapshot.Index.Naming(mac)) > 0 }
+
+// setMachine removes the record if m is nil.
+func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
+	if old := s.machines[mac]; old != nil {
+		delete(s.members[old.Node.Gate], mac)
+	}
+	delete(s.undeclared, mac)
+	if m == nil {
+		delete(s.machines, mac)
+		return
+	}
+	s.machines[mac] = m
+	if gate := m.Node.Gate; gate != "" {
+		if s.members[gate] == nil {
+			s.members[gate] = map[groups.MAC]*lifecycle.Machine{}
+		}
+		s.members[gate][mac] = m
+	}
+	if m.Lasting() && !s.declared(mac) {
+		s.undeclared[mac] = struct{}{}
+	}
+}
+
+// setGate removes the record if gate is empty but for its id.
+func (s *state) setGate(gate lifecycle.Gate) {
+	if gate == (lifecycle.Gate{ID: gate.ID}) {
+		delete(s.gates, gate.ID)
+	} else {
+		s.gates[gate.ID] = gate
+	}
+}
+
+func (s *state) setHistory(subject string, seqs []uint64) {
+	if len(seqs) == 0 {
+		delete(s.history, subject)
+	} else {
+		s.history[subject] = seqs
+	}
+}
+
+// setSnapshot changes the definitions. The records are sorted into declared and
+// not on the first call only, so that an edit costs the same in any fleet.
+func (s *state) setSnapshot(snapshot *Snapshot, first bool) {
+	s.snapshot = snapshot
+	if first {
+		maps.DeleteFunc(s.undeclared, func(mac groups.MAC, _ struct{}) bool { return s.declared(mac) })
+	}
+}

@@ -1,0 +1,128 @@
+package store
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+)
+
+// maxDiscovered bounds the records that hold nothing but sightings of a machine
+// which no group names. Past it, the one seen longest ago is dropped.
+const maxDiscovered = 10000
+
+// Tx is one decision's access to the records. It is valid only during the call
+// that is given it, which holds up every other write and so must do no I/O.
+type Tx struct {
+	lifecycle.World
+	// Version is this transaction's place in the order of all of them.
+	Version Version
+
+	store   *Store
+	changes []change
+	writes  []write
+	topics  []Topic
+	err     error
+}
+
+// change is one step of a transaction. It is applied to the writer's state at
+// once, and to the readers' when it is durable.
+type change struct{ apply, undo func(*state) }
+
+// Snapshot returns the definitions that the transaction decides by.
+func (tx *Tx) Snapshot() *Snapshot { return tx.store.working.snapshot }
+
+// SetSnapshot replaces the definitions, in order with every decision.
+func (tx *Tx) SetSnapshot(snapshot *Snapshot) {
+	old := tx.Snapshot()
+	first := old == tx.store.empty
+	tx.do(func(s *state) { s.setSnapshot(snapshot, first) }, func(s *state) { s.setSnapshot(old, false) })
+	tx.Definitions = snapshot
+	tx.topics = append(tx.topics, DefinitionsTopic)
+}
+
+func (tx *Tx) do(apply, undo func(*state)) {
+	apply(tx.store.working)
+	tx.changes = append(tx.changes, change{apply, undo})
+}
+
+func (tx *Tx) put(b bucket, key []byte, record any) {
+	value, err := json.Marshal(record)
+	if err != nil {
+		tx.err = err
+	}
+	tx.writes = append(tx.writes, write{b, key, value})
+}
+
+func (tx *Tx) rollBack() {
+	for _, c := range slices.Backward(tx.changes) {
+		c.undo(tx.store.working)
+	}
+}
+
+// txWriter keeps lifecycle.Writer's methods off the exported Tx.
+type txWriter struct{ *Tx }
+
+func (tx txWriter) PutMachine(m lifecycle.Machine) {
+	working := tx.store.working
+	old := working.machines[m.MAC]
+	tx.do(func(s *state) { s.setMachine(m.MAC, &m) }, func(s *state) { s.setMachine(m.MAC, old) })
+	tx.put(machinesBucket, []byte(m.MAC), &m)
+	if m.Node.Ready && (old == nil || !old.Node.Ready) {
+		tx.topics = append(tx.topics, GateTopic(m.Node.Gate)) // for the gates that come after it
+	}
+
+	discovered := tx.store.discovered
+	if m.Lasting() || working.declared(m.MAC) {
+		discovered.Remove(m.MAC)
+		return
+	}
+	discovered.Add(m.MAC, struct{}{})
+	for discovered.Len() > maxDiscovered {
+		oldest, _, _ := discovered.RemoveOldest()
+		if record := working.machines[oldest]; record != nil && !record.Lasting() && !working.declared(oldest) {
+			tx.forget(record)
+		}
+	}
+}
+
+func (tx txWriter) forget(m *lifecycle.Machine) {
+	tx.do(func(s *state) { s.setMachine(m.MAC, nil) }, func(s *state) { s.setMachine(m.MAC, m) })
+	tx.writes = append(tx.writes, write{machinesBucket, []byte(m.MAC), nil})
+	tx.keepHistory(string(m.MAC), tx.store.working.history[string(m.MAC)], 0)
+}
+
+func (tx txWriter) PutGate(gate lifecycle.Gate) {
+	old := tx.store.working.Gate(gate.ID)
+	tx.do(func(s *state) { s.setGate(gate) }, func(s *state) { s.setGate(old) })
+	tx.put(gatesBucket, []byte(gate.ID), gate)
+	tx.topics = append(tx.topics, GateTopic(gate.ID))
+}
+
+func (tx txWriter) Emit(e lifecycle.Event) {
+	working := tx.store.working
+	e.Seq, e.Time = working.seq+1, e.Time.UTC().Truncate(time.Millisecond)
+	tx.do(func(s *state) { s.seq = e.Seq }, func(s *state) { s.seq = e.Seq - 1 })
+	subject, limit := subjectOf(e), maxEvents
+	if e.Machine != "" && !working.declared(e.Machine) {
+		limit = maxUndeclaredEvents
+	}
+	tx.put(eventsBucket, eventKey(e.Seq, subject), e)
+	tx.writes = append(tx.writes, write{metaBucket, []byte(seqKey), strconv.AppendUint(nil, e.Seq, 10)})
+	tx.keepHistory(subject, append(slices.Clip(working.history[subject]), e.Seq), limit)
+	tx.topics = append(tx.topics, EventsTopic)
+	if e.Machine != "" {
+		tx.topics = append(tx.topics, MachineTopic(e.Machine))
+	}
+}
+
+// keepHistory makes the last limit of seqs the subject's events.
+func (tx txWriter) keepHistory(subject string, seqs []uint64, limit int) {
+	old, drop := tx.store.working.history[subject], max(0, len(seqs)-limit)
+	for _, seq := range seqs[:drop] {
+		tx.writes = append(tx.writes, write{eventsBucket, eventKey(seq, subject), nil})
+	}
+	tx.do(func(s *state) { s.setHistory(subject, seqs[drop:]) }, func(s *state) { s.setHistory(subject, old) })
+}

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// Version orders transactions within one run of the store.
+type Version uint64
+
+// Topic is something whose changes can be waited for.
+type Topic string
+
+// The topics that are about everything.
+const (
+	DefinitionsTopic Topic = "definitions"
+	EventsTopic      Topic = "events"
+)
+
+// MachineTopic changes with each of a machine's events.
+func MachineTopic(mac groups.MAC) Topic { return Topic("machine/" + mac) }
+
+// GateTopic changes with a gate's record, and when a member becomes ready.
+func GateTopic(id string) Topic { return Topic("gate/" + id) }
+
+// watchers wakes those who wait for a topic.
+type watchers struct {
+	mu   sync.Mutex
+	seed maphash.Seed
+	// changed is each topic's last Version, by hash so that it cannot grow.
+	// A collision only makes a Wait return early.
+	changed [1 << 16]Version
+	waiting map[Topic]map[chan struct{}]struct{}
+}
+
+func newWatchers() *watchers {
+	return &watchers{seed: maphash.MakeSeed(), waiting: map[Topic]map[chan struct{}]struct{}{}}
+}
+
+func (w *watchers) last(topic Topic) *Version {
+	return &w.changed[maphash.String(w.seed, string(topic))%uint64(len(w.changed))]
+}
+
+func (w *watchers) signal(version Version, topics []Topic) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, topic := range topics {
+		*w.last(topic) = version
+		for wake := range w.waiting[topic] {
+			select {
+			case wake <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+// Wait returns true once a transaction later than since has changed one of the
+// topics, and false if ctx ends first. It may return true with no such change,
+// so the caller looks again either way.
+func (s *Store) Wait(ctx context.Context, since Version, topics ...Topic) bool {
+	w, wake := s.watchers, make(chan struct{}, 1)
+	w.mu.Lock()
+	for _, topic := range topics {
+		if *w.last(topic) > since {
+			w.mu.Unlock()
+			return true
+		}
+	}
+	for _, topic := range topics {
+		if w.waiting[topic] == nil {
+			w.waiting[topic] = map[chan struct{}]struct{}{}
+		}
+		w.waiting[topic][wake] = struct{}{}
+	}
+	w.mu.Unlock()
+
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		for _, topic := range topics {
+			if delete(w.waiting[topic], wake); len(w.waiting[topic]) == 0 {
+				delete(w.waiting, topic)
+			}
+		}
+	}()
+	select {
+	case <-wake:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
