@@ -54,7 +54,8 @@ func kinds() []kind {
 }
 
 // distributionDirs are where iPXE is installed: the first by Debian and Ubuntu,
-// the second by Fedora, RHEL, Arch, Alpine and SUSE.
+// the second by Fedora, RHEL, Arch and SUSE. Alpine's /usr/share/alpine-ipxe is
+// left out, as those builds run Alpine's own script instead of the one offered.
 func distributionDirs() []string {
 	return []string{"/usr/lib/ipxe", "/usr/share/ipxe", "/usr/local/share/ipxe"}
 }
@@ -87,7 +88,7 @@ func FindLoaders(dirs []string) (*Loaders, error) {
 		}
 	}
 	if len(loaders.found) == 0 {
-		return nil, fmt.Errorf("no iPXE loader in %s: install the package ipxe (Debian, Ubuntu, Arch, Alpine), "+
+		return nil, fmt.Errorf("no iPXE loader in %s: install the package ipxe (Debian, Ubuntu, Arch), "+
 			"ipxe-bootimgs-x86 (Fedora, RHEL) or ipxe-bootimgs (SUSE), or pass --loader-path with a folder "+
 			"that holds undionly.kpxe, ipxe.efi or ipxe-arm64.efi", strings.Join(dirs, ", "))
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	pin "github.com/pin/tftp/v3"
+	"golang.org/x/net/ipv4"
 	"golang.org/x/sync/semaphore"
 )
 
@@ -69,6 +70,11 @@ func Listen(cfg Config) (*Server, error) {
 		engine.SetRetries(retries)
 		engine.SetBackoff(func(int) time.Duration { return 0 })
 		s.listeners = append(s.listeners, listener{conn: conn, engine: engine})
+		// The library asks for this only in Serve. A request queued before
+		// then would have no interface, and so get 512-byte blocks.
+		if err := ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst|ipv4.FlagInterface, true); err != nil {
+			cfg.Log.Warn("TFTP is limited to 512-byte blocks", "address", address, "error", err)
+		}
 	}
 	if err := s.fitBlocks(); err != nil {
 		return nil, errors.Join(err, s.Close())
