@@ -103,6 +103,7 @@ func TestNodeFaults(t *testing.T) {
 	node.Until(reach)
 
 	node.Must("test ! -w /proc/sys/kernel/panic && test ! -w /sys/kernel && ! mknod /tmp/null c 1 3")
+	node.Must("! grep -E '^(/dev/|fusectl)[^ ]* [^ ]+ [^ ]+ rw' /proc/mounts")
 }
 
 func TestNodeStopsWhenIgnitionFails(t *testing.T) {
