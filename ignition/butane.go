@@ -1,0 +1,44 @@
+package ignition
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+
+	butane "github.com/coreos/butane/config"
+	"github.com/coreos/butane/config/common"
+)
+
+var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
+
+// translate turns Butane into Ignition. It reads no files, so local: is refused.
+func translate(source []byte) ([]byte, []Fault) {
+	out, report, err := butane.TranslateBytes(source, common.TranslateBytesOptions{
+		// Compression is most of the cost of a translation, and saves nothing on a LAN.
+		TranslateOptions: common.TranslateOptions{NoResourceAutoCompression: true},
+		Raw:              true,
+	})
+	faults := reported(report)
+	for i, f := range faults {
+		if strings.Contains(f.Message, common.ErrNoFilesDir.Error()) {
+			faults[i].Message = "cannot name a local file; write it inline, or put it in a bundle"
+		}
+	}
+	switch {
+	case len(faults) > 0:
+		return nil, faults
+	case errors.Is(err, common.ErrNoVariant):
+		return nil, faultf("has no variant; begin it with Butane's variant and version, or end its name in .ign if it is raw Ignition")
+	case err != nil:
+		for _, match := range yamlLine.FindAllStringSubmatch(err.Error(), -1) {
+			line, _ := strconv.Atoi(match[1])
+			faults = append(faults, Fault{Line: line, Message: match[2]})
+		}
+		if len(faults) == 0 {
+			faults = faultf("%v", err)
+		}
+		return nil, faults
+	}
+	return out, nil
+}

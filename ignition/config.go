@@ -1,0 +1,164 @@
+package ignition
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/coreos/go-semver/semver"
+	spec3 "github.com/coreos/ignition/v2/config"
+	spec2 "github.com/flatcar/ignition/config/v2_4"
+	report2 "github.com/flatcar/ignition/config/validate/report"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+)
+
+// config is a user's Ignition config. Its bytes are kept, because what the
+// parsers give back is always of their own latest version.
+type config struct {
+	raw     []byte
+	version semver.Version
+	// replaces is true if it hands over to another config, which drops all else in it.
+	replaces bool
+	// clashes are what stands in the way of adding our own files and units.
+	clashes []Fault
+}
+
+// outline is the little of a config, of any version, that we need to read.
+type outline struct {
+	Ignition struct {
+		Version string
+		Config  struct{ Replace *struct{ Source *string } }
+	}
+	Storage struct{ Files, Directories, Links []struct{ Path string } }
+	Systemd struct {
+		Units []struct {
+			Name                  string
+			Contents              *string
+			Mask, Enabled, Enable *bool
+		}
+	}
+}
+
+func parseConfig(raw []byte, unchecked bool) (*config, []Fault) {
+	var o outline
+	if err := json.Unmarshal(raw, &o); err != nil {
+		fault := Fault{Message: "is not an Ignition config in JSON: " + err.Error()}
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			fault.Line = 1 + bytes.Count(raw[:syntax.Offset], []byte("\n"))
+		}
+		return nil, []Fault{fault}
+	}
+	version, err := semver.NewVersion(o.Ignition.Version)
+	if err != nil || version.Major != 2 && version.Major != 3 {
+		return nil, []Fault{{Field: "ignition.version", Message: fmt.Sprintf("%q is not a spec version; write one from 2.0.0 to 2.4.0, or from 3.0.0 to 3.6.0", o.Ignition.Version)}}
+	}
+	if !unchecked {
+		if faults := validate(raw, version); len(faults) > 0 {
+			return nil, faults
+		}
+	}
+	replace := o.Ignition.Config.Replace
+	return &config{raw, *version, replace != nil && replace.Source != nil, o.clashes()}, nil
+}
+
+func validate(raw []byte, version *semver.Version) []Fault {
+	var faults []Fault
+	var err error
+	if version.Major == 3 {
+		_, report, parseErr := spec3.Parse(raw)
+		faults, err = reported(report), parseErr
+	} else {
+		_, report, parseErr := spec2.Parse(raw)
+		err = parseErr
+		for _, e := range report.Entries {
+			if e.Kind == report2.EntryError || strings.Contains(e.Message, "unrecognized key") {
+				faults = append(faults, Fault{Line: e.Line, Message: e.Message})
+			}
+		}
+	}
+	if err != nil && len(faults) == 0 {
+		return []Fault{{Field: "ignition.version", Message: fmt.Sprintf("%s: %v", version, err)}}
+	}
+	return faults
+}
+
+// clashes finds what would mix with our entries. Ignition merges two that have
+// one path or name field by field, and rejects a link above a file.
+func (o *outline) clashes() []Fault {
+	var faults []Fault
+	check := func(field string, nodes []struct{ Path string }, blocks bool) {
+		for i, node := range nodes {
+			above := strings.HasPrefix(assets.NodeDir, node.Path+"/") || strings.HasPrefix(unitDir+"/", node.Path+"/")
+			if assets.Reserved(node.Path) || blocks && above {
+				faults = append(faults, Fault{Field: fmt.Sprintf("storage.%s.%d.path", field, i),
+					Message: fmt.Sprintf("%s is in the way of Pilotlight's own files; choose another path", node.Path)})
+			}
+		}
+	}
+	check("files", o.Storage.Files, true)
+	check("links", o.Storage.Links, true)
+	check("directories", o.Storage.Directories, false)
+	for i, unit := range o.Systemd.Units {
+		if strings.HasPrefix(unit.Name, "pilotlight-") && (unit.Contents != nil || unit.Mask != nil || unit.Enabled != nil || unit.Enable != nil) {
+			faults = append(faults, Fault{Field: fmt.Sprintf("systemd.units.%d.name", i),
+				Message: "names that begin with pilotlight- are reserved; rename the unit, or give it drop-ins only"})
+		}
+	}
+	return faults
+}
+
+// with returns the config with one more entry, which merges the child. Every
+// other value is carried over as it was written.
+func (c *config) with(child []byte) ([]byte, error) {
+	key, ours := mergeKey(c.version), source{Source: dataURL(child)}
+	if c.replaces {
+		// A parent of the same version merges the user's config, then ours.
+		return marshal(wireConfig{Ignition: wireIgnition{
+			Version: c.version.String(),
+			Config:  map[string][]source{key: {{Source: dataURL(c.raw)}, ours}},
+		}})
+	}
+	return edit(c.raw, []string{"ignition", "config", key}, func(old json.RawMessage) ([]byte, error) {
+		var entries []json.RawMessage
+		if old != nil {
+			if err := json.Unmarshal(old, &entries); err != nil {
+				return nil, err
+			}
+		}
+		entry, err := marshal(ours)
+		if err != nil {
+			return nil, err
+		}
+		return marshal(append(entries, entry))
+	})
+}
+
+// edit replaces the value at a path of keys, making the objects on the way.
+func edit(raw json.RawMessage, path []string, change func(json.RawMessage) ([]byte, error)) ([]byte, error) {
+	if len(path) == 0 {
+		return change(raw)
+	}
+	var object map[string]json.RawMessage
+	if raw != nil {
+		if err := json.Unmarshal(raw, &object); err != nil {
+			return nil, err
+		}
+	}
+	if object == nil {
+		object = map[string]json.RawMessage{}
+	}
+	key := path[0]
+	for written := range object {
+		if strings.EqualFold(written, key) { // as Ignition reads keys
+			key = written
+		}
+	}
+	var err error
+	if object[key], err = edit(object[key], path[1:], change); err != nil {
+		return nil, err
+	}
+	return marshal(object)
+}

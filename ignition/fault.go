@@ -1,0 +1,62 @@
+package ignition
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/coreos/vcontext/report"
+)
+
+// Fault is one thing wrong with a template or with the config that it gives.
+type Fault struct {
+	// Line is zero if it is not known.
+	Line    int
+	Field   string
+	Message string
+}
+
+// Error is the reason why a template gives no config.
+type Error struct {
+	Template string
+	Faults   []Fault
+}
+
+// Error returns the faults on one line.
+func (e *Error) Error() string {
+	parts := make([]string, len(e.Faults))
+	for i, f := range e.Faults {
+		parts[i] = "ignition/" + e.Template
+		if f.Line > 0 {
+			parts[i] += fmt.Sprintf(":%d", f.Line)
+		}
+		if f.Field != "" {
+			parts[i] += ": " + f.Field
+		}
+		parts[i] += ": " + f.Message
+	}
+	return strings.Join(parts, "; ")
+}
+
+func faultf(format string, args ...any) []Fault {
+	return []Fault{{Message: fmt.Sprintf(format, args...)}}
+}
+
+// reported returns a report's errors. An unused key counts as one: it is nearly
+// always a misspelling, which would otherwise write an empty file or drop a unit.
+func reported(r report.Report) []Fault {
+	var faults []Fault
+	for _, e := range r.Entries {
+		message := e.Message
+		if strings.HasPrefix(strings.ToLower(message), "unused key") {
+			message = "is not a field of this version of the spec; check its spelling and its indentation"
+		} else if !e.Kind.IsFatal() {
+			continue
+		}
+		fault := Fault{Field: strings.TrimPrefix(strings.TrimPrefix(e.Context.String(), "$"), "."), Message: message}
+		if e.Marker.StartP != nil {
+			fault.Line = int(e.Marker.StartP.Line)
+		}
+		faults = append(faults, fault)
+	}
+	return faults
+}

@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# What Pilotlight's scripts on a node share. They use bash, coreutils, curl and
+# systemd, and nothing else.
+# shellcheck disable=SC2034 # the scripts that source this one use its variables
+
+export LC_ALL=C PATH=$PATH:/usr/sbin:/usr/bin:/sbin:/bin
+umask 077
+
+bin=${BASH_SOURCE[0]%/*}
+home=${bin%/*}
+state=$home/state   # survives a reboot
+staged=$home/staged # contents waiting to be placed, named by their SHA-256
+run=${PILOTLIGHT_RUN:-/run/pilotlight} # gone after a reboot
+[[ -d $run ]] || mkdir -p "$run"
+export TMPDIR=$run # for here-strings, which must work on a full disk
+
+say() { printf '%s\n' "$*" >&2; }
+
+# recall VARIABLE FILE: the file's first line, or nothing if there is no file.
+recall() {
+  printf -v "$1" ''
+  [[ ! -e $2 ]] || IFS= read -r "${1?}" <"$2" || true
+}
+
+# read_fields ARRAY FILE: fills an associative array from "name<tab>value" lines.
+read_fields() {
+  local -n fields=$1
+  local name value
+  fields=()
+  while IFS=$'\t' read -r name value; do
+    [[ -z $name ]] || fields["$name"]=$value
+  done <"$2"
+}
+
+# durably FILE TEXT: after a crash the file holds its old text or the new.
+durably() {
+  if ! printf '%s\n' "$2" >"$1.new"; then
+    # Ignition left a reserve, so that a node can say that its disk is full.
+    rm -f "$home/reserve" && printf '%s\n' "$2" >"$1.new" || return
+  fi
+  sync "$1.new" && mv -fT "$1.new" "$1" && sync "${1%/*}"
+}
+
+# call ROUTE OUTPUT [CURL OPTION...]: asks the server, and sets $status to the
+# HTTP status, or to 000 if no whole reply came.
+call() {
+  status=$(curl --disable --silent --show-error --noproxy '*' --cacert "$home/ca.crt" \
+    --connect-timeout 5 --speed-limit 1 --speed-time 40 --header Expect: \
+    --output "$2" --write-out '%{http_code}' "${@:3}" "${config[url]}/node/v1/$1") || status=000
+}
+
+# field NAME VALUE: one line of a report.
+field() { printf '%s\t%s\n' "$1" "${2//[$'\t\n']/ }"; }
+
+# log_end: the end of standard input, as a report carries it.
+log_end() { tail -n 20 | tail -c 4000 | base64 -w 0; }
+
+# journal_end UNIT SINCE: the end of what a unit has logged since a Unix time.
+journal_end() {
+  journalctl --sync 2>/dev/null
+  journalctl --quiet --boot --unit "$1" --since "@$2" --lines 20 --output cat --no-pager
+}
+
+declare -A config=()
+[[ ! -e $home/config ]] || read_fields config "$home/config"

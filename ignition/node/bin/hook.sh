@@ -1,0 +1,92 @@
+#!/bin/bash
+# hook.sh ROLE EVENT UNIT: runs inside the bootstrap's or the installer's own
+# unit, which is the one place sure to see how it ends. A unit has succeeded when
+# a oneshot's commands have all passed, or when any other kind exits with 0.
+set -u
+# shellcheck source-path=SCRIPTDIR source=common.sh
+source "${BASH_SOURCE[0]%/*}/common.sh"
+role=$1 event=$2 unit=${3-}
+
+bootstrap_begin() {
+  recall grant "$run/grant/$unit"
+  if [[ -z $grant ]]; then
+    say "$unit has no grant from Pilotlight; see: pilotlight bootstrap status"
+    return 1
+  fi
+  durably "$state/begun" "$grant" && printf '%s\n' "$grant" >"$run/began"
+}
+
+bootstrap_succeeded() {
+  recall grant "$run/began"
+  durably "$state/succeeded" "$grant"
+}
+
+bootstrap_failed() { :; } # the agent finds that out, and a lost failure only means another run
+
+bootstrap_ended() {
+  rm -f "$run/grant/$unit"
+  # The bootstrap may have stopped the agent. During a shutdown this is refused,
+  # and the agent sends the result after the next boot.
+  systemctl start --no-block pilotlight-agent.service 2>/dev/null || true
+}
+
+installer_begin() { printf '%(%s)T\n' -1 >"$run/began"; }
+
+# The live system keeps nothing, so its reboot waits until the server has heard.
+installer_succeeded() {
+  : >"$run/installed"
+  until tell_installed </dev/null; do
+    say "cannot tell Pilotlight that the installation has succeeded; trying again"
+    sleep 2
+  done
+}
+
+installer_failed() {
+  local since
+  recall since "$run/began"
+  {
+    field failure "the installer, $unit, failed (${SERVICE_RESULT-}, status ${EXIT_STATUS-}); it runs again at the next network boot"
+    field log "$(journal_end "$unit" "${since:-0}" | log_end)"
+  } | tell_installed --retry 3 --retry-connrefused || true
+}
+
+installer_ended() { :; }
+
+tell_installed() {
+  call "installed?mac=${config[mac]}&attempt=${config[attempt]}" /dev/null --data-binary @- "$@"
+  [[ $status == 2?? || $status == 409 ]] # a refusal will not change
+}
+
+# A script that ends with "systemctl reboot" races the shutdown to its own exit.
+# pilotlight-hold.service is stopped before the unit, and lets it win.
+hold() {
+  [[ $(systemctl is-system-running) == stopping ]] || return 0
+  while [[ -e $run/watched ]] && ((SECONDS < 30)); do sleep 0.2; done
+}
+
+recall type "$run/watched"
+# shellcheck disable=SC2154 # recall sets it
+case $event in
+  begin)
+    "${role}_begin" || exit
+    systemctl show --property Type --value "$unit" >"$run/watched"
+    systemctl start --job-mode ignore-dependencies pilotlight-hold.service || true
+    ;;
+  started)
+    [[ $type == oneshot ]] || exit 0
+    "${role}_succeeded" || exit
+    rm -f "$run/watched"
+    "${role}_ended"
+    ;;
+  stopped)
+    if [[ -n $type && -e $run/installed ]] ||
+      [[ -n $type && $type != oneshot && "${SERVICE_RESULT-} ${EXIT_CODE-} ${EXIT_STATUS-}" == "success exited 0" ]]; then
+      "${role}_succeeded"
+    elif [[ -n $type || ${SERVICE_RESULT-} != success ]]; then
+      "${role}_failed"
+    fi
+    rm -f "$run/watched"
+    "${role}_ended"
+    ;;
+  hold) hold ;;
+esac

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Reads the manifest, and finds what is on disk at its paths. Each program is run
+# on many paths at once, as a waiting node does this every few seconds.
+# shellcheck disable=SC2034,SC2154 # sourced after common.sh
+
+declare -a entries=()
+declare -A found=() found_digest=()
+
+# Sets $revision, and $entries to the manifest's lines.
+load_manifest() {
+  mapfile -t entries <"$home/manifest"
+  revision=$(sha256sum <"$home/manifest")
+  revision=${revision%% *}
+}
+
+# split LINE: sets the variables that a manifest's line describes.
+split() { IFS=$'\t' read -r kind mode owner group label digest path <<<"$1"; }
+
+# Sets found[PATH] to "type mode uid gid user group label", between tabs, for each
+# path that exists, and found_digest[PATH] for each that is a regular file.
+measure() {
+  local entry kind mode owner group label digest path
+  local -a targets=()
+  found=() found_digest=()
+  for entry in "${entries[@]}"; do
+    split "$entry"
+    case $kind in
+      file) targets+=("$path") ;;
+      directory) targets+=("$path/.") ;; # it may be a link to one, as /opt often is
+    esac
+  done
+  local i
+  for ((i = 0; i < ${#targets[@]}; i += 500)); do
+    measure_some "${targets[@]:i:500}"
+  done
+}
+
+measure_some() {
+  local type bits uid gid user group context size identity path line
+  local -a small=()
+  while IFS=$'\t' read -r type bits uid gid user group context size identity path; do
+    path=${path%/.}
+    [[ $type != regular* ]] || type='file'
+    if [[ $context == *:*:* ]]; then
+      context=${context#*:*:} && context=${context%%:*}
+    else
+      context=-
+    fi
+    printf -v line '%s\t%s\t%s\t%s\t%s\t%s\t%s' "$type" "$bits" "$uid" "$gid" "$user" "$group" "$context"
+    found[$path]=$line
+    if [[ $type == file ]] && ((size > 1048576)); then
+      digest_large "$path" "$identity"
+    elif [[ $type == file ]]; then
+      small+=("$path")
+    fi
+  done < <(stat --printf '%F\t%a\t%u\t%g\t%U\t%G\t%C\t%s\t%d.%i %s %y %z\t%n\n' -- "$@" 2>/dev/null)
+
+  ((${#small[@]} > 0)) || return 0
+  while IFS= read -r -d '' line; do
+    found_digest[${line:66}]=${line:0:64}
+  done < <(sha256sum --zero -- "${small[@]}")
+}
+
+# digest_large PATH IDENTITY: hashes a file only if it is new or has been touched.
+# The identity holds the time of the inode's last change, which cannot be set back.
+digest_large() {
+  local memo=$run/digest.${2%% *} known sum
+  recall known "$memo"
+  if [[ ${known:65} != "$2" ]]; then
+    sum=$(sha256sum <"$1") || return 0
+    known="${sum:0:64} $2"
+    printf '%s\n' "$known" >"$memo"
+  fi
+  found_digest[$1]=${known:0:64}
+}

@@ -1,0 +1,212 @@
+// Package ignition makes the configs that machines get: the user's own, from a
+// Butane template or raw Ignition, and the fragment that Pilotlight merges into
+// it, with the node's scripts and units.
+package ignition
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path"
+	"runtime"
+	"strings"
+	"text/template"
+
+	"github.com/coreos/go-semver/semver"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+const (
+	cachedTemplates = 256
+	cachedConfigs   = 2048
+	maxCachedBytes  = 64 << 10
+)
+
+// Renderer makes configs. What it caches is keyed by content, so an edit is
+// served at once. It is safe for concurrent use.
+type Renderer struct {
+	templates *lru.Cache[string, *template.Template]
+	configs   *lru.Cache[configKey, *config]
+	// translating bounds memory: a large config takes hundreds of megabytes.
+	translating chan struct{}
+}
+
+type configKey struct {
+	digest         [sha256.Size]byte
+	raw, unchecked bool
+}
+
+// NewRenderer returns a Renderer with empty caches.
+func NewRenderer() *Renderer {
+	// New fails only for a size below one.
+	templates, _ := lru.New[string, *template.Template](cachedTemplates)
+	configs, _ := lru.New[configKey, *config](cachedConfigs)
+	return &Renderer{templates, configs, make(chan struct{}, runtime.GOMAXPROCS(0))}
+}
+
+// Request is one machine's request for a config.
+type Request struct {
+	Plan *lifecycle.Plan
+	// Template is the text of the profile's ignition_id, if it has one.
+	Template string
+	// Labels are RawQuery as groups.ParseLabels reads it, with an alias
+	// replaced by the machine's own address.
+	Labels   groups.Labels
+	RawQuery string
+	Server   Server
+	// Attempt is the machine's current one, which an installer reports in.
+	Attempt int
+	// HideContents puts a note in place of each bundle file's contents.
+	HideContents bool
+}
+
+// Config is a config as it is served.
+type Config struct {
+	JSON []byte
+	// Version is its spec version, which a client must know.
+	Version semver.Version
+	// Sealed is true if it points to a sealed config.
+	Sealed bool
+}
+
+// Render returns what /ignition serves. If the fault is the template's, the
+// error is an *Error.
+func (r *Renderer) Render(req Request) (Config, error) {
+	plan := req.Plan
+	user, err := r.user(req)
+	if err != nil {
+		return Config{}, err
+	}
+	out := Config{JSON: user.raw, Version: user.version}
+	var ours *fragment
+	switch {
+	case plan.Profile.ConfiguresInstaller():
+		if req.Labels.MAC() == "" {
+			return Config{}, errors.New("an installer must say which machine it is; add mac=${mac:hexhyp} to the query of its config's URL")
+		}
+		ours = installerFragment(req.Server, plan.Profile.Installer, req.Labels.MAC(), req.Attempt)
+	case !plan.Managed():
+		return out, nil
+	case plan.Group.Policy() == groups.ReleaseAlways:
+		ours = nodeFragment(req.Server, plan, req.Labels, "", req.HideContents)
+	default:
+		ours, out.Sealed = pointerFragment(req.Server, user.version.Major, req.Labels), true
+	}
+	if len(user.clashes) > 0 {
+		return Config{}, &Error{plan.Profile.IgnitionID, user.clashes}
+	}
+	child, err := ours.encode(user.version.Major)
+	if err == nil {
+		out.JSON, err = user.with(child)
+	}
+	return out, err
+}
+
+// Sealed returns the config that holds a machine's bundles and its ticket, in
+// spec 2 or 3.
+func Sealed(req Request, spec int64, ticket string) ([]byte, error) {
+	return nodeFragment(req.Server, req.Plan, req.Labels, ticket, req.HideContents).encode(spec)
+}
+
+// Live returns the whole config of a live system whose installer takes its
+// orders from kernel arguments.
+func Live(req Request) ([]byte, error) {
+	return installerFragment(req.Server, req.Plan.Profile.Installer, req.Labels.MAC(), req.Attempt).encode(3)
+}
+
+// Try renders a plan's template as if one of its machines had asked, and returns
+// what is wrong. The faults are not certain if the template reads a label that
+// only a real request can give.
+func (r *Renderer) Try(plan *lifecycle.Plan, text string) (faults []Fault, certain bool) {
+	if plan.Profile.IgnitionID == "" {
+		return nil, true
+	}
+	labels, madeUp := trialQuery(text, plan.Group)
+	req := Request{Plan: plan, Template: text, Labels: labels, RawQuery: labels.Query()}
+	user, err := r.user(req)
+	if failed, ok := errors.AsType[*Error](err); ok {
+		if _, broken := r.source(req); broken == nil {
+			return failed.Faults, !madeUp
+		}
+		return failed.Faults, true
+	}
+	if plan.Managed() || plan.Profile.ConfiguresInstaller() {
+		return user.clashes, true
+	}
+	return nil, true
+}
+
+func isRaw(name string) bool {
+	extension := strings.ToLower(path.Ext(name))
+	return extension == ".ign" || extension == ".ignition"
+}
+
+// source returns the profile's raw Ignition, or its Butane with the template run.
+func (r *Renderer) source(req Request) ([]byte, []Fault) {
+	if isRaw(req.Plan.Profile.IgnitionID) {
+		return []byte(req.Template), nil
+	}
+	t, cached := r.templates.Get(req.Template)
+	if !cached {
+		var faults []Fault
+		if t, faults = parseTemplate(req.Template); faults != nil {
+			return nil, faults
+		}
+		r.templates.Add(req.Template, t)
+	}
+	return executeYAML(t, req.Plan.Group, newRequest(req.RawQuery, req.Labels))
+}
+
+// user returns the config as the user wrote it.
+func (r *Renderer) user(req Request) (*config, error) {
+	profile := req.Plan.Profile
+	if profile.IgnitionID == "" {
+		if !req.Plan.Managed() && !profile.ConfiguresInstaller() {
+			return nil, fmt.Errorf("profile %q has no ignition_id; give it one", profile.ID)
+		}
+		return &config{raw: []byte(`{"ignition":{"version":"3.0.0"}}`), version: semver.Version{Major: 3}}, nil
+	}
+	source, faults := r.source(req)
+	if faults != nil {
+		return nil, &Error{profile.IgnitionID, faults}
+	}
+	key := configKey{sha256.Sum256(source), isRaw(profile.IgnitionID), profile.IgnitionUnchecked}
+	c, cached := r.configs.Get(key)
+	if cached {
+		return c, nil
+	}
+	if c, faults = r.compile(source, key); faults != nil {
+		if bytes.Count(source, []byte("\n")) != strings.Count(req.Template, "\n") {
+			for i := range faults {
+				faults[i].Message += " (lines are counted after the template has run)"
+			}
+		}
+		return nil, &Error{profile.IgnitionID, faults}
+	}
+	if len(c.raw) <= maxCachedBytes {
+		r.configs.Add(key, c)
+	}
+	return c, nil
+}
+
+func (r *Renderer) compile(source []byte, key configKey) (c *config, faults []Fault) {
+	r.translating <- struct{}{}
+	defer func() {
+		<-r.translating
+		// Neither library promises to survive any input, and a reload must.
+		if p := recover(); p != nil {
+			c, faults = nil, faultf("cannot be parsed: %v", p)
+		}
+	}()
+	if key.raw {
+		return parseConfig(source, key.unchecked)
+	}
+	if source, faults = translate(source); faults != nil {
+		return nil, faults
+	}
+	return parseConfig(source, true) // Butane has validated it
+}

@@ -1,0 +1,138 @@
+package ignition
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/coreos/go-semver/semver"
+)
+
+// fragment is a config of our own, in terms that both specs can express.
+type fragment struct {
+	folders []string // made 0700
+	files   []file
+	units   []unit
+	// merge is the URL of a further config, and authority the PEM that vouches for it.
+	merge     string
+	authority []byte
+}
+
+type file struct {
+	path     string
+	mode     int
+	contents []byte
+}
+
+type unit struct {
+	Name     string `json:"name"`
+	Contents string `json:"contents"`
+	Enabled  bool   `json:"enabled,omitempty"`
+	// Enable is spec 2.0's name for Enabled, which every 2.x still reads.
+	Enable bool `json:"enable,omitempty"`
+}
+
+type wireConfig struct {
+	Ignition wireIgnition `json:"ignition"`
+	Storage  struct {
+		Directories []wireNode `json:"directories,omitempty"`
+		Files       []wireNode `json:"files,omitempty"`
+	} `json:"storage,omitzero"`
+	Systemd struct {
+		Units []unit `json:"units,omitempty"`
+	} `json:"systemd,omitzero"`
+}
+
+type wireIgnition struct {
+	Version  string              `json:"version"`
+	Config   map[string][]source `json:"config,omitempty"`
+	Security struct {
+		TLS struct {
+			Authorities []source `json:"certificateAuthorities"`
+		} `json:"tls"`
+	} `json:"security,omitzero"`
+}
+
+type wireNode struct {
+	Filesystem string `json:"filesystem,omitempty"`
+	Path       string `json:"path"`
+	Mode       int    `json:"mode"`
+	Overwrite  bool   `json:"overwrite,omitempty"`
+	Contents   source `json:"contents,omitzero"`
+}
+
+type source struct {
+	Source string `json:"source"`
+}
+
+func mergeKey(version semver.Version) string {
+	if version.Major == 2 {
+		return "append"
+	}
+	return "merge"
+}
+
+// encode writes the fragment in the oldest version of a spec that can hold it,
+// so that it asks no more of the client than the user's config does.
+func (f *fragment) encode(spec int64) ([]byte, error) {
+	var c wireConfig
+	version, filesystem := semver.Version{Major: spec}, ""
+	if spec == 2 {
+		filesystem = "root"
+	}
+	if f.merge != "" {
+		c.Ignition.Config = map[string][]source{mergeKey(version): {{f.merge}}}
+		c.Ignition.Security.TLS.Authorities = []source{{dataURL(f.authority)}}
+		if spec == 2 {
+			version.Minor = 2 // the first that can name an authority
+		}
+	}
+	for _, path := range f.folders {
+		if spec == 2 {
+			version.Minor = max(version.Minor, 1) // the first that has directories
+		}
+		c.Storage.Directories = append(c.Storage.Directories, wireNode{Filesystem: filesystem, Path: path, Mode: 0o700})
+	}
+	for _, file := range f.files {
+		c.Storage.Files = append(c.Storage.Files, wireNode{filesystem, file.path, file.mode, spec == 3, source{dataURL(file.contents)}})
+	}
+	for _, u := range f.units {
+		if spec == 2 {
+			u.Enable, u.Enabled = u.Enabled, false
+		}
+		c.Systemd.Units = append(c.Systemd.Units, u)
+	}
+	c.Ignition.Version = version.String()
+	return marshal(c)
+}
+
+// dataURL leaves text as legible as a URL allows, for whoever reads a config.
+func dataURL(data []byte) string {
+	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		return "data:;base64," + base64.StdEncoding.EncodeToString(data)
+	}
+	const hex = "0123456789ABCDEF"
+	var url strings.Builder
+	url.Grow(len(data) * 3 / 2)
+	url.WriteString("data:,")
+	for _, c := range data {
+		switch {
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '-' <= c && c <= ':', c == '_', c == '=', c == ',', c == '$', c == ';':
+			url.WriteByte(c)
+		default:
+			url.Write([]byte{'%', hex[c>>4], hex[c&15]})
+		}
+	}
+	return url.String()
+}
+
+// marshal is json.Marshal without the escapes for HTML.
+func marshal(v any) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
+}
