@@ -25,6 +25,9 @@ const (
 	DiskNoOffer DiskBoot = "no-offer"
 )
 
+// URLVariable stands for the boot server's URL anywhere in a Boot.
+const URLVariable = "${pilotlight_url}"
+
 // Profile is a kernel to boot and the configs that go with it.
 type Profile struct {
 	ID         string `json:"id,omitempty"`
@@ -143,7 +146,7 @@ func (b *Boot) Assets() []string {
 	var names []string
 	for _, image := range append([]string{b.Kernel}, b.Initrd...) {
 		_, location := splitImage(image)
-		name, ours := strings.CutPrefix(strings.TrimPrefix(location, "/"), "assets/")
+		name, ours := strings.CutPrefix(strings.TrimPrefix(strings.TrimPrefix(location, URLVariable), "/"), "assets/")
 		if !ours || strings.Contains(name, "${") { // only iPXE knows its variables' values
 			continue
 		}

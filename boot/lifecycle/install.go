@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"slices"
+
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
@@ -26,7 +28,10 @@ func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
 		return nil
 	}
 	// The installer's group may have been edited or removed while it worked, and
-	// its report must count all the same.
+	// its report must count all the same. But some installer must have been served.
+	if !m.Seen.Installing && !w.couldInstall(&m) {
+		return refuse("%s was given no installer in this attempt", mac)
+	}
 	if err := w.checkRoom(&m); err != nil {
 		return err
 	}
@@ -38,6 +43,12 @@ func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
 	}
 	w.Changes.PutMachine(m)
 	return nil
+}
+
+// couldInstall covers for a sighting that was lost in a crash or a flood.
+func (v View) couldInstall(m *Machine) bool {
+	plans := append(v.Definitions.Naming(m.MAC), v.Definitions.Match(m.Seen.Labels.WithMAC(m.MAC)))
+	return slices.ContainsFunc(plans, func(p *Plan) bool { return p != nil && p.Profile.Installer != "" })
 }
 
 func (v View) checkRoom(m *Machine) error {

@@ -105,6 +105,7 @@ func (w World) Reset(id string, reprovision bool) error {
 		node := &m.Node
 		node.Grant, node.Confirmed, node.Passed, node.Ready = "", "", false, false
 		node.Turn++ // a report on its way was made under the old record
+		w.emit(&m, "reset", "back at the gate of bootstrap %q", id)
 		w.Changes.PutMachine(m)
 	}
 	return nil

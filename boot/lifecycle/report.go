@@ -55,7 +55,9 @@ type Answer struct {
 	Action Action
 	Turn   uint64
 	// Stage is empty if the report was not accepted.
-	Stage    Stage
+	Stage Stage
+	// Advanced is true if the report changed the stage.
+	Advanced bool
 	Revision string
 	Grant    string
 	// Bootstrap is the gate that the node is at, if any.
@@ -78,6 +80,7 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	node.Running, node.Failure = r.Running != "", r.Failure
 
 	plan := w.nodePlan(&m)
+	stage := nodeStage(&m, plan)
 	if plan != nil {
 		node.Group = plan.Group.ID
 		node.Failure.Log = plan.Manifest.Redact(node.Failure.Log)
@@ -93,6 +96,7 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	}
 	w.Changes.PutMachine(m)
 	answer.Turn, answer.Stage = node.Turn, nodeStage(&m, plan)
+	answer.Advanced = answer.Stage != stage
 	answer.Bootstrap = w.Definitions.Bootstrap(node.Gate)
 	return answer, nil
 }

@@ -17,6 +17,7 @@ const (
 	StepDHCP   Step = "dhcp"
 	StepScript Step = "script"
 	StepConfig Step = "config"
+	StepEnrol  Step = "enrol"
 )
 
 // Sighting is one request that the server saw.

@@ -1,0 +1,198 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+const (
+	maxReportBytes = 16 << 20
+	maxOtherBytes  = 64 << 10
+
+	// A node with nothing to do gets its answer when something changes, or after
+	// a hold. One at a gate must report often enough to count as recent.
+	waitingHold = 10 * time.Second
+	readyHold   = 30 * time.Second
+	// maxHeld bounds the open connections. Past it, nodes sleep instead.
+	maxHeld = 2048
+)
+
+// credential reads "Bearer MAC/KEY". A report is credited by it, never by the
+// address that it comes from.
+func credential(c echo.Context) (mac groups.MAC, key string, err error) {
+	text, key, _ := strings.Cut(strings.TrimPrefix(c.Request().Header.Get("Authorization"), "Bearer "), "/")
+	if mac, err = groups.ParseMAC(text); err != nil || len(key) < 32 {
+		return "", "", failf(http.StatusUnauthorized, "the request has no node's credential")
+	}
+	return mac, key, nil
+}
+
+func readBody(c echo.Context, limit int64) (string, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(c.Response().Writer, c.Request().Body, limit))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return "", failf(http.StatusRequestEntityTooLarge, "the request is over the limit of %d KiB", limit>>10)
+	} else if err != nil {
+		return "", failf(http.StatusBadRequest, "the request was cut short")
+	}
+	return string(body), nil
+}
+
+func readReport(c echo.Context, limit int64) (lifecycle.Report, error) {
+	body, err := readBody(c, limit)
+	if err != nil {
+		return lifecycle.Report{}, err
+	}
+	report, err := parseReport(body)
+	if err != nil {
+		return report, failf(http.StatusBadRequest, "%v", err)
+	}
+	report.From = peer(c)
+	return report, nil
+}
+
+func (s *server) enrol(c echo.Context) error {
+	mac, key, err := credential(c)
+	if err != nil {
+		return err
+	}
+	body, err := readBody(c, maxOtherBytes)
+	if err != nil {
+		return err
+	}
+	e := lifecycle.Enrolment{Key: key, From: peer(c)}
+	err = fields(body, func(name, value string) (err error) {
+		switch name {
+		case "ticket":
+			e.Ticket = value
+		case "query":
+			e.Labels, err = groups.ParseLabels(value)
+		}
+		return err
+	})
+	if err != nil {
+		return failf(http.StatusBadRequest, "%v", err)
+	}
+	e.Labels = e.Labels.WithMAC(mac)
+	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) error { return tx.Enrol(e) })
+	if errors.Is(err, lifecycle.ErrRefused) {
+		s.Store.See(lifecycle.Sighting{MAC: mac, Step: lifecycle.StepEnrol,
+			Problem: "an enrolment from " + e.From.String() + " was refused: " + err.Error()})
+	}
+	if err != nil {
+		return err
+	}
+	return c.NoContent(http.StatusNoContent)
+}
+
+func (s *server) entitlement(c echo.Context) (mac groups.MAC, key string, plan *lifecycle.Plan, err error) {
+	if mac, key, err = credential(c); err == nil {
+		s.Store.Read(func(v store.View) { plan, err = v.Entitlement(mac, key) })
+	}
+	return mac, key, plan, err
+}
+
+func (s *server) report(c echo.Context) error {
+	mac, key, _, err := s.entitlement(c) // before a stranger can make us read much
+	if err != nil {
+		return err
+	}
+	report, err := readReport(c, maxReportBytes)
+	if err != nil {
+		return err
+	}
+	var answer lifecycle.Answer
+	var version store.Version
+	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) (err error) {
+		version = tx.Version
+		answer, err = tx.Report(mac, key, report)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// A node that has just changed stage hears of it at once.
+	var pause time.Duration
+	if answer.Action == lifecycle.Wait && !answer.Advanced {
+		pause = s.hold(c.Request().Context(), mac, answer, version)
+	}
+	return send(c, textType, encodeAnswer(answer, pause))
+}
+
+// hold returns when the node may have something to do. If it cannot wait, it
+// returns how long the node should.
+func (s *server) hold(ctx context.Context, mac groups.MAC, answer lifecycle.Answer, since store.Version) time.Duration {
+	limit := waitingHold
+	if answer.Stage == lifecycle.Ready {
+		limit = readyHold
+	}
+	select {
+	case s.held <- struct{}{}:
+		defer func() { <-s.held }()
+	default:
+		return limit
+	}
+	topics := []store.Topic{store.MachineTopic(mac)}
+	if answer.Stage != lifecycle.Ready { // which only an operator's action on the machine undoes
+		topics = append(topics, store.DefinitionsTopic)
+		if b := answer.Bootstrap; b != nil {
+			for _, id := range append([]string{b.ID}, b.After...) {
+				topics = append(topics, store.GateTopic(id))
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	s.Store.Wait(ctx, since, topics...)
+	return 0
+}
+
+func (s *server) blob(c echo.Context) error {
+	_, _, plan, err := s.entitlement(c)
+	if err != nil {
+		return err
+	}
+	digest := c.Param("digest")
+	if plan == nil || plan.Manifest.Blob(digest) == nil {
+		return failf(http.StatusNotFound, "this machine's current revision has no such file")
+	}
+	content, err := plan.Manifest.Blob(digest).Open()
+	if err != nil {
+		s.Log.Warn("cannot serve a bundle's file", "error", err)
+		return failf(http.StatusServiceUnavailable, "the file has changed or gone on the server")
+	}
+	defer func() { _ = content.Close() }()
+	c.Response().Header().Set("Content-Type", "application/octet-stream")
+	serveContent(c, "", time.Time{}, content)
+	return nil
+}
+
+// installed needs no credential: an installer's config is open to anyone, so
+// none could be kept from them. A false report keeps a disk from being written,
+// and can never cause a write.
+func (s *server) installed(c echo.Context) error {
+	mac, macErr := groups.ParseMAC(c.QueryParam("mac"))
+	attempt, attemptErr := strconv.Atoi(c.QueryParam("attempt"))
+	if macErr != nil || attemptErr != nil {
+		return failf(http.StatusBadRequest, "the query needs a mac and an attempt")
+	}
+	report, err := readReport(c, maxOtherBytes)
+	if err != nil {
+		return err
+	}
+	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) error { return tx.Installed(mac, attempt, report.Failure) })
+	if err != nil {
+		return err
+	}
+	return c.NoContent(http.StatusNoContent)
+}

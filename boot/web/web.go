@@ -1,0 +1,153 @@
+// Package web is what a booting machine talks to over HTTP: boot scripts,
+// configs and images in the clear, and sealed configs and reports over TLS.
+package web
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// Config is what the handlers need.
+type Config struct {
+	Store    *store.Store
+	Renderer *ignition.Renderer
+	// AssetsPath is the folder behind /assets/. Empty serves nothing.
+	AssetsPath string
+	// Loader returns a boot loader by name. It may be nil.
+	Loader func(name string) ([]byte, bool)
+	// BootURL and TLSURL return the listeners' URLs for a client that reached
+	// the given address of ours. No header of the request has a say in them.
+	BootURL, TLSURL func(local netip.Addr) string
+	// Authority is the PEM certificate that vouches for the TLS listener.
+	Authority []byte
+	// RateLimit is the requests a second allowed to each address. Zero is no limit.
+	RateLimit int
+	Log       *slog.Logger
+}
+
+type server struct {
+	Config
+	held chan struct{} // a slot for each report whose answer is being held
+}
+
+// Handlers returns the handlers of the plain listener and of the TLS listener.
+// Answers that are being held go out when their request's context ends.
+func Handlers(cfg Config) (plain, tls http.Handler) {
+	s := &server{cfg, make(chan struct{}, maxHeld)}
+	limiter := newLimiter(cfg.RateLimit)
+	reads := []string{http.MethodGet, http.MethodHead}
+
+	boot := s.newEcho(limiter)
+	boot.Match(reads, "/", func(c echo.Context) error { return send(c, textType, []byte("pilotlight\n")) })
+	boot.Match(reads, "/boot.ipxe", s.firstScript)
+	boot.Match(reads, "/boot.ipxe.0", s.firstScript)
+	boot.Match(reads, "/ipxe", s.forMachine(lifecycle.StepScript, s.script))
+	boot.Match(reads, "/ignition", s.forMachine(lifecycle.StepConfig, s.config))
+	boot.Match(reads, liveRoute, s.forMachine(lifecycle.StepConfig, s.liveConfig))
+	boot.Match(reads, "/assets/*", s.asset)
+	boot.Match(reads, "/loaders/:name", s.loader)
+
+	node := s.newEcho(limiter)
+	node.GET("/sealed/:spec", s.sealed)
+	node.POST("/node/v1/enrol", s.enrol)
+	node.POST("/node/v1/report", s.report)
+	node.GET("/node/v1/blobs/:digest", s.blob)
+	node.POST("/node/v1/installed", s.installed)
+	return boot, node
+}
+
+const (
+	textType = "text/plain; charset=utf-8"
+	jsonType = "application/json"
+)
+
+// failure is an error with the status that it is sent under. Ignition tries
+// again after a 503 and gives the boot up after any 4xx, so whatever an operator
+// can mend is a 503.
+type failure struct {
+	status  int
+	message string
+}
+
+func (f failure) Error() string { return f.message }
+
+func failf(status int, format string, args ...any) error {
+	return failure{status, fmt.Sprintf(format, args...)}
+}
+
+func (s *server) newEcho(limiter *limiter) *echo.Echo {
+	e := echo.New()
+	e.HTTPErrorHandler = s.sendError
+	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			if !limiter.allow(peer(c)) {
+				return failf(http.StatusServiceUnavailable, "this address is over the limit of %d requests a second; see --rate-limit", s.RateLimit)
+			}
+			return next(c)
+		}
+	})
+	return e
+}
+
+func (s *server) sendError(err error, c echo.Context) {
+	f, known := errors.AsType[failure](err)
+	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
+		f = failure{routing.Code, http.StatusText(routing.Code)}
+	} else if errors.Is(err, lifecycle.ErrUnknownKey) {
+		f = failure{http.StatusUnauthorized, err.Error()}
+	} else if errors.Is(err, lifecycle.ErrRefused) {
+		f = failure{http.StatusConflict, err.Error()}
+	} else if errors.Is(err, store.ErrUnavailable) {
+		f = failure{http.StatusServiceUnavailable, store.ErrUnavailable.Error()} // the store has logged why
+	} else if !known {
+		f = failure{http.StatusServiceUnavailable, err.Error()}
+	}
+	s.Log.Debug("request refused", "path", c.Request().URL.Path, "from", peer(c), "status", f.status, "reason", f.message)
+	if !c.Response().Committed {
+		c.Response().Header().Set("X-Content-Type-Options", "nosniff")
+		_ = c.Blob(f.status, textType, []byte(f.message+"\n")) // the client has gone
+	}
+}
+
+// send gives the length, so that a client can tell a body that was cut short.
+func send(c echo.Context, contentType string, body []byte) error {
+	header := c.Response().Header()
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	header.Set("Cache-Control", "no-store")
+	return c.Blob(http.StatusOK, contentType, body)
+}
+
+func peer(c echo.Context) netip.Addr {
+	address, _ := netip.ParseAddrPort(c.Request().RemoteAddr)
+	return address.Addr().Unmap()
+}
+
+func local(c echo.Context) netip.Addr {
+	address, _ := c.Request().Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return address.AddrPort().Addr().Unmap()
+}
+
+// readLabels reads a query, and names the machine by its own address whichever
+// of its NICs it used.
+func readLabels(query string, snapshot *store.Snapshot) (groups.Labels, error) {
+	labels, err := groups.ParseLabels(query)
+	if err != nil {
+		return nil, failf(http.StatusBadRequest, "%v", err)
+	}
+	if primary := snapshot.Index.Primary(labels.MAC()); primary != labels.MAC() {
+		labels = labels.WithMAC(primary)
+	}
+	return labels, nil
+}
