@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 )
 
 const (
@@ -26,6 +27,11 @@ type Blob struct {
 	data []byte
 	file string      // where a large blob is read from
 	info fs.FileInfo // that file, as it was when hashed
+}
+
+// IsDigest reports whether text is a SHA-256 as a Blob spells it.
+func IsDigest(text string) bool {
+	return len(text) == 2*sha256.Size && strings.Trim(text, "0123456789abcdef") == ""
 }
 
 // NewBlob holds data, which must not change afterwards.

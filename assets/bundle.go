@@ -6,6 +6,8 @@ package assets
 import (
 	"encoding/base64"
 	"fmt"
+	"io/fs"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -43,14 +45,23 @@ type Directory struct {
 	Attributes
 }
 
-// File is a file, or a whole tree when Source is a folder. It takes one of
-// Source, Content and ContentBase64.
+// File is a file, or a whole tree. It takes one of Source, Tree and Data.
 type File struct {
-	Path          string  `json:"path"`
-	Source        string  `json:"source,omitempty"`
+	Path string `json:"path"`
+	// Source is a file or a folder beside the bundle's definition.
+	Source string `json:"source,omitempty"`
+	// Tree holds files by their paths below Path.
+	Tree map[string]Data `json:"tree,omitempty"`
+	Data
+	Attributes
+}
+
+// Data is one file's contents. SHA256 alone stands for contents that the server
+// already has; beside contents, it is checked against them.
+type Data struct {
 	Content       *string `json:"content,omitempty"`
 	ContentBase64 *string `json:"content_base64,omitempty"`
-	Attributes
+	SHA256        string  `json:"sha256,omitempty"`
 }
 
 // Mode is permission bits in octal, such as "0644".
@@ -82,7 +93,7 @@ func (b *Bundle) Check(fault func(field, message string)) {
 		if message := checkPath(f.Path); message != "" {
 			fault(at+".path", message)
 		}
-		f.check(at, fault)
+		f.Attributes.check(at, fault)
 		f.checkContents(at, fault)
 	}
 	if strings.ContainsRune(b.Script, 0) {
@@ -91,14 +102,32 @@ func (b *Bundle) Check(fault func(field, message string)) {
 }
 
 func (f *File) checkContents(at string, fault func(field, message string)) {
-	given := slices.DeleteFunc([]bool{f.Source != "", f.Content != nil, f.ContentBase64 != nil}, func(set bool) bool { return !set })
+	inline := f.Content != nil || f.ContentBase64 != nil
 	switch {
-	case len(given) == 0:
+	case f.Source != "" && (inline || len(f.Tree) > 0), len(f.Tree) > 0 && f.Data != (Data{}):
+		fault(at, "has more than one of source, tree, content and content_base64; keep one")
+	case len(f.Tree) > 0:
+		for _, name := range slices.Sorted(maps.Keys(f.Tree)) {
+			if !fs.ValidPath(name) || name == "." {
+				fault(at+".tree", fmt.Sprintf("%q must be a relative path with no ., .. or // in it", name))
+			}
+			f.Tree[name].check(at+".tree."+name, fault)
+		}
+	case f.Source == "" || f.SHA256 != "":
+		f.Data.check(at, fault)
+	}
+}
+
+func (d Data) check(at string, fault func(field, message string)) {
+	switch {
+	case d == Data{}:
 		fault(at, `has no contents; give it source, content or content_base64 (content: "" makes an empty file)`)
-	case len(given) > 1:
-		fault(at, "has more than one of source, content and content_base64; keep one")
-	case f.ContentBase64 != nil:
-		if _, err := base64.StdEncoding.DecodeString(*f.ContentBase64); err != nil {
+	case d.Content != nil && d.ContentBase64 != nil:
+		fault(at, "has both content and content_base64; keep one")
+	case d.SHA256 != "" && !IsDigest(d.SHA256):
+		fault(at+".sha256", "is not a SHA-256; write its 64 hex digits in lower case")
+	case d.ContentBase64 != nil:
+		if _, err := base64.StdEncoding.DecodeString(*d.ContentBase64); err != nil {
 			fault(at+".content_base64", "is not standard base64: "+err.Error())
 		}
 	}

@@ -3,8 +3,11 @@ package assets
 import (
 	"cmp"
 	"encoding/base64"
+	"errors"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -16,10 +19,31 @@ type SourceFile struct {
 	Blob *Blob
 }
 
+// Sources finds the contents that a bundle does not hold itself. Either function
+// may be nil.
+type Sources struct {
+	// Read returns the files of a File's Source.
+	Read func(source string) ([]SourceFile, error)
+	// Find returns nil for a digest that it does not know.
+	Find func(digest string) *Blob
+}
+
 // Contents is a bundle with its sources read and its defaults filled in.
 type Contents struct {
+	// Bundle has each file's SHA256 in place of its contents or source.
 	Bundle  *Bundle
 	entries []entry
+}
+
+// Blobs returns the contents of the files and the script, by digest.
+func (c *Contents) Blobs() map[string]*Blob {
+	blobs := map[string]*Blob{}
+	for _, e := range c.entries {
+		if e.blob != nil {
+			blobs[e.blob.Digest] = e.blob
+		}
+	}
+	return blobs
 }
 
 // entry is one line of a manifest.
@@ -46,8 +70,8 @@ const (
 
 // Resolve reads the sources of a bundle that passes Check, calling fault for
 // those that cannot be used.
-func (b *Bundle) Resolve(read func(source string) ([]SourceFile, error), fault func(field, message string)) *Contents {
-	c := &Contents{Bundle: b}
+func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Contents {
+	c := &Contents{Bundle: &Bundle{ID: b.ID, Directories: b.Directories, Script: b.Script}}
 	add := func(k kind, field, at string, attributes Attributes, blob *Blob) {
 		c.entries = append(c.entries, entry{k, at, attributes, blob, b.ID, field})
 	}
@@ -56,14 +80,15 @@ func (b *Bundle) Resolve(read func(source string) ([]SourceFile, error), fault f
 	}
 	for i, f := range b.Files {
 		field := fmt.Sprintf("files[%d]", i)
-		files, err := f.read(read)
+		files, origin, err := f.read(from)
 		if err != nil {
-			fault(field+".source", err.Error())
+			fault(field+origin, err.Error())
 		}
+		c.Bundle.Files = append(c.Bundle.Files, f.digested(files))
 		for _, file := range files {
 			at := path.Join(f.Path, file.Name)
 			if message := checkPath(at); message != "" {
-				fault(field+".source", message)
+				fault(field+origin, message)
 				continue
 			}
 			if file.Name == "" && strings.HasSuffix(f.Path, "/") {
@@ -83,15 +108,75 @@ func (b *Bundle) Resolve(read func(source string) ([]SourceFile, error), fault f
 	return c
 }
 
-func (f *File) read(read func(source string) ([]SourceFile, error)) ([]SourceFile, error) {
+// read also returns the field that the contents come from.
+func (f *File) read(from Sources) (files []SourceFile, origin string, err error) {
 	switch {
-	case f.Content != nil:
-		return []SourceFile{{Blob: NewBlob([]byte(*f.Content))}}, nil
-	case f.ContentBase64 != nil:
-		data, err := base64.StdEncoding.DecodeString(*f.ContentBase64)
-		return []SourceFile{{Blob: NewBlob(data)}}, err
+	case f.Source != "" && from.Read == nil:
+		return nil, ".source", errors.New("names a file beside the definition, which the API cannot read; give content, content_base64 or tree")
+	case f.Source != "":
+		if files, err = from.Read(f.Source); err != nil {
+			return nil, ".source", err
+		}
+		if len(files) == 0 {
+			return nil, ".source", errors.New("is a folder with no files; fill it, or list the path under directories")
+		}
+		if f.SHA256 != "" && (files[0].Name != "" || files[0].Blob.Digest != f.SHA256) {
+			return nil, ".sha256", errOtherDigest
+		}
+		// In a tree's order, so that a bundle has one revision however it is delivered.
+		return slices.SortedFunc(slices.Values(files), func(a, b SourceFile) int { return cmp.Compare(a.Name, b.Name) }), ".source", nil
+	case len(f.Tree) > 0:
+		for _, name := range slices.Sorted(maps.Keys(f.Tree)) {
+			blob, err := f.Tree[name].blob(from)
+			if err != nil {
+				return nil, ".tree." + name + ".sha256", err
+			}
+			files = append(files, SourceFile{name, blob})
+		}
+		return files, ".tree", nil
 	}
-	return read(f.Source)
+	blob, err := f.blob(from)
+	if err != nil {
+		return nil, ".sha256", err
+	}
+	return []SourceFile{{Blob: blob}}, ".path", nil
+}
+
+var errOtherDigest = errors.New("is not the SHA-256 of the file's contents; correct one of them")
+
+func (d Data) blob(from Sources) (blob *Blob, err error) {
+	switch {
+	case d.Content != nil:
+		blob = NewBlob([]byte(*d.Content))
+	case d.ContentBase64 != nil:
+		var data []byte
+		data, err = base64.StdEncoding.DecodeString(*d.ContentBase64)
+		blob = NewBlob(data)
+	case from.Find != nil:
+		blob = from.Find(d.SHA256)
+	}
+	switch {
+	case blob == nil:
+		return nil, errors.New("names contents that the server does not have; give the contents too")
+	case d.SHA256 != "" && d.SHA256 != blob.Digest:
+		return nil, errOtherDigest
+	}
+	return blob, err
+}
+
+func (f *File) digested(files []SourceFile) File {
+	out := File{Path: f.Path, Attributes: f.Attributes}
+	for _, file := range files {
+		if file.Name == "" {
+			out.SHA256 = file.Blob.Digest
+			continue
+		}
+		if out.Tree == nil {
+			out.Tree = map[string]Data{}
+		}
+		out.Tree[file.Name] = Data{SHA256: file.Blob.Digest}
+	}
+	return out
 }
 
 // filled returns the attributes with defaults, in the spelling that stat prints.

@@ -3,6 +3,8 @@
 package groups
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,11 +31,22 @@ type Group struct {
 	Name      string            `json:"name,omitempty"`
 	Selector  map[string]string `json:"selector,omitempty"`
 	Profile   string            `json:"profile"`
-	Metadata  map[string]any    `json:"metadata,omitempty"`
+	Metadata  Metadata          `json:"metadata,omitempty"`
 	Bundles   []string          `json:"bundles,omitempty"`
 	Bootstrap string            `json:"bootstrap,omitempty"`
 	Release   Release           `json:"release,omitempty"`
 	Aliases   []string          `json:"aliases,omitempty"`
+}
+
+// Metadata is a template's variables: any JSON object. Its numbers are
+// json.Number, so that they print as they were written.
+type Metadata map[string]any
+
+// UnmarshalJSON reads an object without rounding its numbers.
+func (m *Metadata) UnmarshalJSON(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return decoder.Decode((*map[string]any)(m))
 }
 
 // Policy returns the group's release policy, with the default filled in.

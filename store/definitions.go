@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -30,6 +31,22 @@ const (
 type Ref struct {
 	Kind Kind   `json:"kind,omitempty"`
 	ID   string `json:"id,omitempty"`
+}
+
+var validID = regexp.MustCompile(`^[\pL\pN_][\pL\pN_ .:@+=,()-]{0,199}$`)
+
+// IsTemplate reports whether the kind is one of template.
+func (k Kind) IsTemplate() bool { return k == KindIgnition || k == KindGeneric || k == KindCloud }
+
+// CheckID says what is wrong with the id, or returns "". A template's may have
+// folders in it.
+func (r Ref) CheckID() string {
+	for name := range strings.SplitSeq(r.ID, "/") {
+		if !validID.MatchString(name) || name != r.ID && !r.Kind.IsTemplate() || len(r.ID) > 1024 {
+			return fmt.Sprintf("%.80q cannot be an id; begin it with a letter or digit, and go on with up to 199 of those, spaces and _.:@+=,()-", r.ID)
+		}
+	}
+	return ""
 }
 
 // String returns the reference as it reads in a message.

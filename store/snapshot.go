@@ -92,7 +92,7 @@ func (l *linker) fault(ref Ref, field, message string) {
 func (l *linker) need(from Ref, field string, to Ref, found bool) bool {
 	if !found {
 		message := fmt.Sprintf("there is no %s; define it first, or correct the name", to)
-		if to.Kind == KindIgnition || to.Kind == KindGeneric || to.Kind == KindCloud {
+		if to.Kind.IsTemplate() {
 			message = fmt.Sprintf("there is no template %s/%s; add it first, or correct the name", to.Kind, to.ID)
 		}
 		l.faults = append(l.faults, Fault{Ref: from, Field: field, Message: message, Missing: to})

@@ -8,13 +8,17 @@ import (
 )
 
 // Reprovision starts a machine's next attempt. A grant that the old attempt
-// holds stays with it, as that system may still be working.
-func (w World) Reprovision(mac groups.MAC) error {
+// holds stays with it, as that system may still be working. A request with
+// the key of the one that began the current attempt is a repeat, and does nothing.
+func (w World) Reprovision(mac groups.MAC, key string) error {
 	if w.Records.Machine(mac) == nil && len(w.Definitions.Naming(mac)) == 0 {
 		return refuse("%s has never been seen and no group names it; check the address", mac)
 	}
 	old := w.machine(mac)
-	m := Machine{MAC: mac, Attempt: old.Attempt + 1, Seen: Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID}}
+	if key != "" && key == old.Cause {
+		return nil
+	}
+	m := Machine{MAC: mac, Attempt: old.Attempt + 1, Cause: key, Seen: Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID}}
 	w.emit(&m, "reprovisioned", "attempt %d begins at its next network boot", m.Attempt)
 	w.Changes.PutMachine(m)
 	return nil
@@ -97,7 +101,7 @@ func (w World) Reset(id string, reprovision bool) error {
 	w.emitGate(id, "reset", "its record was cleared, so it will run again")
 	for _, m := range members {
 		if reprovision {
-			if err := w.Reprovision(m.MAC); err != nil {
+			if err := w.Reprovision(m.MAC, ""); err != nil {
 				return err
 			}
 			continue

@@ -14,6 +14,8 @@ import (
 type Machine struct {
 	MAC     groups.MAC `json:"mac"`
 	Attempt int        `json:"attempt"`
+	// Cause is the key of the request that began the attempt, if it had one.
+	Cause string `json:"cause,omitempty"`
 
 	Seen    Seen    `json:"seen,omitzero"`
 	Install Install `json:"install,omitzero"`

@@ -38,11 +38,20 @@ func openAsset(folder, name string) (*os.File, fs.FileInfo, error) {
 	return f, info, nil
 }
 
+func findAsset(folders []string, name string) (*os.File, fs.FileInfo, error) {
+	for _, folder := range folders {
+		if f, info, err := openAsset(folder, name); err == nil {
+			return f, info, nil
+		}
+	}
+	return nil, nil, fs.ErrNotExist
+}
+
 // MissingAssets returns those of a profile's images that /assets/ cannot serve.
-func MissingAssets(folder string, profile *profiles.Profile) []string {
+func MissingAssets(folders []string, profile *profiles.Profile) []string {
 	var missing []string
 	for _, name := range profile.Boot.Assets() {
-		if f, _, err := openAsset(folder, name); err != nil {
+		if f, _, err := findAsset(folders, name); err != nil {
 			missing = append(missing, name)
 		} else {
 			_ = f.Close()
@@ -52,7 +61,7 @@ func MissingAssets(folder string, profile *profiles.Profile) []string {
 }
 
 func (s *server) asset(c echo.Context) error {
-	f, info, err := openAsset(s.AssetsPath, strings.TrimPrefix(c.Request().URL.Path, "/assets/"))
+	f, info, err := findAsset(s.AssetFolders, strings.TrimPrefix(c.Request().URL.Path, "/assets/"))
 	if err != nil {
 		return failf(http.StatusNotFound, "there is no such asset")
 	}

@@ -43,7 +43,7 @@ func (s *server) script(c echo.Context, m machine) (reply, error) {
 	}
 	r := reply{contentType: textType, body: body, plan: m.plan,
 		message: fmt.Sprintf("got the boot script of profile %q, as group %q", profile.ID, m.plan.Group.ID)}
-	if missing := MissingAssets(s.AssetsPath, profile); len(missing) > 0 {
+	if missing := MissingAssets(s.AssetFolders, profile); len(missing) > 0 {
 		r.plan = nil
 		r.problem = fmt.Sprintf("profile %q boots /assets/%s, which is not there; put it in the folder that --assets-path names",
 			profile.ID, strings.Join(missing, " and /assets/"))

@@ -23,8 +23,8 @@ import (
 type Config struct {
 	Store    *store.Store
 	Renderer *ignition.Renderer
-	// AssetsPath is the folder behind /assets/. Empty serves nothing.
-	AssetsPath string
+	// AssetFolders are behind /assets/. The first that has a file serves it.
+	AssetFolders []string
 	// Loader returns a boot loader by name. It may be nil.
 	Loader func(name string) ([]byte, bool)
 	// BootURL and TLSURL return the listeners' URLs for a client that reached
