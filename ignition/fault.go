@@ -13,6 +13,9 @@ type Fault struct {
 	Line    int
 	Field   string
 	Message string
+	// Unset is true if the template only lacks a variable, which another group
+	// or request might give it.
+	Unset bool
 }
 
 // Error is the reason why a template gives no config.

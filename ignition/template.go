@@ -123,6 +123,7 @@ func templateFault(err error) []Fault {
 	line, _ := strconv.Atoi(match[1])
 	fault := Fault{Line: line, Field: match[2], Message: match[3]}
 	if key := missingKey.FindStringSubmatch(fault.Message); key != nil {
+		fault.Unset = true
 		fault.Message = fmt.Sprintf("has no value; add %s to the group's metadata", key[1])
 		if strings.Contains(fault.Field, ".query.") {
 			fault.Message = fmt.Sprintf("has no value; add %s to the query of the config's URL", key[1])

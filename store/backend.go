@@ -29,6 +29,9 @@ const (
 	machinesBucket bucket = "machines" // MAC: lifecycle.Machine
 	gatesBucket    bucket = "gates"    // bootstrap's id: lifecycle.Gate
 	eventsBucket   bucket = "events"   // big-endian Seq, then subject: lifecycle.Event
+	// documentsBucket holds what was written through the API.
+	documentsBucket bucket = "documents" // kind, "/", id: Document
+	tokensBucket    bucket = "tokens"    // name: Token
 
 	formatKey = "format"
 	seqKey    = "seq" // of the latest event, which may since have been dropped

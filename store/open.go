@@ -99,6 +99,11 @@ func (s *Store) load() error {
 				st.setGate(*gate)
 			}
 		}),
+		loadAll(s.backend, tokensBucket, func(token *Token) {
+			for _, st := range both {
+				st.setToken(token.Name, *token)
+			}
+		}),
 		s.backend.scan(eventsBucket, nil, false, func(key, _ []byte) (bool, error) {
 			subject := string(key[8:])
 			s.working.history[subject] = append(s.working.history[subject], binary.BigEndian.Uint64(key))

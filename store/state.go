@@ -20,6 +20,7 @@ type state struct {
 	// history is the Seq of each kept event, by subject, oldest first.
 	history map[string][]uint64
 	seq     uint64
+	tokens  map[string]Token // by name
 }
 
 func newState(snapshot *Snapshot) *state {
@@ -30,6 +31,7 @@ func newState(snapshot *Snapshot) *state {
 		members:    map[string]map[groups.MAC]*lifecycle.Machine{},
 		undeclared: map[groups.MAC]struct{}{},
 		history:    map[string][]uint64{},
+		tokens:     map[string]Token{},
 	}
 }
 

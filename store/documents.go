@@ -1,0 +1,43 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
+
+// Document is a definition that the API owns, as it is stored. Only the field of
+// its kind is set.
+type Document struct {
+	Ref
+	Group     *groups.Group        `json:"group,omitempty"`
+	Profile   *profiles.Profile    `json:"profile,omitempty"`
+	Bootstrap *lifecycle.Bootstrap `json:"bootstrap,omitempty"`
+	Template  []byte               `json:"template,omitempty"`
+	// Bundle names its files' contents by digest. Blobs holds the small ones;
+	// the others are kept outside the database.
+	Bundle *assets.Bundle    `json:"bundle,omitempty"`
+	Blobs  map[string][]byte `json:"blobs,omitempty"`
+}
+
+func documentKey(ref Ref) []byte { return fmt.Appendf(nil, "%s/%s", ref.Kind, ref.ID) }
+
+// Documents reads every document from the database.
+func (s *Store) Documents() ([]*Document, error) {
+	var all []*Document
+	if err := loadAll(s.backend, documentsBucket, func(d *Document) { all = append(all, d) }); err != nil {
+		return nil, fmt.Errorf("read the stored definitions: %w", err)
+	}
+	return all, nil
+}
+
+// PutDocument stores a document. It is served once SetSnapshot has it too.
+func (tx *Tx) PutDocument(d *Document) { tx.put(documentsBucket, documentKey(d.Ref), d) }
+
+// DeleteDocument removes a document, if it is there.
+func (tx *Tx) DeleteDocument(ref Ref) {
+	tx.writes = append(tx.writes, write{documentsBucket, documentKey(ref), nil})
+}
