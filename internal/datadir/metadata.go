@@ -1,0 +1,48 @@
+package datadir
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+var jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$`)
+
+func (d *decoder) metadataObject(n *yaml.Node, field string) map[string]any {
+	object := make(map[string]any, len(n.Content)/2)
+	for _, p := range d.pairs(n, field, exactly) {
+		if name := below(field, p.key); !d.repeated(p, name) {
+			object[p.key] = d.metadataValue(p.value, p.line, name)
+		}
+	}
+	return object
+}
+
+// metadataValue returns what a template prints as it was written. What only
+// YAML takes for a number or a date, such as 007 or 0x1f, stays text.
+func (d *decoder) metadataValue(n *yaml.Node, line int, field string) any {
+	switch n = d.open(n, line, field); {
+	case n == nil:
+		return ""
+	case n.Kind == yaml.MappingNode:
+		return d.metadataObject(n, field)
+	case n.Kind == yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i, item := range n.Content {
+			list[i] = d.metadataValue(item, item.Line, fmt.Sprintf("%s[%d]", field, i))
+		}
+		return list
+	case isNull(n):
+		// A template would print nil as "<no value>". Empty text is false too.
+		d.warn(line, field, `has no value, so templates get empty text; give it one, or write ""`)
+		return ""
+	case n.ShortTag() == "!!bool":
+		return strings.EqualFold(n.Value, "true")
+	case (n.Style == 0 || n.ShortTag() != "!!str") && jsonNumber.MatchString(n.Value):
+		return json.Number(n.Value)
+	}
+	return n.Value
+}

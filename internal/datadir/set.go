@@ -1,0 +1,135 @@
+// Package datadir reads the data directory: definitions in YAML or JSON, the
+// templates, and the bundles' source files. It judges each file alone, and
+// reports all that is wrong with it.
+package datadir
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// Set is one reading of a data directory. It does not change once loaded.
+type Set struct {
+	// Definitions has only the objects that passed their own checks.
+	store.Definitions
+	// Faults are those of each file taken alone, warnings among them.
+	Faults store.Faults
+
+	documents map[store.Ref]*document
+	// sources lists the files that each bundle read, in order.
+	sources map[string][]*assets.Blob
+	// blobs has the same files by their real paths.
+	blobs map[string]*assets.Blob
+}
+
+// document is what a file's bytes say, whatever else is in the directory.
+type document struct {
+	file string
+	sum  [sha256.Size]byte
+	// object is a pointer to what could be decoded, even if there are faults.
+	object any
+	lines  lines
+	faults store.Faults
+}
+
+// lines says where each field was written. The whole object is field "".
+type lines map[string]int
+
+// of returns the line of the field, or else of the nearest that encloses it.
+func (l lines) of(field string) int {
+	for field != "" && l[field] == 0 {
+		field = enclosing(field)
+	}
+	return l[field]
+}
+
+// Empty returns the set of a server that has no data directory.
+func Empty() *Set {
+	return &Set{
+		Definitions: store.NewDefinitions(),
+		documents:   map[store.Ref]*document{},
+		sources:     map[string][]*assets.Blob{},
+		blobs:       map[string]*assets.Blob{},
+	}
+}
+
+// File returns the file that defines ref, even if it failed to load.
+func (s *Set) File(ref store.Ref) (string, bool) {
+	if doc := s.documents[ref]; doc != nil {
+		return doc.file, true
+	}
+	return "", false
+}
+
+// Locate returns faults that were found between objects with their files and
+// lines. It drops those that only echo a file's failure to load.
+func (s *Set) Locate(faults store.Faults) store.Faults {
+	var located store.Faults
+	for _, f := range faults {
+		if s.documents[f.Missing] != nil && !s.loaded(f.Missing) {
+			continue
+		}
+		if doc := s.documents[f.Ref]; doc != nil {
+			f.File = printable(doc.file)
+			f.Line = cmp.Or(f.Line, doc.lines.of(f.Field))
+		}
+		located = append(located, f)
+	}
+	return located
+}
+
+func (s *Set) loaded(ref store.Ref) bool {
+	switch ref.Kind {
+	case store.KindGroup:
+		return s.Groups[ref.ID] != nil
+	case store.KindProfile:
+		return s.Profiles[ref.ID] != nil
+	case store.KindBundle:
+		return s.Bundles[ref.ID] != nil
+	case store.KindBootstrap:
+		return s.Bootstraps[ref.ID] != nil
+	}
+	_, found := s.Templates[ref]
+	return found
+}
+
+// Same reports whether both sets have the same definitions and the same faults.
+// A large source file that was hashed again counts as a change.
+func (s *Set) Same(other *Set) bool {
+	return other != nil &&
+		slices.Equal(s.Faults, other.Faults) &&
+		maps.Equal(s.Templates, other.Templates) &&
+		reflect.DeepEqual(s.Groups, other.Groups) &&
+		reflect.DeepEqual(s.Profiles, other.Profiles) &&
+		reflect.DeepEqual(s.Bootstraps, other.Bootstraps) &&
+		maps.EqualFunc(s.Bundles, other.Bundles, sameBundle) &&
+		maps.EqualFunc(s.sources, other.sources, sameBlobs)
+}
+
+func sameBundle(a, b *assets.Contents) bool { return reflect.DeepEqual(a.Bundle, b.Bundle) }
+
+// sameBlobs reports whether either list can be served in place of the other. A
+// large blob refuses to open once its file was touched, whatever the file holds.
+func sameBlobs(a, b []*assets.Blob) bool {
+	return slices.EqualFunc(a, b, func(a, b *assets.Blob) bool {
+		_, held := a.Small()
+		return a == b || held && a.Digest == b.Digest
+	})
+}
+
+// printable keeps a name from adding lines to a list of faults.
+func printable(name string) string {
+	if strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(name)
+	}
+	return name
+}

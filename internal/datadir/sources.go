@@ -1,0 +1,132 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+var (
+	errOutside = errors.New("leads outside the data directory; copy it into a subfolder of bundles/")
+	errAssets  = errors.New("leads into assets/, which anyone may download; copy it into a subfolder of bundles/")
+
+	// plainPath tells a path from contents that were given as a source by mistake.
+	plainPath = regexp.MustCompile(`^[\pL\pN_./@-]{1,120}$`)
+)
+
+// loadBundle reads a bundle's sources from the folder dir. It does so even for
+// a bundle that is not sound, to report all of its faults at once.
+func (l *loader) loadBundle(b *assets.Bundle, doc *document, file, dir entry, sound bool) {
+	var blobs []*assets.Blob
+	read := func(source string) ([]assets.SourceFile, error) {
+		files, err := l.readSource(dir, source)
+		for _, f := range files {
+			blobs = append(blobs, f.Blob)
+		}
+		return files, err
+	}
+	fault := func(field, message string) {
+		sound = false
+		l.report(file, store.Fault{Ref: store.Ref{Kind: store.KindBundle, ID: b.ID}, Line: doc.lines.of(field), Field: printable(field), Message: message})
+	}
+	if !sound {
+		for i, f := range b.Files {
+			// A source beside contents may be a line of them, wrongly indented.
+			if f.Source != "" && f.Content == nil && f.ContentBase64 == nil {
+				if _, err := read(f.Source); err != nil {
+					fault(fmt.Sprintf("files[%d].source", i), err.Error())
+				}
+			}
+		}
+		return
+	}
+	contents := b.Resolve(assets.Sources{Read: read}, fault)
+	if !sound {
+		return
+	}
+	if before := l.previous.Bundles[b.ID]; before != nil && sameBundle(before, contents) && sameBlobs(l.previous.sources[b.ID], blobs) {
+		contents = before
+	}
+	l.Bundles[b.ID], l.sources[b.ID] = contents, blobs
+}
+
+func (l *loader) readSource(dir entry, source string) ([]assets.SourceFile, error) {
+	shown := "what it names"
+	if plainPath.MatchString(source) {
+		shown = filepath.Join(l.fileName(dir), source)
+	}
+	top, err := findSource(l.root, dir, source)
+	if err != nil {
+		return nil, err
+	}
+	if errors.Is(top.err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s does not exist; give the path of a file or a folder, from bundles/", shown)
+	}
+	var files []assets.SourceFile
+	top.walk(func(e entry) bool {
+		if err != nil {
+			return false
+		}
+		if err = checkSource(l.root, e); err == nil && !e.mode.IsDir() {
+			var blob *assets.Blob
+			blob, err = l.blob(e)
+			files = append(files, assets.SourceFile{Name: e.name, Blob: blob})
+		}
+		if err != nil {
+			err = fmt.Errorf("%s %w", printable(strings.TrimSuffix(shown+"/"+e.name, "/")), err)
+		}
+		return err == nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return files, nil
+}
+
+// findSource returns what a source names, given the bundles' folder.
+func findSource(root, dir entry, source string) (entry, error) {
+	at := filepath.Join(root.real, bundlesFolder, source)
+	switch {
+	case filepath.IsAbs(source):
+		return entry{}, errors.New("is an absolute path; copy the file into a subfolder of bundles/, and give its path from there")
+	case !within(root.real, at):
+		return entry{}, errOutside
+	}
+	top := resolve("", at)
+	if top.err == nil && within(top.real, dir.real) {
+		return entry{}, errors.New("would take in all of bundles/, with every other bundle's secrets; name one subfolder")
+	}
+	return top, nil
+}
+
+func checkSource(root, e entry) error {
+	switch {
+	case e.err != nil:
+		return e.err
+	case !within(root.real, e.real):
+		return errOutside
+	case within(filepath.Join(root.real, assetsFolder), e.real):
+		return errAssets
+	case !e.mode.IsDir() && !e.mode.IsRegular():
+		return errNotRegular
+	}
+	return nil
+}
+
+// blob reads a file once, however many bundles hold it.
+func (l *loader) blob(e entry) (*assets.Blob, error) {
+	if l.blobs[e.real] == nil {
+		blob, err := assets.FileBlob(e.real, l.previous.blobs[e.real])
+		if err != nil {
+			return nil, unreadable(err)
+		}
+		l.blobs[e.real] = blob
+	}
+	return l.blobs[e.real], nil
+}

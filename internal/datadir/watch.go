@@ -1,0 +1,97 @@
+package datadir
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+// watcher follows one data directory.
+type watcher struct {
+	dir     string
+	log     *slog.Logger
+	changed func()
+	// quiet is how long writes must have stopped, and patience how long at most
+	// to wait for that. poll finds what the system does not announce, as on NFS.
+	quiet, patience, poll time.Duration
+	newNotifier           func() (*fsnotify.Watcher, error)
+
+	warned bool
+}
+
+// Watch calls changed whenever anything that Load would read may have changed,
+// until ctx ends. It also calls it once as soon as it is watching, for what has
+// changed since the caller's Load. Calls do not overlap.
+func Watch(ctx context.Context, dir string, log *slog.Logger, changed func()) {
+	w := watcher{dir: dir, log: log, changed: changed, newNotifier: fsnotify.NewWatcher,
+		quiet: 150 * time.Millisecond, patience: 3 * time.Second, poll: 10 * time.Second}
+	w.run(ctx)
+}
+
+// run sets its watches afresh for each round, so that none is left on a folder
+// that has been replaced. What happens between rounds shows in the survey.
+func (w *watcher) run(ctx context.Context) {
+	last, written := &survey{}, true
+	for ctx.Err() == nil {
+		notifier, err := w.newNotifier()
+		w.warn(err)
+		now := takeSurvey(w.dir, last, func(folder string) {
+			if notifier != nil {
+				w.warn(notifier.Add(folder))
+			}
+		})
+		if written || !now.same(last) {
+			w.changed()
+		}
+		last, written = now, w.wait(ctx, notifier, now)
+		if notifier != nil {
+			w.warn(notifier.Close())
+		}
+	}
+}
+
+// warn leaves it to Load to report what is missing or forbidden.
+func (w *watcher) warn(err error) {
+	if err != nil && !w.warned && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+		w.warned = true
+		w.log.Warn("cannot watch the data directory, so changes are found by polling; check the system's inotify limits",
+			"dir", w.dir, "every", w.poll, "error", err)
+	}
+}
+
+// wait returns when it is time to look again. It reports whether a file that
+// Load reads was written, which a coarse clock can hide from a survey.
+func (w *watcher) wait(ctx context.Context, notifier *fsnotify.Watcher, s *survey) (written bool) {
+	var events <-chan fsnotify.Event
+	var lost <-chan error
+	if notifier != nil {
+		events, lost = notifier.Events, notifier.Errors
+	}
+	timer := time.NewTimer(w.poll)
+	defer timer.Stop()
+	var deadline time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-timer.C:
+			return written
+		case <-lost:
+			written = true
+		case event := <-events:
+			if !s.concerns(event) {
+				continue
+			}
+			_, read := s.stamps[event.Name]
+			written = written || read
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(w.patience)
+		}
+		timer.Reset(min(w.quiet, time.Until(deadline)))
+	}
+}
