@@ -102,7 +102,7 @@ func describe(n *yaml.Node) string {
 func setScalar(n *yaml.Node, out reflect.Value) string {
 	switch out.Kind() {
 	case reflect.Int:
-		number, err := strconv.ParseInt(strings.TrimSpace(n.Value), 10, 32)
+		number, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(n.Value), ".0"), 10, 32)
 		if err != nil {
 			return "is not a whole number, or is too large; write one like 3"
 		}

@@ -129,8 +129,10 @@ func yamlProblem(text string, err error) *problem {
 		cause, remedy = "an alias has no anchor", "put quotes round text that begins with *"
 	case strings.HasPrefix(strings.TrimLeft(at, " "), "\t"):
 		remedy = "indent with spaces, not tabs"
-	case strings.Contains(at, "\u00a0"):
-		remedy = "replace the no-break spaces in this line with plain ones"
+	case strings.HasPrefix(at, "```"):
+		remedy = "remove the Markdown fence"
+	case strings.Contains(text, ":\u00a0"): // the library trips only at the key after it
+		line, remedy = lineAt(text, strings.Index(text, ":\u00a0")), "put a plain space after the colon, not a no-break space"
 	}
 	return &problem{line: line, message: fmt.Sprintf("is not valid YAML (%s); %s", cause, remedy)}
 }

@@ -18,23 +18,26 @@ const sniffBytes = 64 << 10
 
 var tellingKey = regexp.MustCompile(`(?im)(?:^|[{,])\s*["']?(selectors?|profile|boot|ignition_id|files|directories|members)["']?\s*[:=]`)
 
-// sniff returns the kind of definition that a file seems to hold, or "".
-func sniff(e entry) store.Kind {
+// sniff returns the kinds of definition whose fields a file seems to hold.
+func sniff(e entry) (kinds []store.Kind) {
 	data, _ := e.read(sniffBytes)
-	text, _ := cleanText(data[:min(len(data), sniffBytes)])
-	match := tellingKey.FindStringSubmatch(text)
-	if match == nil || strings.HasPrefix(text, "#!") {
-		return ""
+	text, _ := cleanText(data)
+	if strings.HasPrefix(text, "#!") {
+		return nil
 	}
-	switch strings.ToLower(match[1]) {
-	case "boot", "ignition_id":
-		return store.KindProfile
-	case "files", "directories":
-		return store.KindBundle
-	case "members":
-		return store.KindBootstrap
+	for _, match := range tellingKey.FindAllStringSubmatch(text, -1) {
+		switch strings.ToLower(match[1]) {
+		case "boot", "ignition_id":
+			kinds = append(kinds, store.KindProfile)
+		case "files", "directories":
+			kinds = append(kinds, store.KindBundle)
+		case "members":
+			kinds = append(kinds, store.KindBootstrap)
+		default:
+			kinds = append(kinds, store.KindGroup)
+		}
 	}
-	return store.KindGroup
+	return kinds
 }
 
 // holdsDefinitions reports whether anything below a folder is named like one.
@@ -69,7 +72,7 @@ func (l *loader) judgeSkipped(f folder, e entry) {
 		}
 	case e.err != nil:
 		fault.Message = e.err.Error()
-	case sniff(e) == f.kind:
+	case nearest(extension(name), []string{".yaml", ".json"}) != "", slices.Contains(sniff(e), f.kind):
 		fault.Message = fmt.Sprintf("looks like a %s, but its name keeps it from loading; end the name in .yaml or .json, or add .disabled to it", f.kind)
 	}
 	if fault.Message != "" {
@@ -102,9 +105,9 @@ func (l *loader) judgeStrangers(strangers []entry, alone bool) {
 			l.report(e, store.Fault{Warning: f.kind != store.KindGroup || !holdsDefinitions(e),
 				Message: fmt.Sprintf("is not read; if you meant %s/, rename it, and if not, add .disabled to its name", f.name)})
 		} else if named && !e.mode.IsDir() {
-			if kind := sniff(e); kind != "" {
+			if kinds := sniff(e); len(kinds) > 0 {
 				l.report(e, store.Fault{Warning: !alone,
-					Message: fmt.Sprintf("looks like a %s, but is not loaded from here; move it into %[1]ss/, or name the directory that holds that folder", kind)})
+					Message: fmt.Sprintf("looks like a %s, but is not loaded from here; move it into %[1]ss/, or name the directory that holds that folder", kinds[0])})
 			}
 		}
 	}

@@ -38,7 +38,7 @@ func (l *loader) loadBundle(b *assets.Bundle, doc *document, file, dir entry, so
 	if !sound {
 		for i, f := range b.Files {
 			// A source beside contents may be a line of them, wrongly indented.
-			if f.Source != "" && f.Content == nil && f.ContentBase64 == nil {
+			if f.Source != "" && f.Content == nil && f.ContentBase64 == nil && f.Tree == nil {
 				if _, err := read(f.Source); err != nil {
 					fault(fmt.Sprintf("files[%d].source", i), err.Error())
 				}

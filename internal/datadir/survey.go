@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -46,15 +47,14 @@ func takeSurvey(dir string, last *survey, watch func(folder string)) *survey {
 		_, near := misnamed(e)
 		_, named := definitionID(e.name)
 		switch {
+		case e.name == bundlesFolder:
+			s.addBundles(root, e, last)
 		case known || near:
 			e.walk(s.add)
 		case named:
 			s.add(e)
 		case e.name != assetsFolder && !hidden(e.name):
 			s.names[e.name] = ""
-		}
-		if e.name == bundlesFolder {
-			s.addSources(root, e, last)
 		}
 	}
 	return s
@@ -66,6 +66,9 @@ func (s *survey) add(e entry) bool {
 		return false
 	}
 	s.watchOnce(filepath.Dir(e.real)) // another folder, if a link led here
+	if errors.Is(e.err, errDangling) {
+		s.followLink(e.real)
+	}
 	if e.mode.IsDir() {
 		s.listed[e.real] = true
 		s.watchOnce(e.real)
@@ -96,14 +99,34 @@ func (s *survey) follow(name string) {
 	}
 }
 
-// addSources adds the sources that lie elsewhere in the data directory. The rest
-// of it is left alone, as it may hold a busy database or log.
-func (s *survey) addSources(root, dir entry, last *survey) {
+// followLink watches for a link's target to appear.
+func (s *survey) followLink(link string) {
+	to, err := os.Readlink(link)
+	if err != nil {
+		return
+	}
+	if !filepath.IsAbs(to) {
+		to = filepath.Join(filepath.Dir(link), to)
+	}
+	s.follow(to)
+}
+
+// addBundles also adds the sources that lie elsewhere in the data directory. The
+// rest of it is left alone, as it may hold a busy database or log.
+func (s *survey) addBundles(root, dir entry, last *survey) {
+	addSource := func(e entry) bool {
+		s.names[e.name] = e.real
+		// One that cannot be read yet is added, as its mode may be corrected.
+		return (e.err != nil || checkSource(root, e) == nil) && s.add(e)
+	}
+	s.add(dir)
 	entries, _ := dir.list()
 	for _, e := range entries {
-		if _, named := definitionID(e.name); !named || s.stamps[e.real] == nil {
+		if _, named := definitionID(e.name); !named || e.mode.IsDir() {
+			e.walk(addSource)
 			continue
 		}
+		s.add(e)
 		sources, known := last.sources[e.real]
 		if !known || !sameStamp(last.stamps[e.real], s.stamps[e.real]) {
 			sources = outerSources(e)
@@ -113,7 +136,7 @@ func (s *survey) addSources(root, dir entry, last *survey) {
 			if top, err := findSource(root, dir, source); err == nil {
 				s.follow(filepath.Join(root.real, bundlesFolder, source))
 				top.name = path.Join(bundlesFolder, source)
-				top.walk(func(e entry) bool { return checkSource(root, e) == nil && s.add(e) })
+				top.walk(addSource)
 			}
 		}
 	}
