@@ -79,6 +79,10 @@ func (w World) addAsker(m *Machine, from netip.Addr, why string) {
 	w.Changes.PutMachine(*m)
 }
 
+func (c *Claim) askedBy(address netip.Addr) bool {
+	return c.Ticket != "" && c.Address == address || slices.ContainsFunc(c.Askers, func(a Asker) bool { return a.Address == address })
+}
+
 func withoutAsker(askers []Asker, address netip.Addr) []Asker {
 	return slices.DeleteFunc(slices.Clone(askers), func(a Asker) bool { return a.Address == address })
 }
@@ -110,9 +114,11 @@ func (w World) Enrol(e Enrolment) error {
 	switch {
 	case e.Ticket != "" && !sameSecret(e.Ticket, m.Claim.Ticket):
 		return refuse("the ticket is used up or from another attempt; run pilotlight reprovision %s and boot it afresh", m.MAC)
-	case m.enrolled() && m.Node.Release != groups.ReleaseAlways, slices.Contains(m.Node.Retired, node.Key):
+	case slices.Contains(m.Node.Retired, node.Key):
+		return refuse("this key is from an earlier boot or attempt of %s; boot it afresh", m.MAC)
+	case m.enrolled() && m.Node.Release != groups.ReleaseAlways:
 		return refuse("%s has enrolled with another key; run pilotlight reprovision %s and boot it afresh", m.MAC, m.MAC)
-	case plan == nil || !plan.Managed():
+	case plan == nil || !plan.Managed() || e.Ticket != "" && plan.MAC == "": // it must not slide into a catch-all
 		return refuse("no group has bundles or a bootstrap for %s", m.MAC)
 	case e.Ticket == "" && plan.Group.Policy() != groups.ReleaseAlways:
 		return refuse("group %q now has release: %s; boot %s afresh", plan.Group.ID, plan.Group.Policy(), m.MAC)
@@ -124,15 +130,13 @@ func (w World) Enrol(e Enrolment) error {
 	}
 	// A diskless machine enrols anew at each boot, and has to prove all again.
 	// A grant that it holds is in the gate's record, and stays with it.
-	if m.enrolled() {
-		retired := append(slices.Clone(m.Node.Retired), m.Node.Key)
-		node.Retired = retired[max(0, len(retired)-maxRetired):]
-	}
+	node.Retired = m.pastKeys()
 	node.Group, node.Gate = plan.Group.ID, plan.gate()
 	if w.holds(&m) {
 		node.Gate = m.Node.Gate
 	}
 	m.Node, m.Claim.Ticket = node, ""
+	m.Claim.Askers = withoutAsker(m.Claim.Askers, e.From) // it has what it asked for
 	m.Seen.Problem, m.Seen.ProblemStep = "", ""
 	w.emit(&m, "enrolled", "enrolled from %s in group %q", e.From, plan.Group.ID)
 	w.Changes.PutMachine(m)
@@ -151,6 +155,16 @@ func (v View) Entitlement(mac groups.MAC, key string) (*Plan, error) {
 		return plan, nil
 	}
 	return nil, nil
+}
+
+// pastKeys returns the keys to refuse once the present one is replaced, so that
+// an enrolment which is repeated late cannot displace a newer system.
+func (m *Machine) pastKeys() []string {
+	if !m.enrolled() {
+		return m.Node.Retired
+	}
+	keys := append(slices.Clone(m.Node.Retired), m.Node.Key)
+	return keys[max(0, len(keys)-maxRetired):]
 }
 
 func (m *Machine) holdsKey(key string) bool { return sameSecret(hashKey(key), m.Node.Key) }

@@ -98,7 +98,7 @@ func (w World) approach(m *Machine, b *Bootstrap) Answer {
 	if !holds && gate.runs(b) == RunsOnce && gate.Holder.MAC != "" ||
 		!w.enough(b.ID, b.Members, counts) ||
 		slices.ContainsFunc(b.After, func(id string) bool { return !w.ready(id) }) ||
-		!holds && gate.runs(b) == RunsOnce && w.mustYield(m, gate) {
+		gate.runs(b) == RunsOnce && w.mustYield(m, gate) {
 		return Answer{Action: Wait}
 	}
 	m.Node.Grant, m.Node.Running = gate.grant(), true
@@ -112,12 +112,13 @@ func (w World) approach(m *Machine, b *Bootstrap) Answer {
 	return Answer{Action: Run, Grant: m.Node.Grant}
 }
 
-// mustYield reports whether a free grant is not for this machine: a former
-// holder is still stopping, or the grant was taken from this one and another
-// member can have it.
+// mustYield reports whether the machine may not start a run yet: a former holder
+// is still stopping, or the grant was taken from this one and another member can
+// have it.
 func (v View) mustYield(m *Machine, gate Gate) bool {
+	taken := gate.Released == m.MAC && gate.Holder.MAC == ""
 	return v.enough(gate.ID, 1, func(other *Machine) bool {
-		return other.MAC != m.MAC && (other.Node.Running && v.recent(other) || gate.Released == m.MAC && v.counts(other))
+		return other.MAC != m.MAC && (other.Node.Running && v.recent(other) || taken && v.counts(other))
 	})
 }
 

@@ -94,7 +94,7 @@ func (v View) member(m *Machine, id string) Member {
 	switch {
 	case m.Node.Gate == id && v.counts(m):
 	case m.Node.Gate != id && m.Node.Gate != "" && m.Node.Passed:
-		member.Missing = fmt.Sprintf("already past bootstrap %q", m.Node.Gate)
+		member.Missing = fmt.Sprintf("already past bootstrap %q; reprovision it", m.Node.Gate)
 	case m.enrolled() && plan.gate() != id:
 		member.Missing = "no longer a member"
 	case member.Stage == Confirmed && !v.recent(m):

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
@@ -19,6 +20,7 @@ func (w World) Reprovision(mac groups.MAC, key string) error {
 		return nil
 	}
 	m := Machine{MAC: mac, Attempt: old.Attempt + 1, Cause: key, Seen: Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID}}
+	m.Node.Retired = old.pastKeys()
 	w.emit(&m, "reprovisioned", "attempt %d begins at its next network boot", m.Attempt)
 	w.Changes.PutMachine(m)
 	return nil
@@ -45,9 +47,13 @@ func (w World) Approve(mac groups.MAC, address netip.Addr) error {
 			return refuse("several addresses have asked for the config of %s (%s); name the right one", mac, list(asking))
 		}
 	}
-	if m.enrolled() && m.Node.Address == address {
+	switch open := m.Node.Release == groups.ReleaseAlways; {
+	case open && m.Claim.askedBy(address):
+		// It has booted afresh, so the key on record is gone, and must not be
+		// made one that keeps the new boot out.
+	case m.enrolled() && m.Node.Address == address:
 		m.Node.Release = groups.ReleaseApproved
-	} else if m.enrolled() && m.Node.Release != groups.ReleaseAlways {
+	case m.enrolled() && !open:
 		return refuse("%s enrolled from %s; approve that address, or run pilotlight reprovision %s", mac, m.Node.Address, mac)
 	}
 	if m.Claim.Address != address {
@@ -62,12 +68,11 @@ func (w World) Approve(mac groups.MAC, address netip.Addr) error {
 // asking returns the addresses that are waiting for, or were refused, secrets.
 func (v View) asking(m *Machine, plan *Plan) []netip.Addr {
 	var addresses []netip.Addr
-	unentitled := m.enrolled() && plan != nil && !entitled(m, plan)
-	if unentitled {
+	if m.enrolled() && plan != nil && !entitled(m, plan) {
 		addresses = append(addresses, m.Node.Address)
 	}
 	for _, a := range m.Claim.Askers {
-		if v.Now.Sub(a.At) < askerKept && (!unentitled || a.Address != m.Node.Address) {
+		if v.Now.Sub(a.At) < askerKept && !slices.Contains(addresses, a.Address) {
 			addresses = append(addresses, a.Address)
 		}
 	}

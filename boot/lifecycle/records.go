@@ -67,8 +67,8 @@ type Asker struct {
 
 // Node is what the enrolled system reported, and what it was told.
 type Node struct {
-	// Key is the SHA-256 of the node's key. Retired are those of the earlier
-	// boots of a diskless machine.
+	// Key is the SHA-256 of the node's key. Retired are those of earlier
+	// attempts, and of the earlier boots of a diskless machine.
 	Key     string   `json:"key,omitempty"`
 	Retired []string `json:"retired,omitempty"`
 	// Release is the policy under which the key was accepted.

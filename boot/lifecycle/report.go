@@ -45,7 +45,7 @@ const (
 	// Run starts the bootstrap under Answer.Grant, and Watch lets it go on.
 	Run   Action = "run"
 	Watch Action = "watch"
-	// Stop ends a run whose grant an operator has taken away.
+	// Stop ends a run that has no grant, or whose work another machine has done.
 	Stop  Action = "stop"
 	Probe Action = "probe"
 )
@@ -108,11 +108,15 @@ func (w World) advance(m *Machine, plan *Plan, r Report) Answer {
 		node.Passed, node.Ready, node.Confirmed = false, false, ""
 	}
 	switch {
-	case node.Passed:
+	case node.Passed && (!node.Running || r.Running == r.Succeeded):
+		// A unit that has succeeded is not stopped, though it may not yet have ended.
 		return w.probe(m, r.Probed)
 	case node.Running && r.Running == node.Grant && w.holds(m):
 		return Answer{Action: Watch}
 	case node.Running:
+		if r.Running != node.Grant && !node.Passed {
+			node.Confirmed = "" // a run that was never granted is no reason not to measure
+		}
 		return Answer{Action: Stop}
 	case plan == nil || !entitled(m, plan) || w.holdsAnother(m, plan):
 		node.Confirmed = ""

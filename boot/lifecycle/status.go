@@ -148,6 +148,10 @@ func (v View) claimProblem(m *Machine, plan *Plan) string {
 	switch {
 	case len(m.Claim.Askers) == 0 || len(asking) == 0 || v.awaitsApproval(m, plan):
 		return ""
+	case !m.enrolled() && !m.Claim.Address.IsValid():
+		return "" // it was held under a policy that has since been eased
+	case m.Node.Release == groups.ReleaseAlways:
+		return fmt.Sprintf("%s asked for its sealed config and was refused; if that is this machine, run pilotlight approve %s", list(asking), m.MAC)
 	case m.enrolled():
 		return fmt.Sprintf("%s asked for its sealed config after it had enrolled, and was refused; if the machine lost its disk or has none, run pilotlight reprovision %s", list(asking), m.MAC)
 	}

@@ -1,0 +1,76 @@
+package lifecycle_test
+
+import (
+	"encoding/json"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// records holds a handful of records in memory. The store's own tests cover
+// what a database adds.
+type records struct {
+	Machines []*lifecycle.Machine
+	Gates    []lifecycle.Gate
+
+	undeclared int
+	writes     int
+	onEvent    func(lifecycle.Event)
+}
+
+func (r *records) Machine(mac groups.MAC) *lifecycle.Machine {
+	for _, m := range r.Machines {
+		if m.MAC == mac {
+			return m
+		}
+	}
+	return nil
+}
+
+func (r *records) Gate(id string) lifecycle.Gate {
+	for i := range r.Gates {
+		if r.Gates[i].ID == id {
+			return r.Gates[i]
+		}
+	}
+	return lifecycle.Gate{ID: id}
+}
+
+func (r *records) Members(id string) (iter.Seq[*lifecycle.Machine], int) {
+	members := slices.DeleteFunc(slices.Clone(r.Machines), func(m *lifecycle.Machine) bool { return m.Node.Gate != id })
+	return slices.Values(members), len(members)
+}
+
+func (r *records) Undeclared() int { return r.undeclared }
+
+func (r *records) PutMachine(m lifecycle.Machine) {
+	r.writes++
+	record := r.Machine(m.MAC)
+	if record == nil {
+		record = new(lifecycle.Machine)
+		r.Machines = append(r.Machines, record)
+	}
+	*record = m
+}
+
+func (r *records) PutGate(gate lifecycle.Gate) {
+	r.writes++
+	r.Gates = append(slices.DeleteFunc(r.Gates, func(g lifecycle.Gate) bool { return g.ID == gate.ID }), gate)
+}
+
+func (r *records) Emit(e lifecycle.Event) {
+	r.writes++
+	if r.onEvent != nil {
+		r.onEvent(e)
+	}
+}
+
+// restart keeps only what survives the encoding in which the store writes records.
+func (r *records) restart() error {
+	data, err := json.Marshal(r)
+	r.Machines, r.Gates = nil, nil
+	return errors.Join(err, json.Unmarshal(data, r))
+}
