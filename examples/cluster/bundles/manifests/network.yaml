@@ -1,0 +1,1 @@
+# Stand-in for the manifest of the cluster's network.

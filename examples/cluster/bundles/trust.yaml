@@ -1,0 +1,3 @@
+# What every machine needs.
+files:
+  - {path: /etc/cluster/ca.crt, source: pki/ca.txt}

@@ -1,0 +1,15 @@
+variant: fcos
+version: 1.5.0
+passwd:
+  users:
+    - name: core
+      ssh_authorized_keys:
+        {{- range .ssh_keys}}
+        - "{{.}}"
+        {{- end}}
+storage:
+  files:
+    - path: /etc/hostname
+      overwrite: true
+      contents:
+        inline: {{.hostname}}

@@ -1,0 +1,13 @@
+boot:
+  kernel: /assets/flatcar/flatcar_production_pxe.vmlinuz
+  initrd: [/assets/flatcar/flatcar_production_pxe_image.cpio.gz]
+  args:
+    - ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}
+    - flatcar.first_boot=1
+    - installer.config_url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}&os=installed
+    - console=tty0
+    - console=ttyS0
+    - quiet
+ignition_id: flatcar-install.yaml
+# Once this unit has succeeded, the machine is sent to its disk until it is reprovisioned.
+installer: installer.service
