@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -89,17 +88,17 @@ type Fault struct {
 
 // String returns the fault as compilers print theirs.
 func (f Fault) String() string {
-	where := cmp.Or(f.File, f.Ref.String())
+	where := f.File
+	if where == "" && f.Kind != "" {
+		where = f.Ref.String()
+	}
 	if f.Line > 0 {
 		where += fmt.Sprintf(":%d", f.Line)
 	}
 	if f.Warning {
 		where += ": warning"
 	}
-	if f.Field != "" {
-		where += ": " + f.Field
-	}
-	return where + ": " + f.Message
+	return strings.Join(slices.DeleteFunc([]string{where, f.Field, f.Message}, func(s string) bool { return s == "" }), ": ")
 }
 
 // Faults is everything that is wrong with a set of definitions.

@@ -1,0 +1,8 @@
+# Which machine this is, and what is special to it.
+selector: {mac: "52:54:00:a1:9c:ae"}
+profile: diskless
+metadata: {hostname: hello}
+bootstrap: greet
+# A diskless machine needs its files at every boot, and these hold no secret, so
+# they go straight into /ignition, for anyone who asks.
+release: always

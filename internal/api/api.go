@@ -1,0 +1,158 @@
+// Package api is the operator's side of the server: /api/v1, whose OpenAPI
+// document is generated from the handlers, and the health checks.
+package api
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humaecho"
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// maxBody bounds a request that is read into memory. Uploads are streamed.
+const maxBody = 64 << 20
+
+// Config is what the handlers need.
+type Config struct {
+	Store      *store.Store
+	Catalog    *catalog.Catalog
+	AdminToken string
+	Version    string
+	Log        *slog.Logger
+}
+
+type server struct {
+	Config
+	api huma.API
+}
+
+// Handler returns the API listener's handler. Waits and streams end when their
+// request's context does.
+func Handler(cfg Config) http.Handler {
+	s, e := &server{Config: cfg}, echo.New()
+	e.HTTPErrorHandler = s.sendError
+	e.Pre(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			c.Request().URL.RawPath = "" // or echo would leave some parameters escaped
+			c.Response().Header().Set("X-Content-Type-Options", "nosniff")
+			c.Response().Header().Set("Cache-Control", "no-store")
+			return next(c)
+		}
+	})
+	e.Use(s.authenticate)
+	// The listener opens only once the definitions are in force.
+	healthy := func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") }
+	e.GET("/healthz", healthy)
+	e.GET("/readyz", healthy)
+
+	config := huma.DefaultConfig("Pilotlight", cfg.Version)
+	config.OpenAPIPath = wire.Prefix + "/openapi"
+	// huma's own page loads scripts from the Internet, and its links add a field to every reply.
+	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.RejectUnknownQueryParameters = true
+	config.Transformers = []huma.Transformer{withoutValues}
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
+	config.Security = []map[string][]string{{"token": {}}}
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[huma.ErrorModel](), reflect.TypeFor[wire.Problem]())
+	s.api = humaecho.NewV4(e, config)
+
+	s.addDefinitions()
+	s.addUploads()
+	s.addMachines()
+	s.addBootstraps()
+	s.addEvents()
+	s.addTokens()
+	return e
+}
+
+// reply is a response that is only a body.
+type reply[T any] struct{ Body T }
+
+func replyWith[T any](body T, err error) (*reply[T], error) { return &reply[T]{body}, err }
+
+func list[T any](items []T) (*reply[wire.List[T]], error) {
+	return replyWith(wire.List[T]{Items: append([]T{}, items...)}, nil)
+}
+
+// route registers a handler, given as "METHOD /path".
+func route[I, O any](s *server, pattern, id, summary string, handle func(context.Context, *I) (*O, error), adjust ...func(*huma.Operation)) {
+	method, path, _ := strings.Cut(pattern, " ")
+	tag, _, _ := strings.Cut(path[1:], "/")
+	op := huma.Operation{
+		Method: method, Path: wire.Prefix + path, OperationID: id, Summary: summary, Tags: []string{tag},
+		MaxBodyBytes: maxBody, BodyReadTimeout: -1, // the listener times bodies out
+	}
+	for _, change := range adjust {
+		change(&op)
+	}
+	huma.Register(s.api, op, func(ctx context.Context, in *I) (*O, error) {
+		out, err := handle(ctx, in)
+		if err != nil {
+			return nil, s.problem(err)
+		}
+		return out, nil
+	})
+}
+
+func (s *server) problem(err error) *wire.Problem {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok {
+		return problem
+	}
+	routing, fromEcho := errors.AsType[*echo.HTTPError](err)
+	switch {
+	case fromEcho:
+		return wire.Problemf(routing.Code, "there is no such route; %s/openapi.json lists them", wire.Prefix)
+	case errors.Is(err, lifecycle.ErrRefused):
+		return wire.Problemf(http.StatusConflict, "%v", err)
+	case errors.Is(err, store.ErrUnavailable), errors.Is(err, context.Canceled):
+		return wire.Problemf(http.StatusServiceUnavailable, "%v; nothing was changed", err)
+	}
+	s.Log.Error("an API request failed", "error", err)
+	return wire.Problemf(http.StatusInternalServerError, "%v", err)
+}
+
+func (s *server) sendError(err error, c echo.Context) {
+	if problem := s.problem(err); !c.Response().Committed {
+		c.Response().Header().Set("Content-Type", wire.ProblemType)
+		_ = c.JSON(problem.Status, problem) // the client has gone
+	}
+}
+
+// withoutValues turns huma's errors into ours. Its own quote the value at fault,
+// which may be a bundle's contents.
+func withoutValues(_ huma.Context, _ string, body any) (any, error) {
+	model, ok := body.(*huma.ErrorModel)
+	if !ok {
+		return body, nil
+	}
+	problem := wire.Problemf(model.Status, "%s", model.Detail)
+	for _, detail := range model.Errors {
+		if detail != nil {
+			problem.With(store.Fault{Field: strings.TrimPrefix(detail.Location, "body."), Message: detail.Message})
+		}
+	}
+	return problem, nil
+}
+
+func invalid(field string, err error) error {
+	return wire.Problemf(http.StatusUnprocessableEntity, "the request is at fault").With(store.Fault{Field: field, Message: err.Error()})
+}
+
+// act runs an operator's action, in the name of the request's token.
+func (s *server) act(ctx context.Context, decide func(*store.Tx) error) error {
+	return s.Store.Update(ctx, func(tx *store.Tx) error {
+		tx.Actor = callerOf(ctx).name
+		return decide(tx)
+	})
+}

@@ -1,0 +1,69 @@
+package api
+
+import (
+	"context"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+func (s *server) addBootstraps() {
+	route(s, "GET /status", "get-status", "Read the state of the data directory and of every bootstrap", s.status)
+	route(s, "GET /bootstraps/{id}/status", "get-bootstrap-status", "Read what a bootstrap is waiting for", s.bootstrapStatus)
+	route(s, "POST /bootstraps/{id}/release", "release", "Take a bootstrap's grant from its holder", s.release)
+	route(s, "POST /bootstraps/{id}/reset", "reset", "Forget that a bootstrap has run", s.reset)
+}
+
+type bootstrapReply = reply[lifecycle.BootstrapStatus]
+
+func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error) {
+	status := wire.Status{Version: s.Version, DataPath: s.Catalog.DataPath, Bootstraps: []lifecycle.BootstrapStatus{}}
+	status.Errors, status.Warnings = s.Catalog.Faults()
+	s.Store.Read(func(v store.View) {
+		for _, id := range v.BootstrapIDs() {
+			status.Bootstraps = append(status.Bootstraps, v.Bootstrap(id))
+		}
+	})
+	return replyWith(status, nil)
+}
+
+func knownBootstrap(v lifecycle.View, id string) (lifecycle.BootstrapStatus, error) {
+	status := v.Bootstrap(id)
+	if !status.Defined && status.Runs == "" && len(status.Members) == 0 {
+		return status, wire.NoSuch("there is no bootstrap %q, and no record of one", id)
+	}
+	return status, nil
+}
+
+func (s *server) bootstrapStatus(_ context.Context, in *struct {
+	ID string `path:"id"`
+}) (out *bootstrapReply, err error) {
+	s.Store.Read(func(v store.View) { out, err = replyWith(knownBootstrap(v.View, in.ID)) })
+	return out, err
+}
+
+func (s *server) actOnGate(ctx context.Context, id string, action func(*store.Tx) error) (*bootstrapReply, error) {
+	out := &bootstrapReply{}
+	return out, s.act(ctx, func(tx *store.Tx) error {
+		_, err := knownBootstrap(tx.View, id)
+		if err == nil {
+			err = action(tx)
+			out.Body = tx.Bootstrap(id)
+		}
+		return err
+	})
+}
+
+func (s *server) release(ctx context.Context, in *struct {
+	ID string `path:"id"`
+}) (*bootstrapReply, error) {
+	return s.actOnGate(ctx, in.ID, func(tx *store.Tx) error { return tx.ReleaseGrant(in.ID) })
+}
+
+func (s *server) reset(ctx context.Context, in *struct {
+	ID   string `path:"id"`
+	Body *wire.Reset
+}) (*bootstrapReply, error) {
+	return s.actOnGate(ctx, in.ID, func(tx *store.Tx) error { return tx.Reset(in.ID, in.Body != nil && in.Body.Reprovision) })
+}

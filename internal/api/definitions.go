@@ -1,0 +1,116 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+func (s *server) addDefinitions() {
+	addKind[wire.Group](s, store.KindGroup)
+	addKind[wire.Profile](s, store.KindProfile)
+	addKind[wire.Bundle](s, store.KindBundle)
+	addKind[wire.Bootstrap](s, store.KindBootstrap)
+	addKind[wire.Template](s, store.KindIgnition)
+	addKind[wire.Template](s, store.KindGeneric)
+	addKind[wire.Template](s, store.KindCloud)
+
+	route(s, "POST /apply", "apply", "Write and delete many definitions in one transaction",
+		func(ctx context.Context, in *struct{ Body wire.Apply }) (*reply[wire.Applied], error) {
+			return replyWith(s.Catalog.Apply(ctx, callerOf(ctx).name, &in.Body))
+		})
+}
+
+// Conditional holds a write's preconditions. It is exported for huma to see.
+type Conditional struct {
+	IfMatch     string `header:"If-Match" doc:"Write only over the object with this ETag."`
+	IfNoneMatch string `header:"If-None-Match" doc:"With *, write only if there is no such object."`
+}
+
+func (c Conditional) on(ref store.Ref) []wire.Condition {
+	return []wire.Condition{{Ref: ref, IfMatch: c.IfMatch, IfNoneMatch: c.IfNoneMatch}}
+}
+
+// tagged is a response with an ETag.
+type tagged[T any] struct {
+	Status int
+	ETag   string `header:"ETag"`
+	Body   T
+}
+
+// kind serves the routes of one kind of definition.
+type kind[T any, P object[T]] struct {
+	*server
+	name store.Kind
+}
+
+type object[T any] interface {
+	*T
+	wire.Object
+}
+
+func addKind[T any, P object[T]](s *server, name store.Kind) {
+	k, path, id, noun := kind[T, P]{s, name}, wire.Collection(name), string(name), string(name)
+	if name.IsTemplate() {
+		id, noun = id+"-template", noun+" template"
+	}
+	route(s, "GET "+path, "list-"+id+"s", "List every "+noun, k.list)
+	route(s, "GET "+path+"/{id}", "get-"+id, "Read one "+noun, k.get)
+	route(s, "PUT "+path+"/{id}", "put-"+id, "Create or replace one "+noun, k.put)
+	route(s, "DELETE "+path+"/{id}", "delete-"+id, "Delete one "+noun, k.delete)
+}
+
+func (k kind[T, P]) list(context.Context, *struct{}) (*reply[wire.List[T]], error) {
+	var items []T
+	for _, o := range k.Catalog.List(k.name) {
+		items = append(items, *o.(P))
+	}
+	return list(items)
+}
+
+func (k kind[T, P]) get(_ context.Context, in *struct {
+	ID string `path:"id"`
+}) (*tagged[T], error) {
+	ref := store.Ref{Kind: k.name, ID: in.ID}
+	o := k.Catalog.Get(ref)
+	if o == nil {
+		return nil, wire.NoSuch("there is no %s", ref)
+	}
+	return &tagged[T]{http.StatusOK, o.About().ETag, *o.(P)}, nil
+}
+
+func (k kind[T, P]) put(ctx context.Context, in *struct {
+	ID string `path:"id"`
+	Conditional
+	Body T
+}) (*tagged[T], error) {
+	ref, sent := store.Ref{Kind: k.name, ID: in.ID}, P(&in.Body)
+	if own := sent.Ref(); own.ID != "" && own.ID != ref.ID || own.Kind != "" && own.Kind != ref.Kind {
+		return nil, invalid("id", fmt.Errorf("the body is of %s and the URL of %s; make them agree", own, ref))
+	}
+	sent.SetRef(ref)
+	request := &wire.Apply{Conditions: in.on(ref)}
+	request.Add(sent)
+	applied, err := k.Catalog.Apply(ctx, callerOf(ctx).name, request)
+	if err != nil {
+		return nil, err
+	}
+	change := applied.Changes[0]
+	out := &tagged[T]{http.StatusOK, change.ETag, *change.Object.(P)}
+	if change.Action == wire.Created {
+		out.Status = http.StatusCreated
+	}
+	return out, nil
+}
+
+func (k kind[T, P]) delete(ctx context.Context, in *struct {
+	ID string `path:"id"`
+	Conditional
+}) (*struct{}, error) {
+	ref := store.Ref{Kind: k.name, ID: in.ID}
+	_, err := k.Catalog.Apply(ctx, callerOf(ctx).name, &wire.Apply{Delete: []store.Ref{ref}, Conditions: in.on(ref)})
+	return nil, err
+}

@@ -1,0 +1,122 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+const (
+	streamPage = 500
+	// heartbeat lets both ends of a quiet stream tell that the other has gone.
+	heartbeat = 15 * time.Second
+)
+
+func (s *server) addEvents() {
+	route(s, "GET /events", "list-events", "Read a page of events, oldest first", s.listEvents)
+	route(s, "GET /events/stream", "stream-events", "Follow events as server-sent events", s.streamEvents, func(op *huma.Operation) {
+		op.Responses = map[string]*huma.Response{"200": {
+			Description: "Each event has its seq as id, and its JSON as data.",
+			Content:     map[string]*huma.MediaType{"text/event-stream": {Schema: &huma.Schema{Type: "string"}}},
+		}}
+	})
+}
+
+// EventFilter selects events. It is exported for huma to see.
+type EventFilter struct {
+	Machine   string `query:"machine" doc:"A MAC address, or the id of a group that selects one."`
+	Bootstrap string `query:"bootstrap"`
+	After     uint64 `query:"after" doc:"Only events with a greater seq."`
+}
+
+func (s *server) query(f EventFilter, limit int) (q store.EventQuery, err error) {
+	q = store.EventQuery{Bootstrap: f.Bootstrap, After: f.After, Limit: limit}
+	if f.Machine != "" {
+		q.Machine, err = resolve(s.Store.Snapshot(), f.Machine)
+	}
+	return q, err
+}
+
+func (s *server) listEvents(_ context.Context, in *struct {
+	EventFilter
+	Limit  int  `query:"limit" default:"100" minimum:"1" maximum:"1000"`
+	Latest bool `query:"latest" doc:"Take the page from the end of the history."`
+}) (*reply[wire.EventPage], error) {
+	q, err := s.query(in.EventFilter, in.Limit+1) // one more shows whether there are more
+	if err != nil {
+		return nil, err
+	}
+	q.Latest = in.Latest
+	events, err := s.Store.Events(q)
+	page := wire.EventPage{Items: events, Next: in.After, More: len(events) > in.Limit}
+	if page.More && in.Latest {
+		page.Items = events[1:]
+	} else if page.More {
+		page.Items = events[:in.Limit]
+	}
+	if n := len(page.Items); n > 0 {
+		page.Next = page.Items[n-1].Seq
+	}
+	return replyWith(page, err)
+}
+
+func (s *server) streamEvents(ctx context.Context, in *struct {
+	EventFilter
+	LastEventID string `header:"Last-Event-ID" doc:"Resumes after this event, in place of after."`
+}) (*huma.StreamResponse, error) {
+	q, err := s.query(in.EventFilter, streamPage)
+	if err != nil {
+		return nil, err
+	}
+	if in.LastEventID != "" {
+		if q.After, err = strconv.ParseUint(in.LastEventID, 10, 64); err != nil {
+			return nil, invalid("Last-Event-ID", errors.New("must be the id of an event"))
+		}
+	}
+	return &huma.StreamResponse{Body: func(h huma.Context) {
+		h.SetHeader("Content-Type", "text/event-stream")
+		if w, ok := h.BodyWriter().(http.ResponseWriter); ok {
+			s.Log.Debug("an event stream ended", "reason", s.stream(ctx, w, q))
+		}
+	}}, nil
+}
+
+func (s *server) stream(ctx context.Context, w http.ResponseWriter, q store.EventQuery) error {
+	control := http.NewResponseController(w)
+	for quiet := true; ctx.Err() == nil; {
+		if _, known := s.identify(callerOf(ctx).digest); !known {
+			return errors.New("its token was revoked")
+		}
+		var version store.Version
+		s.Store.Read(func(v store.View) { version = v.Version })
+		events, err := s.Store.Events(q)
+		_ = control.SetWriteDeadline(time.Now().Add(2 * heartbeat)) // not every writer has one
+		if quiet {
+			_, _ = io.WriteString(w, ":\n\n") // Flush reports a broken connection
+		}
+		for _, e := range events {
+			data, _ := json.Marshal(e) // it was read from JSON
+			_, writeErr := fmt.Fprintf(w, "id: %d\ndata: %s\n\n", e.Seq, data)
+			q.After, err = e.Seq, errors.Join(err, writeErr)
+		}
+		if err := errors.Join(err, control.Flush()); err != nil {
+			return err
+		}
+		if quiet = false; len(events) < q.Limit {
+			pause, stop := context.WithTimeout(ctx, heartbeat)
+			quiet = !s.Store.Wait(pause, version, store.EventsTopic)
+			stop()
+		}
+	}
+	return ctx.Err()
+}

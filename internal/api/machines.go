@@ -1,0 +1,163 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/fnv"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// lookEvery is how often a wait looks for what no event announces: another
+// member's progress, or a machine falling silent.
+const lookEvery = time.Second
+
+func (s *server) addMachines() {
+	route(s, "GET /machines", "list-machines", "List the machines that are declared or have been seen", s.listMachines)
+	route(s, "GET /machines/{machine}", "get-machine", "Read one machine", s.getMachine)
+	route(s, "GET /machines/{machine}/wait", "wait", "Wait for one attempt of one machine to reach a stage", s.wait)
+	route(s, "POST /machines/{machine}/approve", "approve", "Release a machine's secrets to an address", s.approve)
+	route(s, "POST /machines/{machine}/reprovision", "reprovision", "Start a machine's next attempt", s.reprovision)
+}
+
+// Named is the machine in a route. It is exported for huma to see.
+type Named struct {
+	Machine string `path:"machine" doc:"A MAC address, or the id of a group that selects one."`
+}
+
+type machineReply = reply[lifecycle.MachineStatus]
+
+// resolve returns the address of the machine that a name stands for. A name that
+// reads both ways is refused, as the action may wipe a disk.
+func resolve(snapshot *store.Snapshot, name string) (groups.MAC, error) {
+	mac, err := groups.ParseMAC(name)
+	mac = snapshot.Index.Primary(mac)
+	g := snapshot.Groups[name]
+	switch {
+	case g == nil && err != nil:
+		return "", wire.NoSuch("%q is neither a MAC address nor the id of a group", name)
+	case g == nil:
+		return mac, nil
+	}
+	selected := g.Labels().MAC()
+	switch {
+	case err == nil && selected != "" && selected != mac && name != string(mac):
+		return "", invalid("machine", fmt.Errorf("%q is both the address %s and a group that selects %s; write the one that you mean", name, mac, selected))
+	case err != nil && selected == "":
+		return "", invalid("machine", fmt.Errorf("group %q selects no one machine; give a MAC address", name))
+	}
+	return cmp.Or(mac, selected), nil
+}
+
+func (s *server) listMachines(_ context.Context, in *struct {
+	Stage     string `query:"stage" doc:"Only those at this stage."`
+	Group     string `query:"group" doc:"Only those of this group."`
+	Bootstrap string `query:"bootstrap" doc:"Only the members of this bootstrap."`
+}) (*reply[wire.List[lifecycle.MachineStatus]], error) {
+	if _, err := lifecycle.ParseStage(in.Stage); in.Stage != "" && err != nil {
+		return nil, invalid("stage", err)
+	}
+	var machines []lifecycle.MachineStatus
+	s.Store.Read(func(v store.View) { machines = v.Machines(v.MACs()...) })
+	differs := func(want, got string) bool { return want != "" && want != got }
+	return list(slices.DeleteFunc(machines, func(m lifecycle.MachineStatus) bool {
+		return differs(in.Stage, string(m.Stage)) || differs(in.Group, m.Group) || differs(in.Bootstrap, m.Bootstrap)
+	}))
+}
+
+func (s *server) getMachine(_ context.Context, in *Named) (out *machineReply, err error) {
+	s.Store.Read(func(v store.View) {
+		var mac groups.MAC
+		if mac, err = resolve(v.Snapshot, in.Machine); err != nil {
+			return
+		}
+		if v.Records.Machine(mac) == nil && len(v.Snapshot.Naming(mac)) == 0 {
+			err = wire.NoSuch("%s has never been seen, and no group names it", mac)
+			return
+		}
+		out = &machineReply{v.Machines(mac)[0]}
+	})
+	return out, err
+}
+
+func (s *server) actOn(ctx context.Context, name string, action func(*store.Tx, groups.MAC) error) (*machineReply, error) {
+	out := &machineReply{}
+	return out, s.act(ctx, func(tx *store.Tx) error {
+		mac, err := resolve(tx.Snapshot(), name)
+		if err == nil {
+			err = action(tx, mac)
+			out.Body = tx.Machines(mac)[0]
+		}
+		return err
+	})
+}
+
+func (s *server) approve(ctx context.Context, in *struct {
+	Named
+	Body *wire.Approve
+}) (*machineReply, error) {
+	var address netip.Addr
+	if in.Body != nil && in.Body.Address != "" {
+		var err error
+		if address, err = netip.ParseAddr(in.Body.Address); err != nil {
+			return nil, invalid("address", fmt.Errorf("%q is not an IP address", in.Body.Address))
+		}
+	}
+	return s.actOn(ctx, in.Machine, func(tx *store.Tx, mac groups.MAC) error { return tx.Approve(mac, address.Unmap()) })
+}
+
+func (s *server) reprovision(ctx context.Context, in *struct {
+	Named
+	Body *wire.Reprovision
+}) (*machineReply, error) {
+	key := cmp.Or(in.Body, &wire.Reprovision{}).Key
+	return s.actOn(ctx, in.Machine, func(tx *store.Tx, mac groups.MAC) error { return tx.Reprovision(mac, key) })
+}
+
+func (s *server) wait(ctx context.Context, in *struct {
+	Named
+	For     string `query:"for" default:"ready" doc:"The stage."`
+	Attempt int    `query:"attempt" minimum:"0" doc:"The attempt that has to reach it. By default, the one in progress when the request arrives."`
+	Seen    string `query:"seen" doc:"The cursor of the last answer. With it, the answer comes as soon as the machine's state differs."`
+	Hold    int    `query:"hold" default:"30" minimum:"0" maximum:"3600" doc:"The most seconds to wait before answering."`
+}) (*reply[wire.Progress], error) {
+	goal, err := lifecycle.ParseStage(in.For)
+	if err != nil {
+		return nil, invalid("for", err)
+	}
+	mac, err := resolve(s.Store.Snapshot(), in.Machine)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(in.Hold)*time.Second)
+	defer cancel()
+	for attempt := in.Attempt; ; {
+		var machine lifecycle.MachineStatus
+		var version store.Version
+		s.Store.Read(func(v store.View) { machine, version = v.Machines(mac)[0], v.Version })
+		attempt = cmp.Or(attempt, machine.Attempt)
+		p := progress(machine, attempt, goal)
+		if p.Reached || p.Superseded || in.Seen != "" && in.Seen != p.Cursor || ctx.Err() != nil {
+			return replyWith(p, nil)
+		}
+		look, stop := context.WithTimeout(ctx, lookEvery)
+		s.Store.Wait(look, version, store.MachineTopic(mac), store.DefinitionsTopic)
+		stop()
+	}
+}
+
+func progress(m lifecycle.MachineStatus, attempt int, goal lifecycle.Stage) wire.Progress {
+	hash := fnv.New64a()
+	_, _ = fmt.Fprintln(hash, m.Attempt, m.Stage, m.Waiting, m.Problem)
+	return wire.Progress{
+		Reached: m.Attempt == attempt && m.Stage.Reached(goal), Superseded: m.Attempt > attempt,
+		Machine: m, Cursor: fmt.Sprintf("%x", hash.Sum64()),
+	}
+}

@@ -1,0 +1,81 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+)
+
+func (s *server) addUploads() {
+	streamed := func(op *huma.Operation) {
+		op.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{
+			"application/octet-stream": {Schema: &huma.Schema{Type: "string", Format: "binary"}},
+		}}
+	}
+	route(s, "GET /assets", "list-assets", "List what /assets/ serves",
+		func(context.Context, *struct{}) (*reply[wire.List[wire.Asset]], error) {
+			return list(s.Catalog.Assets())
+		})
+	route(s, "GET /assets/{name}", "get-asset", "Read an asset's size and digest", s.getAsset)
+	route(s, "PUT /assets/{name}", "put-asset", "Upload an asset", s.putAsset, streamed)
+	route(s, "DELETE /assets/{name}", "delete-asset", "Delete an uploaded asset", s.deleteAsset)
+	route(s, "GET /blobs/{sha256}", "get-blob", "Ask whether a bundle's large file has been uploaded", s.getBlob)
+	route(s, "PUT /blobs/{sha256}", "put-blob", "Upload a bundle's large file, for the bundle to name by sha256", s.putBlob, streamed)
+}
+
+// Upload hands a request's body over unread. It is exported for huma to see.
+type Upload struct{ body io.Reader }
+
+// Resolve is huma's way to reach the request.
+func (u *Upload) Resolve(ctx huma.Context) []error {
+	u.body = ctx.BodyReader()
+	return nil
+}
+
+func taggedAsset(asset wire.Asset, err error) (*tagged[wire.Asset], error) {
+	return &tagged[wire.Asset]{http.StatusOK, `"` + asset.SHA256 + `"`, asset}, err
+}
+
+func (c Conditional) asset(ctx context.Context, name string) catalog.AssetWrite {
+	return catalog.AssetWrite{Actor: callerOf(ctx).name, Name: name, IfMatch: c.IfMatch, IfNoneMatch: c.IfNoneMatch}
+}
+
+func (s *server) getAsset(_ context.Context, in *struct {
+	Name string `path:"name"`
+}) (*tagged[wire.Asset], error) {
+	return taggedAsset(s.Catalog.Asset(in.Name))
+}
+
+func (s *server) putAsset(ctx context.Context, in *struct {
+	Name   string `path:"name" doc:"Its path below /assets/. It may hold slashes."`
+	SHA256 string `query:"sha256" required:"true" doc:"The digest that the body must have."`
+	Conditional
+	Upload
+}) (*tagged[wire.Asset], error) {
+	return taggedAsset(s.Catalog.PutAsset(ctx, in.asset(ctx, in.Name), in.SHA256, in.body))
+}
+
+func (s *server) deleteAsset(ctx context.Context, in *struct {
+	Name string `path:"name"`
+	Conditional
+}) (*struct{}, error) {
+	return nil, s.Catalog.DeleteAsset(ctx, in.asset(ctx, in.Name))
+}
+
+func (s *server) getBlob(_ context.Context, in *struct {
+	SHA256 string `path:"sha256"`
+}) (*reply[wire.Blob], error) {
+	return replyWith(s.Catalog.Blob(in.SHA256))
+}
+
+func (s *server) putBlob(_ context.Context, in *struct {
+	SHA256 string `path:"sha256"`
+	Upload
+}) (*reply[wire.Blob], error) {
+	return replyWith(s.Catalog.PutBlob(in.SHA256, in.body))
+}

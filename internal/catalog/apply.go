@@ -1,0 +1,266 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/diff"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// maxChangeEvents keeps one large apply from pushing out all earlier history.
+const maxChangeEvents = 50
+
+// writes maps what a request names to its new state, which is nil for a delete.
+type writes map[store.Ref]*object
+
+// Apply makes a request's writes, all or none. When it returns they are durable
+// and being served. If the request is at fault, the error is a *wire.Problem.
+func (c *Catalog) Apply(ctx context.Context, actor string, request *wire.Apply) (wire.Applied, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.current.Load()
+	w, err := before.accept(request, c.blobs.find)
+	if err != nil {
+		return wire.Applied{}, err
+	}
+	changes := w.changes(before)
+	if err := before.meets(request.Conditions, changes); err != nil {
+		return wire.Applied{}, err
+	}
+	made := slices.DeleteFunc(slices.Clone(changes), func(c wire.Change) bool { return c.Action == wire.Unchanged })
+	next := before
+	if len(made) > 0 {
+		var faults store.Faults
+		if next, faults = c.checker.check(before.dir, w.over(before.owned, made)); faults.Err() != nil {
+			return wire.Applied{}, w.refusal(withoutWarnings(faults))
+		}
+		next.errors = before.errors
+	}
+	if len(made) > 0 && !request.DryRun {
+		if err := c.commit(ctx, actor, next, w, made); err != nil {
+			return wire.Applied{}, err
+		}
+	}
+	warnings := slices.DeleteFunc(slices.Concat(next.warnings, missingAssets(next, c.AssetFolders())),
+		func(f store.Fault) bool { return w[f.Ref] == nil })
+	return wire.Applied{Changes: changes, Warnings: warnings}, nil
+}
+
+// accept checks each write of a request taken alone.
+func (e *edition) accept(request *wire.Apply, uploaded find) (writes, error) {
+	w := writes{}
+	var faults, foreign store.Faults
+	add := func(ref store.Ref, o *object) {
+		if _, twice := w[ref]; twice {
+			faults = append(faults, store.Fault{Ref: ref, Field: "id", Message: "is in the request twice; keep one"})
+		}
+		if file, taken := e.dir.File(ref); taken {
+			foreign = append(foreign, store.Fault{Ref: ref, File: file,
+				Message: fmt.Sprintf("the data directory owns %s; change or remove this file instead", ref)})
+		}
+		w[ref] = o
+	}
+	for _, sent := range request.Objects() {
+		add(sent.Ref(), accept(sent, e.finder(sent.Ref(), uploaded, request.DryRun), &faults))
+	}
+	for _, ref := range request.Delete {
+		if !slices.Contains(wire.Kinds(), ref.Kind) {
+			faults = append(faults, store.Fault{Field: "delete", Message: fmt.Sprintf("%q is not a kind of definition", ref.Kind)})
+		}
+		add(ref, nil)
+	}
+	for ref := range e.owned {
+		if _, named := w[ref]; request.Prune && !named {
+			w[ref] = nil
+		}
+	}
+	switch {
+	case foreign != nil:
+		return nil, wire.Problemf(http.StatusConflict, "the API may not change what the data directory owns").With(foreign...)
+	case faults != nil:
+		return nil, w.refusal(faults)
+	}
+	return w, nil
+}
+
+// finder lets a bundle name what it holds now, and whatever was uploaded. A dry
+// run uploads nothing, so there every digest is taken on trust.
+func (e *edition) finder(ref store.Ref, uploaded find, trusting bool) find {
+	var held map[string]*assets.Blob
+	if old := e.owned[ref]; old != nil && old.contents != nil {
+		held = old.contents.Blobs()
+	}
+	return func(digest string) *assets.Blob {
+		if blob := held[digest]; blob != nil {
+			return blob
+		}
+		blob := uploaded(digest)
+		if blob == nil && trusting {
+			return &assets.Blob{Digest: digest}
+		}
+		return blob
+	}
+}
+
+// changes says what the writes would do, with each object after those that it
+// may refer to.
+func (w writes) changes(before *edition) []wire.Change {
+	after := store.NewDefinitions()
+	changes := make([]wire.Change, 0, len(w))
+	for ref, o := range w {
+		if o != nil {
+			o.addTo(after)
+		}
+		was, is := Show(before.snapshot.Definitions, ref), Show(after, ref)
+		change := wire.Change{Ref: ref, Action: wire.Updated, ETag: etag(is)}
+		switch {
+		case change.ETag == etag(was):
+			change.Action = wire.Unchanged
+		case was == nil:
+			change.Action = wire.Created
+		case is == nil:
+			change.Action = wire.Deleted
+		}
+		if change.Action != wire.Unchanged {
+			change.Diff = difference(was, is)
+		}
+		if change.Object = is; is != nil {
+			is.About().ETag = change.ETag
+		}
+		changes = append(changes, change)
+	}
+	kinds := wire.Kinds()
+	slices.SortFunc(changes, func(a, b wire.Change) int {
+		return cmp.Or(slices.Index(kinds, a.Kind)-slices.Index(kinds, b.Kind), cmp.Compare(a.ID, b.ID))
+	})
+	return changes
+}
+
+func difference(was, is wire.Object) string {
+	text := func(o wire.Object) []byte {
+		switch o := o.(type) {
+		case nil:
+			return nil
+		case *wire.Template:
+			return []byte(o.Content)
+		}
+		data, _ := wire.YAML(o) // a diff is only for show
+		return data
+	}
+	_, hunks, _ := bytes.Cut(diff.Diff("a", text(was), "b", text(is)), []byte("+++ b\n"))
+	return string(hunks)
+}
+
+// meets checks the preconditions. One on a write that would change nothing
+// holds, so that a request whose answer was lost can be sent again.
+func (e *edition) meets(conditions []wire.Condition, changes []wire.Change) error {
+	var faults store.Faults
+	for _, c := range conditions {
+		if slices.ContainsFunc(changes, func(change wire.Change) bool { return change.Ref == c.Ref && change.Action == wire.Unchanged }) {
+			continue
+		}
+		if field, message := unmet(c.IfMatch, c.IfNoneMatch, etag(Show(e.snapshot.Definitions, c.Ref))); field != "" {
+			faults = append(faults, store.Fault{Ref: c.Ref, Field: field, Message: message})
+		}
+	}
+	if faults != nil {
+		return errPrecondition(faults...)
+	}
+	return nil
+}
+
+func errPrecondition(faults ...store.Fault) error {
+	return wire.Problemf(http.StatusPreconditionFailed, "someone else's change would be lost, so nothing was written").With(faults...)
+}
+
+// unmet returns the header that the current ETag, empty for no object, fails.
+func unmet(ifMatch, ifNoneMatch, current string) (header, message string) {
+	matches := func(list string) bool {
+		return current != "" && slices.ContainsFunc(strings.Split(list, ","), func(tag string) bool {
+			tag = strings.TrimSpace(tag)
+			return tag == "*" || strings.Trim(tag, `"`) == strings.Trim(current, `"`)
+		})
+	}
+	switch {
+	case ifMatch != "" && !matches(ifMatch):
+		return "If-Match", "it has been changed or deleted since it was read; read it again"
+	case matches(ifNoneMatch):
+		return "If-None-Match", "it exists already; read it, or choose another name"
+	}
+	return "", ""
+}
+
+// over returns what the API owns once the changes are made.
+func (w writes) over(owned map[store.Ref]*object, made []wire.Change) map[store.Ref]*object {
+	owned = maps.Clone(owned)
+	for _, change := range made {
+		if owned[change.Ref] = w[change.Ref]; change.Action == wire.Deleted {
+			delete(owned, change.Ref)
+		}
+	}
+	return owned
+}
+
+// refusal tells a delete of something in use from a fault in what was sent.
+func (w writes) refusal(faults store.Faults) error {
+	inUse := 0
+	for i, f := range faults {
+		if o, named := w[f.Missing]; named && o == nil {
+			faults[i].Message = fmt.Sprintf("still uses %s; change or delete this first", f.Missing)
+			inUse++
+		}
+	}
+	if inUse == len(faults) {
+		return wire.Problemf(http.StatusConflict, "what is in use cannot be deleted").With(faults...)
+	}
+	return wire.Problemf(http.StatusUnprocessableEntity, "the definitions would be at fault, so nothing was written").With(faults...)
+}
+
+func (c *Catalog) commit(ctx context.Context, actor string, next *edition, w writes, made []wire.Change) error {
+	for _, change := range made {
+		if o := w[change.Ref]; o != nil && o.contents != nil {
+			if err := c.blobs.keepLarge(o.contents); err != nil {
+				return err
+			}
+		}
+	}
+	err := c.install(ctx, next, func(tx *store.Tx) {
+		emit := func(kind, message string) {
+			tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: kind, Message: message, Actor: actor})
+		}
+		for i, change := range made {
+			if change.Action == wire.Deleted {
+				tx.DeleteDocument(change.Ref)
+			} else {
+				tx.PutDocument(w[change.Ref].Document)
+			}
+			if i < maxChangeEvents {
+				emit(string(change.Action), fmt.Sprintf("%s was %s", change.Ref, change.Action))
+			}
+		}
+		if rest := len(made) - maxChangeEvents; rest > 0 {
+			emit(string(wire.Updated), fmt.Sprintf("%d more definitions were changed with those", rest))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if next.errors != nil {
+		c.Reload() // the directory may have been waiting for this
+	}
+	if slices.ContainsFunc(made, func(c wire.Change) bool { return c.Kind == store.KindBundle }) {
+		c.sweep(next)
+	}
+	return nil
+}

@@ -1,0 +1,212 @@
+// Package catalog is the one path by which definitions change. It joins what the
+// data directory owns with what the API owns, checks the whole, and puts it in
+// force in one transaction.
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/datadir"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// retryEvery is how soon a reload that could not be stored is tried again.
+const retryEvery = 5 * time.Second
+
+// Config says where definitions and their files are.
+type Config struct {
+	Store    *store.Store
+	Renderer *ignition.Renderer
+	// DataPath and AssetsPath may be empty. What is uploaded goes below StatePath.
+	DataPath, AssetsPath, StatePath string
+	Log                             *slog.Logger
+}
+
+// Catalog holds the definitions of a running server.
+type Catalog struct {
+	Config
+	blobs   *blobFolder
+	digests *digestCache
+	nudge   chan struct{}
+	current atomic.Pointer[edition]
+
+	mu      sync.Mutex // held from reading an edition until the next is in force
+	checker *checker
+	read    *datadir.Set // the directory as last read, good or not
+}
+
+// edition is the definitions at one time. It does not change.
+type edition struct {
+	dir      *datadir.Set
+	owned    map[store.Ref]*object // by the API
+	snapshot *store.Snapshot
+	warnings store.Faults
+	// errors are why the directory as it is now is not dir.
+	errors store.Faults
+}
+
+// Open loads the stored definitions and the data directory, and puts them in
+// force. If they are at fault, the error wraps store.Faults.
+func Open(ctx context.Context, cfg Config) (*Catalog, error) {
+	c := &Catalog{Config: cfg, digests: newDigestCache(), nudge: make(chan struct{}, 1)}
+	c.blobs = newBlobFolder(filepath.Join(cfg.StatePath, "blobs"), c.digests)
+	c.checker = newChecker(cfg.Renderer)
+	documents, err := cfg.Store.Documents()
+	if err != nil {
+		return nil, err
+	}
+	owned := map[store.Ref]*object{}
+	var faults store.Faults
+	for _, document := range documents {
+		owned[document.Ref] = restore(document, c.blobs.find, &faults)
+	}
+	c.read = c.readDirectory()
+	next, more := c.checker.check(c.read, owned)
+	if err := append(faults, more...).Err(); err != nil {
+		return nil, fmt.Errorf("the definitions cannot be served:\n%w", err)
+	}
+	if err := c.install(ctx, next, nil); err != nil {
+		return nil, err
+	}
+	c.logLoaded(next)
+	c.removePartials()
+	c.sweep(next)
+	return c, nil
+}
+
+func (c *Catalog) readDirectory() *datadir.Set {
+	if c.DataPath == "" {
+		return datadir.Empty()
+	}
+	return datadir.Load(c.DataPath, c.read)
+}
+
+// install puts an edition in force, together with whatever else also writes.
+func (c *Catalog) install(ctx context.Context, next *edition, also func(*store.Tx)) error {
+	// Without its cancellation: the store and the catalog must not disagree.
+	err := c.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		tx.SetSnapshot(next.snapshot)
+		if also != nil {
+			also(tx)
+		}
+		return nil
+	})
+	if err == nil {
+		c.current.Store(next)
+	}
+	return err
+}
+
+// Faults returns what keeps the data directory from being served as it is now,
+// and the warnings about what is being served.
+func (c *Catalog) Faults() (errors, warnings store.Faults) {
+	e := c.current.Load()
+	return e.errors, slices.Concat(e.warnings, missingAssets(e, c.AssetFolders()))
+}
+
+// Reload asks Run to read the data directory again, and does not wait.
+func (c *Catalog) Reload() {
+	select {
+	case c.nudge <- struct{}{}:
+	default:
+	}
+}
+
+// Run follows the data directory until ctx ends.
+func (c *Catalog) Run(ctx context.Context) {
+	if c.DataPath == "" {
+		return
+	}
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.Reload) })
+	c.Reload() // for what changed before the watch began
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.nudge:
+		case <-retry:
+		}
+		if retry = nil; c.reload(ctx) != nil {
+			retry = time.After(retryEvery)
+		}
+	}
+}
+
+// reload fails only if the store does, which has then logged why.
+func (c *Catalog) reload(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.current.Load()
+	if c.read = c.readDirectory(); c.read.Same(before.dir) && before.errors == nil {
+		return nil
+	}
+	next, faults := c.checker.check(c.read, before.owned)
+	if faults.Err() == nil {
+		err := c.install(ctx, next, nil)
+		if err == nil {
+			c.logLoaded(next)
+			c.announce(ctx, "reloaded", "the data directory was loaded again")
+		}
+		return err
+	}
+	kept := *before
+	kept.errors = withoutWarnings(faults)
+	c.current.Store(&kept)
+	if !slices.Equal(kept.errors, before.errors) {
+		for _, fault := range kept.errors {
+			c.Log.Error("the data directory has a fault; its last good state is still served", "fault", fault.String())
+		}
+		c.announce(ctx, "problem", "the data directory was not loaded, and its last good state is still served\n"+
+			kept.errors[:min(len(kept.errors), 10)].Error())
+	}
+	return nil
+}
+
+// announce records an event that nothing depends on.
+func (c *Catalog) announce(ctx context.Context, kind, message string) {
+	_ = c.Store.Update(ctx, func(tx *store.Tx) error {
+		tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: kind, Message: message})
+		return nil
+	})
+}
+
+func (c *Catalog) logLoaded(e *edition) {
+	_, warnings := c.Faults()
+	for _, warning := range warnings {
+		c.Log.Warn(warning.String())
+	}
+	s := e.snapshot
+	c.Log.Info("definitions loaded", "groups", len(s.Groups), "profiles", len(s.Profiles), "bundles", len(s.Bundles), "bootstraps", len(s.Bootstraps))
+}
+
+// sweep removes the uploaded contents that no bundle names.
+func (c *Catalog) sweep(e *edition) {
+	used := map[string]bool{}
+	for o := range maps.Values(e.owned) {
+		if o.contents != nil {
+			for digest := range o.contents.Blobs() {
+				used[digest] = true
+			}
+		}
+	}
+	if err := c.blobs.sweep(used); err != nil {
+		c.Log.Warn("cannot remove unused uploads", "error", err)
+	}
+}
+
+func withoutWarnings(faults store.Faults) store.Faults {
+	return slices.DeleteFunc(slices.Clone(faults), func(f store.Fault) bool { return f.Warning })
+}

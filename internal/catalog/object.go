@@ -1,0 +1,216 @@
+package catalog
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// maxTemplate matches what a template may give, so a larger one could never be served.
+const maxTemplate = 16 << 20
+
+// object is one definition, ready to be served.
+type object struct {
+	*store.Document
+	contents *assets.Contents // of a bundle
+}
+
+// find returns contents by digest, or nil.
+type find func(digest string) *assets.Blob
+
+func faultsOf(ref store.Ref, faults *store.Faults) func(field, message string) {
+	return func(field, message string) {
+		*faults = append(*faults, store.Fault{Ref: ref, Field: field, Message: message})
+	}
+}
+
+// accept checks an object that was sent, taken alone. The result is of no use if
+// it adds to faults.
+func accept(sent wire.Object, known find, faults *store.Faults) *object {
+	o := &object{Document: &store.Document{Ref: sent.Ref()}}
+	fault := faultsOf(o.Ref, faults)
+	if message := o.CheckID(); message != "" {
+		fault("id", message)
+	}
+	switch sent := sent.(type) {
+	case *wire.Group:
+		o.Group = new(sent.Group)
+		o.Group.Check(fault)
+	case *wire.Profile:
+		o.Profile = new(sent.Profile)
+		o.Profile.Check(fault)
+	case *wire.Bootstrap:
+		o.Bootstrap = new(sent.Bootstrap)
+		o.Bootstrap.Check(fault)
+	case *wire.Bundle:
+		before := len(*faults)
+		bundle := withScript(sent, known, fault)
+		if bundle.Check(fault); len(*faults) == before {
+			o.setContents(bundle.Resolve(assets.Sources{Find: known}, fault))
+		}
+	case *wire.Template:
+		if o.Template = []byte(sent.Content); !sent.Kind.IsTemplate() {
+			fault("kind", "must be ignition, generic or cloud")
+		} else if len(o.Template) > maxTemplate {
+			fault("content", fmt.Sprintf("is over the limit of %d MiB; put large files in a bundle", maxTemplate>>20))
+		}
+	}
+	return o
+}
+
+// withScript returns the bundle with the script that its digest stands for.
+func withScript(sent *wire.Bundle, known find, fault func(field, message string)) *assets.Bundle {
+	bundle := sent.Bundle
+	if sent.ScriptSHA256 == "" || scriptDigest(bundle.Script) == sent.ScriptSHA256 {
+		return &bundle
+	}
+	if blob := known(sent.ScriptSHA256); bundle.Script == "" && blob != nil && blob.Size <= maxTemplate {
+		if r, err := blob.Open(); err == nil {
+			script, _ := io.ReadAll(r) // a short read fails the comparison below
+			bundle.Script, _ = string(script), r.Close()
+		}
+	}
+	if scriptDigest(bundle.Script) != sent.ScriptSHA256 {
+		fault("script_sha256", "is not that of the script; give script alone")
+	}
+	return &bundle
+}
+
+func scriptDigest(script string) string {
+	if script == "" {
+		return ""
+	}
+	return assets.NewBlob([]byte(script)).Digest
+}
+
+func (o *object) setContents(contents *assets.Contents) {
+	o.contents, o.Bundle, o.Blobs = contents, contents.Bundle, map[string][]byte{}
+	for digest, blob := range contents.Blobs() {
+		if data, small := blob.Small(); small {
+			o.Blobs[digest] = data
+		}
+	}
+}
+
+// restore makes a stored document ready to be served.
+func restore(d *store.Document, uploaded find, faults *store.Faults) *object {
+	o := &object{Document: d}
+	if d.Bundle != nil {
+		o.contents = d.Bundle.Resolve(assets.Sources{Find: func(digest string) *assets.Blob {
+			if data, held := d.Blobs[digest]; held {
+				return assets.NewBlob(data)
+			}
+			return uploaded(digest)
+		}}, func(field, _ string) {
+			faultsOf(d.Ref, faults)(field, "has contents that are missing or damaged in the state folder's blobs/; restore that folder from a backup")
+		})
+	}
+	return o
+}
+
+func (o *object) addTo(d store.Definitions) {
+	switch o.Kind {
+	case store.KindGroup:
+		d.Groups[o.ID] = o.Group
+	case store.KindProfile:
+		d.Profiles[o.ID] = o.Profile
+	case store.KindBundle:
+		d.Bundles[o.ID] = o.contents
+	case store.KindBootstrap:
+		d.Bootstraps[o.ID] = o.Bootstrap
+	default:
+		d.Templates[o.Ref] = string(o.Template)
+	}
+}
+
+// IDs returns the ids of a kind, in order.
+func IDs(d store.Definitions, kind store.Kind) []string {
+	switch kind {
+	case store.KindGroup:
+		return slices.Sorted(maps.Keys(d.Groups))
+	case store.KindProfile:
+		return slices.Sorted(maps.Keys(d.Profiles))
+	case store.KindBundle:
+		return slices.Sorted(maps.Keys(d.Bundles))
+	case store.KindBootstrap:
+		return slices.Sorted(maps.Keys(d.Bootstraps))
+	}
+	var ids []string
+	for ref := range d.Templates {
+		if ref.Kind == kind {
+			ids = append(ids, ref.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// Show returns a definition as the API shows it, without its Meta, or nil.
+func Show(d store.Definitions, ref store.Ref) wire.Object {
+	switch ref.Kind {
+	case store.KindGroup:
+		if g := d.Groups[ref.ID]; g != nil {
+			return &wire.Group{Group: *g}
+		}
+	case store.KindProfile:
+		if p := d.Profiles[ref.ID]; p != nil {
+			return &wire.Profile{Profile: *p}
+		}
+	case store.KindBootstrap:
+		if b := d.Bootstraps[ref.ID]; b != nil {
+			return &wire.Bootstrap{Bootstrap: *b}
+		}
+	case store.KindBundle:
+		if c := d.Bundles[ref.ID]; c != nil {
+			shown := &wire.Bundle{Bundle: *c.Bundle, ScriptSHA256: scriptDigest(c.Bundle.Script)}
+			shown.Script = ""
+			return shown
+		}
+	default:
+		if text, found := d.Templates[ref]; found {
+			return &wire.Template{Kind: ref.Kind, ID: ref.ID, Content: text}
+		}
+	}
+	return nil
+}
+
+// etag is a digest of what Show returned, so writing the same again keeps it. It
+// is empty for nil.
+func etag(shown wire.Object) string {
+	if shown == nil {
+		return ""
+	}
+	data, _ := json.Marshal(shown) // it came from JSON or YAML
+	if t, ok := shown.(*wire.Template); ok {
+		data = []byte(t.Content) // which JSON would change if it is not UTF-8
+	}
+	return `"` + assets.NewBlob(data).Digest[:32] + `"`
+}
+
+// Get returns a definition, or nil.
+func (c *Catalog) Get(ref store.Ref) wire.Object { return c.current.Load().get(ref) }
+
+// List returns the definitions of a kind, in order.
+func (c *Catalog) List(kind store.Kind) []wire.Object {
+	e := c.current.Load()
+	var objects []wire.Object
+	for _, id := range IDs(e.snapshot.Definitions, kind) {
+		objects = append(objects, e.get(store.Ref{Kind: kind, ID: id}))
+	}
+	return objects
+}
+
+func (e *edition) get(ref store.Ref) wire.Object {
+	shown := Show(e.snapshot.Definitions, ref)
+	if shown != nil {
+		file, _ := e.dir.File(ref)
+		*shown.About() = wire.Meta{ETag: etag(shown), File: file}
+	}
+	return shown
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/datadir"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+func (a *app) apply() *cobra.Command {
+	var request wire.Apply
+	c := a.remote("apply DIR", "Write a directory's definitions through the API, all or none", func(ctx context.Context, api *client.Client, args []string) error {
+		dir := datadir.Load(args[0], nil)
+		if err := fillRequest(ctx, api, &request, dir); err != nil {
+			return fmt.Errorf("nothing was applied:\n%w", err)
+		}
+		if request.Prune && !request.DryRun && len(request.Objects()) == 0 {
+			if err := a.confirm(ctx, args[0]+" holds no definitions, so --prune will delete all that the API owns."); err != nil {
+				return err
+			}
+		}
+		applied, err := api.Apply(ctx, &request)
+		if problem, ok := errors.AsType[*wire.Problem](err); ok {
+			problem.Errors = locate(dir, problem.Errors)
+		}
+		if err != nil {
+			return err
+		}
+		applied.Warnings = slices.Concat(dir.Faults, locate(dir, applied.Warnings))
+		return a.show(applied, func() { a.printApplied(applied, request.DryRun) })
+	})
+	c.Flags().BoolVar(&request.DryRun, "dry-run", false, "check and show the changes, but make none")
+	c.Flags().BoolVar(&request.Prune, "prune", false, "also delete every definition that the API owns and DIR lacks, Terraform's too")
+	return takesFolder(a.destructive(c))
+}
+
+// locate names the local file of each fault that is not in a file of the server's.
+func locate(dir *datadir.Set, faults store.Faults) store.Faults {
+	var located store.Faults
+	for _, f := range faults {
+		if f.File != "" {
+			located = append(located, f)
+		} else {
+			located = append(located, dir.Locate(store.Faults{f})...)
+		}
+	}
+	return located
+}
+
+// fillRequest leaves references unchecked: they may be to what the server has.
+func fillRequest(ctx context.Context, api *client.Client, request *wire.Apply, dir *datadir.Set) error {
+	faults := slices.Clone(dir.Faults)
+	for ref, text := range dir.Templates {
+		if !utf8.ValidString(text) {
+			faults = append(faults, dir.Locate(store.Faults{{Ref: ref, Message: "is not UTF-8, which the API cannot carry; save it as UTF-8"}})...)
+		}
+	}
+	if err := faults.Err(); err != nil {
+		return err
+	}
+	for _, kind := range wire.Kinds() {
+		for _, id := range catalog.IDs(dir.Definitions, kind) {
+			if kind != store.KindBundle {
+				request.Add(catalog.Show(dir.Definitions, store.Ref{Kind: kind, ID: id}))
+			}
+		}
+	}
+	return api.AddBundles(ctx, request, slices.Collect(maps.Values(dir.Bundles))...)
+}
+
+func (a *app) printApplied(applied wire.Applied, dryRun bool) {
+	total := map[wire.Action]int{}
+	for _, change := range applied.Changes {
+		if total[change.Action]++; change.Action != wire.Unchanged {
+			a.printf("%s %s\n    %s\n", change.Ref, change.Action, indent(strings.TrimRight(change.Diff, "\n"), 4))
+		}
+	}
+	for _, warning := range applied.Warnings {
+		a.notef("%s", warning)
+	}
+	a.printf("%d created, %d updated, %d deleted, %d unchanged%s\n", total[wire.Created], total[wire.Updated], total[wire.Deleted],
+		total[wire.Unchanged], when(dryRun, " (a dry run: nothing was written)"))
+}

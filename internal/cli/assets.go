@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+func (a *app) assets() *cobra.Command {
+	list := a.remote("list", "List what /assets/ serves", a.showAssets)
+	push := a.remote("push FILE [NAME]", "Upload a file, to be served as /assets/NAME", func(ctx context.Context, api *client.Client, args []string) error {
+		name := filepath.Base(args[0])
+		if len(args) == 2 {
+			name = args[1]
+		}
+		blob, err := assets.FileBlob(args[0], nil)
+		if err != nil {
+			return err
+		}
+		asset, err := api.Asset(ctx, name)
+		if asset.SHA256 != blob.Digest {
+			asset, err = api.PutAsset(ctx, name, blob)
+		}
+		if err != nil {
+			return err
+		}
+		return a.show(asset, func() { a.printf("/assets/%s has sha256 %s\n", asset.Name, asset.SHA256) })
+	})
+	push.ValidArgsFunction = nil // files
+	return parent("assets", "List and upload kernels and images", list, push)
+}
+
+func (a *app) showAssets(ctx context.Context, api *client.Client, args []string) error {
+	if len(args) == 1 {
+		asset, err := api.Asset(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.show(asset, func() {
+			a.fields("name", asset.Name, "bytes", strconv.FormatInt(asset.Size, 10), "sha256", asset.SHA256, "owner", cmp.Or(asset.File, "API"))
+		})
+	}
+	all, err := api.Assets(ctx)
+	if err != nil {
+		return err
+	}
+	return a.show(all, func() {
+		rows := [][]string{{"NAME", "BYTES", "OWNER"}}
+		for _, asset := range all {
+			rows = append(rows, []string{asset.Name, strconv.FormatInt(asset.Size, 10), cmp.Or(asset.File, "API")})
+		}
+		a.table(rows)
+	})
+}
+
+func (a *app) deleteAsset(ctx context.Context, api *client.Client, name string) error {
+	change := wire.Change{Ref: store.Ref{Kind: kindAsset, ID: name}, Action: wire.Deleted}
+	if _, err := api.Asset(ctx, name); client.IsNotFound(err) {
+		change.Action = wire.Unchanged
+	} else if err := api.DeleteAsset(ctx, name); err != nil {
+		return err
+	}
+	return a.show(change, func() { a.printDeleted(change) })
+}

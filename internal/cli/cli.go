@@ -1,0 +1,186 @@
+// Package cli is the pilotlight command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+)
+
+// Process is a command's surroundings.
+type Process struct {
+	// Args begin with the program's name.
+	Args           []string
+	Getenv         func(string) string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// app is one run of one command.
+type app struct {
+	Process
+	server client.Config
+	json   bool
+	yes    bool
+}
+
+// failure is an error of a command that was used rightly. Any other is wrong usage.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// usage is wrong usage that a command finds out for itself.
+type usage struct{ error }
+
+func usagef(format string, args ...any) error { return usage{fmt.Errorf(format, args...)} }
+
+// Run runs a command and returns its exit status: 0, 1 for a failure or a
+// time-out, or 2 for wrong usage.
+func Run(ctx context.Context, p Process) int {
+	root := (&app{Process: p}).root()
+	root.SetArgs(doubleDashes(p.Args[1:]))
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(p.Stderr, "pilotlight:", printable(err.Error()))
+	if _, failed := errors.AsType[failure](err); failed {
+		return 1
+	}
+	fmt.Fprintf(p.Stderr, "See: %s --help\n", command.CommandPath())
+	return 2
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "pilotlight",
+		Short: "Boot bare-metal machines, and bootstrap them once their assets are on disk",
+		Long: "Pilotlight boots bare-metal machines over the network, and starts a cluster's bootstrap\n" +
+			"once its assets are confirmed on their disks.\n\n" +
+			"Flags take one dash or two. Each has a variable: --data-path is PILOTLIGHT_DATA_PATH.",
+		Version: version(), SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(c *cobra.Command, _ []string) error { return a.readEnvironment(c.Flags()) },
+	}
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, c := range commands {
+			c.GroupID = title
+			root.AddCommand(c)
+		}
+	}
+	group("Without a server:", a.serve(), a.check(), a.render())
+	group("Watching:", a.machines(), a.events(), a.wait(), a.status())
+	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.token())
+	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+var singleDash = regexp.MustCompile(`^-[a-z][a-z-]+(=|$)`)
+
+// doubleDashes lets -address stand for --address.
+func doubleDashes(args []string) []string {
+	args = append([]string{}, args...) // cobra takes nil to mean os.Args
+	for i := 0; i < len(args) && args[i] != "--"; i++ {
+		if singleDash.MatchString(args[i]) {
+			args[i] = "-" + args[i]
+		}
+	}
+	return args
+}
+
+// readEnvironment gives each flag that was not set the value of its variable.
+func (a *app) readEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "PILOTLIGHT_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value := a.Getenv(name); value != "" && !f.Changed && f.Name != "help" && f.Name != "version" {
+			if flags.Set(f.Name, value) != nil {
+				err = errors.Join(err, fmt.Errorf("%s is %q, which is not a %s", name, value, f.Value.Type()))
+			}
+		}
+	})
+	return err
+}
+
+// command returns a command whose arguments are as use names them, with the
+// optional ones in brackets.
+func command(use, short string, run func(ctx context.Context, args []string) error) *cobra.Command {
+	names := strings.Fields(use)[1:]
+	required := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name[0] == '[' })
+	return &cobra.Command{
+		Use: use, Short: short,
+		Args: func(c *cobra.Command, args []string) error {
+			switch {
+			case len(args) < len(required):
+				return fmt.Errorf("%s is missing; usage: %s", required[len(args)], c.UseLine())
+			case len(args) > len(names) && !strings.HasSuffix(use, "...]"):
+				return fmt.Errorf("%q is one argument too many; usage: %s", args[len(names)], c.UseLine())
+			case slices.Contains(args, ""):
+				return fmt.Errorf("an argument is empty; usage: %s", c.UseLine())
+			}
+			return nil
+		},
+		RunE: func(c *cobra.Command, args []string) error {
+			err := run(c.Context(), args)
+			if _, wrong := errors.AsType[usage](err); err == nil || wrong {
+				return err
+			}
+			return failure{err}
+		},
+	}
+}
+
+// parent returns a command that only holds others.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	var names []string
+	for _, child := range children {
+		names = append(names, child.Name())
+	}
+	c := &cobra.Command{Use: use, Short: short, Args: cobra.ArbitraryArgs, RunE: func(*cobra.Command, []string) error {
+		return fmt.Errorf("%s takes one of: %s", use, strings.Join(names, ", "))
+	}}
+	c.AddCommand(children...)
+	return c
+}
+
+// remote returns a command that talks to a server, and prints data.
+func (a *app) remote(use, short string, run func(ctx context.Context, api *client.Client, args []string) error) *cobra.Command {
+	c := command(use, short, func(ctx context.Context, args []string) error {
+		api, err := client.New(a.server)
+		if err != nil {
+			return err
+		}
+		return run(ctx, api, args)
+	})
+	flags := c.Flags()
+	flags.StringVar(&a.server.URL, "url", "", "the server's API (default: that of the server on this host)")
+	flags.StringVar(&a.server.Token, "token", "", "the API token; its variable keeps it out of the process list")
+	flags.StringVar(&a.server.CACert, "ca-cert", "", "the `file` of the certificate that vouches for the server")
+	flags.StringVar(&a.server.StatePath, "state-path", "", "the state `folder` of a server on this host, which has all three")
+	c.ValidArgsFunction = cobra.NoFileCompletions
+	return a.printsData(c)
+}
+
+func (a *app) printsData(c *cobra.Command) *cobra.Command {
+	c.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return c
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/vincent-petithory/dataurl"
+	"go.yaml.in/yaml/v3"
+)
+
+// legible writes an Ignition config as YAML for people: each data: URL becomes
+// the text or the config that it holds.
+func legible(config json.RawMessage) string {
+	root, ok := parseConfig(config)
+	if !ok {
+		return string(config)
+	}
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if encoder.Encode(root) != nil {
+		return string(config)
+	}
+	return out.String()
+}
+
+func parseConfig(config []byte) (*yaml.Node, bool) {
+	var document yaml.Node
+	if !json.Valid(config) || yaml.Unmarshal(config, &document) != nil {
+		return nil, false
+	}
+	decodeSources(document.Content[0], "")
+	return document.Content[0], true
+}
+
+// decodeSources is told the key that its node, or its node's list, is under.
+func decodeSources(n *yaml.Node, under string) {
+	n.Style = 0
+	if n.Kind != yaml.MappingNode {
+		for _, item := range n.Content {
+			decodeSources(item, under)
+		}
+		return
+	}
+	for i := 0; i < len(n.Content); i += 2 {
+		key, value := n.Content[i], n.Content[i+1]
+		key.Style = 0
+		decodeSources(value, key.Value)
+		if key.Value != "source" || !strings.HasPrefix(value.Value, "data:") {
+			continue
+		}
+		if url, err := dataurl.DecodeString(value.Value); err == nil {
+			key.Value, n.Content[i+1] = "inline", inline(url.Data, under == "merge" || under == "append" || under == "replace")
+		}
+	}
+}
+
+func inline(data []byte, isConfig bool) *yaml.Node {
+	if isConfig {
+		if child, ok := parseConfig(data); ok {
+			return child
+		}
+	}
+	text := string(data)
+	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		text = fmt.Sprintf("(%d bytes, binary)", len(data))
+	}
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+}

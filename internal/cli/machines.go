@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+)
+
+func (a *app) machines() *cobra.Command {
+	var filter client.MachineFilter
+	c := a.remote("machines [MAC]", "List the machines, or show one in full", func(ctx context.Context, api *client.Client, args []string) error {
+		if _, err := lifecycle.ParseStage(filter.Stage); filter.Stage != "" && err != nil {
+			return usagef("--stage: %v", err)
+		}
+		return a.showMachines(ctx, api, filter, args)
+	})
+	c.Flags().StringVar(&filter.Stage, "stage", "", "only the machines at this stage")
+	c.Flags().StringVar(&filter.Group, "group", "", "only the machines of this group")
+	c.Flags().StringVar(&filter.Bootstrap, "bootstrap", "", "only the members of this bootstrap")
+	completeStage(c, "stage")
+	return a.takesMachine(c)
+}
+
+func (a *app) showMachines(ctx context.Context, api *client.Client, filter client.MachineFilter, args []string) error {
+	defer a.noteStaleDirectory(ctx, api)
+	if len(args) == 1 {
+		m, err := api.Machine(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.show(m, func() { a.printMachine(m) })
+	}
+	machines, err := api.Machines(ctx, filter)
+	if err != nil {
+		return err
+	}
+	return a.show(machines, func() {
+		rows := [][]string{{"MAC", "GROUP", "STAGE", "ATTEMPT", "ADDRESS", "SEEN", "NOTE"}}
+		for _, m := range machines {
+			rows = append(rows, []string{string(m.MAC), m.Group, string(m.Stage), strconv.Itoa(m.Attempt), m.Address, ago(m.LastSeen), note(m)})
+		}
+		a.table(rows)
+	})
+}
+
+const behind = "its bundles have changed since it was bootstrapped, and its files are left as they are"
+
+// note returns what most needs saying about a machine.
+func note(m lifecycle.MachineStatus) string {
+	switch {
+	case m.Problem != "":
+		return "problem: " + m.Problem
+	case m.Behind:
+		return cmp.Or(m.Waiting, "behind: "+behind)
+	}
+	return m.Waiting
+}
+
+func (a *app) printMachine(m lifecycle.MachineStatus) {
+	var differences []string
+	for _, d := range m.Differences {
+		differences = append(differences, d.String())
+	}
+	a.fields("machine", string(m.MAC), "stage", string(m.Stage), "attempt", strconv.Itoa(m.Attempt),
+		"group", m.Group, "profile", m.Profile, "bootstrap", m.Bootstrap, "revision", m.Revision, "behind", when(m.Behind, behind),
+		"installed", when(m.Installed, "yes; it boots from its disk"), "address", m.Address, "firmware", m.Firmware, "uuid", m.UUID,
+		"seen", ago(m.LastSeen), "released to", m.ReleasedTo, "asking", strings.Join(m.Asking, ", "),
+		"files", strings.Join(differences, "\n"), "waiting", m.Waiting, "problem", m.Problem)
+}
+
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+func (a *app) wait() *cobra.Command {
+	var w client.Wait
+	var stage string
+	c := a.remote("wait MAC", "Wait for one machine to reach a stage", func(ctx context.Context, api *client.Client, args []string) (err error) {
+		if w.For, err = lifecycle.ParseStage(stage); err != nil {
+			return usagef("--for: %v", err)
+		}
+		start := time.Now()
+		w.Machine = args[0]
+		w.Away = func(err error) { a.notef("%v; still waiting", err) }
+		w.Progress = func(m lifecycle.MachineStatus) {
+			a.notef("%6s  %s  %s%s", time.Since(start).Round(time.Second), client.Name(m), m.Stage, when(note(m) != "", ": "+firstLine(note(m))))
+		}
+		m, err := api.Wait(ctx, w)
+		if err != nil {
+			a.noteStaleDirectory(ctx, api)
+			if m.MAC != "" {
+				_ = a.show(m, func() {}) // the wait's own error matters more
+			}
+			return err
+		}
+		return a.show(m, func() { a.printf("%s is %s\n", client.Name(m), m.Stage) })
+	})
+	c.Long = "Wait for one attempt of one machine to reach a stage. It reads the server's record, and rides out a restart of the server."
+	c.Flags().StringVar(&stage, "for", string(lifecycle.Ready), "the `stage`: booting, installed, enrolled, confirmed, bootstrapped or ready")
+	c.Flags().DurationVar(&w.Timeout, "timeout", 10*time.Minute, "how long to wait; 0 asks once")
+	c.Flags().IntVar(&w.Attempt, "attempt", 0, "the `number` of the attempt (default: the one in progress)")
+	completeStage(c, "for")
+	return a.takesMachine(c)
+}
+
+func (a *app) approve() *cobra.Command {
+	var address string
+	c := a.remote("approve MAC", "Release a machine's secrets to the address that asked for them", func(ctx context.Context, api *client.Client, args []string) error {
+		m, err := api.Approve(ctx, args[0], address)
+		if err != nil {
+			return err
+		}
+		return a.show(m, func() { a.printf("%s may now have the secrets of %s\n", m.ReleasedTo, client.Name(m)) })
+	})
+	// Not --address, whose variable is that of serve.
+	c.Flags().StringVar(&address, "ip", "", "the `address` to approve, if it has not asked yet or several have")
+	return a.takesMachine(c)
+}
+
+func (a *app) reprovision() *cobra.Command {
+	return a.takesMachine(a.destructive(a.remote("reprovision MAC", "Start a machine's next attempt", func(ctx context.Context, api *client.Client, args []string) error {
+		m, err := api.Machine(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		err = a.confirm(ctx, fmt.Sprintf("%s is %s, in attempt %d. Reprovisioning forgets that:\n"+
+			"  - at its next network boot it is provisioned afresh, and an installer will overwrite its disk\n"+
+			"  - the system on it now is no longer heard, and its secrets are released again", client.Name(m), m.Stage, m.Attempt))
+		if err != nil {
+			return err
+		}
+		if m, err = api.Reprovision(ctx, string(m.MAC), ""); err != nil {
+			return err
+		}
+		return a.show(m, func() { a.printf("%s begins attempt %d at its next network boot\n", client.Name(m), m.Attempt) })
+	})))
+}

@@ -1,0 +1,202 @@
+// Package client speaks the API, for the command line and the Terraform provider.
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+)
+
+const (
+	retryPause = 500 * time.Millisecond
+	// answerWithin is above the longest that a wait is held, and leaves time to
+	// check a large apply.
+	answerWithin = 5 * time.Minute
+)
+
+// Client is a connection to one server. It is safe for concurrent use.
+type Client struct {
+	config Config
+	http   *http.Client
+}
+
+// New returns a client. It does not call the server.
+func New(config Config) (*Client, error) {
+	config, err := config.complete()
+	if err != nil {
+		return nil, err
+	}
+	tlsConfig, err := config.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	return &Client{config, &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig,
+			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: answerWithin,
+			MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute,
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// IsNotFound reports whether the server itself said that the object does not
+// exist. No other failure, not even another 404, means that.
+func IsNotFound(err error) bool {
+	problem, ok := errors.AsType[*wire.Problem](err)
+	return ok && problem.Type == wire.TypeNoSuchObject
+}
+
+// errAway marks a failure that may end by itself, as a restart does.
+type errAway struct{ error }
+
+func (e errAway) Unwrap() error { return e.error }
+
+func isAway(err error) bool {
+	_, away := errors.AsType[errAway](err)
+	return away
+}
+
+// call is one request.
+type call struct {
+	method, path string
+	query        url.Values
+	json         any
+	// open gives a body to stream, afresh for each try.
+	open func() (io.ReadCloser, error)
+	// once marks a request that does not bear repeating.
+	once bool
+}
+
+func escape(name string) string { return strings.ReplaceAll(url.PathEscape(name), "%2F", "/") }
+
+// do makes a call, and decodes its reply into out unless that is nil.
+func (c *Client) do(ctx context.Context, call call, out any) error {
+	for deadline := time.Now().Add(c.config.Patience); ; {
+		err := c.try(ctx, call, out)
+		if !isAway(err) || call.once || time.Now().After(deadline) || !pause(ctx) {
+			return err
+		}
+	}
+}
+
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(retryPause):
+		return true
+	}
+}
+
+func (c *Client) try(ctx context.Context, call call, out any) error {
+	response, err := c.send(ctx, call)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return errAway{fmt.Errorf("the reply from %s was cut short: %w", c.config.URL, err)}
+	}
+	if out != nil && json.Unmarshal(body, out) != nil {
+		return c.notOurs(response)
+	}
+	return nil
+}
+
+// send returns a response only if its status is a success.
+func (c *Client) send(ctx context.Context, call call) (*http.Response, error) {
+	request, err := c.newRequest(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.http.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, fmt.Errorf("cannot trust %s (%w); set PILOTLIGHT_CA_CERT to a copy of ca.crt from the server's state folder", c.config.URL, err)
+	} else if errors.Is(err, http.ErrSchemeMismatch) {
+		return nil, fmt.Errorf("%s does not speak TLS; begin the URL with http://", c.config.URL)
+	} else if err != nil {
+		return nil, errAway{fmt.Errorf("cannot reach the server at %s (%w); check that pilotlight serve is running, and PILOTLIGHT_URL", c.config.URL, err)}
+	}
+	if response.StatusCode/100 == 2 {
+		return response, nil
+	}
+	defer func() { _ = response.Body.Close() }()
+	problem := &wire.Problem{}
+	err = problem
+	if response.Header.Get("Content-Type") != wire.ProblemType || json.NewDecoder(response.Body).Decode(problem) != nil {
+		err = c.notOurs(response)
+	}
+	if response.StatusCode >= http.StatusBadGateway && response.StatusCode <= http.StatusGatewayTimeout {
+		err = errAway{err}
+	}
+	return nil, err
+}
+
+func (c *Client) newRequest(ctx context.Context, call call) (*http.Request, error) {
+	var body io.Reader
+	var err error
+	contentType := "application/json"
+	if call.json != nil {
+		var data []byte
+		data, err = json.Marshal(call.json)
+		body = bytes.NewReader(data)
+	} else if call.open != nil {
+		body, err = call.open()
+		contentType = "application/octet-stream"
+	}
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, call.method, c.config.URL+wire.Prefix+call.path, body)
+	if err != nil {
+		return nil, err
+	}
+	request.URL.RawQuery = call.query.Encode()
+	request.Header.Set("Authorization", "Bearer "+c.config.Token)
+	if body != nil {
+		request.Header.Set("Content-Type", contentType)
+	}
+	return request, nil
+}
+
+func (c *Client) notOurs(response *http.Response) error {
+	return fmt.Errorf("%s answered %s, but not as Pilotlight's API does; check that the URL has the scheme and port of --api-address", c.config.URL, response.Status)
+}
+
+func fetch[T any](ctx context.Context, c *Client, call call) (T, error) {
+	var out T
+	err := c.do(ctx, call, &out)
+	return out, err
+}
+
+func get[T any](ctx context.Context, c *Client, path string) (T, error) {
+	return fetch[T](ctx, c, call{method: http.MethodGet, path: path})
+}
+
+// values returns a query without the pairs whose value is empty.
+func values(pairs ...string) url.Values {
+	query := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			query.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return query
+}

@@ -1,0 +1,107 @@
+package client
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
+)
+
+const defaultURL = "http://127.0.0.1:8090"
+
+// Config says how to reach a server. What is left empty comes from
+// PILOTLIGHT_URL, PILOTLIGHT_TOKEN and PILOTLIGHT_CA_CERT, and failing those from
+// the state folder of a server on this host.
+type Config struct {
+	URL, Token string
+	// CACert vouches for the server: a PEM certificate, or the name of its file.
+	CACert    string
+	StatePath string
+	// Patience is how long a request that bears repeating is repeated while the
+	// server is away. Zero tries once.
+	Patience time.Duration
+}
+
+// complete fills in what the environment and the state folder know.
+func (c Config) complete() (Config, error) {
+	c.URL = cmp.Or(c.URL, os.Getenv("PILOTLIGHT_URL"))
+	c.Token = strings.TrimSpace(cmp.Or(c.Token, os.Getenv("PILOTLIGHT_TOKEN")))
+	c.CACert = cmp.Or(c.CACert, os.Getenv("PILOTLIGHT_CA_CERT"))
+	folder := stateFolder(cmp.Or(c.StatePath, os.Getenv("PILOTLIGHT_STATE_PATH")))
+	local, _ := readLine(filepath.Join(folder, keys.URLFile))
+	c.URL = strings.TrimSuffix(strings.TrimRight(cmp.Or(c.URL, local, defaultURL), "/"), "/api/v1")
+	target, err := url.Parse(c.URL)
+	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
+		return c, fmt.Errorf("%q is not a server's URL; write it like https://192.0.2.1:8090", c.URL)
+	}
+	if target.Scheme == "http" && !isLoopback(target.Hostname()) {
+		return c, fmt.Errorf("%s would send the token in the clear; off loopback, the API is at https://%s", c.URL, target.Host)
+	}
+	// The local server's token is never sent to another.
+	if c.URL != local && !isLoopback(target.Hostname()) {
+		if c.Token == "" {
+			return c, fmt.Errorf("no token for %s; set PILOTLIGHT_TOKEN, at first to what is in %s in the server's state folder", c.URL, keys.TokenFile)
+		}
+		return c, nil
+	}
+	if c.Token == "" {
+		if c.Token, err = readLine(filepath.Join(folder, keys.TokenFile)); err != nil {
+			return c, fmt.Errorf("no token (%w); start pilotlight serve as this user, name its folder with --state-path, or set PILOTLIGHT_URL and PILOTLIGHT_TOKEN", err)
+		}
+	}
+	if authority, err := os.ReadFile(filepath.Join(folder, keys.AuthorityFile)); c.CACert == "" && err == nil {
+		c.CACert = string(authority)
+	}
+	return c, nil
+}
+
+// stateFolder prefers the user's own server to the system's.
+func stateFolder(named string) string {
+	if named != "" {
+		return named
+	}
+	own := keys.DefaultStatePath()
+	_, ownErr := os.Stat(own)
+	if _, err := os.Stat(keys.SystemStatePath); ownErr != nil && err == nil {
+		return keys.SystemStatePath
+	}
+	return own
+}
+
+func readLine(name string) (string, error) {
+	data, err := os.ReadFile(name)
+	return strings.TrimSpace(string(data)), err
+}
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+// tlsConfig trusts the given authority beside the system's own.
+func (c Config) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if c.CACert == "" {
+		return config, nil
+	}
+	pem := []byte(c.CACert)
+	var err error
+	if !strings.Contains(c.CACert, "-----BEGIN") {
+		if pem, err = os.ReadFile(c.CACert); err != nil {
+			return nil, fmt.Errorf("read the CA certificate: %w", err)
+		}
+	}
+	if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+		config.RootCAs = x509.NewCertPool()
+	}
+	if !config.RootCAs.AppendCertsFromPEM(pem) {
+		return nil, errors.New("the CA certificate is not PEM; use ca.crt from the server's state folder")
+	}
+	return config, nil
+}

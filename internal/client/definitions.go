@@ -1,0 +1,115 @@
+package client
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// maxInline bounds the bundle contents in one request, well below the server's limit.
+const maxInline = 24 << 20
+
+// Get reads a definition. Its type is the one that wire.New gives for the kind.
+func (c *Client) Get(ctx context.Context, ref store.Ref) (wire.Object, error) {
+	o := wire.New(ref.Kind)
+	return o, c.do(ctx, call{method: http.MethodGet, path: wire.Collection(ref.Kind) + "/" + escape(ref.ID)}, o)
+}
+
+// List reads the definitions of a kind.
+func (c *Client) List(ctx context.Context, kind store.Kind) ([]wire.Object, error) {
+	list, err := get[wire.List[json.RawMessage]](ctx, c, wire.Collection(kind))
+	objects := make([]wire.Object, len(list.Items))
+	for i := 0; i < len(objects) && err == nil; i++ {
+		objects[i] = wire.New(kind)
+		err = json.Unmarshal(list.Items[i], objects[i])
+	}
+	return objects, err
+}
+
+// Apply makes writes and deletes in one transaction.
+func (c *Client) Apply(ctx context.Context, request *wire.Apply) (wire.Applied, error) {
+	return fetch[wire.Applied](ctx, c, call{method: http.MethodPost, path: "/apply", json: request})
+}
+
+// AddBundles puts bundles in a request. Small contents travel inside it, and
+// the rest is uploaded now, unless the request is a dry run.
+func (c *Client) AddBundles(ctx context.Context, request *wire.Apply, bundles ...*assets.Contents) error {
+	room := maxInline
+	for _, contents := range bundles {
+		blobs := contents.Blobs()
+		fill := func(d assets.Data) (assets.Data, error) {
+			blob := blobs[d.SHA256]
+			if data, small := blob.Small(); small && len(data) <= room {
+				room -= len(data)
+				d.ContentBase64 = new(base64.StdEncoding.EncodeToString(data))
+			} else if !request.DryRun {
+				return d, c.putBlob(ctx, blob)
+			}
+			return d, nil
+		}
+		bundle := &wire.Bundle{Bundle: *contents.Bundle}
+		bundle.Files = slices.Clone(bundle.Files)
+		for i := range bundle.Files {
+			if err := fillFile(&bundle.Files[i], fill); err != nil {
+				return err
+			}
+		}
+		request.Add(bundle)
+	}
+	return nil
+}
+
+func fillFile(f *assets.File, fill func(assets.Data) (assets.Data, error)) (err error) {
+	if f.Tree == nil {
+		f.Data, err = fill(f.Data)
+		return err
+	}
+	f.Tree = maps.Clone(f.Tree)
+	for name, data := range f.Tree {
+		if f.Tree[name], err = fill(data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func opener(blob *assets.Blob) func() (io.ReadCloser, error) {
+	return func() (io.ReadCloser, error) { return blob.Open() }
+}
+
+func (c *Client) putBlob(ctx context.Context, blob *assets.Blob) error {
+	path := "/blobs/" + blob.Digest
+	if _, err := get[wire.Blob](ctx, c, path); !IsNotFound(err) {
+		return err
+	}
+	return c.do(ctx, call{method: http.MethodPut, path: path, open: opener(blob)}, nil)
+}
+
+// Assets lists what /assets/ serves.
+func (c *Client) Assets(ctx context.Context) ([]wire.Asset, error) {
+	list, err := get[wire.List[wire.Asset]](ctx, c, "/assets")
+	return list.Items, err
+}
+
+// Asset reads an asset's size and digest.
+func (c *Client) Asset(ctx context.Context, name string) (wire.Asset, error) {
+	return get[wire.Asset](ctx, c, "/assets/"+escape(name))
+}
+
+// PutAsset uploads an asset.
+func (c *Client) PutAsset(ctx context.Context, name string, blob *assets.Blob) (wire.Asset, error) {
+	return fetch[wire.Asset](ctx, c, call{method: http.MethodPut, path: "/assets/" + escape(name), query: values("sha256", blob.Digest), open: opener(blob)})
+}
+
+// DeleteAsset removes an uploaded asset. One that is not there is no error.
+func (c *Client) DeleteAsset(ctx context.Context, name string) error {
+	return c.do(ctx, call{method: http.MethodDelete, path: "/assets/" + escape(name)}, nil)
+}

@@ -1,0 +1,79 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+)
+
+func machinePath(machine string) string { return "/machines/" + url.PathEscape(machine) }
+func bootstrapPath(id string) string    { return "/bootstraps/" + url.PathEscape(id) }
+
+// Status reads the state of the data directory and of every bootstrap.
+func (c *Client) Status(ctx context.Context) (wire.Status, error) {
+	return get[wire.Status](ctx, c, "/status")
+}
+
+// MachineFilter selects machines. An empty field selects all.
+type MachineFilter struct{ Stage, Group, Bootstrap string }
+
+// Machines lists machines.
+func (c *Client) Machines(ctx context.Context, f MachineFilter) ([]lifecycle.MachineStatus, error) {
+	list, err := fetch[wire.List[lifecycle.MachineStatus]](ctx, c, call{method: http.MethodGet, path: "/machines",
+		query: values("stage", f.Stage, "group", f.Group, "bootstrap", f.Bootstrap)})
+	return list.Items, err
+}
+
+// Machine reads one machine. Here and elsewhere, a machine is named by its MAC
+// address or by the id of a group that selects it.
+func (c *Client) Machine(ctx context.Context, machine string) (lifecycle.MachineStatus, error) {
+	return get[lifecycle.MachineStatus](ctx, c, machinePath(machine))
+}
+
+// Approve releases a machine's secrets to an address, which may be empty if only
+// one has asked.
+func (c *Client) Approve(ctx context.Context, machine, address string) (lifecycle.MachineStatus, error) {
+	return fetch[lifecycle.MachineStatus](ctx, c, call{method: http.MethodPost, path: machinePath(machine) + "/approve",
+		json: wire.Approve{Address: address}, once: true})
+}
+
+// Reprovision starts a machine's next attempt. With a key, it bears repeating.
+func (c *Client) Reprovision(ctx context.Context, machine, key string) (lifecycle.MachineStatus, error) {
+	return fetch[lifecycle.MachineStatus](ctx, c, call{method: http.MethodPost, path: machinePath(machine) + "/reprovision",
+		json: wire.Reprovision{Key: key}, once: key == ""})
+}
+
+// Bootstrap reads a bootstrap's status.
+func (c *Client) Bootstrap(ctx context.Context, id string) (lifecycle.BootstrapStatus, error) {
+	return get[lifecycle.BootstrapStatus](ctx, c, bootstrapPath(id)+"/status")
+}
+
+// Release takes a bootstrap's grant from its holder.
+func (c *Client) Release(ctx context.Context, id string) (lifecycle.BootstrapStatus, error) {
+	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/release", once: true})
+}
+
+// Reset forgets that a bootstrap has run.
+func (c *Client) Reset(ctx context.Context, id string, reprovision bool) (lifecycle.BootstrapStatus, error) {
+	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/reset",
+		json: wire.Reset{Reprovision: reprovision}, once: true})
+}
+
+// Tokens lists the named tokens.
+func (c *Client) Tokens(ctx context.Context) ([]wire.Token, error) {
+	list, err := get[wire.List[wire.Token]](ctx, c, "/tokens")
+	return list.Items, err
+}
+
+// CreateToken makes a token, and returns it with its secret.
+func (c *Client) CreateToken(ctx context.Context, name string, readOnly bool) (wire.Token, error) {
+	return fetch[wire.Token](ctx, c, call{method: http.MethodPost, path: "/tokens", json: wire.Token{Name: name, ReadOnly: readOnly}, once: true})
+}
+
+// RevokeToken revokes a token. One that is not there is no error.
+func (c *Client) RevokeToken(ctx context.Context, name string) error {
+	return c.do(ctx, call{method: http.MethodDelete, path: "/tokens/" + url.PathEscape(name)}, nil)
+}

@@ -1,0 +1,127 @@
+package keys
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/pilotlight-boot/pilotlight/internal/durable"
+)
+
+const (
+	authorityKeyFile = "ca.key"
+	cachedLeaves     = 256
+)
+
+// Authority vouches for the server's TLS listeners.
+type Authority struct {
+	// PEM is its certificate.
+	PEM []byte
+
+	pair    tls.Certificate
+	leafKey *ecdsa.PrivateKey
+	leaves  *lru.Cache[string, *tls.Certificate]
+}
+
+// OpenAuthority reads the authority in the folder, and makes one if there is none.
+func OpenAuthority(folder string) (*Authority, error) {
+	certFile, keyFile := filepath.Join(folder, AuthorityFile), filepath.Join(folder, authorityKeyFile)
+	// The certificate is written last, so a key without one was never trusted.
+	if _, err := os.Stat(certFile); errors.Is(err, os.ErrNotExist) {
+		if err := create(certFile, keyFile); err != nil {
+			return nil, fmt.Errorf("make the certificate authority: %w", err)
+		}
+	}
+	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("read the certificate authority in %s: %w; restore %s and %s from a backup, as enrolled machines trust no other",
+			folder, err, AuthorityFile, authorityKeyFile)
+	}
+	a := &Authority{PEM: encodePEM("CERTIFICATE", pair.Leaf.Raw), pair: pair}
+	a.leaves, _ = lru.New[string, *tls.Certificate](cachedLeaves) // fails only for a size below one
+	a.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	return a, err
+}
+
+// timeless returns a certificate that is valid whatever a board's clock says.
+func timeless(name string) *x509.Certificate {
+	return &x509.Certificate{
+		Subject:   pkix.Name{CommonName: name},
+		NotBefore: time.Unix(0, 0),
+		NotAfter:  time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
+	}
+}
+
+func create(certFile, keyFile string) error {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	template := timeless("Pilotlight authority")
+	template.IsCA, template.BasicConstraintsValid, template.MaxPathLenZero = true, true, true
+	template.KeyUsage = x509.KeyUsageCertSign
+	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	der, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return err
+	}
+	if err := durable.WriteFile(keyFile, encodePEM("PRIVATE KEY", der)); err != nil {
+		return err
+	}
+	return durable.WriteFile(certFile, encodePEM("CERTIFICATE", cert))
+}
+
+func encodePEM(kind string, der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
+}
+
+// TLSConfig returns a listener's configuration. Its certificate names the
+// address and the host name that each client asked for, and the given hosts, so
+// it stays right when the server's addresses change.
+func (a *Authority) TLSConfig(hosts ...string) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			local, _, _ := net.SplitHostPort(hello.Conn.LocalAddr().String())
+			local, _, _ = strings.Cut(local, "%")
+			return a.leaf(append(slices.Clone(hosts), local, hello.ServerName))
+		},
+	}
+}
+
+func (a *Authority) leaf(hosts []string) (*tls.Certificate, error) {
+	key := strings.Join(hosts, " ")
+	if leaf, ok := a.leaves.Get(key); ok {
+		return leaf, nil
+	}
+	template := timeless("Pilotlight")
+	template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else if host != "" {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, a.pair.Leaf, a.leafKey.Public(), a.pair.PrivateKey)
+	if err != nil {
+		return nil, fmt.Errorf("make a certificate: %w", err)
+	}
+	leaf := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: a.leafKey}
+	a.leaves.Add(key, leaf)
+	return leaf, nil
+}

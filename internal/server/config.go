@@ -1,0 +1,104 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// The defaults that are Matchbox's.
+const (
+	DefaultDataPath   = "/var/lib/matchbox"
+	DefaultAssetsPath = "/var/lib/matchbox/assets"
+)
+
+// Config is the flags of serve. An empty address takes its default.
+type Config struct {
+	// DataPath and AssetsPath may be empty, for none.
+	DataPath, AssetsPath, StatePath string
+
+	Address, TLSAddress, APIAddress string
+	// Advertise is the host by which machines know us, if it is not the address
+	// that they reach.
+	Advertise string
+	// APICertFile and APIKeyFile take the place of our authority on the API listener.
+	APICertFile, APIKeyFile string
+
+	Interfaces, LoaderPaths []string
+	// RateLimit is the requests a second allowed to each booting address.
+	RateLimit int
+
+	Version string
+	Log     *slog.Logger
+}
+
+var hostName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?$`)
+
+func (c *Config) check() error {
+	ip, err := netip.ParseAddr(c.Advertise)
+	switch {
+	case c.Advertise != "" && (err != nil && !hostName.MatchString(c.Advertise) || ip.IsUnspecified() || ip.Zone() != ""):
+		return fmt.Errorf("--advertise-address: %q is not an IP address or a host name; give one, with no scheme or port", c.Advertise)
+	case (c.APICertFile == "") != (c.APIKeyFile == ""):
+		return errors.New("--api-cert-file and --api-key-file go together; give both")
+	case c.RateLimit < 0:
+		return errors.New("--rate-limit cannot be negative; 0 turns it off")
+	case c.StatePath == "":
+		return errors.New("--state-path is empty; name a folder for the database and the keys")
+	}
+	return errors.Join(checkFolder("--data-path", c.DataPath, DefaultDataPath), checkFolder("--assets-path", c.AssetsPath, DefaultAssetsPath))
+}
+
+func checkFolder(flag, path, fallback string) error {
+	info, err := os.Stat(path)
+	switch {
+	case path == "" || path == fallback && errors.Is(err, os.ErrNotExist):
+		return nil
+	case err != nil:
+		return fmt.Errorf("%s: %w; make the folder, or correct the path", flag, err)
+	case !info.IsDir():
+		return fmt.Errorf("%s: %s is a file; name a folder", flag, path)
+	}
+	return nil
+}
+
+// makeStateFolder also keeps the secrets out of what /assets/ serves to anyone.
+func (c *Config) makeStateFolder() error {
+	if err := os.MkdirAll(c.StatePath, 0o700); err != nil {
+		return fmt.Errorf("--state-path: %w; name a folder that this user may write to", err)
+	}
+	if c.AssetsPath == "" {
+		return nil
+	}
+	secret := []string{c.StatePath}
+	if c.DataPath != "" {
+		secret = append(secret, filepath.Join(c.DataPath, "bundles"))
+	}
+	for _, folder := range secret {
+		if within(folder, c.AssetsPath) {
+			return fmt.Errorf("--assets-path %s holds %s, whose secrets anyone could then download; give the images a folder of their own", c.AssetsPath, folder)
+		}
+	}
+	return nil
+}
+
+func within(inner, outer string) bool {
+	return strings.HasPrefix(realPath(inner)+"/", strings.TrimSuffix(realPath(outer), "/")+"/")
+}
+
+// realPath follows the links in as much of a path as exists.
+func realPath(path string) string {
+	path, _ = filepath.Abs(path) // fails only with no working directory
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path && path != "" {
+		return filepath.Join(realPath(parent), filepath.Base(path))
+	}
+	return path
+}

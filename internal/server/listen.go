@@ -1,0 +1,153 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// listener is a TCP listener, with the address that it got.
+type listener struct {
+	net.Listener
+	address netip.AddrPort
+}
+
+// splitAddress reads HOST:PORT, in which the host may be left out.
+func splitAddress(flag, address, defaultHost, defaultPort string) (host, port string, err error) {
+	if address == "" {
+		return defaultHost, defaultPort, nil
+	}
+	if host, port, err = net.SplitHostPort(address); err != nil {
+		return "", "", fmt.Errorf("%s: %q is not an address; write HOST:PORT, like 0.0.0.0:%s", flag, address, defaultPort)
+	}
+	return host, port, nil
+}
+
+func listen(flag, host, port string) (*listener, error) {
+	l, err := net.Listen("tcp", net.JoinHostPort(host, port))
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%w; stop what is using it, or choose another port with %s", err, flag)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	address := l.Addr().(*net.TCPAddr).AddrPort()
+	return &listener{l, netip.AddrPortFrom(address.Addr().Unmap(), address.Port())}, nil
+}
+
+// url returns the listener's URL for a client that has reached an address of ours.
+func (l *listener) url(scheme, advertise string) func(local netip.Addr) string {
+	port := strconv.Itoa(int(l.address.Port()))
+	return func(local netip.Addr) string {
+		if bound := l.address.Addr(); !bound.IsUnspecified() {
+			local = bound
+		}
+		return scheme + "://" + net.JoinHostPort(cmp.Or(advertise, local.WithZone("").String()), port)
+	}
+}
+
+// localURL returns the listener's URL for a client on this host.
+func (l *listener) localURL(scheme string) string {
+	return l.url(scheme, "")(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+}
+
+// interfaceAddresses returns the IPv4 addresses that the interfaces have now.
+func interfaceAddresses(names []string) []netip.Addr {
+	var found []netip.Addr
+	for _, name := range names {
+		link, err := net.InterfaceByName(name)
+		if err != nil {
+			continue // it may come up later
+		}
+		addresses, _ := link.Addrs()
+		for _, address := range addresses {
+			if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr().Is4() {
+				found = append(found, prefix.Addr())
+			}
+		}
+	}
+	return found
+}
+
+// interfaceHost returns the one address to listen on for the interfaces, or
+// 0.0.0.0 if they have several, or none yet.
+func interfaceHost(names []string) netip.Addr {
+	if addresses := interfaceAddresses(names); len(names) == 1 && len(addresses) == 1 {
+		return addresses[0]
+	}
+	return netip.IPv4Unspecified()
+}
+
+// confined is a listener on every address that keeps only the connections made
+// to some interfaces, so that naming two does not open a third.
+type confined struct {
+	net.Listener
+	names []string
+
+	mu        sync.Mutex
+	addresses []netip.Addr
+	read      time.Time
+}
+
+func (c *confined) Accept() (net.Conn, error) {
+	for {
+		conn, err := c.Listener.Accept()
+		if err != nil || c.admits(conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()) {
+			return conn, err
+		}
+		_ = conn.Close()
+	}
+}
+
+func (c *confined) admits(local netip.Addr) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.read) > time.Second {
+		c.addresses, c.read = interfaceAddresses(c.names), time.Now()
+	}
+	return local.IsLoopback() || slices.Contains(c.addresses, local)
+}
+
+// listenBoot opens the two listeners that machines talk to.
+func (s *Server) listenBoot() error {
+	cfg, onInterfaces := &s.config, len(s.config.Interfaces) > 0
+	defaultHost := "127.0.0.1"
+	if onInterfaces {
+		defaultHost = ""
+	}
+	bootHost, bootPort, bootErr := splitAddress("--address", cfg.Address, defaultHost, "8080")
+	tlsHost, tlsPort, tlsErr := splitAddress("--tls-address", cfg.TLSAddress, bootHost, "8443")
+	if err := errors.Join(bootErr, tlsErr); err != nil {
+		return err
+	}
+	open := func(flag, host, port string) (*listener, error) {
+		implied := onInterfaces && host == ""
+		if implied {
+			host = interfaceHost(cfg.Interfaces).String()
+		}
+		l, err := listen(flag, host, port)
+		if err != nil {
+			return nil, err
+		}
+		s.closeLater(l.Close)
+		if onInterfaces && l.address.Addr().IsLoopback() && !implied && cfg.Advertise == "" {
+			return nil, fmt.Errorf("%s is on loopback, where no machine on %s can reach it; leave its host out", flag, cfg.Interfaces[0])
+		}
+		if implied && l.address.Addr().IsUnspecified() {
+			l.Listener = &confined{Listener: l.Listener, names: cfg.Interfaces}
+		}
+		return l, nil
+	}
+	var err error
+	if s.boot, err = open("--address", bootHost, bootPort); err == nil {
+		s.sealed, err = open("--tls-address", cmp.Or(tlsHost, bootHost), tlsPort)
+	}
+	return err
+}

@@ -1,0 +1,185 @@
+// Package server wires the listeners, the store and the catalog into one process.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pilotlight-boot/pilotlight/boot/tftp"
+	"github.com/pilotlight-boot/pilotlight/boot/web"
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/api"
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/durable"
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// DatabaseFile is the store's name in the state folder.
+const DatabaseFile = "pilotlight.db"
+
+// Server is a server whose ports are open.
+type Server struct {
+	// BootURL, TLSURL and APIURL reach the listeners from this host.
+	BootURL, TLSURL, APIURL string
+
+	config    Config
+	store     *store.Store
+	catalog   *catalog.Catalog
+	renderer  *ignition.Renderer
+	authority *keys.Authority
+
+	boot, sealed *listener
+	loops        []func(context.Context) error
+	closers      []func() error
+}
+
+// Open loads the definitions and opens every port, or fails with nothing left
+// open. The caller must then call Run.
+func Open(ctx context.Context, config Config) (*Server, error) {
+	s := &Server{config: config, renderer: ignition.NewRenderer()}
+	if err := s.open(ctx); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s *Server) open(ctx context.Context) (err error) {
+	cfg := &s.config
+	if err := cfg.check(); err != nil {
+		return err
+	}
+	var loaders *tftp.Loaders
+	if len(cfg.Interfaces)+len(cfg.LoaderPaths) > 0 {
+		if loaders, err = tftp.FindLoaders(cfg.LoaderPaths); err != nil {
+			return err
+		}
+	}
+	if err := s.openState(ctx); err != nil {
+		return err
+	}
+	if err := s.listenBoot(); err != nil {
+		return err
+	}
+	s.serveMachines(loaders)
+	if len(cfg.Interfaces) > 0 {
+		if err := s.listenFirmware(loaders); err != nil {
+			return err
+		}
+	}
+	if err := s.listenAPI(); err != nil {
+		return err
+	}
+	cfg.Log.Info("serving", "boot", s.BootURL, "tls", s.TLSURL, "api", s.APIURL, "state", cfg.StatePath)
+	return nil
+}
+
+func (s *Server) openState(ctx context.Context) (err error) {
+	cfg := &s.config
+	if err := cfg.makeStateFolder(); err != nil {
+		return err
+	}
+	// The database's lock comes first, and keeps a second server from the keys.
+	if s.store, err = store.Open(filepath.Join(cfg.StatePath, DatabaseFile), cfg.Log); err != nil {
+		return err
+	}
+	if s.authority, err = keys.OpenAuthority(cfg.StatePath); err != nil {
+		return err
+	}
+	if _, err := os.Stat(cfg.DataPath); errors.Is(err, fs.ErrNotExist) {
+		cfg.Log.Info("there is no data directory, so only what the API is given will be served", "data-path", cfg.DataPath)
+		cfg.DataPath = ""
+	}
+	s.catalog, err = catalog.Open(ctx, catalog.Config{
+		Store: s.store, Renderer: s.renderer, DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath, Log: cfg.Log,
+	})
+	s.loops = append(s.loops, func(ctx context.Context) error {
+		s.catalog.Run(ctx)
+		return nil
+	})
+	return err
+}
+
+func (s *Server) serveMachines(loaders *tftp.Loaders) {
+	cfg := &s.config
+	config := web.Config{
+		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(),
+		BootURL: s.boot.url("http", cfg.Advertise), TLSURL: s.sealed.url("https", cfg.Advertise),
+		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, Log: cfg.Log,
+	}
+	if loaders != nil {
+		config.Loader = loaders.Content
+	}
+	plain, sealed := web.Handlers(config)
+	s.BootURL, s.TLSURL = s.boot.localURL("http"), s.sealed.localURL("https")
+	s.loops = append(s.loops, s.serveHTTP(s.boot, plain, nil), s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise)))
+}
+
+func (s *Server) listenAPI() error {
+	cfg := &s.config
+	token, err := keys.AdminToken(cfg.StatePath)
+	if err != nil {
+		return err
+	}
+	host, port, err := splitAddress("--api-address", cfg.APIAddress, "127.0.0.1", "8090")
+	if err != nil {
+		return err
+	}
+	l, err := listen("--api-address", host, port)
+	if err != nil {
+		return err
+	}
+	s.closeLater(l.Close)
+
+	var secure *tls.Config
+	s.APIURL = l.localURL("https")
+	switch {
+	case cfg.APICertFile != "":
+		if secure, err = userTLS(cfg.APICertFile, cfg.APIKeyFile); err != nil {
+			return err
+		}
+	case !l.address.Addr().IsLoopback():
+		secure = s.authority.TLSConfig(cfg.Advertise)
+	default:
+		s.APIURL = l.localURL("http")
+	}
+	handler := api.Handler(api.Config{Store: s.store, Catalog: s.catalog, AdminToken: token, Version: cfg.Version, Log: cfg.Log})
+	s.loops = append(s.loops, s.serveHTTP(l, handler, secure))
+	// Only a convenience for clients on this host, so a full disk does not stop the start.
+	if err := durable.WriteFile(filepath.Join(cfg.StatePath, keys.URLFile), []byte(s.APIURL+"\n")); err != nil {
+		cfg.Log.Warn("cannot note the API's URL in the state folder", "error", err)
+	}
+	return nil
+}
+
+// Run serves until ctx ends or a listener fails, and then closes everything.
+func (s *Server) Run(ctx context.Context) error {
+	running, ctx := errgroup.WithContext(ctx)
+	for _, loop := range s.loops {
+		running.Go(func() error { return loop(ctx) })
+	}
+	return errors.Join(running.Wait(), s.close())
+}
+
+// Reload has the data directory read again soon.
+func (s *Server) Reload() { s.catalog.Reload() }
+
+func (s *Server) closeLater(closer func() error) { s.closers = append(s.closers, closer) }
+
+// close ends with the store, which then writes what the listeners last saw.
+func (s *Server) close() error {
+	for _, closer := range slices.Backward(s.closers) {
+		_ = closer() // a listener that has served is closed already
+	}
+	if s.store == nil {
+		return nil
+	}
+	return s.store.Close()
+}

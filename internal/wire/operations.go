@@ -1,0 +1,78 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// Prefix begins every route.
+const Prefix = "/api/v1"
+
+// List is the reply of every route that lists.
+type List[T any] struct {
+	Items []T `json:"items"`
+}
+
+// Status is the state of the server as a whole.
+type Status struct {
+	Version  string `json:"version"`
+	DataPath string `json:"data_path,omitempty"`
+	// Errors keep the data directory from being loaded; its last good state is served.
+	Errors     store.Faults                `json:"errors,omitempty" doc:"Why the data directory, as it is now, is not being served."`
+	Warnings   store.Faults                `json:"warnings,omitempty"`
+	Bootstraps []lifecycle.BootstrapStatus `json:"bootstraps"`
+}
+
+// EventPage is a run of events.
+type EventPage struct {
+	Items []lifecycle.Event `json:"items"`
+	Next  uint64            `json:"next" doc:"The value of after that continues from here."`
+	More  bool              `json:"more,omitempty" doc:"The limit cut this page short."`
+}
+
+// Progress is the answer to a wait.
+type Progress struct {
+	Reached    bool                    `json:"reached" doc:"The attempt has reached the stage."`
+	Superseded bool                    `json:"superseded,omitempty" doc:"The machine is in another attempt, so this wait can never succeed."`
+	Machine    lifecycle.MachineStatus `json:"machine"`
+	Cursor     string                  `json:"cursor" doc:"Send it as seen, to be answered when something changes."`
+}
+
+// Reprovision asks for a machine's next attempt.
+type Reprovision struct {
+	Key string `json:"key,omitempty" maxLength:"200" doc:"Makes the request bear repeating: with the key that began the current attempt, it does nothing."`
+}
+
+// Approve releases a machine's secrets.
+type Approve struct {
+	Address string `json:"address,omitempty" doc:"The address to approve. It may be left out if only one has asked."`
+}
+
+// Reset clears a bootstrap's record.
+type Reset struct {
+	Reprovision bool `json:"reprovision,omitempty" doc:"Also start a new attempt for each member."`
+}
+
+// Token is a named credential.
+type Token struct {
+	Name     string    `json:"name" pattern:"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$" patternDescription:"up to 64 letters, digits and _.@-"`
+	ReadOnly bool      `json:"read_only,omitempty"`
+	Created  time.Time `json:"created,omitzero" readOnly:"true"`
+	Secret   string    `json:"secret,omitempty" readOnly:"true" doc:"Given once, when the token is made."`
+}
+
+// Asset is a file that /assets/ serves.
+type Asset struct {
+	Name   string `json:"name"`
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256,omitempty" doc:"Left out of lists, which would have to read every file."`
+	File   string `json:"file,omitempty" doc:"Where it is, if the assets folder owns it."`
+}
+
+// Blob is contents that bundles can name by digest.
+type Blob struct {
+	SHA256 string `json:"sha256"`
+	Size   int64  `json:"size"`
+}
