@@ -1,0 +1,239 @@
+// Package servertest runs a real server on loopback for tests, and plays the
+// part of a node against it.
+package servertest
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/server"
+)
+
+// Files are a folder's contents, by path within it.
+type Files map[string]string
+
+// Server is a server in this process. Its addresses and state outlive a Stop.
+type Server struct {
+	Endpoints
+	Config server.Config
+
+	t    testing.TB
+	log  *lockedBuffer
+	stop func()
+}
+
+// Endpoints are how to reach a server, in this process or another.
+type Endpoints struct {
+	BootURL, TLSURL, APIURL string
+	Token                   string
+	// Roots holds the server's authority.
+	Roots *x509.CertPool
+}
+
+// New lays out a server's folders, and does not start it.
+func New(t testing.TB, data Files) *Server {
+	t.Helper()
+	root := t.TempDir()
+	s := &Server{t: t, log: &lockedBuffer{}}
+	s.Config = server.Config{
+		DataPath: filepath.Join(root, "data"), AssetsPath: filepath.Join(root, "assets"), StatePath: filepath.Join(root, "state"),
+		Address: "127.0.0.1:0", TLSAddress: "127.0.0.1:0", APIAddress: "127.0.0.1:0", Version: "test",
+		Log: slog.New(slog.NewTextHandler(s.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+	}
+	Write(t, s.Config.DataPath, data)
+	Write(t, s.Config.AssetsPath, nil)
+	t.Cleanup(s.Stop)
+	return s
+}
+
+// Start is New, then Start.
+func Start(t testing.TB, data Files) *Server {
+	t.Helper()
+	s := New(t, data)
+	s.Start()
+	return s
+}
+
+// Start starts the server, and fails the test if it cannot.
+func (s *Server) Start() {
+	s.t.Helper()
+	if err := s.TryStart(); err != nil {
+		s.t.Fatalf("start the server: %v", err)
+	}
+}
+
+// TryStart starts the server, on the ports that it last had.
+func (s *Server) TryStart() error {
+	ctx, cancel := context.WithCancel(context.Background())
+	running, err := server.Open(ctx, s.Config)
+	if err != nil {
+		cancel()
+		return err
+	}
+	stopped := make(chan error, 1)
+	go func() { stopped <- running.Run(ctx) }()
+	s.stop = func() {
+		cancel()
+		if err := <-stopped; err != nil {
+			s.t.Errorf("stop the server: %v", err)
+		}
+	}
+	s.Endpoints = ReadEndpoints(s.t, s.Config.StatePath, running.BootURL, running.TLSURL, running.APIURL)
+	keep := func(address *string, url string) {
+		*address = (*address)[:strings.LastIndex(*address, ":")] + url[strings.LastIndex(url, ":"):]
+	}
+	keep(&s.Config.Address, s.BootURL)
+	keep(&s.Config.TLSAddress, s.TLSURL)
+	keep(&s.Config.APIAddress, s.APIURL)
+	return nil
+}
+
+// ReadEndpoints adds the token and the authority from a server's state folder.
+func ReadEndpoints(t testing.TB, statePath, bootURL, tlsURL, apiURL string) Endpoints {
+	t.Helper()
+	token, err := keys.AdminToken(statePath)
+	Must(t, err)
+	authority, err := os.ReadFile(filepath.Join(statePath, keys.AuthorityFile))
+	Must(t, err)
+	e := Endpoints{bootURL, tlsURL, apiURL, token, x509.NewCertPool()}
+	e.Roots.AppendCertsFromPEM(authority)
+	return e
+}
+
+// Stop stops the server if it is running.
+func (s *Server) Stop() {
+	if s.stop != nil {
+		s.stop()
+		s.stop = nil
+	}
+}
+
+// Log is all that the server has logged, at any level.
+func (s *Server) Log() string { return s.log.String() }
+
+// Client returns an API client that has the admin token.
+func (s *Server) Client() *client.Client {
+	s.t.Helper()
+	c, err := client.New(client.Config{URL: s.APIURL, StatePath: s.Config.StatePath, Token: s.Token})
+	Must(s.t, err)
+	return c
+}
+
+// Reply is a whole HTTP response.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   string
+}
+
+// Get asks the boot listener.
+func (s *Server) Get(path string, headers ...string) Reply {
+	s.t.Helper()
+	return s.Do(http.MethodGet, s.BootURL+path, "", headers...)
+}
+
+// API asks a route below /api/v1, with the admin token unless headers have another.
+func (s *Server) API(method, path, body string, headers ...string) Reply {
+	s.t.Helper()
+	return s.Do(method, s.APIURL+"/api/v1"+path, body,
+		append([]string{"Authorization", "Bearer " + s.Token, "Content-Type", "application/json"}, headers...)...)
+}
+
+// Do makes a request to any of the server's URLs. Headers are names and values in turn.
+func (s *Server) Do(method, url, body string, headers ...string) Reply {
+	s.t.Helper()
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: s.Roots}, DisableKeepAlives: true}
+	reply, err := exchange(s.t.Context(), transport, method, url, body, headers...)
+	Must(s.t, err)
+	return reply
+}
+
+func exchange(ctx context.Context, transport http.RoundTripper, method, url, body string, headers ...string) (Reply, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+	if err != nil {
+		return Reply{}, err
+	}
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return Reply{}, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	data, err := io.ReadAll(response.Body)
+	return Reply{response.StatusCode, response.Header, string(data)}, err
+}
+
+// Write puts files in a folder, each whole or not at all.
+func Write(t testing.TB, folder string, files Files) {
+	t.Helper()
+	Must(t, os.MkdirAll(folder, 0o755))
+	staged := folder + ".staged"
+	for name, content := range files {
+		name = filepath.Join(folder, name)
+		Must(t, os.MkdirAll(filepath.Dir(name), 0o755))
+		Must(t, os.WriteFile(staged, []byte(content), 0o644))
+		Must(t, os.Rename(staged, name))
+	}
+}
+
+// Must fails the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Contains fails the test unless the text has every one of the parts.
+func Contains(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%.3000s", part, text)
+		}
+	}
+}
+
+// Eventually waits for a condition.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	tick := time.NewTicker(10 * time.Millisecond)
+	defer tick.Stop()
+	for deadline := time.Now().Add(time.Minute); !holds(); <-tick.C {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+type lockedBuffer struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.String()
+}
