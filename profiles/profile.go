@@ -3,6 +3,7 @@ package profiles
 
 import (
 	"fmt"
+	"io/fs"
 	"net/url"
 	"path"
 	"regexp"
@@ -36,10 +37,13 @@ type Profile struct {
 	IgnitionID string `json:"ignition_id,omitempty"`
 	// IgnitionUnchecked serves a raw config that upstream Ignition would
 	// reject, such as one with Flatcar's oem:// sources.
-	IgnitionUnchecked bool     `json:"ignition_unchecked,omitempty"`
-	GenericID         string   `json:"generic_id,omitempty"`
-	CloudID           string   `json:"cloud_id,omitempty"`
-	Bundles           []string `json:"bundles,omitempty"`
+	IgnitionUnchecked bool   `json:"ignition_unchecked,omitempty"`
+	GenericID         string `json:"generic_id,omitempty"`
+	CloudID           string `json:"cloud_id,omitempty"`
+	// IPXEID names a script of the profile's own, served in place of the one
+	// that Boot would give.
+	IPXEID  string   `json:"ipxe_id,omitempty"`
+	Bundles []string `json:"bundles,omitempty"`
 	// Installer names the unit that writes the disk, on a profile that does.
 	Installer string   `json:"installer,omitempty"`
 	DiskBoot  DiskBoot `json:"disk_boot,omitempty"`
@@ -83,7 +87,7 @@ func (p *Profile) Check(fault func(field, message string)) {
 }
 
 func (b *Boot) check(fault func(field, message string)) {
-	if b.Kernel == "" && len(b.Initrd)+len(b.Args) > 0 {
+	if _, location := splitImage(b.Kernel); location == "" && len(b.Kernel)+len(b.Initrd)+len(b.Args) > 0 {
 		fault("boot.kernel", "is missing; give a URL, or a path that begins with /assets/")
 	}
 	checkLine := func(field, text string) {
@@ -92,8 +96,10 @@ func (b *Boot) check(fault func(field, message string)) {
 			return
 		}
 		for word := range strings.FieldsSeq(text) {
-			if word == "||" || word == "&&" || word == ";" || word[0] == '#' || word == `\` {
+			if word == "||" || word == "&&" || word == ";" || word[0] == '#' {
 				fault(field, fmt.Sprintf("holds %q, which iPXE would read as the end of the command; remove it", word))
+			} else if strings.HasSuffix(word, `\`) {
+				fault(field, fmt.Sprintf("holds %q, whose backslash could join two lines of the iPXE script; remove it", word))
 			}
 		}
 	}
@@ -151,8 +157,8 @@ func (b *Boot) Assets() []string {
 			continue
 		}
 		name, _, _ = strings.Cut(name, "?")
-		if name, err := url.PathUnescape(name); err == nil {
-			names = append(names, name)
+		if name, err := url.PathUnescape(name); err == nil && fs.ValidPath(path.Clean(name)) {
+			names = append(names, path.Clean(name))
 		}
 	}
 	return names

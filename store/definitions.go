@@ -15,7 +15,7 @@ import (
 // Kind is a kind of definition.
 type Kind string
 
-// The four kinds of object, and the three of template.
+// The four kinds of object, and the four of template.
 const (
 	KindGroup     Kind = "group"
 	KindProfile   Kind = "profile"
@@ -24,6 +24,7 @@ const (
 	KindIgnition  Kind = "ignition"
 	KindGeneric   Kind = "generic"
 	KindCloud     Kind = "cloud"
+	KindIPXE      Kind = "ipxe"
 )
 
 // Ref names one definition.
@@ -35,7 +36,9 @@ type Ref struct {
 var validID = regexp.MustCompile(`^[\pL\pN_][\pL\pN_ .:@+=,()-]{0,199}$`)
 
 // IsTemplate reports whether the kind is one of template.
-func (k Kind) IsTemplate() bool { return k == KindIgnition || k == KindGeneric || k == KindCloud }
+func (k Kind) IsTemplate() bool {
+	return k == KindIgnition || k == KindGeneric || k == KindCloud || k == KindIPXE
+}
 
 // CheckID says what is wrong with the id, or returns "". A template's may have
 // folders in it.

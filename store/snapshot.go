@@ -26,7 +26,7 @@ type Snapshot struct {
 // any fault is more than a warning, the snapshot has only the sound groups, and
 // is fit for finding further faults but never for serving.
 func NewSnapshot(d Definitions) (*Snapshot, Faults) {
-	l := linker{Definitions: d, manifests: map[string]*assets.Manifest{}}
+	l := linker{Definitions: d, manifests: map[string]*assets.Manifest{}, used: map[string]bool{}, said: map[Fault]bool{}}
 	s := &Snapshot{Definitions: d, plans: map[string]*lifecycle.Plan{}, waiting: map[string][]*lifecycle.Plan{}}
 	for _, id := range slices.Sorted(maps.Keys(d.Profiles)) {
 		l.checkProfile(d.Profiles[id])
@@ -39,6 +39,12 @@ func NewSnapshot(d Definitions) (*Snapshot, Faults) {
 			if plan.Bootstrap != nil {
 				s.waiting[plan.Bootstrap.ID] = append(s.waiting[plan.Bootstrap.ID], plan)
 			}
+		}
+	}
+	// A bundle that clashes with itself is refused when written, not when first used.
+	for _, id := range slices.Sorted(maps.Keys(d.Bundles)) {
+		if !l.used[id] {
+			l.manifest([]string{id})
 		}
 	}
 	s.Index = groups.NewIndex(all, func(g *groups.Group, field, message string) {
@@ -81,11 +87,15 @@ func (s *Snapshot) Waiting(id string) []*lifecycle.Plan { return s.waiting[id] }
 type linker struct {
 	Definitions
 	manifests map[string]*assets.Manifest // by list of bundles, which many groups share
+	used      map[string]bool             // the bundles in those lists
 	faults    Faults
+	said      map[Fault]bool // many lists may meet the same clash
 }
 
 func (l *linker) fault(ref Ref, field, message string) {
-	l.faults = append(l.faults, Fault{Ref: ref, Field: field, Message: message})
+	if f := (Fault{Ref: ref, Field: field, Message: message}); !l.said[f] {
+		l.said[f], l.faults = true, append(l.faults, f)
+	}
 }
 
 // need reports a reference that leads nowhere, and returns found.
@@ -109,7 +119,7 @@ func (l *linker) needBundles(from Ref, ids []string) {
 func (l *linker) checkProfile(p *profiles.Profile) {
 	ref := Ref{KindProfile, p.ID}
 	l.needBundles(ref, p.Bundles)
-	for _, template := range []Ref{{KindIgnition, p.IgnitionID}, {KindGeneric, p.GenericID}, {KindCloud, p.CloudID}} {
+	for _, template := range []Ref{{KindIgnition, p.IgnitionID}, {KindGeneric, p.GenericID}, {KindCloud, p.CloudID}, {KindIPXE, p.IPXEID}} {
 		if _, found := l.Templates[template]; template.ID != "" {
 			l.need(ref, string(template.Kind)+"_id", template, found)
 		}
@@ -154,6 +164,9 @@ func (l *linker) manifest(ids []string) *assets.Manifest {
 		if !slices.Contains(bundles, l.Bundles[id]) {
 			bundles = append(bundles, l.Bundles[id])
 		}
+	}
+	for _, id := range ids {
+		l.used[id] = true
 	}
 	l.manifests[key] = assets.NewManifest(bundles, func(bundle, field, message string) {
 		l.fault(Ref{KindBundle, bundle}, field, message)

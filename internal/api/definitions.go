@@ -17,6 +17,7 @@ func (s *server) addDefinitions() {
 	addKind[wire.Template](s, store.KindIgnition)
 	addKind[wire.Template](s, store.KindGeneric)
 	addKind[wire.Template](s, store.KindCloud)
+	addKind[wire.Template](s, store.KindIPXE)
 
 	route(s, "POST /apply", "apply", "Write and delete many definitions in one transaction",
 		func(ctx context.Context, in *struct{ Body wire.Apply }) (*reply[wire.Applied], error) {

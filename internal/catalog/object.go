@@ -56,7 +56,7 @@ func accept(sent wire.Object, known find, faults *store.Faults) *object {
 		}
 	case *wire.Template:
 		if o.Template = []byte(sent.Content); !sent.Kind.IsTemplate() {
-			fault("kind", "must be ignition, generic or cloud")
+			fault("kind", "must be ignition, generic, cloud or ipxe")
 		} else if len(o.Template) > maxTemplate {
 			fault("content", fmt.Sprintf("is over the limit of %d MiB; put large files in a bundle", maxTemplate>>20))
 		}

@@ -33,6 +33,7 @@ func folders() []folder {
 		{"ignition", store.KindIgnition},
 		{"generic", store.KindGeneric},
 		{"cloud", store.KindCloud},
+		{"ipxe", store.KindIPXE},
 	}
 }
 

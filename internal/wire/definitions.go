@@ -59,9 +59,9 @@ type Bundle struct {
 	Meta
 }
 
-// Template is a file of ignition/, generic/ or cloud/.
+// Template is a file of ignition/, generic/, cloud/ or ipxe/.
 type Template struct {
-	Kind    store.Kind `json:"kind,omitempty" enum:"ignition,generic,cloud"`
+	Kind    store.Kind `json:"kind,omitempty" enum:"ignition,generic,cloud,ipxe"`
 	ID      string     `json:"id,omitempty"`
 	Content string     `json:"content"`
 	Meta
@@ -81,7 +81,7 @@ func (o *Template) SetRef(r store.Ref)  { o.Kind, o.ID = r.Kind, r.ID }
 
 // Kinds returns every kind of definition, each after those that it may refer to.
 func Kinds() []store.Kind {
-	return []store.Kind{store.KindIgnition, store.KindGeneric, store.KindCloud, store.KindBundle, store.KindProfile, store.KindBootstrap, store.KindGroup}
+	return []store.Kind{store.KindIgnition, store.KindGeneric, store.KindCloud, store.KindIPXE, store.KindBundle, store.KindProfile, store.KindBootstrap, store.KindGroup}
 }
 
 // New returns an empty object of a kind.
