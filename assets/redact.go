@@ -3,6 +3,7 @@ package assets
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +19,7 @@ func (m *Manifest) Redact(log string) string {
 	if log == "" {
 		return ""
 	}
+	log = strings.ReplaceAll(log, "\t", " ") // as may have been done on its way here
 	var files [][]byte
 	for _, e := range m.entries {
 		if e.kind != kindFile {
@@ -27,15 +29,23 @@ func (m *Manifest) Redact(log string) string {
 			files = append(files, data)
 		}
 	}
+	var quoted []string
 	for _, data := range files {
 		for line := range bytes.Lines(data) {
 			// A short line in a longer file ("fi", "spec:") is no secret, and
 			// removing it would shred the log.
 			line = bytes.TrimSpace(line)
 			if len(line) >= 8 || len(line) >= 4 && len(line) == len(bytes.TrimSpace(data)) {
-				log = strings.ReplaceAll(log, string(line), redacted)
+				if text := strings.ReplaceAll(string(line), "\t", " "); strings.Contains(log, text) {
+					quoted = append(quoted, text)
+				}
 			}
 		}
+	}
+	// The longest first, or a line that is part of another would break it up.
+	slices.SortStableFunc(quoted, func(a, b string) int { return len(b) - len(a) })
+	for _, line := range quoted {
+		log = strings.ReplaceAll(log, line, redacted)
 	}
 	return word.ReplaceAllStringFunc(log, func(w string) string {
 		if !keyLike(w) {

@@ -15,11 +15,17 @@ type MAC string
 // with colons, dashes, dots or nothing between the digits, and with or without
 // PXELINUX's "01-" prefix.
 func ParseMAC(text string) (MAC, error) {
-	parts := strings.FieldsFunc(strings.TrimSpace(text), func(r rune) bool {
-		return r == ':' || r == '-' || r == '.'
-	})
+	parts := strings.Split(strings.Map(func(r rune) rune {
+		if r == '-' || r == '.' {
+			return ':'
+		}
+		return r
+	}, strings.TrimSpace(text)), ":")
 	if len(parts) == 7 && parts[0] == "01" {
 		parts = parts[1:]
+	}
+	if 6%len(parts) != 0 { // 192.168.100.200 has twelve digits too
+		return "", notAMAC(text)
 	}
 	digits := make([]byte, 0, 12)
 	for _, part := range parts {

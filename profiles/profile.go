@@ -107,8 +107,10 @@ func (b *Boot) check(fault func(field, message string)) {
 	for i, initrd := range b.Initrd {
 		field := fmt.Sprintf("boot.initrd[%d]", i)
 		checkLine(field, initrd)
-		if _, location := splitImage(initrd); location == "" {
+		if name, location := splitImage(initrd); location == "" {
 			fault(field, "has no URL; give one, or remove the entry")
+		} else if !strings.Contains(initrd+" ", name+" ") { // the name is a word of its own in KernelArgs
+			checkLine(field, "initrd="+name)
 		}
 	}
 	for i, arg := range b.Args {
