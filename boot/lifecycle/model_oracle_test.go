@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
@@ -50,6 +51,9 @@ type gateAccount struct {
 	opened, each, succeeded bool
 	holder                  runner
 	released                bool
+	// grant is what it has handed out, and void what it did before a reset.
+	grant string
+	void  []string
 }
 
 // runner is a machine in an attempt. Its zero value is no one.
@@ -145,6 +149,8 @@ func (h *history) judgeGrant(r request, answer lifecycle.Answer) {
 	switch proofs := h.proofs(id, again); {
 	case gate.succeeded && !gate.each || system.succeeded:
 		h.breach("rule 4: %s was granted to node%d after its success", id, i)
+	case slices.Contains(gate.void, answer.Grant):
+		h.breach("rule 5: %s has a grant from before its reset, so an old run would count", id)
 	case !gate.each && !again && gate.holder != runner{}:
 		h.breach("rule 2: %s was granted to node%d while node%d holds it", id, i, gate.holder.machine)
 	case !h.edition.names(i, id) || r.proves != h.edition.groups[i].version:
@@ -158,7 +164,7 @@ func (h *history) judgeGrant(r request, answer lifecycle.Answer) {
 		h.judgeRivals(i, id)
 		gate.holder = o.runner(i)
 	}
-	system.grant, system.gate = answer.Grant, id
+	system.grant, system.gate, gate.grant = answer.Grant, id, answer.Grant
 	h.seen.addIf(again, grantedAgain)
 	h.seen.addIf(!again && gate.each, grantedEach)
 	h.seen.addIf(!again && !gate.each, grantedOnce)
@@ -254,7 +260,7 @@ func (o *oracle) reprovision(i int) {
 
 // reset forgets a gate's run, and all that the given members had shown.
 func (o *oracle) reset(id gateID, members []int) {
-	o.gates[id] = gateAccount{}
+	o.gates[id] = gateAccount{void: append(o.gates[id].void, o.gates[id].grant)}
 	for _, i := range members {
 		old := o.machines[i].system
 		o.machines[i].system = systemAccount{key: old.key, serial: old.serial, heardAt: old.heardAt}
