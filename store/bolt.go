@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
+	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -13,16 +15,24 @@ import (
 type boltBackend struct{ db *bolt.DB }
 
 func openBolt(path string) (*boltBackend, error) {
+	// bbolt would start afresh in it, and every installed machine be installed again.
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+		return nil, errors.New("it is empty; restore a backup, or remove it to start with no records")
+	}
 	db, err := bolt.Open(path, 0o600, &bolt.Options{
 		Timeout: 2 * time.Second,
 		// Growing the mapping waits for every reader and blocks new ones.
 		InitialMmapSize: 256 << 20,
 		FreelistType:    bolt.FreelistMapType,
 	})
-	if errors.Is(err, bolterrors.ErrTimeout) {
+	_, fromSystem := errors.AsType[syscall.Errno](err)
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, errors.New("another process has it open; stop that server, or choose another --state-path")
-	} else if err != nil {
+	case fromSystem:
 		return nil, err
+	case err != nil:
+		return nil, damaged(err)
 	}
 	// The default of 16 MiB a step would refuse reports on a disk with that much free.
 	db.AllocSize = 1 << 20

@@ -26,7 +26,7 @@ func Open(path string, log *slog.Logger) (s *Store, err error) {
 	var db *boltBackend
 	defer func() {
 		if r := recover(); r != nil {
-			err = fmt.Errorf("it is damaged (%v); restore a backup", r)
+			err = damaged(fmt.Errorf("%v", r))
 		}
 		if err != nil {
 			if db != nil {
@@ -56,12 +56,17 @@ func start(b backend, log *slog.Logger) (*Store, error) {
 		working: newState(empty), published: newState(empty),
 		queue: make(chan request, queueSize), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
+	if s.working.seq, err = readNumber(b, seqKey); err != nil {
+		return nil, err
+	}
 	if err := s.load(); err != nil {
-		return nil, fmt.Errorf("it is damaged (%w); restore a backup", err)
+		return nil, damaged(err)
 	}
 	go s.write()
 	return s, nil
 }
+
+func damaged(cause error) error { return fmt.Errorf("it is damaged (%w); restore a backup", cause) }
 
 func checkFormat(b backend) error {
 	format, err := readNumber(b, formatKey)
@@ -69,6 +74,11 @@ func checkFormat(b backend) error {
 	case err != nil:
 		return err
 	case format == 0:
+		if err := b.scan(machinesBucket, nil, false, func(_, _ []byte) (bool, error) {
+			return false, damaged(errors.New("it has records but no format"))
+		}); err != nil {
+			return err
+		}
 		return b.commit([]write{{metaBucket, []byte(formatKey), []byte(strconv.Itoa(formatVersion))}})
 	case format != formatVersion:
 		return fmt.Errorf("it has format %d and this Pilotlight knows format %d; run the newer version that wrote it", format, formatVersion)
@@ -81,14 +91,17 @@ func readNumber(b backend, key string) (uint64, error) {
 	if value == nil || err != nil {
 		return 0, err
 	}
-	return strconv.ParseUint(string(value), 10, 64)
+	number, err := strconv.ParseUint(string(value), 10, 64)
+	if err != nil {
+		return 0, damaged(fmt.Errorf("its %s is not a number", key))
+	}
+	return number, nil
 }
 
 func (s *Store) load() error {
 	both := []*state{s.working, s.published}
-	seq, err := readNumber(s.backend, seqKey)
-	s.working.seq, s.published.seq = seq, seq
-	err = errors.Join(err,
+	s.published.seq = s.working.seq
+	err := errors.Join(
 		loadAll(s.backend, machinesBucket, func(m *lifecycle.Machine) {
 			for _, st := range both {
 				st.setMachine(m.MAC, m)

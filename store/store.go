@@ -119,6 +119,9 @@ func (s *Store) Update(ctx context.Context, decide func(*Tx) error) error {
 	case err := <-done:
 		return err
 	case <-s.closed:
+		if len(done) > 0 { // it was in the last commit
+			return <-done
+		}
 		return fmt.Errorf("%w: it is closed", ErrUnavailable)
 	}
 }

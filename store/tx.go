@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
 // maxDiscovered bounds the records that hold nothing but sightings of a machine
@@ -68,7 +69,7 @@ type txWriter struct{ *Tx }
 func (tx txWriter) PutMachine(m lifecycle.Machine) {
 	working := tx.store.working
 	old := working.machines[m.MAC]
-	tx.do(func(s *state) { s.setMachine(m.MAC, &m) }, func(s *state) { s.setMachine(m.MAC, old) })
+	tx.do(func(s *state) { s.setMachine(m.MAC, &m) }, tx.restore(m.MAC, old))
 	tx.put(machinesBucket, []byte(m.MAC), &m)
 	if m.Node.Ready && (old == nil || !old.Node.Ready) {
 		tx.topics = append(tx.topics, GateTopic(m.Node.Gate)) // for the gates that come after it
@@ -88,8 +89,21 @@ func (tx txWriter) PutMachine(m lifecycle.Machine) {
 	}
 }
 
+// restore returns the undoing of a change to a record. A record that came back
+// without its place among the discovered could never be dropped.
+func (tx txWriter) restore(mac groups.MAC, old *lifecycle.Machine) func(*state) {
+	return func(s *state) {
+		s.setMachine(mac, old)
+		if old == nil || old.Lasting() || s.declared(mac) {
+			tx.store.discovered.Remove(mac)
+		} else {
+			tx.store.discovered.Add(mac, struct{}{})
+		}
+	}
+}
+
 func (tx txWriter) forget(m *lifecycle.Machine) {
-	tx.do(func(s *state) { s.setMachine(m.MAC, nil) }, func(s *state) { s.setMachine(m.MAC, m) })
+	tx.do(func(s *state) { s.setMachine(m.MAC, nil) }, tx.restore(m.MAC, m))
 	tx.writes = append(tx.writes, write{machinesBucket, []byte(m.MAC), nil})
 	tx.keepHistory(string(m.MAC), tx.store.working.history[string(m.MAC)], 0)
 }
