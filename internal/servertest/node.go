@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/vincent-petithory/dataurl"
@@ -27,9 +28,11 @@ type Node struct {
 	// Succeeded is the grant under which its bootstrap has succeeded.
 	Succeeded string
 
+	// Turn is the number that the server last gave it.
+	Turn uint64
+
 	server    Endpoints
 	transport *http.Transport
-	turn      string
 	probed    bool
 }
 
@@ -40,7 +43,7 @@ type Answer struct{ Action, Stage, Grant, Revision string }
 func (e Endpoints) Node(mac, address string) *Node {
 	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(address)}}
 	return &Node{
-		MAC: mac, Files: Files{}, Credential: "Bearer " + mac + "/" + rand.Text() + rand.Text(), server: e, turn: "0",
+		MAC: mac, Files: Files{}, Credential: "Bearer " + mac + "/" + rand.Text() + rand.Text(), server: e,
 		transport: &http.Transport{DialContext: dialer.DialContext, TLSClientConfig: &tls.Config{RootCAs: e.Roots}},
 	}
 }
@@ -121,7 +124,7 @@ func (n *Node) Boot(ctx context.Context) error {
 // lines of "name<tab>value".
 func (n *Node) NextReport(lines ...string) string {
 	manifest := n.Files[nodeDir+"manifest"]
-	report := fmt.Sprintf("turn\t%s\nlaid\t%x\nsucceeded\t%s\nmeasured\tyes\n", n.turn, sha256.Sum256([]byte(manifest)), n.Succeeded)
+	report := fmt.Sprintf("turn\t%d\nlaid\t%x\nsucceeded\t%s\nmeasured\tyes\n", n.Turn, sha256.Sum256([]byte(manifest)), n.Succeeded)
 	if n.probed {
 		report += "probed\tyes\n"
 	}
@@ -139,13 +142,15 @@ func (n *Node) Report(ctx context.Context, lines ...string) (Answer, error) {
 		return Answer{}, err
 	}
 	var a Answer
-	into := map[string]*string{"action": &a.Action, "stage": &a.Stage, "grant": &a.Grant, "revision": &a.Revision, "turn": &n.turn}
+	var turn string
+	into := map[string]*string{"action": &a.Action, "stage": &a.Stage, "grant": &a.Grant, "revision": &a.Revision, "turn": &turn}
 	for line := range strings.Lines(body) {
 		if name, value, _ := strings.Cut(strings.TrimSpace(line), "\t"); into[name] != nil {
 			*into[name] = value
 		}
 	}
-	return a, nil
+	n.Turn, err = strconv.ParseUint(turn, 10, 64)
+	return a, err
 }
 
 // Step reports, and then acts as if it had done what the answer asks.

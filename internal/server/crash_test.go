@@ -1,0 +1,198 @@
+//go:build linux
+
+package server_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/cli"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+)
+
+var kills = flag.Int("kills", 20, "how many times TestKilledUnderLoad kills the server")
+
+// TestMain lets a test run this binary as pilotlight.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "serve" {
+		os.Exit(cli.Run(context.Background(), cli.Process{Args: os.Args, Getenv: os.Getenv, Stdout: os.Stdout, Stderr: os.Stderr}))
+	}
+	os.Exit(m.Run())
+}
+
+// process is a server that can be killed.
+type process struct {
+	t    *testing.T
+	host string
+	args []string
+	cmd  *exec.Cmd
+}
+
+// newProcess gives the server a loopback address of its own, so that no other
+// socket takes its ports while it is down.
+func newProcess(t *testing.T, s *st.Server) *process {
+	pid := os.Getpid()
+	host := fmt.Sprintf("127.%d.%d.%d", 1+pid>>16, pid>>8&0xff, pid&0xff)
+	p := &process{t: t, host: host, args: []string{
+		"serve", "--data-path", s.Config.DataPath, "--assets-path", s.Config.AssetsPath, "--state-path", s.Config.StatePath, "--log-level", "error",
+		"--address", host + ":18080", "--tls-address", host + ":18443", "--api-address", host + ":18090",
+	}}
+	t.Cleanup(p.kill)
+	p.start()
+	s.Endpoints = st.ReadEndpoints(t, s.Config.StatePath, "http://"+host+":18080", "https://"+host+":18443", "http://"+host+":18090")
+	return p
+}
+
+func (p *process) start() {
+	p.cmd = exec.Command(os.Args[0], p.args...)
+	p.cmd.Stderr, p.cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	st.Must(p.t, p.cmd.Start())
+	st.Eventually(p.t, "the server to start", func() bool {
+		response, err := http.Get("http://" + net.JoinHostPort(p.host, "18090") + "/readyz")
+		return err == nil && response.Body.Close() == nil
+	})
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // it may be dead already
+	_ = p.cmd.Wait()
+}
+
+// ledger is what the nodes were told, which no crash may take back.
+type ledger struct {
+	t            *testing.T
+	acknowledged atomic.Int64
+
+	mu        sync.Mutex
+	holders   map[string]string // by grant
+	succeeded map[string]bool
+}
+
+// run takes a node from wherever it is to ready.
+func (l *ledger) run(ctx context.Context, node *st.Node, random *rand.Rand) {
+	for ctx.Err() == nil {
+		turn := node.Turn
+		l.mu.Lock()
+		spent := l.succeeded[node.Succeeded]
+		l.mu.Unlock()
+		// A node may hang up on a held answer at any time.
+		brief, cancel := context.WithTimeout(ctx, time.Second)
+		answer, err := node.Report(brief)
+		cancel()
+		if err != nil {
+			if strings.Contains(err.Error(), "status 401") {
+				l.t.Errorf("the enrolment of %s was lost", node.MAC)
+				return
+			}
+			awaitRetry(ctx)
+			continue
+		}
+		if node.Turn < turn {
+			l.t.Errorf("%s was acknowledged up to report %d, and the server is back at %d", node.MAC, turn, node.Turn)
+		}
+		if answer.Stage != "" {
+			l.acknowledged.Add(1)
+		}
+		l.mu.Lock()
+		if answer.Action == "run" {
+			if holder, taken := l.holders[answer.Grant]; taken && holder != node.MAC || spent && answer.Grant == node.Succeeded {
+				l.t.Errorf("%s was told to run, with %s the holder and success acknowledged: %v", node.MAC, holder, spent)
+			}
+			if l.holders[answer.Grant] = node.MAC; random.IntN(4) == 0 { // most runs are cut short
+				node.Succeeded = answer.Grant
+			}
+		} else if answer.Stage == "ready" {
+			l.succeeded[node.Succeeded] = true
+		}
+		l.mu.Unlock()
+		if answer.Stage == "ready" {
+			return
+		}
+	}
+}
+
+func awaitRetry(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(20 * time.Millisecond):
+	}
+}
+
+// cycle enrols a cluster, and then bootstraps and resets it again and again.
+func (l *ledger) cycle(ctx context.Context, s *st.Server, api *client.Client, gate int) {
+	var nodes []*st.Node
+	for i := range 3 {
+		node := s.Node(st.MAC(3*gate+i), "127.0.0.1")
+		for _, step := range []func(context.Context) error{node.Ignite, node.Enrol} {
+			for step(ctx) != nil && ctx.Err() == nil {
+				awaitRetry(ctx)
+			}
+		}
+		nodes = append(nodes, node)
+	}
+	for round := uint64(0); ctx.Err() == nil; round++ {
+		var members sync.WaitGroup
+		for i, node := range nodes {
+			members.Go(func() { l.run(ctx, node, rand.New(rand.NewPCG(round, uint64(3*gate+i)))) })
+		}
+		members.Wait()
+		for ctx.Err() == nil {
+			if _, err := api.Reset(ctx, fmt.Sprint("gate", gate), false); err == nil {
+				break
+			}
+			awaitRetry(ctx)
+		}
+	}
+}
+
+func TestKilledUnderLoad(t *testing.T) {
+	const gates = 8
+	files := st.Cluster(1)
+	delete(files, "bootstraps/cluster.yaml")
+	for n := range 3 * gates {
+		files[fmt.Sprintf("groups/node%d.yaml", n)] = st.Group(n, fmt.Sprint("bootstrap: gate", n/3))
+		files[fmt.Sprintf("bootstraps/gate%d.yaml", n/3)] = "members: 3\ncommand: x\n"
+	}
+	s := st.New(t, files)
+	server := newProcess(t, s)
+	l := &ledger{t: t, holders: map[string]string{}, succeeded: map[string]bool{}}
+	ctx, stop := context.WithCancel(t.Context())
+	var clusters sync.WaitGroup
+	defer clusters.Wait()
+	defer stop()
+	api := s.Client()
+	for gate := range gates {
+		clusters.Go(func() { l.cycle(ctx, s, api, gate) })
+	}
+
+	random := rand.New(rand.NewPCG(1, 2))
+	load := func(reports int64) {
+		goal := l.acknowledged.Load() + reports
+		st.Eventually(t, "reports", func() bool { return l.acknowledged.Load() >= goal || t.Failed() })
+	}
+	for range *kills {
+		load(1 + random.Int64N(150))
+		server.kill()
+		server.start()
+	}
+	load(200)
+	stop()
+	clusters.Wait()
+	t.Logf("%d kills, %d reports acknowledged, %d grants", *kills, l.acknowledged.Load(), len(l.holders))
+	if len(l.holders) < *kills {
+		t.Errorf("only %d grants were made, so the gate was hardly tried", len(l.holders))
+	}
+}

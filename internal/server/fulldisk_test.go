@@ -1,0 +1,70 @@
+//go:build linux && e2e
+
+package server_test
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+)
+
+func TestFullDiskRefusesAndRecovers(t *testing.T) {
+	const machines = 200
+	s := st.New(t, st.Cluster(machines))
+	st.Must(t, os.Mkdir(s.Config.StatePath, 0o700))
+	st.Must(t, syscall.Mount("tmpfs", s.Config.StatePath, "tmpfs", 0, "size=4m,mode=700"))
+	t.Cleanup(func() { st.Must(t, syscall.Unmount(s.Config.StatePath, syscall.MNT_DETACH)) })
+	s.Start()
+	ballast := filepath.Join(s.Config.StatePath, "ballast")
+	if os.WriteFile(ballast, make([]byte, 4<<20), 0o600) == nil {
+		t.Fatal("the disk did not fill")
+	}
+
+	// The database has some free pages of its own, so it takes a while to notice.
+	var confirmed []string
+	var refused *st.Node
+	for n := 1; refused == nil; n++ {
+		node := s.Node(st.MAC(n), "127.0.0.1")
+		err := node.Boot(t.Context())
+		if err == nil {
+			_, err = node.Report(t.Context())
+		}
+		if err == nil {
+			confirmed = append(confirmed, node.MAC)
+			continue
+		}
+		st.Contains(t, err.Error(), "status 503", "cannot write")
+		refused = node
+	}
+	wantReply(t, s.Get("/ipxe?mac="+refused.MAC), 200)
+	image := strings.Repeat("x", 1<<16)
+	wantReply(t, s.API(http.MethodPut, "/assets/image?sha256="+assets.NewBlob([]byte(image)).Digest, image), 507, "make room")
+	wantReply(t, s.Get("/assets/image"), 404)
+	wantReply(t, s.API(http.MethodPut, "/templates/generic/g", `{"content":"`+image+`"}`), 503, "nothing was changed")
+	wantReply(t, s.API(http.MethodGet, "/templates/generic/g", ""), 404)
+
+	st.Must(t, os.Remove(ballast))
+	wantReply(t, s.API(http.MethodPut, "/templates/generic/g", `{"content":"`+image+`"}`), 201)
+	s.Stop()
+	s.Start()
+	stage := func(mac string) lifecycle.Stage {
+		m, err := s.Client().Machine(t.Context(), mac)
+		st.Must(t, err)
+		return m.Stage
+	}
+	for _, mac := range confirmed {
+		if got := stage(mac); got != lifecycle.Confirmed {
+			t.Errorf("%s was acknowledged as confirmed, and is %s", mac, got)
+		}
+	}
+	if stage(refused.MAC).Reached(lifecycle.Confirmed) {
+		t.Error("a refused report was recorded")
+	}
+}
