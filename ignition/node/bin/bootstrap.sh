@@ -65,9 +65,9 @@ settle_run() {
   fi
   local skipped=
   [[ $started != 0 || -e $run/began ]] || skipped=1
-  # No hook fires when a plain service with RemainAfterExit ends. And a unit whose
-  # own condition says "already done" is believed only after a crash in mid-run.
-  if [[ ${is[SubState]} == exited && -e $run/began ]] || [[ -n $skipped && $begun == "$grant" ]]; then
+  # We may see a service with RemainAfterExit end before its hook does. And a unit
+  # whose own condition says "already done" is believed only after a crash in mid-run.
+  if [[ ${is[SubState]} == exited && ${is[ExecMainStatus]} == 0 && -e $run/began ]] || [[ -n $skipped && $begun == "$grant" ]]; then
     durably "$state/succeeded" "$grant" && clear_failure
     return
   fi

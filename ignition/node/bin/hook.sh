@@ -1,7 +1,8 @@
 #!/bin/bash
 # hook.sh ROLE EVENT UNIT: runs inside the bootstrap's or the installer's own
 # unit, which is the one place sure to see how it ends. A unit has succeeded when
-# a oneshot's commands have all passed, or when any other kind exits with 0.
+# a oneshot's commands have all passed, or when any other kind exits with 0 of
+# its own accord.
 set -u
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "${BASH_SOURCE[0]%/*}/common.sh"
@@ -64,6 +65,24 @@ hold() {
   while [[ -e $run/watched ]] && ((SECONDS < 30)); do sleep 0.2; done
 }
 
+# Many programs exit with 0 when they are told to stop, their work half done.
+exited_well() {
+  [[ $(systemctl show --property ExecMainCode,ExecMainStatus --value "$unit") == $'1\n0' &&
+    $(systemctl list-jobs --no-legend "$unit") != *" "@(stop|restart)+(" ")running* ]]
+}
+
+succeed() {
+  "${role}_succeeded" || exit
+  rm -f "$run/watched"
+  "${role}_ended"
+}
+
+# No hook fires when a service with RemainAfterExit ends, so one stays behind.
+await_exit() {
+  while [[ -n ${MAINPID-} && -e /proc/$MAINPID ]]; do sleep 0.5; done
+  if exited_well; then succeed; fi
+}
+
 recall type "$run/watched"
 # shellcheck disable=SC2154 # recall sets it
 case $event in
@@ -73,14 +92,15 @@ case $event in
     systemctl start --job-mode ignore-dependencies pilotlight-hold.service || true
     ;;
   started)
-    [[ $type == oneshot ]] || exit 0
-    "${role}_succeeded" || exit
-    rm -f "$run/watched"
-    "${role}_ended"
+    if [[ $type == oneshot ]]; then
+      succeed
+    elif [[ $type != forking && $(systemctl show --property RemainAfterExit --value "$unit") == yes ]]; then
+      await_exit &
+    fi
     ;;
   stopped)
     if [[ -n $type && -e $run/installed ]] ||
-      [[ -n $type && $type != oneshot && "${SERVICE_RESULT-} ${EXIT_CODE-} ${EXIT_STATUS-}" == "success exited 0" ]]; then
+      { [[ -n $type && $type != oneshot && ${SERVICE_RESULT-} == success ]] && exited_well; }; then
       "${role}_succeeded"
     elif [[ -n $type || ${SERVICE_RESULT-} != success ]]; then
       "${role}_failed"

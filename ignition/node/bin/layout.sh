@@ -65,7 +65,7 @@ set_attributes() {
 make_folder() {
   [[ ! -d $1/ ]] || return 0
   make_folder "${1%/*}"
-  { mkdir -m 0755 -- "$1" && sync -- "${1%/*}/"; } ||
+  { mkdir -Z -m 0755 -- "$1" && sync -- "${1%/*}/"; } ||
     fail "cannot make the folder $1 for $path; check that its file system is writable and has room"
 }
 
@@ -76,9 +76,13 @@ begin() {
   [[ ! -e $temporary && ! -L $temporary ]] || rm -rf -- "$temporary"
 }
 
+# With -Z, what has no label of its own gets the one that SELinux's policy has for
+# its path, as if Ignition had written it. Without SELinux, -Z does nothing.
 finish() {
+  local flags=-fT
+  [[ $label != - ]] || flags+=Z
   set_attributes "$temporary"
-  { sync -- "$temporary" && mv -fT -- "$temporary" "$path" && sync -- "${path%/*}/"; } ||
+  { sync -- "$temporary" && mv "$flags" -- "$temporary" "$path" && sync -- "${path%/*}/"; } ||
     fail "cannot put $path in place; remove whatever is in its way"
   temporary=
 }
