@@ -2,14 +2,20 @@ PREFIX   ?= /usr/local
 FUZZTIME ?= 5m
 # Further flags for go test, such as TESTFLAGS='-v -run Gate'.
 TESTFLAGS ?=
+# Both Terraform and OpenTofu look here before they ask a registry.
+PLUGIN_DIR       ?= $(HOME)/.terraform.d/plugins
+PROVIDER_VERSION ?= 0.1.0
+
+# For tests too, so that they and the build share one compiler cache.
+export CGO_ENABLED ?= 0
 
 HELLO_MAC    := 52:54:00:a1:9c:ae
 E2E_PACKAGES  = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?e2e' .)))
 
-.PHONY: build run test race lint guest e2e demo fuzz install clean help
+.PHONY: build run test race lint guest e2e demo fuzz kills install install-provider clean help
 
 build: ## Build bin/pilotlight
-	CGO_ENABLED=0 go build -o bin/pilotlight ./cmd/pilotlight
+	go build -o bin/pilotlight ./cmd/pilotlight
 
 run: build ## Serve examples/hello on loopback; needs no root
 	@echo "In another terminal, try:"
@@ -23,7 +29,7 @@ test: ## Run the tests that need only Go
 	go test $(TESTFLAGS) ./...
 
 race: ## Run them under the race detector
-	go test -race $(TESTFLAGS) ./...
+	CGO_ENABLED=1 go test -race -timeout 30m $(TESTFLAGS) ./...
 
 lint: ## Run go vet, golangci-lint (fetched on first use) and shellcheck
 	go vet ./...
@@ -45,12 +51,23 @@ demo: guest ## Boot three VMs and watch them reach ready (root, Debian)
 fuzz: ## Run each fuzz test for FUZZTIME
 	.ci/fuzz $(FUZZTIME)
 
+kills: ## Kill the server 200 times under load, and check that no report or grant is lost
+	go test -count=1 -v -timeout 30m -run TestKilledUnderLoad ./internal/server -kills 200
+
 install: build ## Install pilotlight under DESTDIR and PREFIX
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 0755 bin/pilotlight "$(DESTDIR)$(PREFIX)/bin/pilotlight"
+
+install-provider: ## Install the Terraform provider under PLUGIN_DIR
+	go build -o bin/terraform-provider-pilotlight ./cmd/terraform-provider-pilotlight
+	set -e; for host in registry.terraform.io registry.opentofu.org; do \
+	  dir="$(PLUGIN_DIR)/$$host/pilotlight-boot/pilotlight/$(PROVIDER_VERSION)/$$(go env GOOS)_$$(go env GOARCH)"; \
+	  install -d "$$dir"; \
+	  install -m 0755 bin/terraform-provider-pilotlight "$$dir/terraform-provider-pilotlight_v$(PROVIDER_VERSION)"; \
+	done
 
 clean: ## Remove what was built in this folder
 	rm -rf bin
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)

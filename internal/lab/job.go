@@ -37,6 +37,9 @@ func (j *Job) Stdout() string { return j.stdout.String() }
 // Signal sends a signal to the command, unless it has ended.
 func (j *Job) Signal(signal os.Signal) { _ = j.process.cmd.Process.Signal(signal) }
 
+// Kill sends SIGKILL to the command and to all that it has started.
+func (j *Job) Kill() { j.process.kill() }
+
 // Wait returns once the command has ended.
 func (j *Job) Wait() Result {
 	j.t.Helper()

@@ -1,0 +1,229 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// bundle follows its contents by their digests alone, as the server never gives
+// contents back and the state may not have them.
+type bundle struct {
+	named
+	Directories []place      `tfsdk:"directories"`
+	Files       []file       `tfsdk:"files"`
+	Script      types.String `tfsdk:"script"`
+	Digests     types.Map    `tfsdk:"digests"`
+}
+
+// place is a directory, or what a file has in common with one.
+type place struct {
+	Path    types.String `tfsdk:"path"`
+	Mode    types.String `tfsdk:"mode"`
+	Owner   types.String `tfsdk:"owner"`
+	Group   types.String `tfsdk:"group"`
+	SELinux types.String `tfsdk:"selinux"`
+}
+
+type file struct {
+	place
+	Content         *string           `tfsdk:"content"`
+	ContentWO       *string           `tfsdk:"content_wo"`
+	ContentBase64   *string           `tfsdk:"content_base64"`
+	ContentBase64WO *string           `tfsdk:"content_base64_wo"`
+	Tree            map[string]string `tfsdk:"tree"`
+	TreeWO          map[string]string `tfsdk:"tree_wo"`
+	Source          *string           `tfsdk:"source"`
+}
+
+func placeAttributes(defaultMode string) map[string]schema.Attribute {
+	return map[string]schema.Attribute{
+		"path":    schema.StringAttribute{Required: true, Description: "The absolute path on the machine."},
+		"mode":    optionalText("The mode, in octal. By default `" + defaultMode + "`."),
+		"owner":   optionalText("A user's name or number. By default root."),
+		"group":   optionalText("A group's name or number. By default root."),
+		"selinux": optionalText("An SELinux type, such as `container_file_t`."),
+	}
+}
+
+func newBundle(s *session) *definition[bundle, *bundle] {
+	secret := func(description string) schema.StringAttribute {
+		return schema.StringAttribute{Optional: true, Sensitive: true, Description: description}
+	}
+	writeOnly := func(description string) schema.StringAttribute {
+		return schema.StringAttribute{Optional: true, Sensitive: true, WriteOnly: true, Description: description}
+	}
+	files := placeAttributes("0644")
+	maps.Copy(files, map[string]schema.Attribute{
+		"content":           secret("The file's text. It is kept in the state."),
+		"content_wo":        writeOnly("The same, kept out of the state and the plan."),
+		"content_base64":    secret("The file's bytes, in base64. They are kept in the state."),
+		"content_base64_wo": writeOnly("The same, kept out of the state and the plan."),
+		"tree": schema.MapAttribute{Optional: true, Sensitive: true, ElementType: types.StringType,
+			Description: "The text of many files, by their paths below `path`. It is kept in the state."},
+		"tree_wo": schema.MapAttribute{Optional: true, Sensitive: true, WriteOnly: true, ElementType: types.StringType,
+			Description: "The same, kept out of the state and the plan."},
+		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. Only its name is kept in the state."),
+	})
+	return &definition[bundle, *bundle]{
+		session: s, kind: store.KindBundle,
+		description: "Files that must be on a machine's disk before its bootstrap may run.",
+		computed:    map[string]attr.Value{"digests": types.MapUnknown(types.StringType)},
+		attributes: map[string]schema.Attribute{
+			"directories": schema.ListNestedAttribute{Optional: true, Description: "Folders that must exist.",
+				NestedObject: schema.NestedAttributeObject{Attributes: placeAttributes("0755")}},
+			"files": schema.ListNestedAttribute{Optional: true, Description: "Files and trees, placed in this order. Each takes one kind of contents.",
+				NestedObject: schema.NestedAttributeObject{Attributes: files}},
+			"script": optionalText("Bash that runs after the files are placed. It must bear repeating."),
+			"digests": schema.MapAttribute{Computed: true, ElementType: types.StringType,
+				Description: "The SHA-256 of each file by its path, and of the script as `script`. A change of contents shows here."},
+		},
+	}
+}
+
+func (b *bundle) refs() []store.Ref { return []store.Ref{b.ref(store.KindBundle)} }
+
+func (p place) attributes() assets.Attributes {
+	return assets.Attributes{Mode: assets.Mode(p.Mode.ValueString()), Owner: p.Owner.ValueString(), Group: p.Group.ValueString(), SELinux: p.SELinux.ValueString()}
+}
+
+// asset returns the file, and how many kinds of contents it was given.
+func (f file) asset() (out assets.File, kinds int) {
+	out = assets.File{Path: f.Path.ValueString(), Attributes: f.attributes()}
+	take := func(into **string, from ...*string) {
+		for _, text := range from {
+			if text != nil {
+				*into, kinds = text, kinds+1
+			}
+		}
+	}
+	take(&out.Content, f.Content, f.ContentWO)
+	take(&out.ContentBase64, f.ContentBase64, f.ContentBase64WO)
+	if f.Source != nil {
+		out.Source, kinds = *f.Source, kinds+1
+	}
+	for _, tree := range []map[string]string{f.Tree, f.TreeWO} {
+		if len(tree) > 0 {
+			out.Tree, kinds = map[string]assets.Data{}, kinds+1
+		}
+		for name, text := range tree {
+			out.Tree[name] = assets.Data{Content: &text}
+		}
+	}
+	return out, kinds
+}
+
+func (b *bundle) draft(report func(field, message string)) draft {
+	sound := true
+	fault := func(field, message string) {
+		sound = false
+		report(field, message)
+	}
+	o := assets.Bundle{ID: b.Name.ValueString(), Script: b.Script.ValueString()}
+	for _, d := range b.Directories {
+		o.Directories = append(o.Directories, assets.Directory{Path: d.Path.ValueString(), Attributes: d.attributes()})
+	}
+	for i, f := range b.Files {
+		asset, kinds := f.asset()
+		if o.Files = append(o.Files, asset); kinds != 1 {
+			fault(fmt.Sprintf("files[%d]", i), "needs exactly one of content, content_base64, a tree that is not empty, their _wo forms, and source")
+		}
+	}
+	if sound {
+		o.Check(fault)
+	}
+	if !sound {
+		return draft{}
+	}
+	contents := o.Resolve(assets.Sources{Read: readSource}, fault)
+	script := ""
+	if o.Script != "" {
+		script = assets.NewBlob([]byte(o.Script)).Digest
+	}
+	return draft{bundles: []*assets.Contents{contents}, computed: map[string]attr.Value{"digests": digests(contents.Bundle.Files, script)}}
+}
+
+func readSource(source string) ([]assets.SourceFile, error) {
+	// A key given as a source by mistake must not be repeated in the message.
+	info, err := os.Stat(source)
+	if err != nil {
+		return nil, fmt.Errorf("names no file or folder that can be read (%w); give its path, or use content_wo", err.(*fs.PathError).Err)
+	}
+	var files []assets.SourceFile
+	add := func(name string) error {
+		blob, err := assets.FileBlob(filepath.Join(source, name), nil)
+		files = append(files, assets.SourceFile{Name: name, Blob: blob})
+		return err
+	}
+	if !info.IsDir() {
+		err = add("")
+		return files, err
+	}
+	err = fs.WalkDir(os.DirFS(source), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		return add(name)
+	})
+	return files, err
+}
+
+func digests(files []assets.File, script string) types.Map {
+	all := map[string]attr.Value{}
+	for _, f := range files {
+		if f.SHA256 != "" {
+			all[f.Path] = types.StringValue(f.SHA256)
+		}
+		for name, data := range f.Tree {
+			all[path.Join(f.Path, name)] = types.StringValue(data.SHA256)
+		}
+	}
+	if script != "" {
+		all["script"] = types.StringValue(script)
+	}
+	return types.MapValueMust(types.StringType, all)
+}
+
+func (p *place) refresh(at string, a assets.Attributes) {
+	refreshText(&p.Path, at)
+	refreshText(&p.Mode, a.Mode)
+	refreshText(&p.Owner, a.Owner)
+	refreshText(&p.Group, a.Group)
+	refreshText(&p.SELinux, a.SELinux)
+}
+
+func (b *bundle) refresh(_ context.Context, _ *client.Client, object wire.Object) error {
+	o := object.(*wire.Bundle)
+	b.Digests = digests(o.Files, o.ScriptSHA256)
+	b.Directories = resized(b.Directories, len(o.Directories))
+	for i, d := range o.Directories {
+		b.Directories[i].refresh(d.Path, d.Attributes)
+	}
+	b.Files = resized(b.Files, len(o.Files))
+	for i, f := range o.Files {
+		b.Files[i].refresh(f.Path, f.Attributes)
+	}
+	return nil
+}
+
+// resized keeps a list that has the length already, be it null or empty.
+func resized[T any](list []T, length int) []T {
+	if len(list) == length {
+		return list
+	}
+	return slices.Concat(list, make([]T, length))[:length]
+}

@@ -1,0 +1,93 @@
+package provider
+
+import (
+	"context"
+	"maps"
+	"reflect"
+
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+type group struct {
+	named
+	Selector  map[string]string `tfsdk:"selector"`
+	Profile   types.String      `tfsdk:"profile"`
+	Metadata  types.Dynamic     `tfsdk:"metadata"`
+	Bundles   []string          `tfsdk:"bundles"`
+	Bootstrap types.String      `tfsdk:"bootstrap"`
+	Release   types.String      `tfsdk:"release"`
+	Aliases   []string          `tfsdk:"aliases"`
+	MAC       types.String      `tfsdk:"mac"`
+}
+
+type groupResource struct{ definition[group, *group] }
+
+func newGroup(s *session) *groupResource {
+	return &groupResource{definition[group, *group]{
+		session: s, kind: store.KindGroup,
+		description: "Which machines boot a profile, and what is special to them.",
+		computed:    map[string]attr.Value{"mac": types.StringUnknown()},
+		attributes: map[string]schema.Attribute{
+			"selector": schema.MapAttribute{Optional: true, ElementType: types.StringType, PlanModifiers: []planmodifier.Map{keepSpelling{}},
+				Description: "The labels that a machine must send, such as `mac`. With none, the group takes every machine that no other does."},
+			"profile": schema.StringAttribute{Required: true, Description: "The profile that these machines boot."},
+			"metadata": schema.DynamicAttribute{Optional: true, PlanModifiers: []planmodifier.Dynamic{keepSpelling{}},
+				Description: "The templates' variables: an object, nested at will."},
+			"bundles":   optionalList("Bundles to add to the profile's."),
+			"bootstrap": optionalText("The bootstrap at whose gate these machines wait."),
+			"release":   optionalText("Who gets the bundles: `once` (the default), `approved` or `always`."),
+			"aliases": schema.ListAttribute{Optional: true, ElementType: types.StringType, PlanModifiers: []planmodifier.List{keepSpelling{}},
+				Description: "The addresses of the machine's other NICs."},
+			"mac": schema.StringAttribute{Computed: true, Description: "The address that the selector names, if any, in lower case with colons."},
+		},
+	}}
+}
+
+func (g *group) refs() []store.Ref { return []store.Ref{g.ref(store.KindGroup)} }
+
+func (g *group) draft(fault func(field, message string)) draft {
+	o := &wire.Group{Group: groups.Group{
+		ID: g.Name.ValueString(), Selector: g.Selector, Profile: g.Profile.ValueString(), Bundles: g.Bundles,
+		Bootstrap: g.Bootstrap.ValueString(), Release: groups.Release(g.Release.ValueString()), Aliases: g.Aliases,
+	}}
+	if decode(context.Background(), g.Metadata, &o.Metadata) != nil {
+		fault("metadata", `must be an object or a map, like { hostname = "node1" }`)
+	}
+	o.Check(fault)
+	return draft{objects: []wire.Object{o}, computed: map[string]attr.Value{"mac": textOrNull(string(o.Labels().MAC()))}}
+}
+
+func (g *group) refresh(ctx context.Context, _ *client.Client, object wire.Object) error {
+	o := object.(*wire.Group)
+	if !maps.Equal(g.Selector, o.Selector) {
+		g.Selector = o.Selector
+	}
+	refreshText(&g.Profile, o.Profile)
+	refreshList(&g.Bundles, o.Bundles)
+	refreshText(&g.Bootstrap, o.Bootstrap)
+	refreshText(&g.Release, o.Release)
+	refreshList(&g.Aliases, o.Aliases)
+	g.MAC = textOrNull(string(o.Labels().MAC()))
+
+	var known groups.Metadata
+	err := decode(ctx, g.Metadata, &known)
+	if len(known)+len(o.Metadata) > 0 && !reflect.DeepEqual(known, o.Metadata) {
+		g.Metadata = metadataValue(ctx, o.Metadata)
+	}
+	return err
+}
+
+func metadataValue(ctx context.Context, m groups.Metadata) types.Dynamic {
+	if len(m) == 0 {
+		return types.DynamicNull()
+	}
+	return types.DynamicValue(fromJSON(ctx, map[string]any(m)))
+}

@@ -1,0 +1,144 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+type profile struct {
+	named
+	Kernel            types.String `tfsdk:"kernel"`
+	Initrd            []string     `tfsdk:"initrd"`
+	Args              []string     `tfsdk:"args"`
+	Butane            types.String `tfsdk:"butane"`
+	RawIgnition       types.String `tfsdk:"raw_ignition"`
+	IgnitionID        types.String `tfsdk:"ignition_id"`
+	IgnitionUnchecked types.Bool   `tfsdk:"ignition_unchecked"`
+	GenericConfig     types.String `tfsdk:"generic_config"`
+	GenericID         types.String `tfsdk:"generic_id"`
+	CloudConfig       types.String `tfsdk:"cloud_config"`
+	CloudID           types.String `tfsdk:"cloud_id"`
+	IPXEScript        types.String `tfsdk:"ipxe_script"`
+	IPXEID            types.String `tfsdk:"ipxe_id"`
+	Bundles           []string     `tfsdk:"bundles"`
+	Installer         types.String `tfsdk:"installer"`
+	DiskBoot          types.String `tfsdk:"disk_boot"`
+}
+
+type profileResource struct{ definition[profile, *profile] }
+
+func newProfile(s *session) *profileResource {
+	return &profileResource{definition[profile, *profile]{
+		session: s, kind: store.KindProfile,
+		description: "How machines boot: a kernel, and the configs that go with it.",
+		attributes: map[string]schema.Attribute{
+			"kernel":             optionalText("The kernel: a URL, or a path that begins with `/assets/`."),
+			"initrd":             optionalList("The initrds, named in the same way."),
+			"args":               optionalList("The kernel's arguments. Write iPXE's variables, and the server's URL, with two dollars: `$${pilotlight_url}`."),
+			"butane":             optionalText("A Go template that gives Butane."),
+			"raw_ignition":       optionalText("An Ignition config, in place of `butane`."),
+			"ignition_id":        optionalText("A template that is on the server already, in place of either."),
+			"ignition_unchecked": schema.BoolAttribute{Optional: true, Description: "Serve raw Ignition that upstream Ignition would reject."},
+			"generic_config":     optionalText("The template that `/generic` serves."),
+			"generic_id":         optionalText("A template that is on the server already, in place of `generic_config`."),
+			"cloud_config":       optionalText("The template that `/cloud` serves."),
+			"cloud_id":           optionalText("A template that is on the server already, in place of `cloud_config`."),
+			"ipxe_script":        optionalText("The template of an iPXE script, served in place of the one that `kernel` gives."),
+			"ipxe_id":            optionalText("A template that is on the server already, in place of `ipxe_script`."),
+			"bundles":            optionalList("The bundles that every machine of this profile gets, placed in this order."),
+			"installer":          optionalText("The unit that writes the disk, on a profile that does."),
+			"disk_boot":          optionalText("How an installed machine is sent to its disk: `exit`, `sanboot` or `no-offer`."),
+		},
+	}}
+}
+
+// slot is a template that a profile may hold, and then owns.
+type slot struct {
+	attribute string
+	ref       store.Ref
+	// text is the attribute, and shared the one that names a template instead.
+	text, shared *types.String
+	id           *string // in the profile as the server has it
+}
+
+// slots names the templates as Matchbox's provider does, so that a profile
+// which moves from there keeps its own.
+func (p *profile) slots(o *profiles.Profile) []slot {
+	ref := func(kind store.Kind, suffix string) store.Ref {
+		return store.Ref{Kind: kind, ID: p.Name.ValueString() + suffix}
+	}
+	return []slot{
+		{"butane", ref(store.KindIgnition, ".yaml.tmpl"), &p.Butane, &p.IgnitionID, &o.IgnitionID},
+		{"raw_ignition", ref(store.KindIgnition, ".ign"), &p.RawIgnition, &p.IgnitionID, &o.IgnitionID},
+		{"generic_config", ref(store.KindGeneric, ""), &p.GenericConfig, &p.GenericID, &o.GenericID},
+		{"cloud_config", ref(store.KindCloud, ""), &p.CloudConfig, &p.CloudID, &o.CloudID},
+		{"ipxe_script", ref(store.KindIPXE, ""), &p.IPXEScript, &p.IPXEID, &o.IPXEID},
+	}
+}
+
+func (p *profile) refs() []store.Ref {
+	refs := []store.Ref{p.ref(store.KindProfile)}
+	for _, s := range p.slots(&profiles.Profile{}) {
+		if s.text.ValueString() != "" {
+			refs = append(refs, s.ref)
+		}
+	}
+	return refs
+}
+
+func (p *profile) draft(fault func(field, message string)) draft {
+	o := &wire.Profile{Profile: profiles.Profile{
+		ID: p.Name.ValueString(), Boot: profiles.Boot{Kernel: p.Kernel.ValueString(), Initrd: p.Initrd, Args: p.Args},
+		IgnitionID: p.IgnitionID.ValueString(), IgnitionUnchecked: p.IgnitionUnchecked.ValueBool(),
+		GenericID: p.GenericID.ValueString(), CloudID: p.CloudID.ValueString(), IPXEID: p.IPXEID.ValueString(),
+		Bundles: p.Bundles, Installer: p.Installer.ValueString(), DiskBoot: profiles.DiskBoot(p.DiskBoot.ValueString()),
+	}}
+	objects := []wire.Object{o}
+	for _, s := range p.slots(&o.Profile) {
+		if s.text.ValueString() == "" {
+			continue
+		}
+		if *s.id != "" {
+			fault(s.attribute, "is the profile's second "+string(s.ref.Kind)+" template; keep one")
+		}
+		*s.id = s.ref.ID
+		objects = append(objects, &wire.Template{Kind: s.ref.Kind, ID: s.ref.ID, Content: s.text.ValueString()})
+	}
+	o.Check(fault)
+	return draft{objects: objects}
+}
+
+func (p *profile) refresh(ctx context.Context, api *client.Client, object wire.Object) error {
+	o := &object.(*wire.Profile).Profile
+	refreshText(&p.Kernel, o.Boot.Kernel)
+	refreshList(&p.Initrd, o.Boot.Initrd)
+	refreshList(&p.Args, o.Boot.Args)
+	refreshList(&p.Bundles, o.Bundles)
+	refreshText(&p.Installer, o.Installer)
+	refreshText(&p.DiskBoot, o.DiskBoot)
+	if p.IgnitionUnchecked.ValueBool() != o.IgnitionUnchecked {
+		p.IgnitionUnchecked = types.BoolValue(o.IgnitionUnchecked)
+	}
+	for _, s := range p.slots(o) {
+		text := ""
+		if *s.id == s.ref.ID && s.shared.ValueString() != s.ref.ID {
+			template, err := api.Get(ctx, s.ref)
+			if err != nil && !client.IsNotFound(err) {
+				return err
+			}
+			text, *s.id = template.(*wire.Template).Content, ""
+		}
+		refreshText(s.text, text)
+	}
+	for _, s := range p.slots(o) { // what is left is not the profile's own
+		refreshText(s.shared, *s.id)
+	}
+	return nil
+}
