@@ -14,7 +14,7 @@ func efi(machine uint16) string {
 	header := make([]byte, 0x40)
 	copy(header, "MZ")
 	header[0x3c] = 0x40
-	return string(binary.LittleEndian.AppendUint16(append(header, "PE\x00\x00"...), machine))
+	return string(binary.LittleEndian.AppendUint16([]byte(string(header)+"PE\x00\x00"), machine))
 }
 
 func folder(t *testing.T, files map[string]string) string {

@@ -139,7 +139,7 @@ func withoutValues(_ huma.Context, _ string, body any) (any, error) {
 	problem := wire.Problemf(model.Status, "%s", model.Detail)
 	for _, detail := range model.Errors {
 		if detail != nil {
-			problem.With(store.Fault{Field: strings.TrimPrefix(detail.Location, "body."), Message: detail.Message})
+			problem = problem.With(store.Fault{Field: strings.TrimPrefix(detail.Location, "body."), Message: detail.Message})
 		}
 	}
 	return problem, nil

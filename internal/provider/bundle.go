@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -70,13 +71,13 @@ func newBundle(s *session) *definition[bundle, *bundle] {
 	files := placeAttributes("0644")
 	maps.Copy(files, map[string]schema.Attribute{
 		"content":           secret("The file's text. It is kept in the state."),
-		"content_wo":        writeOnly("The same, kept out of the state and the plan."),
+		"content_wo":        writeOnly("As `content`, but kept out of the state and the plan."),
 		"content_base64":    secret("The file's bytes, in base64. They are kept in the state."),
-		"content_base64_wo": writeOnly("The same, kept out of the state and the plan."),
+		"content_base64_wo": writeOnly("As `content_base64`, but kept out of the state and the plan."),
 		"tree": schema.MapAttribute{Optional: true, Sensitive: true, ElementType: types.StringType,
 			Description: "The text of many files, by their paths below `path`. It is kept in the state."},
 		"tree_wo": schema.MapAttribute{Optional: true, Sensitive: true, WriteOnly: true, ElementType: types.StringType,
-			Description: "The same, kept out of the state and the plan."},
+			Description: "As `tree`, but kept out of the state and the plan."},
 		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. Only its name is kept in the state."),
 	})
 	return &definition[bundle, *bundle]{
@@ -161,7 +162,7 @@ func readSource(source string) ([]assets.SourceFile, error) {
 	// A key given as a source by mistake must not be repeated in the message.
 	info, err := os.Stat(source)
 	if err != nil {
-		return nil, fmt.Errorf("names no file or folder that can be read (%w); give its path, or use content_wo", err.(*fs.PathError).Err)
+		return nil, fmt.Errorf("names no file or folder that can be read (%w); give its path, or use content_wo", errors.Unwrap(err))
 	}
 	var files []assets.SourceFile
 	add := func(name string) error {
