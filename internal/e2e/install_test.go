@@ -52,7 +52,8 @@ func TestFlatcarExampleStopsBeforeTheDisk(t *testing.T) {
 		"/ignition?mac=" + mac(9):                     "error: 404",
 		"/ignition?mac=" + node.MAC + "&os=installed": "no group with os: installed",
 	} {
-		node.Must("echo 'installer.config_url=" + lab.BootURL + url + "' >/run/arguments && systemctl restart installer.service")
+		// Without --no-block, the restart itself fails whenever the script does so before the unit counts as started.
+		node.Must("echo 'installer.config_url=" + lab.BootURL + url + "' >/run/arguments && systemctl restart --no-block installer.service")
 		s.awaitProblem(node.MAC, "installer.service, failed", why)
 	}
 	// The stand-in for flatcar-install says this in a container, which has no disk.
