@@ -10,6 +10,8 @@ import (
 	"github.com/coreos/butane/config/common"
 )
 
+const butaneVersions = "fcos with 1.0.0 to 1.7.0, or flatcar with 1.0.0 or 1.1.0"
+
 var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
 
 // translate turns Butane into Ignition. It reads no files, so local: is refused.
@@ -25,11 +27,16 @@ func translate(source []byte) ([]byte, []Fault) {
 			faults[i].Message = "cannot name a local file; write it inline, or put it in a bundle"
 		}
 	}
+	unknown, isUnknown := errors.AsType[common.ErrUnknownVersion](err)
 	switch {
 	case len(faults) > 0:
 		return nil, faults
 	case errors.Is(err, common.ErrNoVariant):
 		return nil, faultf("has no variant; begin it with Butane's variant and version, or end its name in .ign if it is raw Ignition")
+	case isUnknown:
+		return nil, faultf("Butane has no variant %q at version %s; write %s", unknown.Variant, unknown.Version, butaneVersions)
+	case errors.Is(err, common.ErrInvalidVersion):
+		return nil, faultf("needs a version of three numbers below its variant; write %s", butaneVersions)
 	case err != nil:
 		for _, match := range yamlLine.FindAllStringSubmatch(err.Error(), -1) {
 			line, _ := strconv.Atoi(match[1])

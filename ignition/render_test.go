@@ -223,6 +223,8 @@ func TestFaultsNameTheLineAndTheField(t *testing.T) {
 		"unit.yaml":     {butaneHead + "systemd: {units: [{name: pilotlight-agent.service, mask: true}]}", "reserved"},
 		"output.yaml":   {`{{range 1000}}{{printf "%100000d" 1}}{{end}}`, "limit of 16 MiB"},
 		"loop.yaml":     {"{{range 100000}}{{range 100000}}{{end}}{{end}}", "a million steps"},
+		"variant.yaml":  {"variant: FLATCAR\nversion: 1.0.0\n", `no variant "FLATCAR" at version 1.0.0; write fcos with`},
+		"version.yaml":  {"variant: fcos\nversion: 1.5\n", "needs a version of three numbers"},
 		"empty.ign":     {"", "is not an Ignition config"},
 		"broken.ign":    {"{\n\"ignition\": {\n]", "broken.ign:3:"},
 		"future.ign":    {`{"ignition":{"version":"3.9.0"}}`, "ignition.version"},
