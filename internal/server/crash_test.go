@@ -5,6 +5,7 @@ package server_test
 import (
 	"context"
 	"flag"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -18,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/cli"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
@@ -82,7 +84,7 @@ type ledger struct {
 }
 
 // run takes a node from wherever it is to ready.
-func (l *ledger) run(ctx context.Context, node *st.Node, random *rand.Rand) {
+func (l *ledger) run(ctx context.Context, api *client.Client, node *st.Node, random *rand.Rand) {
 	for ctx.Err() == nil {
 		turn := node.Turn
 		l.mu.Lock()
@@ -92,6 +94,12 @@ func (l *ledger) run(ctx context.Context, node *st.Node, random *rand.Rand) {
 		brief, cancel := context.WithTimeout(ctx, time.Second)
 		answer, err := node.Report(brief)
 		cancel()
+		if errors.Is(err, context.DeadlineExceeded) {
+			// If a kill took the answer that said ready, every later one is held for longer than we wait.
+			if m, err := api.Machine(ctx, node.MAC); err == nil && m.Stage == lifecycle.Ready {
+				return
+			}
+		}
 		if err != nil {
 			if strings.Contains(err.Error(), "status 401") {
 				l.t.Errorf("the enrolment of %s was lost", node.MAC)
@@ -146,7 +154,7 @@ func (l *ledger) cycle(ctx context.Context, s *st.Server, api *client.Client, ga
 	for round := uint64(0); ctx.Err() == nil; round++ {
 		var members sync.WaitGroup
 		for i, node := range nodes {
-			members.Go(func() { l.run(ctx, node, rand.New(rand.NewPCG(round, uint64(3*gate+i)))) })
+			members.Go(func() { l.run(ctx, api, node, rand.New(rand.NewPCG(round, uint64(3*gate+i)))) })
 		}
 		members.Wait()
 		for ctx.Err() == nil {
@@ -177,6 +185,16 @@ func TestKilledUnderLoad(t *testing.T) {
 	for gate := range gates {
 		clusters.Go(func() { l.cycle(ctx, s, api, gate) })
 	}
+
+	defer func() {
+		if t.Failed() {
+			machines, err := api.Machines(t.Context(), client.MachineFilter{})
+			t.Logf("the server's view (%v):", err)
+			for _, m := range machines {
+				t.Logf("%s is %s: %s %s", m.MAC, m.Stage, m.Waiting, m.Problem)
+			}
+		}
+	}()
 
 	random := rand.New(rand.NewPCG(1, 2))
 	load := func(reports int64) {
