@@ -103,14 +103,14 @@ func TestWatchSeesEdits(t *testing.T) {
 }
 
 func TestWatchSeesSourcesAndLinksElsewhere(t *testing.T) {
-	top := files{"shared/g.yaml": "profile: a", "data/groups/g.yaml": "-> ../../shared/g.yaml", "data/secrets/a/other": "",
+	top := files{"common/g.yaml": "profile: a", "data/groups/g.yaml": "-> ../../common/g.yaml", "data/secrets/a/other": "",
 		"data/bundles/b.yaml": "files: [{path: /a, source: ../secrets/a/key}]"}.writeTo(t, t.TempDir())
 	r := watchEvents(t, top+"/data")
 	r.write(files{"secrets/a/key": "one"})
 	r.write(files{"secrets/a/key": "two"})
-	r.write(files{"../shared/g.yaml": "profile: b"})
-	r.rename(top+"/shared/g.yaml", top+"/shared/h.yaml")
-	r.rename(top+"/shared/h.yaml", top+"/shared/g.yaml")
+	r.write(files{"../common/g.yaml": "profile: b"})
+	r.rename(top+"/common/g.yaml", top+"/common/h.yaml")
+	r.rename(top+"/common/h.yaml", top+"/common/g.yaml")
 }
 
 func TestWatchSeesTheDirectoryAppearAndBeReplaced(t *testing.T) {
