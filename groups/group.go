@@ -71,7 +71,8 @@ func (g *Group) Labels() Labels {
 
 // Check calls fault for everything that is wrong with the group taken alone.
 func (g *Group) Check(fault func(field, message string)) {
-	if g.Profile == "" {
+	// Matchbox serves /metadata to a group that has nothing else.
+	if g.Profile == "" && (len(g.Metadata) == 0 || len(g.Bundles) > 0 || g.Bootstrap != "") {
 		fault("profile", "is missing; name the profile that these machines boot")
 	}
 	switch g.Policy() {

@@ -31,8 +31,8 @@ type entry struct {
 }
 
 // NewIndex indexes groups that pass Check. It calls fault for each group that
-// would make a match ambiguous.
-func NewIndex(all []*Group, fault func(g *Group, field, message string)) *Index {
+// would make a match ambiguous, with its twin if another has the same selector.
+func NewIndex(all []*Group, fault func(g, twin *Group, field, message string)) *Index {
 	x := &Index{byMAC: map[MAC][]*entry{}, uuids: map[string]bool{}, primary: map[MAC]MAC{}}
 	shapes := map[string]*shape{}
 	for _, g := range all {
@@ -48,7 +48,7 @@ func NewIndex(all []*Group, fault func(g *Group, field, message string)) *Index 
 		}
 		values := string(s.values(nil, e.labels))
 		if rival := s.byValues[values]; rival != nil {
-			fault(g, "selector", fmt.Sprintf("selects the same machines as group %q, so neither could win; change or remove one", rival.group.ID))
+			fault(g, rival.group, "selector", fmt.Sprintf("selects the same machines as group %q, so neither could win; change or remove one", rival.group.ID))
 			continue
 		}
 		s.byValues[values] = e
@@ -69,7 +69,7 @@ func NewIndex(all []*Group, fault func(g *Group, field, message string)) *Index 
 	return x
 }
 
-func (x *Index) addAliases(g *Group, fault func(g *Group, field, message string)) {
+func (x *Index) addAliases(g *Group, fault func(g, twin *Group, field, message string)) {
 	for i, text := range g.Aliases {
 		mac := g.Labels().MAC()
 		alias, err := ParseMAC(text)
@@ -78,9 +78,9 @@ func (x *Index) addAliases(g *Group, fault func(g *Group, field, message string)
 		}
 		field := fmt.Sprintf("aliases[%d]", i)
 		if own := x.byMAC[alias]; len(own) > 0 {
-			fault(g, field, fmt.Sprintf("%s is the machine of group %q; an address belongs to one machine", alias, own[0].group.ID))
+			fault(g, nil, field, fmt.Sprintf("%s is the machine of group %q; an address belongs to one machine", alias, own[0].group.ID))
 		} else if other, taken := x.primary[alias]; taken && other != mac {
-			fault(g, field, fmt.Sprintf("%s is already an alias of %s; an address belongs to one machine", alias, other))
+			fault(g, nil, field, fmt.Sprintf("%s is already an alias of %s; an address belongs to one machine", alias, other))
 		} else {
 			x.primary[alias] = mac
 		}
@@ -103,9 +103,8 @@ func (x *Index) Primary(mac MAC) MAC {
 	return mac
 }
 
-// Match returns the group for a machine, or nil. The group with the most
-// selectors wins, and among equals the one whose selector, written as by
-// Labels.String, sorts last. That is Matchbox's order.
+// Match returns the group for a machine, or nil: of those that match, the one
+// whose selector outranks the others.
 func (x *Index) Match(labels Labels) *Group {
 	if primary, ok := x.primary[labels.MAC()]; ok {
 		labels = labels.WithMAC(primary)

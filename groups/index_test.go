@@ -11,7 +11,7 @@ import (
 const otherMAC, thirdMAC = "52:54:00:00:00:02", "52:54:00:00:00:03"
 
 func index(t *testing.T, all ...*Group) *Index {
-	return NewIndex(all, func(g *Group, field, message string) { t.Fatalf("%s: %s: %s", g.ID, field, message) })
+	return NewIndex(all, func(g, _ *Group, field, message string) { t.Fatalf("%s: %s: %s", g.ID, field, message) })
 }
 
 // pairs and naiveMatch are Matchbox's rule, put as plainly as can be.
@@ -142,7 +142,7 @@ func TestAmbiguityIsAFault(t *testing.T) {
 	} {
 		var faults []string
 		test.second.ID = "second"
-		NewIndex([]*Group{first, &test.second}, func(g *Group, field, message string) {
+		NewIndex([]*Group{first, &test.second}, func(g, _ *Group, field, message string) {
 			faults = append(faults, fmt.Sprintf("%s: %s: %s", g.ID, field, message))
 		})
 		if len(faults) != 1 || !strings.HasPrefix(faults[0], test.want) {

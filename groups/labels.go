@@ -40,10 +40,11 @@ func ParseLabels(query string) (Labels, error) {
 		if err != nil {
 			return nil, err
 		}
-		if _, seen := labels[key]; !seen && key != "" && value != "" {
-			labels[key] = value
+		if _, seen := labels[key]; !seen && key != "" {
+			labels[key] = value // the first counts, even if it is empty
 		}
 	}
+	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
 	return labels, nil
 }
 
@@ -94,6 +95,16 @@ func (l Labels) String() string {
 	}
 	slices.Sort(pairs)
 	return strings.Join(pairs, ",")
+}
+
+// Outranks reports whether this selector wins when both match. The one with more
+// labels does, and among equals the one whose String sorts last. That is
+// Matchbox's order.
+func (l Labels) Outranks(other Labels) bool {
+	if len(l) != len(other) {
+		return len(l) > len(other)
+	}
+	return l.String() > other.String()
 }
 
 // Query returns the labels as a URL's query, which ParseLabels reads back.

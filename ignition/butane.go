@@ -1,6 +1,7 @@
 package ignition
 
 import (
+	"bytes"
 	"errors"
 	"regexp"
 	"strconv"
@@ -12,7 +13,27 @@ import (
 
 const butaneVersions = "fcos with 1.0.0 to 1.7.0, or flatcar with 1.0.0 or 1.1.0"
 
-var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
+var (
+	yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
+	fenced   = regexp.MustCompile("(?m)^```")
+	// linuxConfig matches the top-level keys of a Container Linux Config.
+	linuxConfig = regexp.MustCompile(`(?m)^(storage|systemd|networkd|passwd|etcd|flannel|docker|update|locksmith):`)
+)
+
+// withoutVariant says what a template is, if it is not Butane.
+func withoutVariant(source []byte) string {
+	switch source = bytes.TrimSpace(source); {
+	case len(source) == 0:
+		return "is empty; write a Butane config, beginning with its variant and version"
+	case bytes.HasPrefix(source, []byte("#cloud-config")):
+		return "is a cloud-config, not Butane; move it to cloud/, and name it with cloud_id"
+	case linuxConfig.Match(source):
+		return "has no variant, so it is a Container Linux Config; to make it Butane, begin it with \"variant: flatcar\" and \"version: 1.0.0\", " +
+			"remove each file's filesystem, write enabled for enable, and turn networkd, etcd, update and locksmith into files and units; " +
+			"or convert it with ct, and end the result's name in .ign"
+	}
+	return "has no variant; begin it with Butane's variant and version, or end its name in .ign if it is raw Ignition"
+}
 
 // translate turns Butane into Ignition. It reads no files, so local: is refused.
 func translate(source []byte) ([]byte, []Fault) {
@@ -32,11 +53,13 @@ func translate(source []byte) ([]byte, []Fault) {
 	case len(faults) > 0:
 		return nil, faults
 	case errors.Is(err, common.ErrNoVariant):
-		return nil, faultf("has no variant; begin it with Butane's variant and version, or end its name in .ign if it is raw Ignition")
+		return nil, certain(faultf("%s", withoutVariant(source)))
 	case isUnknown:
 		return nil, faultf("Butane has no variant %q at version %s; write %s", unknown.Variant, unknown.Version, butaneVersions)
 	case errors.Is(err, common.ErrInvalidVersion):
 		return nil, faultf("needs a version of three numbers below its variant; write %s", butaneVersions)
+	case err != nil && fenced.Match(source):
+		return nil, certain(faultf("has a Markdown fence; remove the lines that begin with ```"))
 	case err != nil:
 		for _, match := range yamlLine.FindAllStringSubmatch(err.Error(), -1) {
 			line, _ := strconv.Atoi(match[1])

@@ -43,6 +43,9 @@ type outline struct {
 }
 
 func parseConfig(raw []byte, unchecked bool) (*config, []Fault) {
+	if len(bytes.TrimSpace(raw)) == 0 {
+		return nil, faultf("is empty; write an Ignition config in JSON")
+	}
 	var o outline
 	if err := json.Unmarshal(raw, &o); err != nil {
 		fault := Fault{Message: "is not an Ignition config in JSON: " + err.Error()}

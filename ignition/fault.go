@@ -13,13 +13,20 @@ type Fault struct {
 	Line    int
 	Field   string
 	Message string
-	// Unset is true if the template only lacks a variable, which another group
-	// or request might give it.
+	// Unset is true if the template only lacks a variable or an include, which
+	// another group, request or write might give it.
 	Unset bool
+	// Always is true if no metadata and no query could mend it.
+	Always bool
+	// Unsure is true if it may come of a label that Try made up.
+	Unsure bool
+
+	key string // the one that is not set
 }
 
 // Error is the reason why a template gives no config.
 type Error struct {
+	// Template is its name, with its folder.
 	Template string
 	Faults   []Fault
 }
@@ -28,7 +35,7 @@ type Error struct {
 func (e *Error) Error() string {
 	parts := make([]string, len(e.Faults))
 	for i, f := range e.Faults {
-		parts[i] = "ignition/" + e.Template
+		parts[i] = e.Template
 		if f.Line > 0 {
 			parts[i] += fmt.Sprintf(":%d", f.Line)
 		}
@@ -44,18 +51,27 @@ func faultf(format string, args ...any) []Fault {
 	return []Fault{{Message: fmt.Sprintf(format, args...)}}
 }
 
+// certain marks faults that no variable could mend.
+func certain(faults []Fault) []Fault {
+	for i := range faults {
+		faults[i].Always = true
+	}
+	return faults
+}
+
 // reported returns a report's errors. An unused key counts as one: it is nearly
 // always a misspelling, which would otherwise write an empty file or drop a unit.
 func reported(r report.Report) []Fault {
 	var faults []Fault
 	for _, e := range r.Entries {
 		message := e.Message
-		if strings.HasPrefix(strings.ToLower(message), "unused key") {
+		unused := strings.HasPrefix(strings.ToLower(message), "unused key")
+		if unused {
 			message = "is not a field of this version of the spec; check its spelling and its indentation"
 		} else if !e.Kind.IsFatal() {
 			continue
 		}
-		fault := Fault{Field: strings.TrimPrefix(strings.TrimPrefix(e.Context.String(), "$"), "."), Message: message}
+		fault := Fault{Field: strings.TrimPrefix(strings.TrimPrefix(e.Context.String(), "$"), "."), Message: message, Always: unused}
 		if e.Marker.StartP != nil {
 			fault.Line = int(e.Marker.StartP.Line)
 		}

@@ -28,10 +28,11 @@ const (
 	reserveBytes = 12<<10 + 1
 )
 
-// Server is how nodes reach the TLS listener.
+// Server is how nodes reach us.
 type Server struct {
-	// URL has no path, as in https://192.0.2.1:8443.
-	URL string
+	// BootURL is the boot listener's, and URL the TLS listener's. Neither has a
+	// path, as in https://192.0.2.1:8443.
+	BootURL, URL string
 	// Authority is the PEM certificate that vouches for it.
 	Authority []byte
 }

@@ -2,90 +2,190 @@ package ignition
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"net/url"
 	"regexp"
+	"slices"
 	"strings"
-	"text/template"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/pilotlight-boot/pilotlight/groups"
 )
+
+// A query's value reaches the output whole, or the request is refused. To know
+// which, the template is run again with a harmless word standing in for each
+// doubtful value, and the two outputs may differ in those words only.
 
 var (
-	// plainValue matches text that means the same wherever YAML has it.
-	plainValue = regexp.MustCompile(`^([A-Za-z0-9]([A-Za-z0-9._:/@+=&%-]*[A-Za-z0-9._/@+=&%-])?)?$`)
-	// queryRead finds the labels that a template reads by name.
-	queryRead = regexp.MustCompile(`\.query\.(\w+)`)
+	// plainValue matches text that means the same wherever YAML or a script has it.
+	plainValue = regexp.MustCompile(`^([A-Za-z0-9]([A-Za-z0-9._:/@+=%-]*[A-Za-z0-9._/@+=%-])?)?$`)
+	standIn    = regexp.MustCompile(`pilotlight\d+value`)
+	// kernelLine matches where iPXE, GRUB, PXELINUX and Kickstart have a kernel's arguments.
+	kernelLine = regexp.MustCompile(`(?i)^\s*(kernel|imgargs|linux|linux16|linuxefi|append|bootloader)\s`)
 )
 
-// executeYAML runs a template whose output is YAML, and refuses a query whose
-// values would not arrive whole. It runs the template again with a harmless word
-// for each doubtful value: the two documents may differ in that word only.
-func executeYAML(t *template.Template, g *groups.Group, r request) ([]byte, []Fault) {
-	out, faults := execute(t, g, r)
+// syntax is what iPXE, GRUB or the kernel would not take as a part of a word.
+const syntax = "$\"'\\;&|<>{}#`"
+
+// standIns maps each harmless word to the value that it stands for.
+type standIns struct{ values map[string]string }
+
+func (s *standIns) word(value string) string {
+	if plainValue.MatchString(value) && !strings.EqualFold(value, "null") && !standIn.MatchString(value) {
+		return value
+	}
+	word := fmt.Sprintf("pilotlight%dvalue", len(s.values))
+	s.values[word] = value
+	return word
+}
+
+func (s *standIns) restore(text string) string {
+	if s == nil {
+		return text
+	}
+	return standIn.ReplaceAllStringFunc(text, func(word string) string {
+		if value, ok := s.values[word]; ok {
+			return value
+		}
+		return word
+	})
+}
+
+// tame returns the query with stand-ins for its doubtful values, and without its
+// doubtful keys. The stand-ins are nil if nothing is in doubt.
+func tame(q query) (query, *standIns) {
+	s := &standIns{map[string]string{}}
+	pairs := strings.Split(q.raw, "&")
+	for i, pair := range pairs {
+		pairs[i] = s.word(pair)
+	}
+	tamed := query{map[string]string{}, strings.Join(pairs, "&")}
+	for _, key := range slices.Sorted(maps.Keys(q.values)) {
+		if plainKey(key) {
+			tamed.values[key] = s.word(q.values[key])
+		}
+	}
+	if len(s.values) == 0 && len(tamed.values) == len(q.values) {
+		return q, nil
+	}
+	return tamed, s
+}
+
+func plainKey(key string) bool {
+	return key != "" && plainValue.MatchString(key) && !strings.Contains(key, "=")
+}
+
+// judge reports whether got is want, but for the values in place of their stand-ins.
+type judge func(s *standIns, got, want []byte) bool
+
+// executeSafely runs the request's template, and refuses a query that the judge does.
+func (r *Renderer) executeSafely(req Request, whole judge) ([]byte, []Fault) {
+	q := newQuery(req)
+	out, faults := r.execute(req, q, nil)
 	if faults != nil {
 		return nil, faults
 	}
-	tame := request{query: maps.Clone(r.query)}
-	var pairs []string
-	word := func(value string) string {
-		if plainValue.MatchString(value) && !strings.EqualFold(value, "null") {
-			return value
-		}
-		pairs = append(pairs, fmt.Sprintf("pilotlight%dvalue", len(pairs)), value)
-		return pairs[len(pairs)-2]
-	}
-	tame.raw = word(r.raw)
-	for key, value := range r.query {
-		tame.query[key] = word(value)
-	}
-	if pairs == nil {
+	tamed, replaced := tame(q)
+	if replaced == nil {
 		return out, nil
 	}
-	expected, faults := execute(t, g, tame)
-	if faults == nil && bytes.Equal(out, expected) {
+	want, faults := r.execute(req, tamed, replaced)
+	if faults == nil && (bytes.Equal(out, want) || whole(replaced, out, want)) {
 		return out, nil
 	}
-	var got, want yaml.Node
-	if faults != nil || yaml.Unmarshal(out, &got) != nil || yaml.Unmarshal(expected, &want) != nil ||
-		!sameShape(&got, &want, strings.NewReplacer(pairs...), false) {
-		return nil, faultf("a value in the query would change the config's structure; quote it in the template, or send a plainer one")
-	}
-	return out, nil
+	return nil, faultf("a value in the query would change the config's structure; pipe it to quote or urlquery in the template, or send a plainer one")
 }
 
-// sameShape compares two documents. Where words counts, as it does among kernel
-// arguments, a value may not add one.
-func sameShape(got, want *yaml.Node, restore *strings.Replacer, words bool) bool {
+// sameScript judges a boot script, in which no value may be more than a word's part.
+func (*standIns) sameScript(got, want []byte) bool { return sameWords(string(got), string(want)) }
+
+func sameWords(got, want string) bool {
+	marks := func(text string) string {
+		return strings.Map(func(r rune) rune {
+			if r == '\n' || strings.ContainsRune(syntax, r) {
+				return r
+			}
+			return -1
+		}, text)
+	}
+	return strings.Count(got, " ") == strings.Count(want, " ") &&
+		len(strings.Fields(got)) == len(strings.Fields(want)) && marks(got) == marks(want)
+}
+
+// sameLines judges text of no known format. No value holds a line break, so only
+// kernel arguments are at risk.
+func (*standIns) sameLines(got, want []byte) bool {
+	return slices.EqualFunc(strings.Split(string(got), "\n"), strings.Split(string(want), "\n"), func(got, want string) bool {
+		return !kernelLine.MatchString(want) || sameWords(got, want)
+	})
+}
+
+// sameYAML judges YAML, and so JSON too.
+func (s *standIns) sameYAML(got, want []byte) bool {
+	gotDocuments, gotErr := documents(got)
+	wantDocuments, wantErr := documents(want)
+	return gotErr == nil && wantErr == nil &&
+		slices.EqualFunc(gotDocuments, wantDocuments, func(got, want *yaml.Node) bool { return s.sameShape(got, want, false) })
+}
+
+func documents(text []byte) (all []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		next := new(yaml.Node)
+		if err := decoder.Decode(next); errors.Is(err, io.EOF) {
+			return all, nil
+		} else if err != nil {
+			return nil, err
+		}
+		all = append(all, next)
+	}
+}
+
+// sameShape compares two documents. Among kernel arguments, a value may not add one.
+func (s *standIns) sameShape(got, want *yaml.Node, arguments bool) bool {
 	if got.Kind != want.Kind || got.Anchor != want.Anchor || len(got.Content) != len(want.Content) ||
 		(got.Tag == "!!null") != (want.Tag == "!!null") {
 		return false
 	}
-	if restored := restore.Replace(want.Value); restored != want.Value {
-		return got.Value == restored && (!words || len(strings.Fields(got.Value)) == len(strings.Fields(want.Value)))
+	if got.Value != want.Value {
+		if !standIn.MatchString(want.Value) { // as after b64enc
+			return sameWords(got.Value, want.Value)
+		}
+		return s.fills(got.Value, want.Value) && (!arguments || sameWords(got.Value, want.Value))
 	}
 	for i := range got.Content {
-		arguments := want.Kind == yaml.MappingNode && i%2 == 1 && want.Content[i-1].Value == "kernel_arguments"
-		if !sameShape(got.Content[i], want.Content[i], restore, words || arguments) {
+		below := want.Kind == yaml.MappingNode && i%2 == 1 && want.Content[i-1].Value == "kernel_arguments"
+		if !s.sameShape(got.Content[i], want.Content[i], arguments || below) {
 			return false
 		}
 	}
 	return true
 }
 
-// trialQuery makes up a query for checking a template before any machine has
-// asked. It reports whether the template reads anything that had to be made up.
-func trialQuery(text string, g *groups.Group) (labels groups.Labels, madeUp bool) {
-	labels = g.Labels()
-	if labels.MAC() == "" {
-		labels = labels.WithMAC("02:00:00:00:00:01")
+// fills reports whether got is want with each stand-in replaced by its value, as
+// it is or as one of the functions spells it.
+func (s *standIns) fills(got, want string) bool {
+	rests := []string{got}
+	take := func(spellings ...string) {
+		var next []string
+		for _, rest := range rests {
+			for _, spelling := range spellings {
+				if after, ok := strings.CutPrefix(rest, spelling); ok && !slices.Contains(next, after) {
+					next = append(next, after)
+				}
+			}
+		}
+		rests = next
 	}
-	for _, match := range queryRead.FindAllStringSubmatch(text, -1) {
-		if _, known := labels[match[1]]; !known {
-			labels[match[1]], madeUp = "x", true
+	words := standIn.FindAllString(want, -1)
+	for i, literal := range standIn.Split(want, -1) {
+		if take(literal); i < len(words) {
+			value := s.restore(words[i])
+			asJSON, _ := toJSON(value) // neither fails on text
+			asYAML, _ := toYAML(value)
+			take(value, asJSON[1:len(asJSON)-1], asYAML, url.QueryEscape(value))
 		}
 	}
-	return labels, madeUp
+	return slices.Contains(rests, "")
 }

@@ -1,6 +1,6 @@
 // Package ignition makes the configs that machines get: the user's own, from a
 // Butane template or raw Ignition, and the fragment that Pilotlight merges into
-// it, with the node's scripts and units.
+// it, with the node's scripts and units. It runs every other template too.
 package ignition
 
 import (
@@ -51,8 +51,12 @@ func NewRenderer() *Renderer {
 // Request is one machine's request for a config.
 type Request struct {
 	Plan *lifecycle.Plan
-	// Template is the text of the profile's ignition_id, if it has one.
+	// Template is the text to run: for Render, that of the profile's ignition_id.
 	Template string
+	// Include returns another template of the same folder. It may be nil.
+	Include func(name string) (text string, found bool)
+	// BootCommands is what the function boot_commands gives.
+	BootCommands string
 	// Labels are RawQuery as groups.ParseLabels reads it, with an alias
 	// replaced by the machine's own address.
 	Labels   groups.Labels
@@ -62,6 +66,13 @@ type Request struct {
 	Attempt int
 	// HideContents puts a note in place of each bundle file's contents.
 	HideContents bool
+}
+
+func (req Request) include(name string) (string, bool) {
+	if req.Include == nil {
+		return "", false
+	}
+	return req.Include(name)
 }
 
 // Config is a config as it is served.
@@ -77,9 +88,12 @@ type Config struct {
 // error is an *Error.
 func (r *Renderer) Render(req Request) (Config, error) {
 	plan := req.Plan
-	user, err := r.user(req)
-	if err != nil {
-		return Config{}, err
+	if plan.Profile.IgnitionID == "" && !plan.Managed() && !plan.Profile.ConfiguresInstaller() {
+		return Config{}, fmt.Errorf("profile %q has no ignition_id; give it one", plan.Profile.ID)
+	}
+	user, faults := r.user(req)
+	if faults != nil {
+		return Config{}, &Error{"ignition/" + plan.Profile.IgnitionID, faults}
 	}
 	out := Config{JSON: user.raw, Version: user.version}
 	var ours *fragment
@@ -97,7 +111,7 @@ func (r *Renderer) Render(req Request) (Config, error) {
 		ours, out.Sealed = pointerFragment(req.Server, user.version.Major, req.Labels), true
 	}
 	if len(user.clashes) > 0 {
-		return Config{}, &Error{plan.Profile.IgnitionID, user.clashes}
+		return Config{}, &Error{"ignition/" + plan.Profile.IgnitionID, user.clashes}
 	}
 	child, err := ours.encode(user.version.Major)
 	if err == nil {
@@ -118,28 +132,6 @@ func Live(req Request) ([]byte, error) {
 	return installerFragment(req.Server, req.Plan.Profile.Installer, req.Labels.MAC(), req.Attempt).encode(3)
 }
 
-// Try renders a plan's template as if one of its machines had asked, and returns
-// what is wrong. The faults are not certain if the template reads a label that
-// only a real request can give.
-func (r *Renderer) Try(plan *lifecycle.Plan, text string) (faults []Fault, certain bool) {
-	if plan.Profile.IgnitionID == "" {
-		return nil, true
-	}
-	labels, madeUp := trialQuery(text, plan.Group)
-	req := Request{Plan: plan, Template: text, Labels: labels, RawQuery: labels.Query()}
-	user, err := r.user(req)
-	if failed, ok := errors.AsType[*Error](err); ok {
-		if _, broken := r.source(req); broken == nil {
-			return failed.Faults, !madeUp
-		}
-		return failed.Faults, true
-	}
-	if plan.Managed() || plan.Profile.ConfiguresInstaller() {
-		return user.clashes, true
-	}
-	return nil, true
-}
-
 func isRaw(name string) bool {
 	extension := strings.ToLower(path.Ext(name))
 	return extension == ".ign" || extension == ".ignition"
@@ -148,31 +140,20 @@ func isRaw(name string) bool {
 // source returns the profile's raw Ignition, or its Butane with the template run.
 func (r *Renderer) source(req Request) ([]byte, []Fault) {
 	if isRaw(req.Plan.Profile.IgnitionID) {
-		return []byte(req.Template), nil
+		return []byte(strings.TrimPrefix(req.Template, "\ufeff")), nil
 	}
-	t, cached := r.templates.Get(req.Template)
-	if !cached {
-		var faults []Fault
-		if t, faults = parseTemplate(req.Template); faults != nil {
-			return nil, faults
-		}
-		r.templates.Add(req.Template, t)
-	}
-	return executeYAML(t, req.Plan.Group, newRequest(req.RawQuery, req.Labels))
+	return r.executeSafely(req, (*standIns).sameYAML)
 }
 
 // user returns the config as the user wrote it.
-func (r *Renderer) user(req Request) (*config, error) {
+func (r *Renderer) user(req Request) (*config, []Fault) {
 	profile := req.Plan.Profile
 	if profile.IgnitionID == "" {
-		if !req.Plan.Managed() && !profile.ConfiguresInstaller() {
-			return nil, fmt.Errorf("profile %q has no ignition_id; give it one", profile.ID)
-		}
 		return &config{raw: []byte(`{"ignition":{"version":"3.0.0"}}`), version: semver.Version{Major: 3}}, nil
 	}
 	source, faults := r.source(req)
 	if faults != nil {
-		return nil, &Error{profile.IgnitionID, faults}
+		return nil, faults
 	}
 	key := configKey{sha256.Sum256(source), isRaw(profile.IgnitionID), profile.IgnitionUnchecked}
 	c, cached := r.configs.Get(key)
@@ -185,7 +166,7 @@ func (r *Renderer) user(req Request) (*config, error) {
 				faults[i].Message += " (lines are counted after the template has run)"
 			}
 		}
-		return nil, &Error{profile.IgnitionID, faults}
+		return nil, faults
 	}
 	if len(c.raw) <= maxCachedBytes {
 		r.configs.Add(key, c)

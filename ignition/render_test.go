@@ -225,7 +225,7 @@ func TestFaultsNameTheLineAndTheField(t *testing.T) {
 		"loop.yaml":     {"{{range 100000}}{{range 100000}}{{end}}{{end}}", "a million steps"},
 		"variant.yaml":  {"variant: FLATCAR\nversion: 1.0.0\n", `no variant "FLATCAR" at version 1.0.0; write fcos with`},
 		"version.yaml":  {"variant: fcos\nversion: 1.5\n", "needs a version of three numbers"},
-		"empty.ign":     {"", "is not an Ignition config"},
+		"empty.ign":     {"", "is empty"},
 		"broken.ign":    {"{\n\"ignition\": {\n]", "broken.ign:3:"},
 		"future.ign":    {`{"ignition":{"version":"3.9.0"}}`, "ignition.version"},
 		"old.ign":       {`{"ignition":{"version":"2.2.0"},"storage":{"flies":[]}}`, "flies"},
@@ -236,8 +236,8 @@ func TestFaultsNameTheLineAndTheField(t *testing.T) {
 			if _, ok := errors.AsType[*Error](err); !ok || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want %s", err, c.want)
 			}
-			if faults, certain := NewRenderer().Try(req.Plan, c.template); len(faults) == 0 || !certain {
-				t.Errorf("a trial finds %v, certain %v", faults, certain)
+			if faults := Try(req, NewRenderer().Check); len(faults) == 0 || faults[0].Unsure {
+				t.Errorf("a trial finds %+v", faults)
 			}
 		})
 	}

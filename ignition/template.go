@@ -4,115 +4,125 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 	"text/template"
-	"text/template/parse"
-
-	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
 const (
-	maxOutput = 16 << 20
-	maxSteps  = 1 << 20
+	maxOutput   = 16 << 20
+	maxSteps    = 1 << 20
+	maxIncludes = 32
 )
 
 var (
-	errOutput = fmt.Errorf("gives more than the limit of %d MiB; put large files in a bundle", maxOutput>>20)
-	errSteps  = errors.New("takes more than a million steps; look for a runaway range or template call")
+	errOutput   = fmt.Errorf("gives more than the limit of %d MiB; put large files in a bundle", maxOutput>>20)
+	errSteps    = errors.New("takes more than a million steps; look for a runaway range or template call")
+	errIncludes = fmt.Errorf("has includes more than %d deep; look for a template that includes itself", maxIncludes)
 
-	templateLine = regexp.MustCompile(`(?s)^template: .*?:(\d+)(?::\d+)?: (?:executing ".*?" at <(.*?)>: )?(.*)`)
+	templateLine = regexp.MustCompile(`(?s)^template: .*?:(\d+)(?::\d+)?: (?:executing ".*?" at <(.*?)>: )?(?:error calling \w+: )?(.*)`)
 	missingKey   = regexp.MustCompile(`^map has no entry for key (".*")$`)
+	unknownFunc  = regexp.MustCompile(`^function "(\w+)" not defined$`)
 )
 
-func parseTemplate(text string) (*template.Template, []Fault) {
-	t, err := template.New("t").Option("missingkey=error").Parse(text)
+// parse returns a template that no run is bound to yet.
+func (r *Renderer) parse(text string) (*template.Template, []Fault) {
+	if t, cached := r.templates.Get(text); cached {
+		return t, nil
+	}
+	t, err := template.New("t").Option("missingkey=error").Funcs(pureFunctions()).Funcs(new(run).functions(nil)).
+		Parse(strings.TrimPrefix(text, "\ufeff"))
 	if err != nil {
-		return nil, templateFault(err)
+		return nil, certain(templateFault(err))
 	}
 	for _, defined := range t.Templates() {
 		if defined.Tree != nil {
-			addSteps(defined.Root)
+			rewrite(defined.Root)
 		}
 	}
+	r.templates.Add(text, t)
 	return t, nil
 }
 
-// addSteps makes every block write, if only nothing. Execution cannot be
-// interrupted, but a write can fail, and that bounds a loop that prints nothing.
-func addSteps(list *parse.ListNode) {
-	if list == nil {
-		return
+// run is one execution of a template, and of those that it includes.
+type run struct {
+	renderer *Renderer
+	req      Request
+	// standIns are the words that took the place of the query's values, if any did.
+	standIns     *standIns
+	steps, depth int
+}
+
+// execute runs the request's template with a query.
+func (r *Renderer) execute(req Request, q query, replaced *standIns) ([]byte, []Fault) {
+	x := &run{renderer: r, req: req, standIns: replaced}
+	return x.text(req.Template, variables(req.Plan.Group, q))
+}
+
+func (x *run) text(text string, data any) ([]byte, []Fault) {
+	t, faults := x.renderer.parse(text)
+	if faults != nil {
+		return nil, faults
 	}
-	for _, node := range list.Nodes {
-		var branch *parse.BranchNode
-		switch node := node.(type) {
-		case *parse.IfNode:
-			branch = &node.BranchNode
-		case *parse.RangeNode:
-			branch = &node.BranchNode
-		case *parse.WithNode:
-			branch = &node.BranchNode
-		default:
-			continue
-		}
-		addSteps(branch.List)
-		addSteps(branch.ElseList)
+	t, _ = t.Clone() // text/template's never fails
+	t.Option("missingkey=error").Funcs(x.functions(t))
+	return x.template(t, data)
+}
+
+func (x *run) template(t *template.Template, data any) ([]byte, []Fault) {
+	out := boundedOutput{steps: &x.steps}
+	if err := t.Execute(&out, data); err != nil {
+		return nil, templateFault(err)
 	}
-	list.Nodes = append([]parse.Node{&parse.TextNode{NodeType: parse.NodeText}}, list.Nodes...)
+	return out.Bytes(), nil
+}
+
+// includeError carries a fault out of an included template.
+type includeError struct{ Fault }
+
+func (e includeError) Error() string { return e.Message }
+
+// include runs a template that t defines, or else another of the same folder.
+func (x *run) include(t *template.Template, name string, data any) (string, error) {
+	x.depth++
+	defer func() { x.depth-- }()
+	if x.depth > maxIncludes {
+		return "", errIncludes
+	}
+	var out []byte
+	var faults []Fault
+	name = x.standIns.restore(name)
+	if defined := t.Lookup(name); defined != nil && defined != t {
+		out, faults = x.template(defined, data)
+	} else if text, found := x.req.include(name); found {
+		out, faults = x.text(text, data)
+	} else {
+		return "", includeError{Fault{Unset: true, Message: fmt.Sprintf("there is no template %q; define it in this file, or put it in the same folder", name)}}
+	}
+	if faults == nil {
+		return string(out), nil
+	}
+	fault := faults[0]
+	if x.depth == 1 || fault.Message != errIncludes.Error() {
+		fault.Message = (&Error{name, faults}).Error()
+	}
+	return "", includeError{fault}
 }
 
 type boundedOutput struct {
 	bytes.Buffer
-	steps int
+	steps *int
 }
 
 func (o *boundedOutput) Write(p []byte) (int, error) {
-	if o.steps++; o.steps > maxSteps {
+	if *o.steps++; *o.steps > maxSteps {
 		return 0, errSteps
 	}
 	if o.Len()+len(p) > maxOutput {
 		return 0, errOutput
 	}
 	return o.Buffer.Write(p)
-}
-
-// request is what a template can read of the request, as .request.
-type request struct {
-	query map[string]string
-	raw   string
-}
-
-// newRequest reads a query that groups.ParseLabels has accepted.
-func newRequest(rawQuery string, labels groups.Labels) request {
-	values, _ := url.ParseQuery(strings.ReplaceAll(rawQuery, ";", "%3B"))
-	query := make(map[string]string, len(values))
-	for key := range values {
-		query[key] = values.Get(key)
-	}
-	if mac := labels.MAC(); mac != "" {
-		query["mac"] = string(mac)
-	}
-	return request{query, rawQuery}
-}
-
-// execute gives a template Matchbox's variables: the group's metadata, then its
-// selector, then the request, each over the one before.
-func execute(t *template.Template, g *groups.Group, r request) ([]byte, []Fault) {
-	variables := make(map[string]any, len(g.Metadata)+len(g.Selector)+1)
-	maps.Copy(variables, g.Metadata)
-	for key, value := range g.Labels() {
-		variables[key] = value
-	}
-	variables["request"] = map[string]any{"query": r.query, "raw_query": r.raw}
-	var out boundedOutput
-	if err := t.Execute(&out, variables); err != nil {
-		return nil, templateFault(err)
-	}
-	return out.Bytes(), nil
 }
 
 func templateFault(err error) []Fault {
@@ -122,8 +132,18 @@ func templateFault(err error) []Fault {
 	}
 	line, _ := strconv.Atoi(match[1])
 	fault := Fault{Line: line, Field: match[2], Message: match[3]}
-	if key := missingKey.FindStringSubmatch(fault.Message); key != nil {
+	inner, included := errors.AsType[includeError](err)
+	switch key, function := missingKey.FindStringSubmatch(fault.Message), unknownFunc.FindStringSubmatch(fault.Message); {
+	case included:
+		fault.Unset, fault.key, fault.Always = inner.Unset, inner.key, inner.Always
+	case errors.Is(err, errNoValue):
+		fault.Field, fault.Unset = "index", true
+	case function != nil:
+		fault.Message = fmt.Sprintf("there is no function %q; a variable begins with a dot, as in .%[2]s, and the functions beside Go's own are %s",
+			function[1], function[1], functionNames)
+	case key != nil:
 		fault.Unset = true
+		fault.key, _ = strconv.Unquote(key[1])
 		fault.Message = fmt.Sprintf("has no value; add %s to the group's metadata", key[1])
 		if strings.Contains(fault.Field, ".query.") {
 			fault.Message = fmt.Sprintf("has no value; add %s to the query of the config's URL", key[1])

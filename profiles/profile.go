@@ -49,7 +49,7 @@ type Profile struct {
 	DiskBoot  DiskBoot `json:"disk_boot,omitempty"`
 }
 
-// Boot is what the loader starts.
+// Boot is what the loader starts. Each of its strings is a template.
 type Boot struct {
 	Kernel string `json:"kernel,omitempty"`
 	// Initrd entries are a URL, optionally after iPXE's "--name NAME".
@@ -148,6 +148,12 @@ func (b *Boot) KernelArgs() []string {
 	return args
 }
 
+// Location returns the URL of a kernel or an initrd, without iPXE's options.
+func Location(image string) string {
+	_, location := splitImage(image)
+	return location
+}
+
 // Assets returns the kernel and initrds that are to come from the server's own
 // assets folder, as paths within it.
 func (b *Boot) Assets() []string {
@@ -155,7 +161,7 @@ func (b *Boot) Assets() []string {
 	for _, image := range append([]string{b.Kernel}, b.Initrd...) {
 		_, location := splitImage(image)
 		name, ours := strings.CutPrefix(strings.TrimPrefix(strings.TrimPrefix(location, URLVariable), "/"), "assets/")
-		if !ours || strings.Contains(name, "${") { // only iPXE knows its variables' values
+		if !ours || strings.Contains(name, "${") || strings.Contains(name, "{{") { // these have no value yet
 			continue
 		}
 		name, _, _ = strings.Cut(name, "?")

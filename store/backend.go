@@ -31,6 +31,8 @@ const (
 	eventsBucket   bucket = "events"   // big-endian Seq, then subject: lifecycle.Event
 	// documentsBucket holds what was written through the API.
 	documentsBucket bucket = "documents" // kind, "/", id: Document
+	vacanciesBucket bucket = "vacancies" // kind, "/", id, newline, selector: Vacancy
+	adoptionsBucket bucket = "adoptions" // kind, "/", id: Adoption
 	tokensBucket    bucket = "tokens"    // name: Token
 
 	formatKey = "format"

@@ -62,6 +62,11 @@ type Definitions struct {
 	Bundles    map[string]*assets.Contents
 	Bootstraps map[string]*lifecycle.Bootstrap
 	Templates  map[Ref]string
+
+	// Legacy has those that come through Matchbox's API, whose clients write one
+	// at a time and in any order. Where they do not fit yet, machines are held.
+	Legacy    map[Ref]bool
+	Vacancies []*Vacancy
 }
 
 // NewDefinitions returns an empty set.
@@ -75,6 +80,12 @@ func NewDefinitions() Definitions {
 	}
 }
 
+// Template returns a template's text.
+func (d Definitions) Template(ref Ref) (text string, found bool) {
+	text, found = d.Templates[ref]
+	return text, found
+}
+
 // Fault is one thing wrong with a definition.
 type Fault struct {
 	Ref
@@ -85,6 +96,8 @@ type Fault struct {
 	Message string `json:"message"`
 	// Warning marks a fault that does not stop the definitions from loading.
 	Warning bool `json:"warning,omitempty"`
+	// Excused marks a warning that would be an error, but for Definitions.Legacy.
+	Excused bool `json:"-"`
 	// Missing is the definition that Field names, if the fault is its absence.
 	Missing Ref `json:"-"`
 }

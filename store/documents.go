@@ -13,6 +13,9 @@ import (
 // its kind is set.
 type Document struct {
 	Ref
+	// Legacy marks what Matchbox's API wrote last, or is expected to write next.
+	Legacy bool `json:"legacy,omitempty"`
+
 	Group     *groups.Group        `json:"group,omitempty"`
 	Profile   *profiles.Profile    `json:"profile,omitempty"`
 	Bootstrap *lifecycle.Bootstrap `json:"bootstrap,omitempty"`

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,21 +21,34 @@ type Snapshot struct {
 
 	plans   map[string]*lifecycle.Plan
 	waiting map[string][]*lifecycle.Plan
+
+	holds  map[string]string // why a group has no plan
+	twins  map[*groups.Group]string
+	vacant *groups.Index
 }
 
 // NewSnapshot links definitions and finds all that is wrong between them. If
 // any fault is more than a warning, the snapshot has only the sound groups, and
 // is fit for finding further faults but never for serving.
 func NewSnapshot(d Definitions) (*Snapshot, Faults) {
-	l := linker{Definitions: d, manifests: map[string]*assets.Manifest{}, used: map[string]bool{}, said: map[Fault]bool{}}
-	s := &Snapshot{Definitions: d, plans: map[string]*lifecycle.Plan{}, waiting: map[string][]*lifecycle.Plan{}}
+	l := linker{Definitions: d, manifests: map[string]*assets.Manifest{}, used: map[string]bool{}, said: map[Fault]bool{},
+		vacated: map[Ref]bool{}, dangling: map[Ref]string{}}
+	s := &Snapshot{Definitions: d, plans: map[string]*lifecycle.Plan{}, waiting: map[string][]*lifecycle.Plan{},
+		holds: map[string]string{}, twins: map[*groups.Group]string{}, vacant: vacantIndex(d.Vacancies)}
+	for _, v := range d.Vacancies {
+		l.vacated[v.Ref] = true
+	}
 	for _, id := range slices.Sorted(maps.Keys(d.Profiles)) {
 		l.checkProfile(d.Profiles[id])
 	}
 	var all []*groups.Group
 	for _, id := range slices.Sorted(maps.Keys(d.Groups)) {
-		all = append(all, d.Groups[id])
-		if plan := l.link(d.Groups[id]); plan != nil {
+		g := d.Groups[id]
+		all = append(all, g)
+		plan := l.link(g)
+		if hold := cmp.Or(l.dangling[Ref{KindGroup, id}], l.dangling[Ref{KindProfile, g.Profile}]); hold != "" {
+			s.holds[id] = hold
+		} else if plan != nil {
 			s.plans[id] = plan
 			if plan.Bootstrap != nil {
 				s.waiting[plan.Bootstrap.ID] = append(s.waiting[plan.Bootstrap.ID], plan)
@@ -47,8 +61,14 @@ func NewSnapshot(d Definitions) (*Snapshot, Faults) {
 			l.manifest([]string{id})
 		}
 	}
-	s.Index = groups.NewIndex(all, func(g *groups.Group, field, message string) {
-		l.fault(Ref{KindGroup, g.ID}, field, message)
+	s.Index = groups.NewIndex(all, func(g, twin *groups.Group, field, message string) {
+		fault := Fault{Ref: Ref{KindGroup, g.ID}, Field: field, Message: message}
+		// Terraform may put a renamed group before it deletes the old one.
+		if twin != nil && d.Legacy[fault.Ref] && d.Legacy[Ref{KindGroup, twin.ID}] {
+			s.twins[twin] = fault.String()
+			fault.Warning, fault.Excused = true, true
+		}
+		l.faults = append(l.faults, fault)
 	})
 	for _, id := range slices.Sorted(maps.Keys(d.Bootstraps)) {
 		l.checkBootstrap(d.Bootstraps[id], s.waiting[id])
@@ -58,14 +78,6 @@ func NewSnapshot(d Definitions) (*Snapshot, Faults) {
 
 // Plan returns a group's plan, or nil.
 func (s *Snapshot) Plan(group string) *lifecycle.Plan { return s.plans[group] }
-
-// Match returns the plan for a machine with these labels, or nil.
-func (s *Snapshot) Match(labels groups.Labels) *lifecycle.Plan {
-	if g := s.Index.Match(labels); g != nil {
-		return s.plans[g.ID]
-	}
-	return nil
-}
 
 // Naming returns the plans that select the machine by its address.
 func (s *Snapshot) Naming(mac groups.MAC) []*lifecycle.Plan {
@@ -90,6 +102,8 @@ type linker struct {
 	used      map[string]bool             // the bundles in those lists
 	faults    Faults
 	said      map[Fault]bool // many lists may meet the same clash
+	vacated   map[Ref]bool
+	dangling  map[Ref]string // what an object lacks
 }
 
 func (l *linker) fault(ref Ref, field, message string) {
@@ -105,7 +119,11 @@ func (l *linker) need(from Ref, field string, to Ref, found bool) bool {
 		if to.Kind.IsTemplate() {
 			message = fmt.Sprintf("there is no template %s/%s; add it first, or correct the name", to.Kind, to.ID)
 		}
-		l.faults = append(l.faults, Fault{Ref: from, Field: field, Message: message, Missing: to})
+		fault := Fault{Ref: from, Field: field, Message: message, Missing: to}
+		l.dangling[from] = cmp.Or(l.dangling[from], fault.String())
+		fault.Excused = l.vacated[to] || l.Legacy[from] && (to.Kind == KindProfile || to.Kind.IsTemplate())
+		fault.Warning = fault.Excused
+		l.faults = append(l.faults, fault)
 	}
 	return found
 }
@@ -129,6 +147,12 @@ func (l *linker) checkProfile(p *profiles.Profile) {
 func (l *linker) link(g *groups.Group) *lifecycle.Plan {
 	ref := Ref{KindGroup, g.ID}
 	plan := &lifecycle.Plan{Group: g, Profile: l.Profiles[g.Profile], Bootstrap: l.Bootstraps[g.Bootstrap], MAC: g.Labels().MAC()}
+	if g.Profile == "" {
+		fault := Fault{Ref: ref, Field: "profile", Message: "is missing, so its machines get only /metadata; name the profile that they boot"}
+		l.dangling[ref], fault.Warning = fault.String(), true
+		l.faults = append(l.faults, fault)
+		return nil
+	}
 	l.needBundles(ref, g.Bundles)
 	hasBootstrap := l.need(ref, "bootstrap", Ref{KindBootstrap, g.Bootstrap}, g.Bootstrap == "" || plan.Bootstrap != nil)
 	if !l.need(ref, "profile", Ref{KindProfile, g.Profile}, plan.Profile != nil) || !hasBootstrap {

@@ -17,7 +17,9 @@ const (
 	StepDHCP   Step = "dhcp"
 	StepScript Step = "script"
 	StepConfig Step = "config"
-	StepEnrol  Step = "enrol"
+	// StepTemplate is a request for /generic, /cloud or /metadata.
+	StepTemplate Step = "template"
+	StepEnrol    Step = "enrol"
 )
 
 // Sighting is one request that the server saw.

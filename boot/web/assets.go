@@ -2,11 +2,18 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
+	"html"
 	"io"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
+	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -16,10 +23,10 @@ import (
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-// openAsset opens a regular file in the folder. No path or link leads outside
-// it, and names that begin with a dot are hidden.
+// openAsset opens a regular file or a folder in the folder. No path or link leads
+// outside it, and names that begin with a dot are hidden.
 func openAsset(folder, name string) (*os.File, fs.FileInfo, error) {
-	if folder == "" || strings.Contains("/"+name, "/.") {
+	if folder == "" || hidden(name) {
 		return nil, nil, fs.ErrNotExist
 	}
 	root, err := os.OpenRoot(folder)
@@ -27,30 +34,76 @@ func openAsset(folder, name string) (*os.File, fs.FileInfo, error) {
 		return nil, nil, err
 	}
 	defer func() { _ = root.Close() }()
-	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe must not block us
+	const flags = os.O_RDONLY | syscall.O_NONBLOCK // a pipe must not block us
+	f, err := root.OpenFile(cmp.Or(name, "."), flags, 0)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		// A Root refuses an absolute link even if it leads back inside.
+		if target := resolved(folder, name); target != "" && !hidden(target) {
+			f, err = root.OpenFile(target, flags, 0)
+		}
+	}
 	if err != nil {
 		return nil, nil, err
 	}
 	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
+	if err != nil || !info.Mode().IsRegular() && !info.IsDir() {
 		return nil, nil, errors.Join(fs.ErrNotExist, f.Close())
 	}
 	return f, info, nil
 }
 
+func hidden(name string) bool { return strings.Contains("/"+name, "/.") }
+
+// resolved returns where a name's links lead, as a path from the folder, or "".
+func resolved(folder, name string) string {
+	folder, _ = filepath.Abs(folder) // fails only with no working directory
+	top, topErr := filepath.EvalSymlinks(folder)
+	target, err := filepath.EvalSymlinks(filepath.Join(folder, name))
+	if topErr != nil || err != nil {
+		return ""
+	}
+	target, _ = filepath.Rel(top, target)
+	return target
+}
+
 func findAsset(folders []string, name string) (*os.File, fs.FileInfo, error) {
 	for _, folder := range folders {
-		if f, info, err := openAsset(folder, name); err == nil {
+		if f, info, err := openAsset(folder, name); err == nil && !info.IsDir() {
 			return f, info, nil
+		} else if err == nil {
+			_ = f.Close()
 		}
 	}
 	return nil, nil, fs.ErrNotExist
 }
 
-// MissingAssets returns those of a profile's images that /assets/ cannot serve.
-func MissingAssets(folders []string, profile *profiles.Profile) []string {
+// listAssets returns what can be fetched from a subfolder of any of the folders.
+// The name of a folder ends in a slash.
+func listAssets(folders []string, subfolder string) (names []string, found bool) {
+	for _, folder := range folders {
+		dir, info, err := openAsset(folder, subfolder)
+		if err != nil {
+			continue
+		}
+		entries, _ := dir.Readdirnames(0)
+		found, _ = found || info.IsDir(), dir.Close()
+		for _, name := range entries {
+			if f, info, err := openAsset(folder, path.Join(subfolder, name)); err == nil {
+				if _ = f.Close(); info.IsDir() {
+					name += "/"
+				}
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), found
+}
+
+// MissingAssets returns those of the images that /assets/ cannot serve.
+func MissingAssets(folders []string, boot profiles.Boot) []string {
 	var missing []string
-	for _, name := range profile.Boot.Assets() {
+	for _, name := range boot.Assets() {
 		if f, _, err := findAsset(folders, name); err != nil {
 			missing = append(missing, name)
 		} else {
@@ -61,13 +114,25 @@ func MissingAssets(folders []string, profile *profiles.Profile) []string {
 }
 
 func (s *server) asset(c echo.Context) error {
-	f, info, err := findAsset(s.AssetFolders, strings.TrimPrefix(c.Request().URL.Path, "/assets/"))
-	if err != nil {
-		return failf(http.StatusNotFound, "there is no such asset")
+	asked := c.Request().URL.Path
+	name := strings.TrimLeft(strings.TrimPrefix(asked, "/assets"), "/")
+	if f, info, err := findAsset(s.AssetFolders, name); err == nil {
+		defer func() { _ = f.Close() }()
+		serveContent(c, info.Name(), info.ModTime(), f)
+		return nil
 	}
-	defer func() { _ = f.Close() }()
-	serveContent(c, info.Name(), info.ModTime(), f)
-	return nil
+	names, found := listAssets(s.AssetFolders, name)
+	switch {
+	case !found:
+		return failf(http.StatusNotFound, "there is no such asset")
+	case !strings.HasSuffix(asked, "/"):
+		return c.Redirect(http.StatusMovedPermanently, (&url.URL{Path: asked + "/"}).String())
+	}
+	page := []byte("<!doctype html>\n<pre>\n")
+	for _, name := range names {
+		page = fmt.Appendf(page, "<a href=\"%s\">%s</a>\n", html.EscapeString((&url.URL{Path: name}).String()), html.EscapeString(name))
+	}
+	return send(c, "text/html; charset=utf-8", append(page, "</pre>\n"...))
 }
 
 func (s *server) loader(c echo.Context) error {

@@ -19,35 +19,26 @@ import (
 // liveRoute has the config of a live system that installs from kernel arguments.
 const liveRoute = "/installer.ign"
 
-func (s *server) request(c echo.Context, plan *lifecycle.Plan, labels groups.Labels) ignition.Request {
-	return ignition.Request{
-		Plan: plan, Labels: labels, RawQuery: c.Request().URL.RawQuery,
-		Server: ignition.Server{URL: s.TLSURL(local(c)), Authority: s.Authority},
-	}
-}
-
 func errInstalled(mac groups.MAC) error {
 	return fmt.Errorf("it asked for an installer's config, but is installed already; to install it again, run pilotlight reprovision %s", mac)
 }
 
 func (s *server) config(c echo.Context, m machine) (reply, error) {
-	if m.plan == nil {
-		return reply{}, errNoGroup
+	if err := m.planned(); err != nil {
+		return reply{}, err
 	}
-	profile := m.plan.Profile
+	profile := m.Plan.Profile
 	// coreos-installer fetches the installed system's config before it touches
 	// the disk, so this stops it too.
 	if m.onDisk && profile.Installer != "" {
 		return reply{}, errInstalled(m.labels.MAC())
 	}
-	req := s.request(c, m.plan, m.labels)
-	req.Template, req.Attempt = m.snapshot.Templates[store.Ref{Kind: store.KindIgnition, ID: profile.IgnitionID}], m.attempt
-	config, err := s.Renderer.Render(req)
+	config, err := s.composer(m).Config(s.request(c, m))
 	if err != nil {
 		return reply{}, fmt.Errorf("its Ignition config cannot be made: %w", err)
 	}
-	r := reply{contentType: jsonType, body: config.JSON, plan: m.plan,
-		message: fmt.Sprintf("got the Ignition config of profile %q, as group %q", profile.ID, m.plan.Group.ID)}
+	r := reply{contentType: jsonType, body: config.JSON, plan: m.Plan,
+		message: fmt.Sprintf("got the Ignition config of profile %q, as group %q", profile.ID, m.Plan.Group.ID)}
 	// Spec 2 clients announce less than they can read, so only the spec is compared.
 	if client := announcedSpec(c.Request()); client != nil && config.Version.Major == 3 && client.LessThan(config.Version) {
 		r.plan = nil
@@ -59,17 +50,17 @@ func (s *server) config(c echo.Context, m machine) (reply, error) {
 
 func (s *server) liveConfig(c echo.Context, m machine) (reply, error) {
 	switch {
-	case m.plan == nil || m.labels.MAC() == "":
+	case m.Plan == nil:
+		return reply{}, m.planned()
+	case m.labels.MAC() == "":
 		return reply{}, errNoGroup
-	case !m.plan.Profile.InstallsFromArgs():
-		return reply{}, fmt.Errorf("it booted an installer, but profile %q has none now; boot it again", m.plan.Profile.ID)
+	case !m.Plan.Profile.InstallsFromArgs():
+		return reply{}, fmt.Errorf("it booted an installer, but profile %q has none now; boot it again", m.Plan.Profile.ID)
 	case m.onDisk:
 		return reply{}, errInstalled(m.labels.MAC())
 	}
-	req := s.request(c, m.plan, m.labels)
-	req.Attempt = m.attempt
-	body, err := ignition.Live(req)
-	return reply{contentType: jsonType, body: body, plan: m.plan, message: "got the config of its installer"}, err
+	body, err := ignition.Live(s.request(c, m))
+	return reply{contentType: jsonType, body: body, plan: m.Plan, message: "got the config of its installer"}, err
 }
 
 // announcedSpec returns the newest spec that the client reads, if it is Ignition.
@@ -108,7 +99,7 @@ func (s *server) sealed(c echo.Context) error {
 	if release.Plan == nil {
 		return failf(http.StatusServiceUnavailable, "%s", release.Withheld)
 	}
-	body, err := ignition.Sealed(s.request(c, release.Plan, labels), spec, release.Ticket)
+	body, err := ignition.Sealed(s.request(c, machine{Selection: store.Selection{Plan: release.Plan}, labels: labels}), spec, release.Ticket)
 	if err != nil {
 		return err
 	}

@@ -8,20 +8,22 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // machine is who is asking, and what the definitions and records say of it.
 type machine struct {
+	store.Selection
 	snapshot *store.Snapshot
 	labels   groups.Labels
-	plan     *lifecycle.Plan // nil if no group matches
 	attempt  int
 	onDisk   bool
 }
 
 // reply is what a machine is sent, and what goes in its history.
 type reply struct {
+	// contentType is empty if the body is to show it.
 	contentType string
 	body        []byte
 	// plan is nil unless the body is a step of the machine's plan.
@@ -29,40 +31,78 @@ type reply struct {
 	message, problem string
 }
 
+// route answers a machine. Its error becomes the machine's problem.
+type route func(echo.Context, machine) (reply, error)
+
 // errNoGroup is no problem of the machine's: it is shown as discovered.
 var errNoGroup = errors.New("no group matches this machine")
 
+// planned says why the machine has no plan, if it has none.
+func (m machine) planned() error {
+	switch {
+	case m.Hold != "":
+		return errors.New(m.Hold)
+	case m.Plan == nil:
+		return errNoGroup
+	}
+	return nil
+}
+
+func (s *server) identify(c echo.Context) (m machine, err error) {
+	s.Store.Read(func(v store.View) {
+		if m.labels, err = readLabels(c.Request().URL.RawQuery, v.Snapshot); err == nil {
+			m.snapshot, m.Selection = v.Snapshot, v.Snapshot.Select(m.labels)
+			m.attempt, m.onDisk = v.Attempt(m.labels.MAC()), v.OnDisk(m.labels.MAC(), m.Plan)
+		}
+	})
+	return m, err
+}
+
+func (s *server) composer(m machine) Composer { return Composer{s.Renderer, m.snapshot.Template} }
+
+func (s *server) request(c echo.Context, m machine) ignition.Request {
+	return ignition.Request{
+		Plan: m.Plan, Labels: m.labels, RawQuery: c.Request().URL.RawQuery, Attempt: m.attempt,
+		Server: ignition.Server{BootURL: s.BootURL(local(c)), URL: s.TLSURL(local(c)), Authority: s.Authority},
+	}
+}
+
 // forMachine does what each route that depends on the machine has in common:
-// it matches the group, sends the reply, and then records what happened. An
-// error from the route becomes the machine's problem.
-func (s *server) forMachine(step lifecycle.Step, route func(echo.Context, machine) (reply, error)) echo.HandlerFunc {
+// it matches the group, sends the reply, and then records what happened.
+func (s *server) forMachine(step lifecycle.Step, answer route) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		var m machine
-		var err error
-		s.Store.Read(func(v store.View) {
-			if m.labels, err = readLabels(c.Request().URL.RawQuery, v.Snapshot); err == nil {
-				m.snapshot, m.plan = v.Snapshot, v.Snapshot.Match(m.labels)
-				m.attempt, m.onDisk = v.Attempt(m.labels.MAC()), v.OnDisk(m.labels.MAC(), m.plan)
-			}
-		})
+		m, err := s.identify(c)
 		if err != nil {
 			return err
 		}
-		r, err := route(c, m)
+		r, err := answer(c, m)
+		// Asking for a template that the profile does not have is how a script finds out.
+		f, known := errors.AsType[failure](err)
 		switch {
-		case errors.Is(err, errNoGroup):
-			err = failure{noGroupStatus(c), err.Error()}
-		case err != nil:
-			r.problem = err.Error()
-		default:
+		case err == nil:
 			err = send(c, r.contentType, r.body)
+		case errors.Is(err, errNoGroup), known && step == lifecycle.StepTemplate && f.status == http.StatusNotFound:
+		default:
+			r.problem = err.Error()
 		}
-		if mac := m.labels.MAC(); mac != "" && c.Request().Method == http.MethodGet {
+		if mac := m.labels.MAC(); mac != "" && c.Request().Method != http.MethodHead {
 			s.Store.See(lifecycle.Sighting{
 				MAC: mac, Step: step, Address: peer(c), Labels: m.labels, Plan: r.plan, Message: r.message, Problem: r.problem,
 			})
 		}
 		return err
+	}
+}
+
+// bodyOf returns what a route would send, and records nothing.
+func (s *server) bodyOf(answer route) func(echo.Context) ([]byte, error) {
+	return func(c echo.Context) ([]byte, error) {
+		m, err := s.identify(c)
+		if err != nil {
+			return nil, err
+		}
+		r, err := answer(c, m)
+		return r.body, err
 	}
 }
 

@@ -1,74 +1,142 @@
 package web
 
 import (
-	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/profiles"
+	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// firstScript is the same for every machine. netX is the NIC that is booting,
-// which need not be net0. It never gives up, so a machine that was powered on
-// before its group was written boots once it is.
-const firstScript = `#!ipxe
-:again
-chain --autofree ipxe?uuid=${uuid}&mac=${netX/mac:hexhyp}&domain=${domain:uristring}&hostname=${hostname:uristring}&serial=${serial:uristring}&arch=${buildarch:uristring} && exit 0 ||
-echo Pilotlight: cannot boot ${netX/mac} yet, and will try again. To see why, run: pilotlight machines ${netX/mac}
-sleep 5
-imgfree
-goto again
-`
+// netX is the NIC that is booting, which need not be net0.
+const labelsQuery = "uuid=${uuid}&mac=${netX/mac:hexhyp}&domain=${domain:uristring}&hostname=${hostname:uristring}&serial=${serial:uristring}&arch=${buildarch:uristring}"
 
-func (s *server) firstScript(c echo.Context) error { return send(c, textType, []byte(firstScript)) }
+// strangerRoute answers only a machine that there is nothing to boot for. A script
+// needs it because iPXE does not show it the status of a request that failed.
+const strangerRoute = "/stranger.ipxe"
+
+// firstScript is the same for every machine. It keeps trying, so a machine that
+// is held, or was powered on before its group was written, boots when it can.
+func firstScript(waitForGroup bool) []byte {
+	leave := "chain --autofree " + strangerRoute[1:] + "?" + labelsQuery + " && exit 1 ||\n"
+	if waitForGroup {
+		leave = ""
+	}
+	return []byte("#!ipxe\n:again\nchain --autofree ipxe?" + labelsQuery + " && exit 0 ||\n" + leave +
+		"echo Pilotlight: cannot boot ${netX/mac} yet, and will try again. To see why, run: pilotlight machines ${netX/mac}\n" +
+		"sleep 5\nimgfree\ngoto again\n")
+}
+
+func (s *server) stranger(c echo.Context) error {
+	m, err := s.identify(c)
+	if err != nil {
+		return err
+	}
+	// Without a kernel, or with only metadata, a group leaves booting to the disk.
+	bootless := m.Group != nil && m.Group.Profile == "" || m.Plan != nil && m.Plan.Profile.Boot.Kernel == "" && m.Plan.Profile.IPXEID == ""
+	if !bootless && m.Selection != (store.Selection{}) {
+		return failf(http.StatusNotFound, "a group matches this machine")
+	}
+	return send(c, textType, []byte("#!ipxe\necho Pilotlight: nothing to boot for ${netX/mac}, so it goes on to its next boot device\n"))
+}
 
 func (s *server) script(c echo.Context, m machine) (reply, error) {
 	if m.onDisk {
 		var way profiles.DiskBoot
-		if m.plan != nil {
-			way = m.plan.Profile.DiskBoot
+		if m.Plan != nil {
+			way = m.Plan.Profile.DiskBoot
 		}
 		return reply{contentType: textType, body: diskScript(way), message: "sent to its disk"}, nil
 	}
-	if m.plan == nil {
-		return reply{}, errNoGroup
+	return s.bootReply(c, m, Composer.script)
+}
+
+// bootReply answers a loader, in the language that compose writes.
+func (s *server) bootReply(c echo.Context, m machine, compose func(Composer, ignition.Request, profiles.Boot) ([]byte, error)) (reply, error) {
+	if err := m.planned(); err != nil {
+		return reply{}, err
 	}
-	profile := m.plan.Profile
-	body, err := BootScript(profile, m.labels, s.BootURL(local(c)))
+	composer, req, profile := s.composer(m), s.request(c, m), m.Plan.Profile
+	boot, err := composer.bootOf(req)
 	if err != nil {
 		return reply{}, err
 	}
-	r := reply{contentType: textType, body: body, plan: m.plan,
-		message: fmt.Sprintf("got the boot script of profile %q, as group %q", profile.ID, m.plan.Group.ID)}
-	if missing := MissingAssets(s.AssetFolders, profile); len(missing) > 0 {
+	r := reply{contentType: textType, plan: m.Plan, message: fmt.Sprintf("got the boot script of profile %q, as group %q", profile.ID, m.Group.ID)}
+	if r.body, err = compose(composer, req, boot); err != nil {
+		return reply{}, err
+	}
+	if missing := MissingAssets(s.AssetFolders, boot); len(missing) > 0 {
 		r.plan = nil
-		r.problem = fmt.Sprintf("profile %q boots /assets/%s, which is not there; put it in the folder that --assets-path names",
+		r.problem = fmt.Sprintf("profile %q boots /assets/%s, which is not there; put it in the folder that --assets-path names, which no link may lead out of",
 			profile.ID, strings.Join(missing, " and /assets/"))
 	}
 	return r, nil
 }
 
-// BootScript returns the iPXE script that boots a machine with a profile.
-func BootScript(profile *profiles.Profile, labels groups.Labels, bootURL string) ([]byte, error) {
+// Script returns what /ipxe serves to a machine that is not installed.
+func (c Composer) Script(req ignition.Request) ([]byte, error) {
+	boot, err := c.bootOf(req)
+	if err != nil {
+		return nil, err
+	}
+	return c.script(req, boot)
+}
+
+func (c Composer) script(req ignition.Request, boot profiles.Boot) ([]byte, error) {
+	profile := req.Plan.Profile
+	if profile.IPXEID != "" {
+		body, faults := c.ownScript(c.with(req, store.KindIPXE, profile.IPXEID), boot)
+		return body, templateError(store.KindIPXE, profile.IPXEID, faults)
+	}
+	if boot.Kernel == "" {
+		return nil, errNoKernel(profile)
+	}
+	return []byte("#!ipxe\n" + bootCommands(req, boot) + "\n"), nil
+}
+
+func errNoKernel(profile *profiles.Profile) error {
+	return failf(http.StatusNotFound, "profile %q has no boot.kernel; give it one", profile.ID)
+}
+
+// hookArgs have the live system of an installer report to us.
+func hookArgs(req ignition.Request) []string {
+	if !req.Plan.Profile.InstallsFromArgs() {
+		return nil
+	}
+	return []string{"ignition.firstboot", "ignition.platform.id=metal", "ignition.config.url=" + req.Server.BootURL + liveRoute + "?" + req.Labels.Query()}
+}
+
+func bootCommands(req ignition.Request, boot profiles.Boot) string {
+	if boot.Kernel == "" {
+		return ""
+	}
+	words := append([]string{"kernel", boot.Kernel}, boot.KernelArgs()...)
+	commands := strings.Join(append(words, hookArgs(req)...), " ")
+	for _, initrd := range boot.Initrd {
+		commands += "\ninitrd " + initrd
+	}
+	return strings.ReplaceAll(commands, profiles.URLVariable, req.Server.BootURL) + "\nboot"
+}
+
+func (c Composer) ownScript(req ignition.Request, boot profiles.Boot) ([]byte, []ignition.Fault) {
+	req.BootCommands = bootCommands(req, boot)
+	out, faults := c.Renderer.Script(req)
+	script := strings.ReplaceAll(string(out), profiles.URLVariable, req.Server.BootURL)
 	switch {
-	case profile.Boot.Kernel == "":
-		return nil, fmt.Errorf("profile %q has no boot.kernel; give it one", profile.ID)
-	case profile.Installer != "" && labels.MAC() == "":
-		return nil, errors.New("the query has no mac, so there is no telling whether this machine is installed already; boot through /boot.ipxe")
+	case faults != nil:
+		return nil, faults
+	case !strings.HasPrefix(script, "#!ipxe"):
+		return nil, []ignition.Fault{{Line: 1, Message: "is not an iPXE script; begin it with #!ipxe"}}
+	case req.Plan.Profile.Installer != "" && (req.Plan.Profile.InstallsFromArgs() || strings.Contains(script, "coreos.inst.ignition_url=")) &&
+		!strings.Contains(script, liveRoute+"?") && !strings.Contains(script, "ignition.config.url="):
+		return nil, []ignition.Fault{{Message: "boots an installer that could not report, so the machine would be installed at every boot; " +
+			"put the kernel and its arguments in the profile's boot, and write {{boot_commands}} here"}}
 	}
-	words := append([]string{"#!ipxe\nkernel", profile.Boot.Kernel}, profile.Boot.KernelArgs()...)
-	if profile.InstallsFromArgs() {
-		words = append(words, "ignition.firstboot", "ignition.platform.id=metal",
-			"ignition.config.url="+bootURL+liveRoute+"?"+labels.Query())
-	}
-	script := strings.Join(words, " ")
-	for _, initrd := range profile.Boot.Initrd {
-		script += "\ninitrd " + initrd
-	}
-	return []byte(strings.ReplaceAll(script, profiles.URLVariable, bootURL) + "\nboot\n"), nil
+	return []byte(script), nil
 }
 
 // diskScript leaves iPXE on BIOS. UEFI firmware tends to take that for a reason

@@ -3,6 +3,8 @@
 package web
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -32,6 +35,13 @@ type Config struct {
 	BootURL, TLSURL func(local netip.Addr) string
 	// Authority is the PEM certificate that vouches for the TLS listener.
 	Authority []byte
+	// Sign returns a detached signature, armoured or not. It may be nil.
+	Sign func(body []byte, armoured bool) ([]byte, error)
+	// Name is what / answers, if not "pilotlight".
+	Name string
+	// WaitForGroup keeps a machine that no group matches asking, where it would
+	// otherwise go on to its next boot device.
+	WaitForGroup bool
 	// RateLimit is the requests a second allowed to each address. Zero is no limit.
 	RateLimit int
 	Log       *slog.Logger
@@ -47,17 +57,29 @@ type server struct {
 func Handlers(cfg Config) (plain, tls http.Handler) {
 	s := &server{cfg, make(chan struct{}, maxHeld)}
 	limiter := newLimiter(cfg.RateLimit)
-	reads := []string{http.MethodGet, http.MethodHead}
 
 	boot := s.newEcho(limiter)
-	boot.Match(reads, "/", func(c echo.Context) error { return send(c, textType, []byte("pilotlight\n")) })
-	boot.Match(reads, "/boot.ipxe", s.firstScript)
-	boot.Match(reads, "/boot.ipxe.0", s.firstScript)
-	boot.Match(reads, "/ipxe", s.forMachine(lifecycle.StepScript, s.script))
-	boot.Match(reads, "/ignition", s.forMachine(lifecycle.StepConfig, s.config))
-	boot.Match(reads, liveRoute, s.forMachine(lifecycle.StepConfig, s.liveConfig))
-	boot.Match(reads, "/assets/*", s.asset)
-	boot.Match(reads, "/loaders/:name", s.loader)
+	boot.Match(reads(), "/", func(c echo.Context) error { return send(c, textType, []byte(cmp.Or(cfg.Name, "pilotlight")+"\n")) })
+	first := firstScript(cfg.WaitForGroup)
+	for _, path := range []string{"/boot.ipxe", "/boot.ipxe.0"} {
+		boot.Match(reads(), path, func(c echo.Context) error { return send(c, textType, first) })
+		s.addSignatures(boot, path, func(echo.Context) ([]byte, error) { return first, nil })
+	}
+	add := func(path string, step lifecycle.Step, answer route) {
+		boot.Match(reads(), path, s.forMachine(step, answer))
+		s.addSignatures(boot, path, s.bodyOf(answer))
+	}
+	add("/ipxe", lifecycle.StepScript, s.script)
+	add("/grub", lifecycle.StepScript, s.grub)
+	add("/ignition", lifecycle.StepConfig, s.config)
+	add("/generic", lifecycle.StepTemplate, s.text(store.KindGeneric))
+	add("/cloud", lifecycle.StepTemplate, s.text(store.KindCloud))
+	add("/metadata", lifecycle.StepTemplate, s.metadata)
+	boot.Match(reads(), liveRoute, s.forMachine(lifecycle.StepConfig, s.liveConfig))
+	boot.Match(reads(), strangerRoute, s.stranger)
+	boot.Match(reads(), "/assets", s.asset)
+	boot.Match(reads(), "/assets/*", s.asset)
+	boot.Match(reads(), "/loaders/:name", s.loader)
 
 	node := s.newEcho(limiter)
 	node.GET("/sealed/:spec", s.sealed)
@@ -66,6 +88,30 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	node.GET("/node/v1/blobs/:digest", s.blob)
 	node.POST("/node/v1/installed", s.installed)
 	return boot, node
+}
+
+// reads has POST, which iPXE sends when a script has set parameters.
+func reads() []string { return []string{http.MethodGet, http.MethodHead, http.MethodPost} }
+
+// addSignatures serves a signature of what the path would serve now. Every body
+// follows from the definitions, the records and the query, so the two agree.
+func (s *server) addSignatures(e *echo.Echo, path string, body func(echo.Context) ([]byte, error)) {
+	for suffix, contentType := range map[string]string{".sig": echo.MIMEOctetStream, ".asc": textType} {
+		e.Match(reads(), path+suffix, func(c echo.Context) error {
+			if s.Sign == nil {
+				return failf(http.StatusNotFound, "this server signs nothing; start it with --key-ring-path")
+			}
+			signed, err := body(c)
+			if err != nil {
+				return err
+			}
+			signature, err := s.Sign(signed, suffix == ".asc")
+			if err != nil {
+				return err
+			}
+			return send(c, contentType, signature)
+		})
+	}
 }
 
 const (
@@ -105,6 +151,8 @@ func (s *server) sendError(err error, c echo.Context) {
 	f, known := errors.AsType[failure](err)
 	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
 		f = failure{routing.Code, http.StatusText(routing.Code)}
+	} else if errors.Is(err, errNoGroup) {
+		f = failure{noGroupStatus(c), err.Error()}
 	} else if errors.Is(err, lifecycle.ErrUnknownKey) {
 		f = failure{http.StatusUnauthorized, err.Error()}
 	} else if errors.Is(err, lifecycle.ErrRefused) {
@@ -122,10 +170,16 @@ func (s *server) sendError(err error, c echo.Context) {
 }
 
 // send gives the length, so that a client can tell a body that was cut short.
+// With no type, the body shows its own, and a range of it may be asked for.
 func send(c echo.Context, contentType string, body []byte) error {
 	header := c.Response().Header()
-	header.Set("Content-Length", strconv.Itoa(len(body)))
 	header.Set("Cache-Control", "no-store")
+	if contentType == "" {
+		header.Set("Content-Security-Policy", "sandbox") // it may be HTML, with a query's value in it
+		serveContent(c, "", time.Time{}, bytes.NewReader(body))
+		return nil
+	}
+	header.Set("Content-Length", strconv.Itoa(len(body)))
 	return c.Blob(http.StatusOK, contentType, body)
 }
 

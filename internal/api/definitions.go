@@ -23,6 +23,20 @@ func (s *server) addDefinitions() {
 		func(ctx context.Context, in *struct{ Body wire.Apply }) (*reply[wire.Applied], error) {
 			return replyWith(s.Catalog.Apply(ctx, callerOf(ctx).name, &in.Body))
 		})
+	route(s, "POST /adopt", "adopt", "Hand files of the data directory over to the API",
+		func(ctx context.Context, in *struct{ Body wire.Adopt }) (*reply[wire.List[wire.Adopted]], error) {
+			adopted, err := s.Catalog.Adopt(ctx, callerOf(ctx).name, in.Body)
+			if err != nil {
+				return nil, err
+			}
+			return list(adopted)
+		})
+	route(s, "DELETE /holds/{id}", "unhold", "Stop holding the machines of a group that Matchbox's API deleted",
+		func(ctx context.Context, in *struct {
+			ID string `path:"id"`
+		}) (*struct{}, error) {
+			return nil, s.Catalog.Unhold(ctx, callerOf(ctx).name, in.ID)
+		})
 }
 
 // Conditional holds a write's preconditions. It is exported for huma to see.

@@ -22,6 +22,7 @@ const lookEvery = time.Second
 func (s *server) addMachines() {
 	route(s, "GET /machines", "list-machines", "List the machines that are declared or have been seen", s.listMachines)
 	route(s, "GET /machines/{machine}", "get-machine", "Read one machine", s.getMachine)
+	route(s, "GET /machines/{machine}/explain", "explain", "Say which group a machine gets and why, and what it would be served", s.explain)
 	route(s, "GET /machines/{machine}/wait", "wait", "Wait for one attempt of one machine to reach a stage", s.wait)
 	route(s, "POST /machines/{machine}/approve", "approve", "Release a machine's secrets to an address", s.approve)
 	route(s, "POST /machines/{machine}/reprovision", "reprovision", "Start a machine's next attempt", s.reprovision)

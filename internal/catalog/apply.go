@@ -13,7 +13,6 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -29,6 +28,10 @@ type writes map[store.Ref]*object
 func (c *Catalog) Apply(ctx context.Context, actor string, request *wire.Apply) (wire.Applied, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.apply(ctx, actor, request, false)
+}
+
+func (c *Catalog) apply(ctx context.Context, actor string, request *wire.Apply, legacy bool) (wire.Applied, error) {
 	before := c.current.Load()
 	w, err := before.accept(request, c.blobs.find)
 	if err != nil {
@@ -41,9 +44,17 @@ func (c *Catalog) Apply(ctx context.Context, actor string, request *wire.Apply) 
 	made := slices.DeleteFunc(slices.Clone(changes), func(c wire.Change) bool { return c.Action == wire.Unchanged })
 	next := before
 	if len(made) > 0 {
+		s := before.with(func(s *sources) { s.owned = w.over(s.owned, made) })
+		if legacy {
+			s.vacancies = w.vacate(before, made)
+		}
 		var faults store.Faults
-		if next, faults = c.checker.check(before.dir, w.over(before.owned, made)); faults.Err() != nil {
-			return wire.Applied{}, w.refusal(withoutWarnings(faults))
+		next, faults = c.checker.check(s)
+		if faults = withoutWarnings(faults); len(faults) == 0 {
+			faults = c.checker.inexcusable(before, next, w, legacy)
+		}
+		if len(faults) > 0 {
+			return wire.Applied{}, w.refusal(faults)
 		}
 		next.errors = before.errors
 	}
@@ -236,9 +247,6 @@ func (c *Catalog) commit(ctx context.Context, actor string, next *edition, w wri
 		}
 	}
 	err := c.install(ctx, next, func(tx *store.Tx) {
-		emit := func(kind, message string) {
-			tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: kind, Message: message, Actor: actor})
-		}
 		for i, change := range made {
 			if change.Action == wire.Deleted {
 				tx.DeleteDocument(change.Ref)
@@ -246,11 +254,11 @@ func (c *Catalog) commit(ctx context.Context, actor string, next *edition, w wri
 				tx.PutDocument(w[change.Ref].Document)
 			}
 			if i < maxChangeEvents {
-				emit(string(change.Action), fmt.Sprintf("%s was %s", change.Ref, change.Action))
+				emit(tx, actor, string(change.Action), fmt.Sprintf("%s was %s", change.Ref, change.Action))
 			}
 		}
 		if rest := len(made) - maxChangeEvents; rest > 0 {
-			emit(string(wire.Updated), fmt.Sprintf("%d more definitions were changed with those", rest))
+			emit(tx, actor, string(wire.Updated), fmt.Sprintf("%d more definitions were changed with those", rest))
 		}
 	})
 	if err != nil {

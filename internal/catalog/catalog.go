@@ -29,7 +29,9 @@ type Config struct {
 	Renderer *ignition.Renderer
 	// DataPath and AssetsPath may be empty. What is uploaded goes below StatePath.
 	DataPath, AssetsPath, StatePath string
-	Log                             *slog.Logger
+	// Hold is how long a group that Matchbox's API deleted holds its machines.
+	Hold time.Duration
+	Log  *slog.Logger
 }
 
 // Catalog holds the definitions of a running server.
@@ -38,6 +40,8 @@ type Catalog struct {
 	blobs   *blobFolder
 	digests *digestCache
 	nudge   chan struct{}
+	vacated chan struct{} // has Run look at the vacancies again
+	opened  time.Time
 	current atomic.Pointer[edition]
 
 	mu      sync.Mutex // held from reading an edition until the next is in force
@@ -45,10 +49,22 @@ type Catalog struct {
 	read    *datadir.Set // the directory as last read, good or not
 }
 
+// sources are all that an edition is made from.
+type sources struct {
+	dir       *datadir.Set          // without the files that were adopted
+	owned     map[store.Ref]*object // by the API
+	vacancies []*store.Vacancy
+	adopted   map[store.Ref]string // the digests of those files
+}
+
+func (s sources) with(change func(*sources)) sources {
+	change(&s)
+	return s
+}
+
 // edition is the definitions at one time. It does not change.
 type edition struct {
-	dir      *datadir.Set
-	owned    map[store.Ref]*object // by the API
+	sources
 	snapshot *store.Snapshot
 	warnings store.Faults
 	// errors are why the directory as it is now is not dir.
@@ -58,20 +74,29 @@ type edition struct {
 // Open loads the stored definitions and the data directory, and puts them in
 // force. If they are at fault, the error wraps store.Faults.
 func Open(ctx context.Context, cfg Config) (*Catalog, error) {
-	c := &Catalog{Config: cfg, digests: newDigestCache(), nudge: make(chan struct{}, 1)}
+	c := &Catalog{Config: cfg, digests: newDigestCache(), nudge: make(chan struct{}, 1), vacated: make(chan struct{}, 1), opened: time.Now()}
 	c.blobs = newBlobFolder(filepath.Join(cfg.StatePath, "blobs"), c.digests)
 	c.checker = newChecker(cfg.Renderer)
 	documents, err := cfg.Store.Documents()
 	if err != nil {
 		return nil, err
 	}
-	owned := map[store.Ref]*object{}
+	vacancies, adoptions, err := cfg.Store.Traces()
+	if err != nil {
+		return nil, err
+	}
+	stored := sources{owned: map[store.Ref]*object{}, vacancies: vacancies, adopted: map[store.Ref]string{}}
 	var faults store.Faults
 	for _, document := range documents {
-		owned[document.Ref] = restore(document, c.blobs.find, &faults)
+		stored.owned[document.Ref] = restore(document, c.blobs.find, &faults)
+	}
+	for _, adoption := range adoptions {
+		stored.adopted[adoption.Ref] = adoption.SHA256
 	}
 	c.read = c.readDirectory()
-	next, more := c.checker.check(c.read, owned)
+	stored.dir = c.read.Without(stored.adopted)
+	c.current.Store(&edition{sources: stored}) // for install to compare with
+	next, more := c.checker.check(stored)
 	if err := append(faults, more...).Err(); err != nil {
 		return nil, fmt.Errorf("the definitions cannot be served:\n%w", err)
 	}
@@ -96,6 +121,7 @@ func (c *Catalog) install(ctx context.Context, next *edition, also func(*store.T
 	// Without its cancellation: the store and the catalog must not disagree.
 	err := c.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		tx.SetSnapshot(next.snapshot)
+		storeTraces(tx, c.current.Load(), next)
 		if also != nil {
 			also(tx)
 		}
@@ -103,43 +129,90 @@ func (c *Catalog) install(ctx context.Context, next *edition, also func(*store.T
 	})
 	if err == nil {
 		c.current.Store(next)
+		signal(c.vacated)
 	}
 	return err
 }
+
+// storeTraces writes the vacancies and adoptions in which two editions differ.
+func storeTraces(tx *store.Tx, before, next *edition) {
+	fresh := map[*store.Vacancy]bool{}
+	for _, v := range next.vacancies {
+		fresh[v] = true
+	}
+	for _, v := range before.vacancies {
+		if !fresh[v] {
+			tx.DeleteVacancy(v)
+		}
+		delete(fresh, v)
+	}
+	for v := range fresh {
+		tx.PutVacancy(v)
+	}
+	for ref := range before.adopted {
+		if next.adopted[ref] == "" {
+			tx.DeleteAdoption(ref)
+		}
+	}
+	for ref, digest := range next.adopted {
+		if before.adopted[ref] != digest {
+			tx.PutAdoption(store.Adoption{Ref: ref, SHA256: digest})
+		}
+	}
+}
+
+func emit(tx *store.Tx, actor, kind, message string) {
+	tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: kind, Message: message, Actor: actor})
+}
+
+// Snapshot returns the definitions that are in force.
+func (c *Catalog) Snapshot() *store.Snapshot { return c.current.Load().snapshot }
 
 // Faults returns what keeps the data directory from being served as it is now,
 // and the warnings about what is being served.
 func (c *Catalog) Faults() (errors, warnings store.Faults) {
 	e := c.current.Load()
-	return e.errors, slices.Concat(e.warnings, missingAssets(e, c.AssetFolders()))
+	return e.errors, slices.Concat(e.warnings, c.holdWarnings(e), missingAssets(e, c.AssetFolders()))
 }
 
 // Reload asks Run to read the data directory again, and does not wait.
-func (c *Catalog) Reload() {
+func (c *Catalog) Reload() { signal(c.nudge) }
+
+func signal(to chan struct{}) {
 	select {
-	case c.nudge <- struct{}{}:
+	case to <- struct{}{}:
 	default:
 	}
 }
 
-// Run follows the data directory until ctx ends.
+// Run follows the data directory, and ends the holds that are due, until ctx ends.
 func (c *Catalog) Run(ctx context.Context) {
-	if c.DataPath == "" {
-		return
+	if c.DataPath != "" {
+		var watching sync.WaitGroup
+		defer watching.Wait()
+		watching.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.Reload) })
+		c.Reload() // for what changed before the watch began
 	}
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watching.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.Reload) })
-	c.Reload() // for what changed before the watch began
 	var retry <-chan time.Time
 	for {
+		var due <-chan time.Time
+		if retry == nil {
+			due = c.nextHoldEnds()
+		}
+		var err error
 		select {
 		case <-ctx.Done():
 			return
+		case <-c.vacated:
+			continue
+		case <-due:
+			_, err = c.endHolds(ctx, "", func(v *store.Vacancy) bool { return !c.holdEnds(v).After(time.Now()) })
 		case <-c.nudge:
+			err = c.reload(ctx)
 		case <-retry:
+			err = c.reload(ctx)
 		}
-		if retry = nil; c.reload(ctx) != nil {
+		if retry = nil; err != nil {
 			retry = time.After(retryEvery)
 		}
 	}
@@ -150,10 +223,12 @@ func (c *Catalog) reload(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.current.Load()
-	if c.read = c.readDirectory(); c.read.Same(before.dir) && before.errors == nil {
+	c.read = c.readDirectory()
+	dir := c.read.Without(before.adopted)
+	if dir.Same(before.dir) && before.errors == nil {
 		return nil
 	}
-	next, faults := c.checker.check(c.read, before.owned)
+	next, faults := c.checker.check(before.with(func(s *sources) { s.dir = dir }))
 	if faults.Err() == nil {
 		err := c.install(ctx, next, nil)
 		if err == nil {
@@ -178,7 +253,7 @@ func (c *Catalog) reload(ctx context.Context) error {
 // announce records an event that nothing depends on.
 func (c *Catalog) announce(ctx context.Context, kind, message string) {
 	_ = c.Store.Update(ctx, func(tx *store.Tx) error {
-		tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: kind, Message: message})
+		emit(tx, "", kind, message)
 		return nil
 	})
 }

@@ -48,7 +48,7 @@ func usagef(format string, args ...any) error { return usage{fmt.Errorf(format, 
 // time-out, or 2 for wrong usage.
 func Run(ctx context.Context, p Process) int {
 	root := (&app{Process: p}).root()
-	root.SetArgs(doubleDashes(p.Args[1:]))
+	root.SetArgs(p.arguments())
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -82,9 +82,10 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	group("Without a server:", a.serve(), a.check(), a.render())
-	group("Watching:", a.machines(), a.events(), a.wait(), a.status())
+	group("Watching:", a.machines(), a.events(), a.explain(), a.wait(), a.status())
 	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.token())
 	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())
+	group("With Matchbox's API:", a.adopt(), a.unhold())
 	return root
 }
 
@@ -111,7 +112,11 @@ func doubleDashes(args []string) []string {
 // readEnvironment gives each flag that was not set the value of its variable.
 func (a *app) readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
-		name := "PILOTLIGHT_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		suffix := strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		name := "PILOTLIGHT_" + suffix
+		if a.Getenv(name) == "" && f.Annotations[matchboxFlag] != nil {
+			name = "MATCHBOX_" + suffix
+		}
 		if value := a.Getenv(name); value != "" && !f.Changed && f.Name != "help" && f.Name != "version" {
 			if flags.Set(f.Name, value) != nil {
 				err = errors.Join(err, fmt.Errorf("%s is %q, which is not a %s", name, value, f.Value.Type()))
@@ -164,13 +169,16 @@ func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 
 // remote returns a command that talks to a server, and prints data.
 func (a *app) remote(use, short string, run func(ctx context.Context, api *client.Client, args []string) error) *cobra.Command {
-	c := command(use, short, func(ctx context.Context, args []string) error {
+	return a.talksToServer(command(use, short, func(ctx context.Context, args []string) error {
 		api, err := client.New(a.server)
 		if err != nil {
 			return err
 		}
 		return run(ctx, api, args)
-	})
+	}))
+}
+
+func (a *app) talksToServer(c *cobra.Command) *cobra.Command {
 	flags := c.Flags()
 	flags.StringVar(&a.server.URL, "url", "", "the server's API (default: that of the server on this host)")
 	flags.StringVar(&a.server.Token, "token", "", "the API token; its variable keeps it out of the process list")

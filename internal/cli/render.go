@@ -2,61 +2,56 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/boot/web"
-	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
-	"github.com/pilotlight-boot/pilotlight/store"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/explain"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// What only a running server knows is stood in for.
-const (
-	sampleBootURL = "http://pilotlight.invalid:8080"
-	sampleTLSURL  = "https://pilotlight.invalid:8443"
-)
+// shownRivals keeps a data centre's groups from scrolling the answer away.
+const shownRivals = 20
 
-// rendered is all that one machine would be served.
-type rendered struct {
-	MAC       groups.MAC      `json:"mac,omitempty"`
-	Group     string          `json:"group"`
-	Profile   string          `json:"profile"`
-	Bootstrap string          `json:"bootstrap,omitempty"`
-	Release   groups.Release  `json:"release,omitempty"`
-	Revision  string          `json:"revision,omitempty"`
-	Script    string          `json:"ipxe,omitempty"`
-	Ignition  json.RawMessage `json:"ignition,omitempty"`
-	Sealed    json.RawMessage `json:"sealed,omitempty"`
+// askDirectory puts a question, given as MAC and labels, to a data directory.
+func askDirectory(renderer *ignition.Renderer, dir string, args []string) (explain.Question, error) {
+	snapshot, faults := catalog.Check(dir, "", renderer)
+	if err := faults.Err(); err != nil {
+		return explain.Question{}, fmt.Errorf("%s cannot be served:\n%w", dir, err)
+	}
+	question, err := explain.Ask(snapshot, args[0], args[1:])
+	if err != nil {
+		return question, usage{err}
+	}
+	return question, nil
 }
 
 func (a *app) render() *cobra.Command {
 	var contents bool
 	c := command("render DIR MAC [LABEL=VALUE...]", "Show what a machine would be served", func(_ context.Context, args []string) error {
 		renderer := ignition.NewRenderer()
-		snapshot, faults := catalog.Check(args[0], "", renderer)
-		if err := faults.Err(); err != nil {
-			return fmt.Errorf("%s cannot be served:\n%w", args[0], err)
-		}
-		labels, err := labelsOf(snapshot, args[1], args[2:])
+		question, err := askDirectory(renderer, args[0], args[1:])
 		if err != nil {
 			return err
 		}
-		plan := snapshot.Match(labels)
-		if plan == nil {
-			return fmt.Errorf("no group matches %s; add any other labels that the machine sends, like os=installed", labels)
+		p := question.Preview(renderer, contents)
+		if p.Group == "" {
+			return fmt.Errorf("no group matches %s; add any other labels that the machine sends, like os=installed", question.Labels())
 		}
-		r, err := renderPlan(renderer, snapshot, plan, labels, !contents)
-		if err != nil {
-			return err
+		err = a.show(p, func() {
+			a.fields("machine", string(p.MAC), "group", p.Group)
+			a.printPlan(p)
+			a.printServed(p)
+		})
+		if p.Problems != nil {
+			return errors.New(strings.Join(p.Problems, "\n"))
 		}
-		return a.show(r, func() { a.printRendered(r, plan) })
+		return err
 	})
 	c.Long = "Show what a machine would be served, with Ignition's data: URLs decoded. --json gives the configs as they are sent.\n" +
 		"A group's id may stand for the MAC. The server's address, its authority and the machine's ticket are stand-ins."
@@ -64,67 +59,80 @@ func (a *app) render() *cobra.Command {
 	return takesFolder(a.printsData(c))
 }
 
-// labelsOf returns what a machine, named by address or by group, would send.
-func labelsOf(snapshot *store.Snapshot, machine string, more []string) (groups.Labels, error) {
-	query := url.Values{"mac": {machine}}
-	if g := snapshot.Groups[machine]; g != nil {
-		query, _ = url.ParseQuery(g.Labels().Query())
-	} else if _, err := groups.ParseMAC(machine); err != nil {
-		return nil, usagef("%q is neither a MAC address nor the id of a group", machine)
-	}
-	for _, pair := range more {
-		key, value, found := strings.Cut(pair, "=")
-		if !found {
-			return nil, usagef("%q is not a label; write it like os=installed", pair)
+func (a *app) explain() *cobra.Command {
+	var dir string
+	var all bool
+	ask := func(ctx context.Context, args []string) (wire.Explanation, error) {
+		if dir != "" {
+			renderer := ignition.NewRenderer()
+			question, err := askDirectory(renderer, dir, args)
+			if err != nil {
+				return wire.Explanation{}, err
+			}
+			return question.Explain(renderer), nil
 		}
-		query.Set(key, value)
+		for _, label := range args[1:] {
+			if !strings.Contains(label, "=") {
+				return wire.Explanation{}, usagef("%q is not a label; write it like os=installed", label)
+			}
+		}
+		api, err := client.New(a.server)
+		if err != nil {
+			return wire.Explanation{}, err
+		}
+		return api.Explain(ctx, args[0], args[1:])
 	}
-	labels, err := groups.ParseLabels(query.Encode())
-	if err != nil {
-		return nil, usage{err}
-	}
-	if labels.MAC() != "" {
-		labels = labels.WithMAC(snapshot.Index.Primary(labels.MAC()))
-	}
-	return labels, nil
+	c := command("explain MAC [LABEL=VALUE...]", "Say which group a machine gets, why the others lost, and what it would be served", func(ctx context.Context, args []string) error {
+		e, err := ask(ctx, args)
+		if err != nil {
+			return err
+		}
+		return a.show(e, func() { a.printExplanation(e, all) })
+	})
+	c.Flags().StringVar(&dir, "dir", "", "ask the data directory in this `folder`, and no server")
+	c.Flags().BoolVar(&all, "all", false, fmt.Sprintf("list every group that lost, not the closest %d", shownRivals))
+	return a.takesMachine(a.talksToServer(c))
 }
 
-func renderPlan(renderer *ignition.Renderer, snapshot *store.Snapshot, plan *lifecycle.Plan, labels groups.Labels, hide bool) (rendered, error) {
-	profile := plan.Profile
-	r := rendered{MAC: labels.MAC(), Group: plan.Group.ID, Profile: profile.ID, Bootstrap: plan.Group.Bootstrap}
-	if plan.Managed() {
-		r.Release, r.Revision = plan.Group.Policy(), plan.Manifest.Revision()
+func (a *app) printExplanation(e wire.Explanation, all bool) {
+	winner := fmt.Sprintf("%s, which selects {%s}", e.Group, e.Selector)
+	if e.Group == "" {
+		winner = "none" + when(e.Problems == nil, " matches; add any other labels that the machine sends, like os=installed")
 	}
-	if profile.Boot.Kernel != "" {
-		script, err := web.BootScript(profile, labels, sampleBootURL)
-		if r.Script = string(script); err != nil {
-			return r, err
+	a.fields("labels", e.Labels.String(), "group", winner)
+	a.printPlan(e.Preview)
+	a.fields("problem", strings.Join(e.Problems, "\n"), "note", strings.Join(e.Notes, "\n"))
+	rivals := e.Rivals
+	if !all {
+		rivals = rivals[:min(len(rivals), shownRivals)]
+	}
+	if rows := [][]string{{"RIVAL", "WHY IT LOST"}}; len(rivals) > 0 {
+		for _, rival := range rivals {
+			rows = append(rows, []string{rival.Group, rival.Reason})
 		}
+		a.printf("\n")
+		a.table(rows)
 	}
-	if profile.IgnitionID == "" && !plan.Managed() && !profile.ConfiguresInstaller() {
-		return r, nil
+	if rest := len(e.Rivals) - len(rivals); rest > 0 {
+		a.printf("and %d more, which --all lists\n", rest)
 	}
-	request := ignition.Request{
-		Plan: plan, Template: snapshot.Templates[store.Ref{Kind: store.KindIgnition, ID: profile.IgnitionID}],
-		Labels: labels, RawQuery: labels.Query(), Attempt: 1, HideContents: hide,
-		Server: ignition.Server{URL: sampleTLSURL, Authority: []byte("(the server's ca.crt)\n")},
-	}
-	config, err := renderer.Render(request)
-	if r.Ignition = config.JSON; err == nil && config.Sealed {
-		r.Sealed, err = ignition.Sealed(request, config.Version.Major, "(issued when the config is released)")
-	}
-	return r, err
+	a.printServed(e.Preview)
 }
 
-func (a *app) printRendered(r rendered, plan *lifecycle.Plan) {
-	a.fields("machine", string(r.MAC), "group", r.Group, "profile", r.Profile, "bootstrap", r.Bootstrap, "release", string(r.Release), "revision", r.Revision)
+func (a *app) printPlan(p wire.Preview) {
+	a.fields("profile", p.Profile, "bootstrap", p.Bootstrap, "release", string(p.Release), "revision", p.Revision)
+}
+
+func (a *app) printServed(p wire.Preview) {
 	section := func(title, text string) {
 		if text != "" {
-			a.printf("\n==> %s\n%s", title, text)
+			a.printf("\n==> %s\n%s\n", title, strings.TrimSuffix(text, "\n"))
 		}
 	}
-	section("/ipxe", r.Script)
-	section("files on disk (kind, mode, owner, group, label, sha256, path)", string(plan.Manifest.Text()))
-	section("/ignition", legible(r.Ignition))
-	section("the sealed config", legible(r.Sealed))
+	section("/ipxe", p.Script)
+	section("files on disk (kind, mode, owner, group, label, sha256, path)", p.Files)
+	section("/ignition", legible(p.Ignition))
+	section("the sealed config", legible(p.Sealed))
+	section("/generic", p.Generic)
+	section("/cloud", p.Cloud)
 }

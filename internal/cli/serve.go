@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,34 +17,70 @@ import (
 )
 
 func (a *app) serve() *cobra.Command {
-	config := server.Config{Version: version()}
+	config := server.Config{Version: version(), AsMatchbox: a.namedMatchbox()}
 	var level string
 	c := command("serve", "Run the server", func(ctx context.Context, _ []string) error {
-		var options slog.LevelVar
-		if options.UnmarshalText([]byte(level)) != nil {
-			return usagef("--log-level: %q is not a level; write debug, info, warn or error", level)
+		least, err := parseLevel(level)
+		if err != nil {
+			return err
 		}
-		config.Log = slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: &options}))
+		config.Log = slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: least}))
+		// It has no flag, which anyone could read in the process list.
+		config.Passphrase = cmp.Or(a.Getenv("PILOTLIGHT_PASSPHRASE"), a.Getenv("MATCHBOX_PASSPHRASE"))
+		if config.StatePath == "" {
+			config.StatePath = config.DefaultStatePath()
+		}
 		return runServer(ctx, config)
 	})
+	c.Version = config.Version
+	c.SetVersionTemplate("pilotlight version {{.Version}}\n")
 	c.Long = "Run the server until SIGTERM or SIGINT. It reads the data directory again when that changes, and on SIGHUP."
 	c.ValidArgsFunction = cobra.NoFileCompletions
 	f := c.Flags()
 	f.SortFlags = false
 	f.StringVar(&config.DataPath, "data-path", server.DefaultDataPath, "the `folder` of definitions")
 	f.StringVar(&config.AssetsPath, "assets-path", server.DefaultAssetsPath, "the `folder` of kernels and images, served to anyone at /assets/")
-	f.StringVar(&config.StatePath, "state-path", keys.DefaultStatePath(), "the `folder` of the database, the keys and admin.token")
+	f.StringVar(&config.StatePath, "state-path", "", "the `folder` of the database, the keys and admin.token (default "+
+		keys.DefaultStatePath()+", or "+keys.InnerFolder+" in the data directory if the program is named matchbox)")
 	f.StringSliceVar(&config.Interfaces, "interface", nil, "answer firmware by ProxyDHCP and TFTP on this `interface`; repeatable")
 	f.StringSliceVar(&config.LoaderPaths, "loader-path", nil, "a `folder` of iPXE loaders (default: where distributions install them)")
 	f.StringVar(&config.Address, "address", "", "the `host:port` of boot HTTP (default 127.0.0.1:8080, or that port on --interface)")
 	f.StringVar(&config.TLSAddress, "tls-address", "", "the `host:port` of sealed configs and reports (default: the host of --address, port 8443)")
 	f.StringVar(&config.Advertise, "advertise-address", "", "the `host` that machines are told to use (default: the address that they reached)")
-	f.StringVar(&config.APIAddress, "api-address", "127.0.0.1:8090", "the `host:port` of the API, which uses TLS off loopback")
+	f.StringVar(&config.APIAddress, "api-address", "", "the `host:port` of the API, which uses TLS off loopback (default 127.0.0.1:8090)")
 	f.StringVar(&config.APICertFile, "api-cert-file", "", "a certificate `file` for the API, in place of one from Pilotlight's authority")
 	f.StringVar(&config.APIKeyFile, "api-key-file", "", "the `file` of that certificate's key")
 	f.IntVar(&config.RateLimit, "rate-limit", 1000, "the `requests` a second allowed to each booting address; 0 for no limit")
 	f.StringVar(&level, "log-level", "info", "the least `level` to log: debug, info, warn or error")
+	f.BoolVar(&config.WebTLS, "web-ssl", false, "serve HTTPS in place of HTTP at --address")
+	f.StringVar(&config.WebCertFile, "web-cert-file", "/etc/matchbox/ssl/server.crt", "the certificate `file` for --web-ssl")
+	f.StringVar(&config.WebKeyFile, "web-key-file", "/etc/matchbox/ssl/server.key", "the `file` of that certificate's key")
+	f.StringVar(&config.KeyRingPath, "key-ring-path", "", "sign configs with the first OpenPGP key in this `file`, unlocked by PILOTLIGHT_PASSPHRASE")
+	f.StringVar(&config.RPCAddress, "rpc-address", "", "the `host:port` of Matchbox's gRPC API (default: off)")
+	f.StringVar(&config.CertFile, "cert-file", "/etc/matchbox/server.crt", "the certificate `file` for the gRPC API")
+	f.StringVar(&config.KeyFile, "key-file", "/etc/matchbox/server.key", "the `file` of that certificate's key")
+	f.StringVar(&config.CAFile, "ca-file", "/etc/matchbox/ca.crt", "the `file` of the authority whose clients may use the gRPC API")
+	f.DurationVar(&config.RPCHold, "rpc-hold", 10*time.Minute, "the `time` for which a group that the gRPC API deleted holds its machines")
+	for name := range strings.FieldsSeq("address rpc-address data-path assets-path log-level ca-file cert-file key-file web-ssl web-cert-file web-key-file key-ring-path") {
+		f.Lookup(name).Annotations = map[string][]string{matchboxFlag: {}}
+	}
 	return c
+}
+
+// parseLevel also knows the names that only Matchbox has.
+func parseLevel(name string) (level slog.Level, _ error) {
+	switch strings.ToLower(name) {
+	case "trace":
+		return slog.LevelDebug, nil
+	case "warning":
+		return slog.LevelWarn, nil
+	case "fatal", "panic":
+		return slog.LevelError, nil
+	}
+	if level.UnmarshalText([]byte(name)) != nil {
+		return 0, usagef("--log-level: %q is not a level; write debug, info, warn or error", name)
+	}
+	return level, nil
 }
 
 func runServer(ctx context.Context, config server.Config) error {

@@ -70,9 +70,11 @@ func stateFolder(named string) string {
 		return named
 	}
 	own := keys.DefaultStatePath()
-	_, ownErr := os.Stat(own)
-	if _, err := os.Stat(keys.SystemStatePath); ownErr != nil && err == nil {
-		return keys.SystemStatePath
+	dataPath := cmp.Or(os.Getenv("PILOTLIGHT_DATA_PATH"), os.Getenv("MATCHBOX_DATA_PATH"), keys.MatchboxPath)
+	for _, folder := range []string{own, keys.SystemStatePath, filepath.Join(dataPath, keys.InnerFolder)} {
+		if _, err := os.Stat(folder); err == nil {
+			return folder
+		}
 	}
 	return own
 }

@@ -39,6 +39,17 @@ func (c *Client) Apply(ctx context.Context, request *wire.Apply) (wire.Applied, 
 	return fetch[wire.Applied](ctx, c, call{method: http.MethodPost, path: "/apply", json: request})
 }
 
+// Adopt hands files of the server's data directory over to the API.
+func (c *Client) Adopt(ctx context.Context, request wire.Adopt) ([]wire.Adopted, error) {
+	list, err := fetch[wire.List[wire.Adopted]](ctx, c, call{method: http.MethodPost, path: "/adopt", json: request, once: true})
+	return list.Items, err
+}
+
+// Unhold stops holding the machines of a group that Matchbox's API deleted.
+func (c *Client) Unhold(ctx context.Context, group string) error {
+	return c.do(ctx, call{method: http.MethodDelete, path: "/holds/" + escape(group), once: true}, nil)
+}
+
 // AddBundles puts bundles in a request. Small contents travel inside it, and
 // the rest is uploaded now, unless the request is a dry run.
 func (c *Client) AddBundles(ctx context.Context, request *wire.Apply, bundles ...*assets.Contents) error {

@@ -33,6 +33,11 @@ func (c *Client) Machine(ctx context.Context, machine string) (lifecycle.Machine
 	return get[lifecycle.MachineStatus](ctx, c, machinePath(machine))
 }
 
+// Explain says how a machine that also sent the labels, each as KEY=VALUE, would be answered.
+func (c *Client) Explain(ctx context.Context, machine string, labels []string) (wire.Explanation, error) {
+	return fetch[wire.Explanation](ctx, c, call{method: http.MethodGet, path: machinePath(machine) + "/explain", query: url.Values{"label": labels}})
+}
+
 // Approve releases a machine's secrets to an address, which may be empty if only
 // one has asked.
 func (c *Client) Approve(ctx context.Context, machine, address string) (lifecycle.MachineStatus, error) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"text/template"
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
@@ -100,23 +99,17 @@ func TestSelectorsMatchInAnySpelling(t *testing.T) {
 	}
 }
 
-func TestMetadataPrintsAsWritten(t *testing.T) {
+func TestMetadataIsKeptAsWritten(t *testing.T) {
 	s, faults := files{
 		"groups/y.yaml": "profile: p\nmetadata:\n  a: 10000000\n  b: 1.10\n  c: 007\n  d:\n  e: [~, {F: false}]\n  g: 18446744073709551616\n  h: '5'\n",
 		"groups/j.json": `{"profile":"p","metadata":{"a":10000000,"b":1.10,"c":"007","d":null,` + "\n" + `"e":[null,{"F":false}],"g":18446744073709551616,"h":"5"}}`,
 	}.load(t)
 	wantFaults(t, faults, "groups/j.json:1: warning: metadata.d: has no value", "groups/j.json:2: warning: metadata.e[0]: ",
 		"groups/y.yaml:6: warning: metadata.d: ", "groups/y.yaml:7: warning: metadata.e[0]: ")
-	tmpl := template.Must(template.New("").Option("missingkey=error").Parse("{{.a}} {{.b}} {{.c}} ({{.d}}) ({{index .e 0}}) {{if .d}}set{{end}}{{.g}}"))
 	for _, id := range []string{"y", "j"} {
-		var out strings.Builder
-		must(t, tmpl.Execute(&out, s.Groups[id].Metadata))
-		if want := "10000000 1.10 007 () () 18446744073709551616"; out.String() != want {
-			t.Errorf("%s prints %q, want %q", id, &out, want)
-		}
 		data, err := json.Marshal(s.Groups[id].Metadata)
 		must(t, err)
-		if want := `{"a":10000000,"b":1.10,"c":"007","d":"","e":["",{"F":false}],"g":18446744073709551616,"h":"5"}`; string(data) != want {
+		if want := `{"a":10000000,"b":1.10,"c":"007","d":null,"e":[null,{"F":false}],"g":18446744073709551616,"h":"5"}`; string(data) != want {
 			t.Errorf("%s is %s, want %s", id, data, want)
 		}
 	}

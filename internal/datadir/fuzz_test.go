@@ -36,7 +36,7 @@ func FuzzDecode(f *testing.F) {
 			again := decodeDocument(ref, written, true)
 			rewritten, err := json.Marshal(again.object)
 			must(t, err)
-			if len(again.faults) > 0 || string(rewritten) != string(written) {
+			if again.faults.Err() != nil || string(rewritten) != string(written) {
 				t.Fatalf("%s is read as %s, with faults %v", written, rewritten, again.faults)
 			}
 		}

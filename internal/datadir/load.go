@@ -145,7 +145,7 @@ func (l *loader) readDefinition(ref store.Ref, e entry) *document {
 		return before
 	}
 	doc := decodeDocument(ref, data, extension(e.name) == ".json")
-	doc.file, doc.sum = file, sum
+	doc.file, doc.sum, doc.byMatchbox = file, sum, inMatchboxStyle(data)
 	if before != nil && reflect.DeepEqual(before.object, doc.object) {
 		doc.object = before.object
 	}
@@ -175,8 +175,9 @@ func (l *loader) loadTemplate(ref store.Ref, e entry) {
 		l.report(e, store.Fault{Warning: true, Message: "is not loaded: " + message})
 		return
 	}
-	l.documents[ref] = &document{file: l.fileName(e)}
 	data, err := e.read(maxTemplateBytes)
+	doc := &document{file: l.fileName(e), sum: sha256.Sum256(data)}
+	l.documents[ref] = doc
 	if len(data) > maxTemplateBytes {
 		err = fmt.Errorf("is larger than the limit of %d MiB; put large files in a bundle, or among the assets", maxTemplateBytes>>20)
 	}
@@ -187,7 +188,9 @@ func (l *loader) loadTemplate(ref store.Ref, e entry) {
 	text, problem := cleanText(data)
 	switch {
 	case problem == nil:
-		l.Templates[ref] = text
+		if l.Templates[ref] = text; text != string(data) && utf16Order(data) == nil {
+			doc.written = string(data)
+		}
 	case problem.foreign && ref.Kind != store.KindIgnition:
 		// These are served as they are, to readers whose encoding we do not know.
 		l.Templates[ref] = string(data)

@@ -36,9 +36,8 @@ func (d *decoder) metadataValue(n *yaml.Node, line int, field string) any {
 		}
 		return list
 	case isNull(n):
-		// A template would print nil as "<no value>". Empty text is false too.
-		d.warn(line, field, `has no value, so templates get empty text; give it one, or write ""`)
-		return ""
+		d.warn(line, field, `has no value, so templates print nothing for it; give it one, or write ""`)
+		return nil
 	case n.ShortTag() == "!!bool":
 		return strings.EqualFold(n.Value, "true")
 	case (n.Style == 0 || n.ShortTag() != "!!str") && jsonNumber.MatchString(n.Value):

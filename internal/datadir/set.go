@@ -29,6 +29,8 @@ type Set struct {
 	sources map[string][]*assets.Blob
 	// blobs has the same files by their real paths.
 	blobs map[string]*assets.Blob
+	// unread has the files that Without took out.
+	unread map[string]bool
 }
 
 // document is what a file's bytes say, whatever else is in the directory.
@@ -39,6 +41,10 @@ type document struct {
 	object any
 	lines  lines
 	faults store.Faults
+
+	byMatchbox bool
+	// written is a template's text, if cleaning changed it.
+	written string
 }
 
 // lines says where each field was written. The whole object is field "".
@@ -59,6 +65,7 @@ func Empty() *Set {
 		documents:   map[store.Ref]*document{},
 		sources:     map[string][]*assets.Blob{},
 		blobs:       map[string]*assets.Blob{},
+		unread:      map[string]bool{},
 	}
 }
 

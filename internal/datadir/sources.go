@@ -9,12 +9,14 @@ import (
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 var (
 	errOutside = errors.New("leads outside the data directory; copy it into a subfolder of bundles/")
 	errAssets  = errors.New("leads into assets/, which anyone may download; copy it into a subfolder of bundles/")
+	errState   = errors.New("is in the server's state folder, which holds its own keys; name something else")
 
 	// plainPath tells a path from contents that were given as a source by mistake.
 	plainPath = regexp.MustCompile(`^[\pL\pN_./@-]{1,120}$`)
@@ -113,6 +115,8 @@ func checkSource(root, e entry) error {
 		return errOutside
 	case within(filepath.Join(root.real, assetsFolder), e.real):
 		return errAssets
+	case within(filepath.Join(root.real, keys.InnerFolder), e.real):
+		return errState
 	case !e.mode.IsDir() && !e.mode.IsRegular():
 		return errNotRegular
 	}

@@ -23,6 +23,13 @@ const (
 // SystemStatePath is root's state folder, and a service's.
 const SystemStatePath = "/var/lib/pilotlight-server"
 
+// MatchboxPath is Matchbox's data directory, and InnerFolder the state folder
+// within one, of a server that has taken Matchbox's place.
+const (
+	MatchboxPath = "/var/lib/matchbox"
+	InnerFolder  = ".pilotlight"
+)
+
 const minTokenLength = 16
 
 // DefaultStatePath returns the state folder of the user who is running.

@@ -9,12 +9,15 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
 )
 
 // The defaults that are Matchbox's.
 const (
-	DefaultDataPath   = "/var/lib/matchbox"
-	DefaultAssetsPath = "/var/lib/matchbox/assets"
+	DefaultDataPath   = keys.MatchboxPath
+	DefaultAssetsPath = keys.MatchboxPath + "/assets"
 )
 
 // Config is the flags of serve. An empty address takes its default.
@@ -33,6 +36,17 @@ type Config struct {
 	// RateLimit is the requests a second allowed to each booting address.
 	RateLimit int
 
+	// WebTLS has the boot listener speak HTTPS, with the operator's certificate.
+	WebTLS                  bool
+	WebCertFile, WebKeyFile string
+	// KeyRingPath turns signatures on.
+	KeyRingPath, Passphrase string
+	// RPCAddress turns Matchbox's gRPC API on, and the three files are that API's.
+	RPCAddress, CertFile, KeyFile, CAFile string
+	RPCHold                               time.Duration
+	// AsMatchbox is true if the program was started under that name.
+	AsMatchbox bool
+
 	Version string
 	Log     *slog.Logger
 }
@@ -48,6 +62,8 @@ func (c *Config) check() error {
 		return errors.New("--api-cert-file and --api-key-file go together; give both")
 	case c.RateLimit < 0:
 		return errors.New("--rate-limit cannot be negative; 0 turns it off")
+	case c.RPCHold < 0:
+		return errors.New("--rpc-hold cannot be negative; 0 turns it off")
 	case c.StatePath == "":
 		return errors.New("--state-path is empty; name a folder for the database and the keys")
 	}
@@ -65,6 +81,28 @@ func checkFolder(flag, path, fallback string) error {
 		return fmt.Errorf("%s: %s is a file; name a folder", flag, path)
 	}
 	return nil
+}
+
+// DefaultStatePath keeps to a folder that is in use. A new one for a server in
+// Matchbox's place goes in the data directory if it can: that is all which
+// Matchbox's service may write to, and all that its container keeps.
+func (c *Config) DefaultStatePath() string {
+	inner, usual := filepath.Join(c.DataPath, keys.InnerFolder), keys.DefaultStatePath()
+	inUse := func(folder string) bool {
+		_, err := os.Stat(filepath.Join(folder, DatabaseFile))
+		return err == nil
+	}
+	if c.DataPath == "" {
+		return usual
+	}
+	if _, err := os.Stat(inner); err == nil {
+		return inner
+	}
+	if !c.AsMatchbox || inUse(usual) || os.Mkdir(inner, 0o700) != nil {
+		return usual
+	}
+	_ = os.WriteFile(filepath.Join(inner, ".gitignore"), []byte("*\n"), 0o600) // if this fails, so will the database
+	return inner
 }
 
 // makeStateFolder also keeps the secrets out of what /assets/ serves to anyone.

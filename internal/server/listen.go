@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -28,6 +29,23 @@ func splitAddress(flag, address, defaultHost, defaultPort string) (host, port st
 		return "", "", fmt.Errorf("%s: %q is not an address; write HOST:PORT, like 0.0.0.0:%s", flag, address, defaultPort)
 	}
 	return host, port, nil
+}
+
+// sparePort returns a default port, or the next one if the operator has given it to
+// a listener that Matchbox has too.
+func (c *Config) sparePort(port int) string {
+	text := strconv.Itoa(port)
+	if strings.HasSuffix(c.Address, ":"+text) || strings.HasSuffix(c.RPCAddress, ":"+text) {
+		return c.sparePort(port + 1)
+	}
+	return text
+}
+
+func (c *Config) bootScheme() string {
+	if c.WebTLS {
+		return "https"
+	}
+	return "http"
 }
 
 func listen(flag, host, port string) (*listener, error) {
@@ -123,7 +141,7 @@ func (s *Server) listenBoot() error {
 		defaultHost = ""
 	}
 	bootHost, bootPort, bootErr := splitAddress("--address", cfg.Address, defaultHost, "8080")
-	tlsHost, tlsPort, tlsErr := splitAddress("--tls-address", cfg.TLSAddress, bootHost, "8443")
+	tlsHost, tlsPort, tlsErr := splitAddress("--tls-address", cfg.TLSAddress, bootHost, cfg.sparePort(8443))
 	if err := errors.Join(bootErr, tlsErr); err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func (s *Server) listenFirmware(loaders *tftp.Loaders) error {
 	cfg := &s.config
 	advertise, _ := netip.ParseAddr(cfg.Advertise) // a host name goes only into URLs
 	proxy, err := dhcp.Listen(dhcp.Config{
-		Interfaces: cfg.Interfaces, Advertise: advertise, BootURL: s.boot.url("http", cfg.Advertise),
+		Interfaces: cfg.Interfaces, Advertise: advertise, BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise),
 		Loader: func(f dhcp.Firmware) (string, bool) { return loaders.Name(string(f)) },
 		Admit:  s.admit, Observe: s.sawDHCP, Log: cfg.Log,
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -29,6 +31,8 @@ const DatabaseFile = "pilotlight.db"
 type Server struct {
 	// BootURL, TLSURL and APIURL reach the listeners from this host.
 	BootURL, TLSURL, APIURL string
+	// RPCAddress is empty unless Matchbox's gRPC API is on.
+	RPCAddress string
 
 	config    Config
 	store     *store.Store
@@ -68,9 +72,16 @@ func (s *Server) open(ctx context.Context) (err error) {
 	if err := s.listenBoot(); err != nil {
 		return err
 	}
-	s.serveMachines(loaders)
+	if err := s.serveMachines(loaders); err != nil {
+		return err
+	}
 	if len(cfg.Interfaces) > 0 {
 		if err := s.listenFirmware(loaders); err != nil {
+			return err
+		}
+	}
+	if cfg.RPCAddress != "" {
+		if err := s.listenRPC(); err != nil {
 			return err
 		}
 	}
@@ -98,7 +109,8 @@ func (s *Server) openState(ctx context.Context) (err error) {
 		cfg.DataPath = ""
 	}
 	s.catalog, err = catalog.Open(ctx, catalog.Config{
-		Store: s.store, Renderer: s.renderer, DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath, Log: cfg.Log,
+		Store: s.store, Renderer: s.renderer, DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath,
+		Hold: cfg.RPCHold, Log: cfg.Log,
 	})
 	s.loops = append(s.loops, func(ctx context.Context) error {
 		s.catalog.Run(ctx)
@@ -107,19 +119,38 @@ func (s *Server) openState(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *Server) serveMachines(loaders *tftp.Loaders) {
+func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	cfg := &s.config
 	config := web.Config{
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(),
-		BootURL: s.boot.url("http", cfg.Advertise), TLSURL: s.sealed.url("https", cfg.Advertise),
+		BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise), TLSURL: s.sealed.url("https", cfg.Advertise),
 		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, Log: cfg.Log,
+		// Another's DHCP server sends us every machine, also those meant to boot from disk.
+		WaitForGroup: len(cfg.Interfaces) > 0,
+	}
+	if cfg.AsMatchbox {
+		config.Name = "matchbox" // health checks look for it
+	}
+	if cfg.KeyRingPath != "" {
+		signer, err := matchbox.OpenSigner(cfg.KeyRingPath, cfg.Passphrase)
+		if err != nil {
+			return fmt.Errorf("--key-ring-path: %w", err)
+		}
+		config.Sign = signer.Sign
+	}
+	var secure *tls.Config
+	if cfg.WebTLS {
+		if secure, err = userTLS(cfg.WebCertFile, cfg.WebKeyFile); err != nil {
+			return fmt.Errorf("--web-ssl needs --web-cert-file and --web-key-file: %w", err)
+		}
 	}
 	if loaders != nil {
 		config.Loader = loaders.Content
 	}
 	plain, sealed := web.Handlers(config)
-	s.BootURL, s.TLSURL = s.boot.localURL("http"), s.sealed.localURL("https")
-	s.loops = append(s.loops, s.serveHTTP(s.boot, plain, nil), s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise)))
+	s.BootURL, s.TLSURL = s.boot.localURL(cfg.bootScheme()), s.sealed.localURL("https")
+	s.loops = append(s.loops, s.serveHTTP(s.boot, plain, secure), s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise)))
+	return nil
 }
 
 func (s *Server) listenAPI() error {
@@ -128,7 +159,7 @@ func (s *Server) listenAPI() error {
 	if err != nil {
 		return err
 	}
-	host, port, err := splitAddress("--api-address", cfg.APIAddress, "127.0.0.1", "8090")
+	host, port, err := splitAddress("--api-address", cfg.APIAddress, "127.0.0.1", cfg.sparePort(8090))
 	if err != nil {
 		return err
 	}

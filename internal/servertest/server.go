@@ -98,6 +98,7 @@ func (s *Server) TryStart() error {
 	keep(&s.Config.Address, s.BootURL)
 	keep(&s.Config.TLSAddress, s.TLSURL)
 	keep(&s.Config.APIAddress, s.APIURL)
+	s.Config.RPCAddress = running.RPCAddress
 	return nil
 }
 

@@ -84,3 +84,15 @@ type Applied struct {
 	Changes  []Change     `json:"changes"`
 	Warnings store.Faults `json:"warnings,omitempty"`
 }
+
+// Adopt asks that files of the data directory be handed over to the API.
+type Adopt struct {
+	Objects []store.Ref `json:"objects,omitempty" doc:"By default, all that Matchbox's API wrote there. A profile brings the templates that Matchbox's provider wrote with it."`
+	DryRun  bool        `json:"dry_run,omitempty" doc:"List the files, but adopt none."`
+}
+
+// Adopted is one object that was handed over.
+type Adopted struct {
+	store.Ref
+	File string `json:"file"`
+}

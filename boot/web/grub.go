@@ -1,0 +1,89 @@
+package web
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
+
+var (
+	ipxeMAC = regexp.MustCompile(`\$\{(net[0-9X]+/)?mac(:\w+)?\}`)
+	// ipxeSetting is one with a scope or a type, which GRUB cannot parse. Without
+	// them it is a variable that is not set, or one of the operator's own.
+	ipxeSetting = regexp.MustCompile(`\$\{(?:[\w.-]+/)?(\w+)(?::\w+)?\}`)
+)
+
+func (s *server) grub(c echo.Context, m machine) (reply, error) {
+	if m.onDisk {
+		const leave = "echo \"Pilotlight: this machine is installed, so it boots from its disk\"\nexit\n"
+		return reply{contentType: textType, body: []byte(leave), message: "sent to its disk"}, nil
+	}
+	return s.bootReply(c, m, Composer.grub)
+}
+
+// grub has an entry for a GRUB that knows linuxefi, and falls back to one for any other.
+func (Composer) grub(req ignition.Request, boot profiles.Boot) ([]byte, error) {
+	if boot.Kernel == "" {
+		return nil, errNoKernel(req.Plan.Profile)
+	}
+	translate := func(text string) string {
+		text = strings.ReplaceAll(text, profiles.URLVariable, req.Server.BootURL)
+		return ipxeSetting.ReplaceAllString(ipxeMAC.ReplaceAllLiteralString(text, "${net_default_mac}"), "$${$1}")
+	}
+	image := func(text string) string {
+		return ` "` + strings.ReplaceAll(translate(profiles.Location(text)), `"`, `\"`) + `"`
+	}
+	kernel, initrds := image(boot.Kernel), ""
+	for _, arg := range slices.Concat(inlineArgs(boot.Kernel), boot.Args, hookArgs(req)) {
+		kernel += " " + escapeOperators(translate(arg))
+	}
+	for _, initrd := range boot.Initrd {
+		initrds += image(initrd)
+	}
+	config := []byte("default=0\nfallback=1\ntimeout=1\n")
+	for _, entry := range []struct{ firmware, suffix string }{{"EFI", "efi"}, {"BIOS", ""}} {
+		config = fmt.Appendf(config, "menuentry \"Pilotlight (%s)\" {\nlinux%s%s\n", entry.firmware, entry.suffix, kernel)
+		if initrds != "" {
+			config = fmt.Appendf(config, "initrd%s%s\n", entry.suffix, initrds)
+		}
+		config = append(config, "}\n"...)
+	}
+	return config, nil
+}
+
+// inlineArgs returns the arguments that were written after the kernel's URL.
+func inlineArgs(kernel string) []string {
+	words := strings.Fields(kernel)
+	return words[slices.Index(words, profiles.Location(kernel))+1:]
+}
+
+// escapeOperators keeps an argument such as a URL with an & in it whole. Quotes
+// and variables are left alone: a profile that was written for GRUB relies on them.
+func escapeOperators(arg string) string {
+	var out strings.Builder
+	var quote rune
+	escaped := false
+	for _, r := range arg {
+		switch {
+		case escaped:
+			escaped = false
+		case r == '\\' && quote != '\'':
+			escaped = true
+		case r == quote:
+			quote = 0
+		case quote != 0:
+		case r == '"' || r == '\'':
+			quote = r
+		case strings.ContainsRune("&;|<>", r):
+			out.WriteByte('\\')
+		}
+		out.WriteRune(r)
+	}
+	return out.String()
+}

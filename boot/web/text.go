@@ -1,0 +1,40 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// text serves /generic or /cloud.
+func (s *server) text(kind store.Kind) route {
+	return func(c echo.Context, m machine) (reply, error) {
+		if err := m.planned(); err != nil {
+			return reply{}, err
+		}
+		body, err := s.composer(m).Text(s.request(c, m), kind)
+		if err != nil {
+			return reply{}, err
+		}
+		return reply{body: body, message: fmt.Sprintf("got the %s config of profile %q, as group %q", kind, m.Plan.Profile.ID, m.Group.ID)}, nil
+	}
+}
+
+// metadata needs no profile, so it is served while the group's is away.
+func (s *server) metadata(c echo.Context, m machine) (reply, error) {
+	if m.Group == nil {
+		return reply{}, m.planned()
+	}
+	req := s.request(c, m)
+	req.Plan = &lifecycle.Plan{Group: m.Group}
+	body, err := ignition.Environment(req)
+	if err != nil {
+		return reply{}, failf(http.StatusBadRequest, "%v", err)
+	}
+	return reply{contentType: textType, body: body, message: fmt.Sprintf("got the metadata of group %q", m.Group.ID)}, nil
+}

@@ -1,0 +1,79 @@
+package ignition
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Script runs a template that gives a boot script, or a part of one. A value of
+// the query may there be a part of a word, and no more.
+func (r *Renderer) Script(req Request) ([]byte, []Fault) {
+	return r.executeSafely(req, (*standIns).sameScript)
+}
+
+// Text runs a template that gives anything else. Its name and its output say
+// what a value of the query could disturb.
+func (r *Renderer) Text(req Request, name string) ([]byte, []Fault) {
+	return r.executeSafely(req, func(s *standIns, got, want []byte) bool {
+		extension := path.Ext(strings.TrimSuffix(strings.ToLower(name), ".tmpl"))
+		switch {
+		case bytes.HasPrefix(want, []byte("#!ipxe")):
+			return s.sameScript(got, want)
+		case extension == ".yaml", extension == ".yml", bytes.HasPrefix(want, []byte("#cloud-config")), json.Valid(want):
+			return s.sameYAML(got, want)
+		}
+		return s.sameLines(got, want)
+	})
+}
+
+// Environment returns a template's variables as sorted lines of NAME=value, for
+// systemd's EnvironmentFile. Lists and nulls are left out.
+func Environment(req Request) ([]byte, error) {
+	q := newQuery(req)
+	for key := range q.values {
+		if !plainKey(key) {
+			return nil, fmt.Errorf("the query's label %.64q cannot be a variable's name; send a plainer one", key)
+		}
+	}
+	all := variables(req.Plan.Group, q)
+	delete(all, "request")
+	lines := environment("", all)
+	for key, value := range q.values {
+		lines = append(lines, assignment("request_query_"+key, value, ambiguous(value)))
+	}
+	lines = append(lines, assignment("request_raw_query", q.raw, ambiguous(q.raw)))
+	slices.Sort(lines)
+	return []byte(strings.Join(lines, "")), nil
+}
+
+func environment(prefix string, object map[string]any) (lines []string) {
+	for key, value := range object {
+		switch value := value.(type) {
+		case nil, []any:
+		case map[string]any:
+			lines = append(lines, environment(prefix+key+"_", value)...)
+		default:
+			// Otherwise metadata goes out as written, for it may have quotes of its own.
+			text := printed(value)
+			lines = append(lines, assignment(prefix+key, text, strings.ContainsAny(text, "\r\n") || strings.HasSuffix(text, `\`)))
+		}
+	}
+	return lines
+}
+
+// ambiguous reports whether a reader would take a bare value for something else.
+func ambiguous(value string) bool {
+	return strings.ContainsAny(value, "\"'\\$`") || value != strings.TrimSpace(value)
+}
+
+// assignment quotes in the way that systemd and the shell both read.
+func assignment(name, value string, quoted bool) string {
+	if quoted {
+		value = `"` + strings.NewReplacer(`"`, `\"`, `\`, `\\`, `$`, `\$`, "`", "\\`").Replace(value) + `"`
+	}
+	return strings.NewReplacer("\n", "_", "\r", "_", "=", "_").Replace(strings.ToUpper(name)) + "=" + value + "\n"
+}

@@ -1,0 +1,80 @@
+package ignition
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// maxMadeUp bounds the labels that a trial makes up.
+const maxMadeUp = 64
+
+var queryRead = regexp.MustCompile(`\.query\b(\.mac\b)?|\.raw_query\b`)
+
+// Try calls render as if one of the plan's machines had asked, and returns what
+// is wrong. It makes up the labels that only a real request could give.
+func Try(req Request, render func(Request) []Fault) []Fault {
+	readsQuery := false
+	note := func(text string) {
+		readsQuery = readsQuery || slices.ContainsFunc(queryRead.FindAllStringSubmatch(text, -1), func(m []string) bool { return m[1] == "" })
+	}
+	note(req.Template)
+	given := req
+	req.Include = func(name string) (string, bool) {
+		text, found := given.include(name)
+		note(text)
+		return text, found
+	}
+	if req.Labels = req.Plan.Group.Labels(); req.Labels.MAC() == "" {
+		req.Labels = req.Labels.WithMAC("02:00:00:00:00:01")
+	}
+
+	var first []Fault
+	// A name, a number and a path: one of them suits most fields.
+	for _, value := range []string{"x", "1", "/x"} {
+		faults := tryWith(req, value, render)
+		if !strings.Contains(req.Template, "{{") {
+			return certain(faults)
+		}
+		if faults == nil || !readsQuery {
+			return faults
+		}
+		if first == nil {
+			first = faults
+		}
+	}
+	for i := range first {
+		first[i].Unsure = !first[i].Always
+	}
+	return first
+}
+
+// tryWith adds each key that is found missing to the query. If it is still
+// missing then, the template was not looking for it there.
+func tryWith(req Request, value string, render func(Request) []Fault) (faults []Fault) {
+	values, _ := url.ParseQuery(req.Labels.Query())
+	for range maxMadeUp {
+		req.RawQuery = values.Encode()
+		if faults = render(req); len(faults) == 0 || faults[0].key == "" || values.Has(faults[0].key) {
+			break
+		}
+		values.Set(faults[0].key, value)
+		if strings.EqualFold(faults[0].key, "uuid") {
+			values.Set(faults[0].key, "00000000-0000-4000-8000-000000000001")
+		}
+	}
+	return faults
+}
+
+// Check returns what is wrong with the config that Render would make.
+func (r *Renderer) Check(req Request) []Fault {
+	user, faults := r.user(req)
+	if faults == nil && (req.Plan.Managed() || req.Plan.Profile.ConfiguresInstaller()) {
+		faults = slices.Clone(user.clashes)
+	}
+	if isRaw(req.Plan.Profile.IgnitionID) {
+		return certain(faults)
+	}
+	return faults
+}

@@ -1,0 +1,120 @@
+package ignition
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"net/url"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// query is what a template can read of the request, as .request.
+type query struct {
+	values map[string]string
+	raw    string
+}
+
+// newQuery reads a query that groups.ParseLabels has accepted.
+func newQuery(req Request) query {
+	parsed, _ := url.ParseQuery(strings.ReplaceAll(req.RawQuery, ";", "%3B"))
+	values := make(map[string]string, len(parsed))
+	for key := range parsed {
+		if values[key] = parsed.Get(key); strings.EqualFold(key, "mac") {
+			values[key] = string(req.Labels.MAC())
+		}
+	}
+	if mac := req.Labels.MAC(); mac != "" {
+		values["mac"] = string(mac)
+	}
+	return query{values, req.RawQuery}
+}
+
+// variables are Matchbox's: the group's metadata, then its selector, then the
+// request, each over the one before.
+func variables(g *groups.Group, q query) map[string]any {
+	all := objectOf(g.Metadata)
+	for key, value := range g.Selector {
+		key = strings.ToLower(strings.TrimSpace(key))
+		if all[key] = value; key == "mac" {
+			all[key] = string(g.Labels().MAC())
+		}
+	}
+	all["request"] = map[string]any{"query": q.values, "raw_query": q.raw}
+	return all
+}
+
+func objectOf(metadata map[string]any) map[string]any {
+	object := make(map[string]any, len(metadata)+4)
+	for key, value := range metadata {
+		object[key] = valueOf(value)
+	}
+	return object
+}
+
+func valueOf(metadata any) any {
+	switch value := metadata.(type) {
+	case map[string]any:
+		return objectOf(value)
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = valueOf(item)
+		}
+		return list
+	case json.Number:
+		if digits, _, _ := strings.Cut(strings.ToLower(string(value)), "e"); strings.Trim(digits, "-0.") == "" {
+			return zero(0)
+		}
+		return number(value)
+	}
+	return metadata
+}
+
+// number prints as it was written, where a float64 would print 1e+07, and is
+// still a number to printf and to comparisons.
+type number string
+
+// zero is a number apart, because a template takes any text to be true.
+type zero int
+
+func (zero) Format(out fmt.State, verb rune) { number("0").Format(out, verb) }
+
+func (n number) Format(out fmt.State, verb rune) {
+	var value any = string(n)
+	switch f := numeric(n); {
+	case f == nil:
+	case strings.ContainsRune("eEfFgG", verb):
+		value, _ = f.Float64()
+	case strings.ContainsRune("bdoOxX", verb) && f.IsInt() && f.MantExp(nil) <= precision:
+		value, _ = f.Int(nil)
+	}
+	fmt.Fprintf(out, fmt.FormatString(out, verb), value)
+}
+
+func (n number) MarshalJSON() ([]byte, error) { return []byte(n), nil }
+
+func (n number) MarshalYAML() (any, error) {
+	return &yaml.Node{Kind: yaml.ScalarNode, Value: string(n)}, nil
+}
+
+// precision is the bits of a whole number that are kept exact.
+const precision = 256
+
+// numeric returns nil for what is not a number.
+func numeric(value any) *big.Float {
+	var text string
+	switch value := value.(type) {
+	case number:
+		text = string(value)
+	case zero, int, uint8, float64:
+		text = fmt.Sprint(value)
+	default:
+		return nil
+	}
+	f, _, _ := big.ParseFloat(text, 10, precision, big.ToNearestEven)
+	return f
+}

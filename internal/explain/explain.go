@@ -1,0 +1,82 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+)
+
+// Explain is the preview, with why each other group lost. It never shows the
+// contents of a bundle.
+func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
+	e := wire.Explanation{Labels: q.labels, Preview: q.Preview(renderer, false), Rivals: []wire.Rival{}}
+	if winner := q.snapshot.Groups[e.Group]; winner != nil {
+		e.Selector = winner.Labels()
+	}
+	distances := map[string]int{}
+	for id, g := range q.snapshot.Groups {
+		if id == e.Group {
+			continue
+		}
+		selector := g.Labels()
+		misses, distance := q.misses(selector)
+		rival := wire.Rival{Group: id, Selector: selector, Matches: misses == nil, Reason: strings.Join(misses, "; ")}
+		if rival.Matches {
+			rival.Reason = outranked(selector, e)
+		}
+		e.Rivals, distances[id] = append(e.Rivals, rival), distance
+	}
+	slices.SortFunc(e.Rivals, func(a, b wire.Rival) int {
+		return cmp.Or(distances[a.Group]-distances[b.Group], len(b.Selector)-len(a.Selector), cmp.Compare(a.Group, b.Group))
+	})
+	return e
+}
+
+// misses says where a selector does not fit. A label that was left out counts for
+// less than one that differs, so that other machines' groups come last.
+func (q Question) misses(selector groups.Labels) (misses []string, distance int) {
+	for _, key := range slices.Sorted(maps.Keys(selector)) {
+		want, got := selector[key], q.labels[key]
+		switch {
+		case got == want:
+		case got == "":
+			misses, distance = append(misses, fmt.Sprintf("needs %s=%q, and the machine sent no %[1]s", key, want)), distance+2
+		case strings.EqualFold(strings.TrimSpace(got), strings.TrimSpace(want)):
+			misses, distance = append(misses, fmt.Sprintf("needs %s=%q, not %q: case and spaces count", key, want, got)), distance+1
+		default:
+			misses, distance = append(misses, fmt.Sprintf("needs %s=%q, not %q", key, want, got)), distance+100
+		}
+	}
+	return misses, distance
+}
+
+func outranked(selector groups.Labels, e wire.Explanation) string {
+	switch {
+	case e.Group == "":
+		return "matches, but the machine is held"
+	case len(selector) < len(e.Selector):
+		return fmt.Sprintf("matches, but has fewer selectors: %d against %d", len(selector), len(e.Selector))
+	}
+	return fmt.Sprintf("matches with as many selectors, but %q sorts before %q", selector, e.Selector)
+}
+
+// Notes says what the records add to what the definitions say.
+func (q Question) Notes(v lifecycle.View) (notes []string) {
+	mac := q.labels.MAC()
+	if v.OnDisk(mac, q.snapshot.Match(q.labels)) {
+		notes = append(notes, fmt.Sprintf("it is installed, so /ipxe and /grub send it to its disk until: pilotlight reprovision %s", mac))
+	}
+	if m := v.Records.Machine(mac); m != nil && m.Seen.Labels != nil {
+		if other := q.snapshot.Index.Match(m.Seen.Labels); other != nil && other != q.snapshot.Index.Match(q.labels) {
+			notes = append(notes, fmt.Sprintf("it has asked with other labels, {%s}, and those match group %q", m.Seen.Labels, other.ID))
+		}
+	}
+	return notes
+}

@@ -1,0 +1,93 @@
+// Package explain says which group a machine gets and why, and what it would be
+// served, without anything being asked for or recorded.
+package explain
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/boot/web"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// Question is one machine's request, as an operator describes it.
+type Question struct {
+	snapshot *store.Snapshot
+	labels   groups.Labels
+	query    string
+}
+
+// Ask reads a machine, named by address or by group, and more labels as KEY=VALUE.
+func Ask(snapshot *store.Snapshot, machine string, more []string) (Question, error) {
+	query := url.Values{"mac": {machine}}
+	if g := snapshot.Groups[machine]; g != nil {
+		query, _ = url.ParseQuery(g.Labels().Query())
+	} else if _, err := groups.ParseMAC(machine); err != nil {
+		return Question{}, fmt.Errorf("%q is neither a MAC address nor the id of a group", machine)
+	}
+	for _, pair := range more {
+		key, value, found := strings.Cut(pair, "=")
+		if !found {
+			return Question{}, fmt.Errorf("%q is not a label; write it like os=installed", pair)
+		}
+		query.Set(key, value)
+	}
+	labels, err := groups.ParseLabels(query.Encode())
+	if labels.MAC() != "" {
+		labels = labels.WithMAC(snapshot.Index.Primary(labels.MAC()))
+		query.Set("mac", string(labels.MAC()))
+	}
+	return Question{snapshot, labels, query.Encode()}, err
+}
+
+// Labels returns the labels that the machine is matched by.
+func (q Question) Labels() groups.Labels { return q.labels }
+
+// Preview renders each route that the machine's profile has.
+func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.Preview {
+	chosen, p := q.snapshot.Select(q.labels), wire.Preview{MAC: q.labels.MAC()}
+	if g := chosen.Group; g != nil {
+		p.Group, p.Profile, p.Bootstrap = g.ID, g.Profile, g.Bootstrap
+	}
+	if chosen.Hold != "" {
+		p.Problems = []string{chosen.Hold}
+	}
+	plan := chosen.Plan
+	if plan == nil {
+		return p
+	}
+	if plan.Managed() {
+		p.Release, p.Revision, p.Files = plan.Group.Policy(), plan.Manifest.Revision(), string(plan.Manifest.Text())
+	}
+	composer, profile := web.Composer{Renderer: renderer, Template: q.snapshot.Template}, plan.Profile
+	request := ignition.Request{
+		Plan: plan, Labels: q.labels, RawQuery: q.query, Attempt: 1, HideContents: !showContents,
+		Server: ignition.Server{BootURL: "http://pilotlight.invalid:8080", URL: "https://pilotlight.invalid:8443", Authority: []byte("(the server's ca.crt)\n")},
+	}
+	served := func(body []byte, err error) string {
+		if err != nil {
+			p.Problems = append(p.Problems, err.Error())
+		}
+		return string(body)
+	}
+	if profile.Boot.Kernel != "" || profile.IPXEID != "" {
+		p.Script = served(composer.Script(request))
+	}
+	if profile.IgnitionID != "" || plan.Managed() || profile.ConfiguresInstaller() {
+		config, err := composer.Config(request)
+		if p.Ignition = []byte(served(config.JSON, err)); config.Sealed {
+			p.Sealed = []byte(served(ignition.Sealed(request, config.Version.Major, "(issued when the config is released)")))
+		}
+	}
+	if profile.GenericID != "" {
+		p.Generic = served(composer.Text(request, store.KindGeneric))
+	}
+	if profile.CloudID != "" {
+		p.Cloud = served(composer.Text(request, store.KindCloud))
+	}
+	return p
+}

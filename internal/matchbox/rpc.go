@@ -1,0 +1,226 @@
+// Package matchbox is what Matchbox's clients need beside the boot routes: its
+// gRPC API, and its OpenPGP signatures.
+package matchbox
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/url"
+
+	"github.com/poseidon/matchbox/matchbox/rpc/rpcpb"
+	pb "github.com/poseidon/matchbox/matchbox/server/serverpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// maxMessage leaves room for the largest template.
+const maxMessage = 17 << 20
+
+type service struct {
+	catalog *catalog.Catalog
+	log     *slog.Logger
+}
+
+// NewServer returns the gRPC server. The TLS configuration must demand a client
+// certificate, as whoever connects may write.
+func NewServer(c *catalog.Catalog, secure *tls.Config, log *slog.Logger) *grpc.Server {
+	s := &service{c, log}
+	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(secure)), grpc.MaxRecvMsgSize(maxMessage),
+		grpc.UnaryInterceptor(s.intercept), grpc.WaitForHandlers(true))
+	rpcpb.RegisterGroupsServer(server, s)
+	rpcpb.RegisterProfilesServer(server, s)
+	rpcpb.RegisterIgnitionServer(server, s)
+	rpcpb.RegisterGenericServer(server, s)
+	rpcpb.RegisterSelectServer(server, s)
+	return server
+}
+
+func (s *service) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	response, err := handle(ctx, request)
+	if err == nil {
+		return response, nil
+	}
+	code, level := codeOf(err), slog.LevelWarn
+	if code == codes.NotFound {
+		level = slog.LevelDebug
+	}
+	s.log.Log(ctx, level, "a gRPC request was refused", "method", info.FullMethod, "client", actor(ctx), "reason", err.Error())
+	return nil, status.Error(code, err.Error())
+}
+
+func codeOf(err error) codes.Code {
+	problem, known := errors.AsType[*wire.Problem](err)
+	switch {
+	case errors.Is(err, store.ErrUnavailable), known && problem.Status == http.StatusServiceUnavailable:
+		return codes.Unavailable
+	case !known:
+		return codes.Internal
+	case problem.Status == http.StatusNotFound:
+		return codes.NotFound
+	case problem.Status == http.StatusConflict:
+		return codes.FailedPrecondition
+	}
+	return codes.InvalidArgument
+}
+
+func invalidf(format string, args ...any) error {
+	return wire.Problemf(http.StatusUnprocessableEntity, format, args...)
+}
+
+// actor names the client in events, by its certificate.
+func actor(ctx context.Context) string {
+	if client, ok := peer.FromContext(ctx); ok {
+		if info, ok := client.AuthInfo.(credentials.TLSInfo); ok && len(info.State.PeerCertificates) > 0 {
+			return "rpc:" + info.State.PeerCertificates[0].Subject.CommonName
+		}
+	}
+	return "rpc"
+}
+
+func errNoSuch(kind store.Kind, id string) error {
+	return wire.NoSuch("there is no %s", store.Ref{Kind: kind, ID: id})
+}
+
+func (s *service) delete(ctx context.Context, kind store.Kind, id string) error {
+	return s.catalog.DeleteLegacy(ctx, actor(ctx), store.Ref{Kind: kind, ID: id})
+}
+
+func (s *service) GroupPut(ctx context.Context, r *pb.GroupPutRequest) (*pb.GroupPutResponse, error) {
+	g, err := groupFrom(r.GetGroup())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.GroupPutResponse{}, s.catalog.PutLegacy(ctx, actor(ctx), g)
+}
+
+func (s *service) GroupGet(_ context.Context, r *pb.GroupGetRequest) (*pb.GroupGetResponse, error) {
+	g := s.catalog.Snapshot().Groups[r.GetId()]
+	if g == nil {
+		return nil, errNoSuch(store.KindGroup, r.GetId())
+	}
+	return &pb.GroupGetResponse{Group: groupMessage(g)}, nil
+}
+
+func (s *service) GroupDelete(ctx context.Context, r *pb.GroupDeleteRequest) (*pb.GroupDeleteResponse, error) {
+	return &pb.GroupDeleteResponse{}, s.delete(ctx, store.KindGroup, r.GetId())
+}
+
+func (s *service) GroupList(context.Context, *pb.GroupListRequest) (*pb.GroupListResponse, error) {
+	all, list := s.catalog.Snapshot().Definitions, &pb.GroupListResponse{}
+	for _, id := range catalog.IDs(all, store.KindGroup) {
+		list.Groups = append(list.Groups, groupMessage(all.Groups[id]))
+	}
+	return list, nil
+}
+
+func (s *service) ProfilePut(ctx context.Context, r *pb.ProfilePutRequest) (*pb.ProfilePutResponse, error) {
+	if r.GetProfile() == nil {
+		return nil, invalidf("the request has no profile; give it one")
+	}
+	return &pb.ProfilePutResponse{}, s.catalog.PutLegacy(ctx, actor(ctx), profileFrom(r.GetProfile()))
+}
+
+func (s *service) ProfileGet(_ context.Context, r *pb.ProfileGetRequest) (*pb.ProfileGetResponse, error) {
+	p := s.catalog.Snapshot().Profiles[r.GetId()]
+	if p == nil {
+		return nil, errNoSuch(store.KindProfile, r.GetId())
+	}
+	return &pb.ProfileGetResponse{Profile: profileMessage(p)}, nil
+}
+
+func (s *service) ProfileDelete(ctx context.Context, r *pb.ProfileDeleteRequest) (*pb.ProfileDeleteResponse, error) {
+	return &pb.ProfileDeleteResponse{}, s.delete(ctx, store.KindProfile, r.GetId())
+}
+
+func (s *service) ProfileList(context.Context, *pb.ProfileListRequest) (*pb.ProfileListResponse, error) {
+	all, list := s.catalog.Snapshot().Definitions, &pb.ProfileListResponse{}
+	for _, id := range catalog.IDs(all, store.KindProfile) {
+		list.Profiles = append(list.Profiles, profileMessage(all.Profiles[id]))
+	}
+	return list, nil
+}
+
+func (s *service) putTemplate(ctx context.Context, kind store.Kind, name string, content []byte) error {
+	return s.catalog.PutLegacy(ctx, actor(ctx), &wire.Template{Kind: kind, ID: name, Content: string(content)})
+}
+
+func (s *service) getTemplate(kind store.Kind, name string) ([]byte, error) {
+	text, found := s.catalog.Written(store.Ref{Kind: kind, ID: name})
+	if !found {
+		return nil, errNoSuch(kind, name)
+	}
+	return []byte(text), nil
+}
+
+func (s *service) IgnitionPut(ctx context.Context, r *pb.IgnitionPutRequest) (*pb.IgnitionPutResponse, error) {
+	return &pb.IgnitionPutResponse{}, s.putTemplate(ctx, store.KindIgnition, r.GetName(), r.GetConfig())
+}
+
+func (s *service) IgnitionGet(_ context.Context, r *pb.IgnitionGetRequest) (*pb.IgnitionGetResponse, error) {
+	config, err := s.getTemplate(store.KindIgnition, r.GetName())
+	return &pb.IgnitionGetResponse{Config: config}, err
+}
+
+func (s *service) IgnitionDelete(ctx context.Context, r *pb.IgnitionDeleteRequest) (*pb.IgnitionDeleteResponse, error) {
+	return &pb.IgnitionDeleteResponse{}, s.delete(ctx, store.KindIgnition, r.GetName())
+}
+
+func (s *service) GenericPut(ctx context.Context, r *pb.GenericPutRequest) (*pb.GenericPutResponse, error) {
+	return &pb.GenericPutResponse{}, s.putTemplate(ctx, store.KindGeneric, r.GetName(), r.GetConfig())
+}
+
+func (s *service) GenericGet(_ context.Context, r *pb.GenericGetRequest) (*pb.GenericGetResponse, error) {
+	config, err := s.getTemplate(store.KindGeneric, r.GetName())
+	return &pb.GenericGetResponse{Config: config}, err
+}
+
+func (s *service) GenericDelete(ctx context.Context, r *pb.GenericDeleteRequest) (*pb.GenericDeleteResponse, error) {
+	return &pb.GenericDeleteResponse{}, s.delete(ctx, store.KindGeneric, r.GetName())
+}
+
+// choose selects as the boot routes do. Its error says why there is no plan.
+func (s *service) choose(sent map[string]string) (store.Selection, error) {
+	query := url.Values{}
+	for key, value := range sent {
+		query.Set(key, value)
+	}
+	labels, err := groups.ParseLabels(query.Encode())
+	if err != nil {
+		return store.Selection{}, invalidf("%v", err)
+	}
+	chosen := s.catalog.Snapshot().Select(labels)
+	switch {
+	case chosen.Hold != "":
+		err = wire.Problemf(http.StatusServiceUnavailable, "%s", chosen.Hold)
+	case chosen.Plan == nil:
+		err = wire.NoSuch("no group matches {%s}", labels)
+	}
+	return chosen, err
+}
+
+func (s *service) SelectGroup(_ context.Context, r *pb.SelectGroupRequest) (*pb.SelectGroupResponse, error) {
+	chosen, err := s.choose(r.GetLabels())
+	if chosen.Group == nil {
+		return nil, err
+	}
+	return &pb.SelectGroupResponse{Group: groupMessage(chosen.Group)}, nil
+}
+
+func (s *service) SelectProfile(_ context.Context, r *pb.SelectProfileRequest) (*pb.SelectProfileResponse, error) {
+	chosen, err := s.choose(r.GetLabels())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.SelectProfileResponse{Profile: profileMessage(chosen.Plan.Profile)}, nil
+}
