@@ -42,7 +42,7 @@ func translate(source []byte) ([]byte, []Fault) {
 		TranslateOptions: common.TranslateOptions{NoResourceAutoCompression: true},
 		Raw:              true,
 	})
-	faults := reported(report)
+	faults := reported(report, newestButane)
 	for i, f := range faults {
 		if strings.Contains(f.Message, common.ErrNoFilesDir.Error()) {
 			faults[i].Message = "cannot name a local file; write it inline, or put it in a bundle"

@@ -72,7 +72,7 @@ func validate(raw []byte, version *semver.Version) []Fault {
 	var err error
 	if version.Major == 3 {
 		_, report, parseErr := spec3.Parse(raw)
-		faults, err = reported(report), parseErr
+		faults, err = reported(report, newestSpec), parseErr
 	} else {
 		_, report, parseErr := spec2.Parse(raw)
 		err = parseErr

@@ -2,6 +2,7 @@ package ignition
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/coreos/vcontext/report"
@@ -61,13 +62,13 @@ func certain(faults []Fault) []Fault {
 
 // reported returns a report's errors. An unused key counts as one: it is nearly
 // always a misspelling, which would otherwise write an empty file or drop a unit.
-func reported(r report.Report) []Fault {
+func reported(r report.Report, newest reflect.Type) []Fault {
 	var faults []Fault
 	for _, e := range r.Entries {
 		message := e.Message
 		unused := strings.HasPrefix(strings.ToLower(message), "unused key")
 		if unused {
-			message = "is not a field of this version of the spec; check its spelling and its indentation"
+			message = unknownField(newest, e.Context.Path)
 		} else if !e.Kind.IsFatal() {
 			continue
 		}

@@ -213,7 +213,9 @@ func TestContentsArriveWholeOrAreLeftToTheNode(t *testing.T) {
 
 func TestFaultsNameTheLineAndTheField(t *testing.T) {
 	for name, c := range map[string]struct{ template, want string }{
-		"key.yaml":      {butaneHead + "storage:\n  files:\n    - path: /a\n      content: {inline: x}\n", "key.yaml:6: storage.files.0.content: is not a field"},
+		"key.yaml":      {butaneHead + "storage:\n  files:\n    - path: /a\n      content: {inline: x}\n", `key.yaml:6: storage.files.0.content: is not a field; did you mean "contents"?`},
+		"newer.yaml":    {"variant: fcos\nversion: 1.0.0\nkernel_arguments: {}\n", "raise the version"},
+		"key.ign":       {`{"ignition":{"version":"3.4.0"},"storage":{"flies":[]}}`, `did you mean "files"?`},
 		"relative.yaml": {butaneHead + "storage:\n  files:\n    - path: a\n", "relative.yaml:5: storage.files.0.path"},
 		"variable.yaml": {butaneHead + "# {{.zone}}\n", `variable.yaml:3: .zone: has no value; add "zone" to the group's metadata`},
 		"syntax.yaml":   {butaneHead + "\n# {{if}}\n", "syntax.yaml:4:"},

@@ -1,16 +1,9 @@
 package api_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
-	"net"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
@@ -46,18 +39,7 @@ func TestOffLoopbackIsTLS(t *testing.T) {
 
 func TestUsersCertificateIsServedAndRenewed(t *testing.T) {
 	s, folder := st.New(t, nil), filepath.Join(t.TempDir(), "tls")
-	issue := func() string {
-		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		st.Must(t, err)
-		template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
-		cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-		st.Must(t, err)
-		der, err := x509.MarshalPKCS8PrivateKey(key)
-		st.Must(t, err)
-		text := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))
-		st.Write(t, folder, st.Files{"cert": text, "key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))})
-		return text
-	}
+	issue := func() string { return st.SelfSigned(t, folder).PEM }
 	first := issue()
 	s.Config.APICertFile, s.Config.APIKeyFile = filepath.Join(folder, "cert"), filepath.Join(folder, "key")
 	s.Start()

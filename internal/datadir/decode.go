@@ -11,6 +11,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -242,7 +243,7 @@ func (d *decoder) decodeMap(n *yaml.Node, field string, out reflect.Value) {
 func hasFieldOf(n *yaml.Node, entry reflect.Value) bool {
 	names, _ := fieldsOf(entry)
 	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
-		if key := n.Content[i].Value; key == "<<" || nearest(key, names) != "" {
+		if key := n.Content[i].Value; key == "<<" || spelling.Nearest(key, names) != "" {
 			return true
 		}
 	}

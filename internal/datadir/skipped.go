@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -72,7 +73,7 @@ func (l *loader) judgeSkipped(f folder, e entry) {
 		}
 	case e.err != nil:
 		fault.Message = e.err.Error()
-	case nearest(extension(name), []string{".yaml", ".json"}) != "", slices.Contains(sniff(e), f.kind):
+	case spelling.Nearest(extension(name), []string{".yaml", ".json"}) != "", slices.Contains(sniff(e), f.kind):
 		fault.Message = fmt.Sprintf("looks like a %s, but its name keeps it from loading; end the name in .yaml or .json, or add .disabled to it", f.kind)
 	}
 	if fault.Message != "" {
@@ -89,7 +90,7 @@ func misnamed(e entry) (folder, bool) {
 	if !e.mode.IsDir() || hidden(e.name) {
 		return folder{}, false
 	}
-	return folderNamed(nearest(e.name, names))
+	return folderNamed(spelling.Nearest(e.name, names))
 }
 
 // judgeStrangers looks at what is in the data directory beside the known

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -12,7 +13,7 @@ import (
 func (d *decoder) unknownKey(p pair, field string, names []string) {
 	choices := "the fields here are " + strings.Join(names, ", ")
 	parent := d.properParent(field, strings.ToLower(p.key))
-	switch meant := nearest(p.key, names); {
+	switch meant := spelling.Nearest(p.key, names); {
 	case parent != "":
 		d.fault(p.line, below(field, p.key), "is not a field here; indent it under "+parent)
 	case meant != "":
@@ -36,44 +37,4 @@ func (d *decoder) properParent(field, key string) string {
 		return "boot"
 	}
 	return ""
-}
-
-// nearest returns the name that word is a slip for, or "".
-func nearest(word string, names []string) string {
-	word = strings.ToLower(word)
-	best, least := "", 3
-	for _, name := range names {
-		if word+"_id" == name {
-			return name
-		}
-		if len(word) > len(name)+2 {
-			continue
-		}
-		if edits := editDistance(word, name); edits < least && edits <= len(name)/3 {
-			best, least = name, edits
-		}
-	}
-	return best
-}
-
-// editDistance counts the letters added, dropped or changed, and the pairs of
-// neighbours swapped, that turn a into b.
-func editDistance(a, b string) int {
-	edits := make([][]int, len(a)+1)
-	for i := range edits {
-		edits[i] = make([]int, len(b)+1)
-		for j := range edits[i] {
-			switch {
-			case i == 0 || j == 0:
-				edits[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				edits[i][j] = edits[i-1][j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				edits[i][j] = 1 + min(edits[i-1][j], edits[i][j-1], edits[i-2][j-2])
-			default:
-				edits[i][j] = 1 + min(edits[i-1][j], edits[i][j-1], edits[i-1][j-1])
-			}
-		}
-	}
-	return edits[len(a)][len(b)]
 }
