@@ -48,7 +48,7 @@ func (Composer) grub(req ignition.Request, boot profiles.Boot) ([]byte, error) {
 	}
 	config := []byte("default=0\nfallback=1\ntimeout=1\n")
 	for _, entry := range []struct{ firmware, suffix string }{{"EFI", "efi"}, {"BIOS", ""}} {
-		config = fmt.Appendf(config, "menuentry \"Pilotlight (%s)\" {\nlinux%s%s\n", entry.firmware, entry.suffix, kernel)
+		config = fmt.Appendf(config, "menuentry \"Pilotlight (%s)\" {\necho \"Pilotlight: loading the system\"\nlinux%s%s\n", entry.firmware, entry.suffix, kernel)
 		if initrds != "" {
 			config = fmt.Appendf(config, "initrd%s%s\n", entry.suffix, initrds)
 		}

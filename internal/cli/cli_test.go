@@ -227,3 +227,43 @@ func TestStaleDirectoryIsShown(t *testing.T) {
 	term.run("status", 1, "groups/node1.yaml")
 	term.run("machines", 0, "warning", "groups/node1.yaml")
 }
+
+func TestExplain(t *testing.T) {
+	mac := st.MAC(1)
+	files := st.Cluster(2).With(st.Files{
+		"groups/any.yaml":       "metadata: {hostname: any}\n",
+		"groups/arch.yaml":      "selector: {arch: x86_64}\nmetadata: {hostname: arch}\n",
+		"groups/installed.yaml": "selector: {mac: '" + mac + "', os: installed}\nprofile: node\nmetadata: {hostname: disk}\n",
+	})
+	s := st.Start(t, files)
+	term := at(t, s)
+	for _, from := range []string{"", " --dir " + s.Config.DataPath} {
+		out := term.run("explain 52-54-00-00-00-01 arch=x86_64"+from, 0, "node1, which selects", "fewer selectors: 0 against 1", "sorts before",
+			`needs os="installed", and the machine sent no os`, `needs mac="`+st.MAC(2)+`", not "`+mac+`"`, "==> /ipxe", "/etc/pki/ca.key")
+		if strings.Contains(out, st.Secret) {
+			t.Error("a bundle's contents are shown")
+		}
+		term.run("explain "+mac+" os=Installed"+from, 0, "node1, which selects", "case and spaces count")
+		term.run("explain "+mac+" os=installed --json"+from, 0, `"group": "installed"`)
+		term.run("explain "+mac+" installed"+from, 2, "write it like os=installed")
+	}
+	term.run("explain 52:54", 1, "neither a MAC address nor")
+	if m := term.machine(mac); m.Stage != lifecycle.Expected {
+		t.Errorf("being explained made it %s", m.Stage)
+	}
+}
+
+func TestAdoptAsksFirst(t *testing.T) {
+	term := at(t, st.Start(t, st.Files{
+		"profiles/p.json": "{\n\t\"id\": \"p\"\n}", "groups/mine.yaml": "profile: p\n",
+	}))
+	term.run("adopt --dry-run", 0, "profiles/p.json")
+	term.run("adopt", 1, "profiles/p.json")
+	term.run("adopt group", 2, "ID is missing")
+	term.run("adopt group absent", 1, "no group")
+	term.run("adopt --yes", 0, "adopted 1 file")
+	term.run("adopt --yes", 0, "no file is laid out")
+	term.run("adopt group mine --yes", 0, "adopted 1 file")
+	term.run("delete group mine", 0)
+	term.run("unhold mine --yes", 1, "no machine is held")
+}

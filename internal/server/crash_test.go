@@ -27,9 +27,9 @@ import (
 
 var kills = flag.Int("kills", 20, "how many times TestKilledUnderLoad kills the server")
 
-// TestMain lets a test run this binary as pilotlight.
+// TestMain lets a test run this binary as pilotlight, or as matchbox.
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == "serve" {
+	if os.Args[0] == "matchbox" || len(os.Args) > 1 && os.Args[1] == "serve" {
 		os.Exit(cli.Run(context.Background(), cli.Process{Args: os.Args, Getenv: os.Getenv, Stdout: os.Stdout, Stderr: os.Stderr}))
 	}
 	os.Exit(m.Run())
@@ -39,19 +39,24 @@ func TestMain(m *testing.M) {
 type process struct {
 	t    *testing.T
 	host string
-	args []string
-	cmd  *exec.Cmd
+	// args begins with the name that it runs under.
+	args, env []string
+	cmd       *exec.Cmd
 }
 
-// newProcess gives the server a loopback address of its own, so that no other
-// socket takes its ports while it is down.
-func newProcess(t *testing.T, s *st.Server) *process {
+// ownLoopback is an address that no other test process has, so that nothing takes
+// a server's ports while it is down.
+func ownLoopback() string {
 	pid := os.Getpid()
-	host := fmt.Sprintf("127.%d.%d.%d", 1+pid>>16, pid>>8&0xff, pid&0xff)
-	p := &process{t: t, host: host, args: []string{
-		"serve", "--data-path", s.Config.DataPath, "--assets-path", s.Config.AssetsPath, "--state-path", s.Config.StatePath, "--log-level", "error",
+	return fmt.Sprintf("127.%d.%d.%d", 1+pid>>16, pid>>8&0xff, pid&0xff)
+}
+
+func newProcess(t *testing.T, s *st.Server, more ...string) *process {
+	host := ownLoopback()
+	p := &process{t: t, host: host, args: append([]string{
+		"pilotlight", "serve", "--data-path", s.Config.DataPath, "--assets-path", s.Config.AssetsPath, "--state-path", s.Config.StatePath, "--log-level", "error",
 		"--address", host + ":18080", "--tls-address", host + ":18443", "--api-address", host + ":18090",
-	}}
+	}, more...)}
 	t.Cleanup(p.kill)
 	p.start()
 	s.Endpoints = st.ReadEndpoints(t, s.Config.StatePath, "http://"+host+":18080", "https://"+host+":18443", "http://"+host+":18090")
@@ -59,7 +64,8 @@ func newProcess(t *testing.T, s *st.Server) *process {
 }
 
 func (p *process) start() {
-	p.cmd = exec.Command(os.Args[0], p.args...)
+	p.cmd = exec.Command(os.Args[0])
+	p.cmd.Args, p.cmd.Env = p.args, append(os.Environ(), p.env...)
 	p.cmd.Stderr, p.cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	st.Must(p.t, p.cmd.Start())
 	st.Eventually(p.t, "the server to start", func() bool {
