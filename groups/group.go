@@ -69,6 +69,29 @@ func (g *Group) Labels() Labels {
 	return labels
 }
 
+// Outranks reports whether this group wins when both match, in Matchbox's order:
+// the one with more selectors does, and among equals the one whose sorted
+// key=value pairs sort last.
+func (g *Group) Outranks(other *Group) bool {
+	if len(g.Selector) != len(other.Selector) {
+		return len(g.Selector) > len(other.Selector)
+	}
+	return g.rank() > other.rank()
+}
+
+// rank keeps the case of the keys, which decides ties in Matchbox.
+func (g *Group) rank() string {
+	labels := make(Labels, len(g.Selector))
+	for written, value := range g.Selector {
+		key, value, _ := canonical(written, value)
+		if key != macLabel {
+			key = strings.TrimSpace(written)
+		}
+		labels[key] = value
+	}
+	return labels.String()
+}
+
 // Check calls fault for everything that is wrong with the group taken alone.
 func (g *Group) Check(fault func(field, message string)) {
 	// Matchbox serves /metadata to a group that has nothing else.

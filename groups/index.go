@@ -36,8 +36,7 @@ func NewIndex(all []*Group, fault func(g, twin *Group, field, message string)) *
 	x := &Index{byMAC: map[MAC][]*entry{}, uuids: map[string]bool{}, primary: map[MAC]MAC{}}
 	shapes := map[string]*shape{}
 	for _, g := range all {
-		e := &entry{group: g, labels: g.Labels()}
-		e.rank = e.labels.String()
+		e := &entry{group: g, labels: g.Labels(), rank: g.rank()}
 		keys := slices.Sorted(maps.Keys(e.labels))
 		name := strings.Join(keys, "\n")
 		s := shapes[name]

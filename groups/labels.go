@@ -97,16 +97,6 @@ func (l Labels) String() string {
 	return strings.Join(pairs, ",")
 }
 
-// Outranks reports whether this selector wins when both match. The one with more
-// labels does, and among equals the one whose String sorts last. That is
-// Matchbox's order.
-func (l Labels) Outranks(other Labels) bool {
-	if len(l) != len(other) {
-		return len(l) > len(other)
-	}
-	return l.String() > other.String()
-}
-
 // Query returns the labels as a URL's query, which ParseLabels reads back.
 func (l Labels) Query() string {
 	values := make(url.Values, len(l))

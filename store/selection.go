@@ -23,7 +23,7 @@ func (s *Snapshot) Select(labels groups.Labels) Selection {
 	g := s.Index.Match(labels)
 	if len(s.Vacancies) > 0 {
 		gone := s.vacant.Match(labels)
-		if gone != nil && (g == nil || g.ID != gone.ID && gone.Labels().Outranks(g.Labels())) {
+		if gone != nil && (g == nil || g.ID != gone.ID && gone.Outranks(g)) {
 			return Selection{Hold: fmt.Sprintf("its group %q was deleted through Matchbox's API, and may be about to be replaced; "+
 				"it is held until that group is back or --rpc-hold has passed, or until you run: pilotlight unhold %q", gone.ID, gone.ID)}
 		}
@@ -44,7 +44,7 @@ func vacantIndex(vacancies []*Vacancy) *groups.Index {
 	var gone []*groups.Group
 	for _, v := range vacancies {
 		if v.Kind == KindGroup {
-			gone = append(gone, &groups.Group{ID: v.ID, Selector: v.Selector})
+			gone = append(gone, v.Group())
 		}
 	}
 	return groups.NewIndex(gone, func(_, _ *groups.Group, _, _ string) {}) // of two alike, either holds

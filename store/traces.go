@@ -25,6 +25,9 @@ type Adoption struct {
 }
 
 // A group's id may leave several vacancies, if each replacement selects others.
+// Group returns as much of a deleted group as says which machines it had.
+func (v *Vacancy) Group() *groups.Group { return &groups.Group{ID: v.ID, Selector: v.Selector} }
+
 func (v *Vacancy) key() []byte { return fmt.Appendf(documentKey(v.Ref), "\n%s", v.Selector.Query()) }
 
 // Traces reads every vacancy and every adoption from the database.

@@ -94,7 +94,7 @@ func (w writes) vacate(before *edition, made []wire.Change) []*store.Vacancy {
 		}
 		v := &store.Vacancy{Ref: change.Ref, At: time.Now()}
 		if g := before.owned[change.Ref].Group; g != nil {
-			v.Selector = g.Labels()
+			v.Selector = g.Selector
 		}
 		vacancies = append(vacancies, v)
 	}
@@ -142,8 +142,8 @@ func stillVacant(s *store.Snapshot, faults store.Faults) []*store.Vacancy {
 		if v.Kind != store.KindGroup {
 			return !missed[v.Ref]
 		}
-		heir := s.Index.Match(v.Selector)
-		return heir != nil && !v.Selector.Outranks(heir.Labels())
+		heir := s.Index.Match(v.Group().Labels())
+		return heir != nil && !v.Group().Outranks(heir)
 	})
 }
 

@@ -17,7 +17,8 @@ import (
 // contents of a bundle.
 func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 	e := wire.Explanation{Labels: q.labels, Preview: q.Preview(renderer, false), Rivals: []wire.Rival{}}
-	if winner := q.snapshot.Groups[e.Group]; winner != nil {
+	winner := q.snapshot.Groups[e.Group]
+	if winner != nil {
 		e.Selector = winner.Labels()
 	}
 	distances := map[string]int{}
@@ -29,7 +30,7 @@ func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 		misses, distance := q.misses(selector)
 		rival := wire.Rival{Group: id, Selector: selector, Matches: misses == nil, Reason: strings.Join(misses, "; ")}
 		if rival.Matches {
-			rival.Reason = outranked(selector, e)
+			rival.Reason = outranked(g, winner)
 		}
 		e.Rivals, distances[id] = append(e.Rivals, rival), distance
 	}
@@ -57,14 +58,14 @@ func (q Question) misses(selector groups.Labels) (misses []string, distance int)
 	return misses, distance
 }
 
-func outranked(selector groups.Labels, e wire.Explanation) string {
+func outranked(g, winner *groups.Group) string {
 	switch {
-	case e.Group == "":
+	case winner == nil:
 		return "matches, but the machine is held"
-	case len(selector) < len(e.Selector):
-		return fmt.Sprintf("matches, but has fewer selectors: %d against %d", len(selector), len(e.Selector))
+	case len(g.Selector) < len(winner.Selector):
+		return fmt.Sprintf("matches, but has fewer selectors: %d against %d", len(g.Selector), len(winner.Selector))
 	}
-	return fmt.Sprintf("matches with as many selectors, but %q sorts before %q", selector, e.Selector)
+	return fmt.Sprintf("matches with as many selectors, but %q sorts before %q", groups.Labels(g.Selector), groups.Labels(winner.Selector))
 }
 
 // Notes says what the records add to what the definitions say.

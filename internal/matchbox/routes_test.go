@@ -113,3 +113,14 @@ func TestWebTLSReplacesHTTP(t *testing.T) {
 		t.Error("it answered in the clear")
 	}
 }
+
+func TestTiesGoAsInMatchbox(t *testing.T) {
+	files := st.Files{}
+	for _, key := range []string{"Zone", "arch", "os", "uuid"} {
+		files["groups/"+key+".json"] = `{"selector": {"` + key + `": "x"}, "metadata": {"won": "` + key + `"}}`
+	}
+	s := st.Start(t, files)
+	for query, winner := range map[string]string{"Zone=x&arch=x": "arch", "os=x&arch=x": "os", "os=x&uuid=x&Zone=x": "uuid", "zone=x": "Zone"} {
+		expect(t, s, "/metadata?"+query, http.StatusOK, "WON="+winner)
+	}
+}
