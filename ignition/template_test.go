@@ -200,9 +200,9 @@ func TestATemplateIsCheckedWithoutAQuery(t *testing.T) {
 		{body: "storage: {files: [{path: {{.request.query.path}}}]}"},
 		{body: `passwd: {users: [{name: {{include "asks" .}}}]}`},
 		{body: "passwd: {users: [{name: {{.request.query.user}}{{.unset}}}]}", fault: "unset", unsure: true},
-		{body: "passwd: {users: [{nmae: {{.request.query.user}}}]}", fault: "nmae"},
+		{body: "passwd: {users: [{namme: {{.request.query.user}}}]}", fault: "namme"},
 		{body: "passwd: {users: [{name: {{.request.query.user}]}", fault: "bad character"},
-		{body: "passwd: {users: [{nmae: {{.name}}}]}", fault: "nmae"},
+		{body: "passwd: {users: [{namme: {{.name}}}]}", fault: "namme"},
 	} {
 		req := textRequest(t, butaneHead+c.body, "")
 		req.Plan.Profile.IgnitionID = "t.yaml"
