@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 )
 
 const (
@@ -19,20 +18,23 @@ const (
 	maxBlob = 16 << 30
 )
 
-// Blob is the contents of one file, named by their SHA-256.
+// Blob is the contents of one file, named by their SHA-256, or by the digest of
+// the Image that they are.
 type Blob struct {
 	Digest string
 	Size   int64
 
-	data []byte
-	file string      // where a large blob is read from
-	info fs.FileInfo // that file, as it was when hashed
+	data  []byte
+	file  string      // where a large blob is read from
+	info  fs.FileInfo // that file, as it was when hashed
+	image *Image
 }
 
+// Image returns where the contents are published, if only a Cache can open them.
+func (b *Blob) Image() *Image { return b.image }
+
 // IsDigest reports whether text is a SHA-256 as a Blob spells it.
-func IsDigest(text string) bool {
-	return len(text) == 2*sha256.Size && strings.Trim(text, "0123456789abcdef") == ""
-}
+func IsDigest(text string) bool { return isHex(text, sha256.Size) }
 
 // NewBlob holds data, which must not change afterwards.
 func NewBlob(data []byte) *Blob {
@@ -79,11 +81,16 @@ func (b *Blob) unchanged(now fs.FileInfo) bool {
 
 // Small returns the contents of a blob that is small enough to travel inside a
 // config. The caller must not change them.
-func (b *Blob) Small() ([]byte, bool) { return b.data, b.file == "" && b.Size <= maxHeld }
+func (b *Blob) Small() ([]byte, bool) {
+	return b.data, b.file == "" && b.image == nil && b.Size <= maxHeld
+}
 
 // Open returns the contents. It fails if they are in a file that has changed
 // since it was hashed.
 func (b *Blob) Open() (io.ReadSeekCloser, error) {
+	if b.image != nil {
+		return nil, fmt.Errorf("%s is in the image cache", b.image)
+	}
 	if b.file == "" {
 		return heldReader{bytes.NewReader(b.data)}, nil
 	}

@@ -45,15 +45,30 @@ type Directory struct {
 	Attributes
 }
 
-// File is a file, or a whole tree. It takes one of Source, Tree and Data.
+// File is a file, or a whole tree. It takes one of Source, Tree, URL and Data.
 type File struct {
 	Path string `json:"path"`
 	// Source is a file or a folder beside the bundle's definition.
 	Source string `json:"source,omitempty"`
 	// Tree holds files by their paths below Path.
 	Tree map[string]Data `json:"tree,omitempty"`
+	// URL is where the server downloads the file, pinned by SHA256 or SHA512.
+	URL    string `json:"url,omitempty"`
+	SHA512 string `json:"sha512,omitempty"`
 	Data
 	Attributes
+}
+
+func (f *File) image() Image { return Image{f.URL, f.SHA256, f.SHA512} }
+
+// Images returns the files that are given by URL.
+func (b *Bundle) Images() (images []Image) {
+	for _, f := range b.Files {
+		if f.URL != "" {
+			images = append(images, f.image())
+		}
+	}
+	return images
 }
 
 // Data is one file's contents. SHA256 alone stands for contents that the server
@@ -104,6 +119,12 @@ func (b *Bundle) Check(fault func(field, message string)) {
 func (f *File) checkContents(at string, fault func(field, message string)) {
 	inline := f.Content != nil || f.ContentBase64 != nil
 	switch {
+	case f.URL != "" && (inline || f.Source != "" || len(f.Tree) > 0):
+		fault(at, "has both a url and other contents; keep one")
+	case f.URL != "":
+		f.image().Check(func(field, message string) { fault(at+"."+field, message) })
+	case f.SHA512 != "":
+		fault(at+".sha512", "is only for a url; give one, or write sha256")
 	case f.Source != "" && (inline || len(f.Tree) > 0), len(f.Tree) > 0 && f.Data != (Data{}):
 		fault(at, "has more than one of source, tree, content and content_base64; keep one")
 	case len(f.Tree) > 0:
@@ -121,7 +142,7 @@ func (f *File) checkContents(at string, fault func(field, message string)) {
 func (d Data) check(at string, fault func(field, message string)) {
 	switch {
 	case d == Data{}:
-		fault(at, `has no contents; give it source, content or content_base64 (content: "" makes an empty file)`)
+		fault(at, `has no contents; give it source, url, content or content_base64 (content: "" makes an empty file)`)
 	case d.Content != nil && d.ContentBase64 != nil:
 		fault(at, "has both content and content_base64; keep one")
 	case d.SHA256 != "" && !IsDigest(d.SHA256):

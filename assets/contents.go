@@ -35,11 +35,12 @@ type Contents struct {
 	entries []entry
 }
 
-// Blobs returns the contents of the files and the script, by digest.
+// Blobs returns the contents of the files and the script, by digest. Images are
+// left out.
 func (c *Contents) Blobs() map[string]*Blob {
 	blobs := map[string]*Blob{}
 	for _, e := range c.entries {
-		if e.blob != nil {
+		if e.blob != nil && e.blob.image == nil {
 			blobs[e.blob.Digest] = e.blob
 		}
 	}
@@ -111,6 +112,8 @@ func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Conte
 // read also returns the field that the contents come from.
 func (f *File) read(from Sources) (files []SourceFile, origin string, err error) {
 	switch {
+	case f.URL != "":
+		return []SourceFile{{Blob: &Blob{Digest: f.image().Digest(), image: new(f.image())}}}, ".path", nil
 	case f.Source != "" && from.Read == nil:
 		return nil, ".source", errors.New("names a file beside the definition, which the API cannot read; give content, content_base64 or tree")
 	case f.Source != "":
@@ -165,6 +168,9 @@ func (d Data) blob(from Sources) (blob *Blob, err error) {
 }
 
 func (f *File) digested(files []SourceFile) File {
+	if f.URL != "" {
+		return *f
+	}
 	out := File{Path: f.Path, Attributes: f.Attributes}
 	for _, file := range files {
 		if file.Name == "" {

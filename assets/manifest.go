@@ -16,7 +16,9 @@ const maxEntries = 10000
 // As text, which is what the node's scripts read, it has a line for each entry,
 // with these fields between tabs and "-" for one that does not apply:
 //
-//	kind  mode  owner  group  selinux  sha256  path
+//	kind  mode  owner  group  selinux  digest  path
+//
+// The digest is a SHA-256, or the SHA-512 of an image that is pinned by one.
 type Manifest struct {
 	entries  []entry
 	text     *Blob

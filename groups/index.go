@@ -147,3 +147,21 @@ func (x *Index) Naming(mac MAC) []*Group {
 
 // Declared returns, in order, the machines that some group selects by address.
 func (x *Index) Declared() []MAC { return slices.Sorted(maps.Keys(x.byMAC)) }
+
+// MightMatch returns the best of the groups that would match if the labels also had
+// some of the unknown keys, which they lack. It looks at every group.
+func (x *Index) MightMatch(labels Labels, unknown ...string) (best *Group) {
+	for _, s := range x.shapes {
+		open := func(key string) bool { return labels[key] == "" && slices.Contains(unknown, key) }
+		if !slices.ContainsFunc(s.keys, open) {
+			continue
+		}
+		for _, e := range s.byValues {
+			differs := func(key string) bool { return !open(key) && e.labels[key] != labels[key] }
+			if !slices.ContainsFunc(s.keys, differs) && (best == nil || e.group.Outranks(best)) {
+				best = e.group
+			}
+		}
+	}
+	return best
+}

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	functionNames = "quote, toJson, toYaml, indent, nindent, b64enc, default, include, pilotlight_url and boot_commands"
+	functionNames = "quote, toJson, toYaml, indent, nindent, b64enc, default, include, image, pilotlight_url and boot_commands"
 	maxIndent     = 256
 )
 
@@ -62,6 +62,13 @@ func (x *run) functions(t *template.Template) template.FuncMap {
 	return template.FuncMap{
 		"include":        func(name string, data any) (string, error) { return x.include(t, name, data) },
 		"pilotlight_url": func() string { return x.req.Server.BootURL },
+		"image": func(name string) (string, error) {
+			image, found := x.req.Plan.Profile.Images[x.standIns.restore(name)]
+			if !found {
+				return "", fmt.Errorf("profile %q has no image %q; add it to its images", x.req.Plan.Profile.ID, name)
+			}
+			return x.req.Server.BootURL + image.Path(), nil
+		},
 		"boot_commands": func() (string, error) {
 			if x.req.BootCommands == "" {
 				return "", errors.New("works only in a template of ipxe/, for a profile that has boot.kernel")

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
 )
 
 // DiskBoot is how an installed machine that asks to boot from the network is
@@ -31,9 +33,14 @@ const URLVariable = "${pilotlight_url}"
 
 // Profile is a kernel to boot and the configs that go with it.
 type Profile struct {
-	ID         string `json:"id,omitempty"`
-	Name       string `json:"name,omitempty"`
-	Boot       Boot   `json:"boot,omitzero"`
+	ID   string `json:"id,omitempty"`
+	Name string `json:"name,omitempty"`
+	Boot Boot   `json:"boot,omitzero"`
+	// Images are downloaded once, and served from the cache. Boot names one as
+	// ${images.NAME}.
+	Images map[string]assets.Image `json:"images,omitempty"`
+	// SecureBoot has UEFI machines boot through shim and GRUB, in place of iPXE.
+	SecureBoot bool   `json:"secure_boot,omitempty"`
 	IgnitionID string `json:"ignition_id,omitempty"`
 	// IgnitionUnchecked serves a raw config that upstream Ignition would
 	// reject, such as one with Flatcar's oem:// sources.
@@ -74,6 +81,10 @@ func CheckUnit(name string) string {
 // Check calls fault for everything that is wrong with the profile taken alone.
 func (p *Profile) Check(fault func(field, message string)) {
 	p.Boot.check(fault)
+	p.checkImages(fault)
+	if p.SecureBoot {
+		p.checkSecureBoot(fault)
+	}
 	if p.Installer != "" {
 		if message := CheckUnit(p.Installer); message != "" {
 			fault("installer", message)
@@ -154,13 +165,20 @@ func Location(image string) string {
 	return location
 }
 
+// OwnPath returns the path of a kernel or an initrd that the boot listener serves
+// from the assets or the image cache.
+func OwnPath(image string) (string, bool) {
+	own := "/" + strings.TrimPrefix(strings.TrimPrefix(Location(image), URLVariable), "/")
+	return own, strings.HasPrefix(own, "/assets/") || strings.HasPrefix(own, "/images/")
+}
+
 // Assets returns the kernel and initrds that are to come from the server's own
 // assets folder, as paths within it.
 func (b *Boot) Assets() []string {
 	var names []string
 	for _, image := range append([]string{b.Kernel}, b.Initrd...) {
-		_, location := splitImage(image)
-		name, ours := strings.CutPrefix(strings.TrimPrefix(strings.TrimPrefix(location, URLVariable), "/"), "assets/")
+		own, _ := OwnPath(image)
+		name, ours := strings.CutPrefix(own, "/assets/")
 		if !ours || strings.Contains(name, "${") || strings.Contains(name, "{{") { // these have no value yet
 			continue
 		}

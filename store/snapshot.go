@@ -25,6 +25,7 @@ type Snapshot struct {
 	holds  map[string]string // why a group has no plan
 	twins  map[*groups.Group]string
 	vacant *groups.Index
+	public map[string]assets.Image // the profiles' images, by digest
 }
 
 // NewSnapshot links definitions and finds all that is wrong between them. If
@@ -34,12 +35,15 @@ func NewSnapshot(d Definitions) (*Snapshot, Faults) {
 	l := linker{Definitions: d, manifests: map[string]*assets.Manifest{}, used: map[string]bool{}, said: map[Fault]bool{},
 		vacated: map[Ref]bool{}, dangling: map[Ref]string{}}
 	s := &Snapshot{Definitions: d, plans: map[string]*lifecycle.Plan{}, waiting: map[string][]*lifecycle.Plan{},
-		holds: map[string]string{}, twins: map[*groups.Group]string{}, vacant: vacantIndex(d.Vacancies)}
+		holds: map[string]string{}, twins: map[*groups.Group]string{}, vacant: vacantIndex(d.Vacancies), public: map[string]assets.Image{}}
 	for _, v := range d.Vacancies {
 		l.vacated[v.Ref] = true
 	}
 	for _, id := range slices.Sorted(maps.Keys(d.Profiles)) {
 		l.checkProfile(d.Profiles[id])
+		for _, image := range d.Profiles[id].Images {
+			s.public[image.Digest()] = image
+		}
 	}
 	var all []*groups.Group
 	for _, id := range slices.Sorted(maps.Keys(d.Groups)) {
@@ -78,6 +82,12 @@ func NewSnapshot(d Definitions) (*Snapshot, Faults) {
 
 // Plan returns a group's plan, or nil.
 func (s *Snapshot) Plan(group string) *lifecycle.Plan { return s.plans[group] }
+
+// Image returns one of the profiles' images, which anyone may fetch, by its digest.
+func (s *Snapshot) Image(digest string) (assets.Image, bool) {
+	image, found := s.public[digest]
+	return image, found
+}
 
 // Naming returns the plans that select the machine by its address.
 func (s *Snapshot) Naming(mac groups.MAC) []*lifecycle.Plan {

@@ -53,6 +53,9 @@ func classify(datagram []byte) (request, error) {
 	if packet.OpCode != dhcpv4.OpcodeBootRequest || (!httpBoot && !strings.HasPrefix(class, classPXE)) {
 		return request{}, errNotBootClient
 	}
+	if slices.Contains(packet.UserClass(), probeClass) {
+		return request{}, errNotBootClient
+	}
 	if len(packet.ClientHWAddr) != 6 {
 		return request{}, fmt.Errorf("hardware address of %d bytes is not Ethernet's", len(packet.ClientHWAddr))
 	}

@@ -1,6 +1,7 @@
 package dhcp
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -76,6 +77,9 @@ func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
 	switch {
 	case req.client.Firmware == "":
 		err = unknownArchitecture(req.client.Arch)
+	case req.client.Firmware != BIOS && cfg.SecureBoot != nil && cfg.SecureBoot(req.client):
+		seen.Outcome = OfferedLoader
+		seen.File, err = shimFile(cfg, req.client)
 	case req.runsScript || chainloaded:
 		seen.Outcome = OfferedScript
 		seen.File, err = bootURL(cfg, server, scriptPath)
@@ -116,6 +120,17 @@ func loaderFile(cfg Config, client Client, server netip.Addr) (string, error) {
 		return bootURL(cfg, server, loadersPath+name)
 	}
 	return name, checkFileLen(name)
+}
+
+func shimFile(cfg Config, client Client) (string, error) {
+	name, ok := cfg.Shim(client.Firmware)
+	switch {
+	case !ok:
+		return "", fmt.Errorf("its profile has secure_boot, and there is no signed shim and GRUB for %s firmware: install them, or name their folder with --loader-path", client.Firmware)
+	case client.HTTPBoot:
+		return "", errors.New("its profile has secure_boot, whose GRUB finds its config by TFTP: set the machine to boot by PXE, not by HTTP Boot")
+	}
+	return name, nil
 }
 
 func bootURL(cfg Config, server netip.Addr, path string) (string, error) {

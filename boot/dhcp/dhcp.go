@@ -2,7 +2,8 @@
 // 67 and 4011, and leaves their addresses to the site's own DHCP server.
 //
 // Firmware is offered an iPXE loader, by TFTP or by UEFI HTTP Boot. Once iPXE
-// runs it asks again, and is offered the boot script.
+// runs it asks again, and is offered the boot script. Under Secure Boot it is
+// offered shim, and asks no more.
 //
 // It departs from the PXE specification in two ways, both for real firmware:
 // it offers no boot menu, and it sends UEFI clients no option 43.
@@ -83,10 +84,17 @@ type Config struct {
 	BootURL func(server netip.Addr) string
 	// Loader names the loader for a kind of firmware, if there is one.
 	Loader func(Firmware) (name string, ok bool)
+	// SecureBoot, if set, reports whether a UEFI client must be given shim, which
+	// Shim then names if it and a GRUB are there.
+	SecureBoot func(Client) bool
+	Shim       func(Firmware) (name string, ok bool)
 	// Admit reports whether to answer a client. Nil admits all.
 	Admit func(Client) bool
 	// Observe, if set, is told of each request that asks what to boot.
 	Observe func(Sighting)
+	// Leased, if set, is told which address a client that we answered has asked the
+	// site's server for.
+	Leased func(Client, netip.Addr)
 	// Log defaults to discarding.
 	Log *slog.Logger
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/insomniacslk/dhcp/dhcpv4"
 )
 
 const (
@@ -72,6 +73,8 @@ func (s *Server) check() error {
 		return errors.New("no interface is named")
 	case cfg.BootURL == nil || cfg.Loader == nil:
 		return errors.New("both BootURL and Loader are required")
+	case cfg.SecureBoot != nil && cfg.Shim == nil:
+		return errors.New("SecureBoot needs Shim")
 	case cfg.Advertise.IsValid() && (!cfg.Advertise.Is4() || cfg.Advertise.IsUnspecified()):
 		return fmt.Errorf("the advertised address %s is not an IPv4 host address", cfg.Advertise)
 	}
@@ -199,6 +202,9 @@ func (s *Server) answer(req request, at arrival, now time.Time) decision {
 	past = past.after(req, at.port, answer.sighting)
 	if answer.reply != nil {
 		answer.sighting.Problem = past.problem()
+	}
+	if address := addrOf(req.packet.RequestedIPAddress()); known && address.IsValid() && s.cfg.Leased != nil && req.packet.MessageType() == dhcpv4.MessageTypeRequest {
+		s.cfg.Leased(req.client, address)
 	}
 	if known || answer.reply != nil {
 		s.histories.Add(key, past)

@@ -64,6 +64,8 @@ func explainBind(port uint16, err error) error {
 	case errors.Is(err, syscall.EADDRINUSE) && port == portServer:
 		remedy = "; another DHCP server holds the port and does not share it (`ss -ulpn sport = :67` names it): " +
 			"stop it or let it share, which for dnsmasq is the option bind-interfaces"
+	case errors.Is(err, syscall.EADDRINUSE) && port == portClient:
+		remedy = "; this host's DHCP client does not share the port: probe from another host"
 	case errors.Is(err, syscall.EADDRINUSE):
 		remedy = fmt.Sprintf("; another boot server is running (`ss -ulpn sport = :%d` names it): stop it", port)
 	}

@@ -69,3 +69,8 @@ func listenTap(replies socket) (socket, error) {
 	}
 	return socket{port: portServer, in: packets, out: replies.out}, nil
 }
+
+// openClient hears broadcasts only, so that this host's own DHCP client loses nothing.
+func openClient() (socket, error) {
+	return listenUDP(net.ListenConfig{Control: reuseAddress}, netip.AddrPortFrom(broadcast(), portClient), portClient)
+}

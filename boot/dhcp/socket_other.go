@@ -12,3 +12,5 @@ import (
 func openSockets(*slog.Logger) ([]socket, error) {
 	return nil, fmt.Errorf("ProxyDHCP runs only on Linux: %w", errors.ErrUnsupported)
 }
+
+func openClient() (socket, error) { return socket{}, errors.New("a DHCP probe needs Linux") }

@@ -33,10 +33,13 @@ type Seen struct {
 	Labels   groups.Labels `json:"labels,omitempty"`
 	// Booting is set by the first answer that the machine got, Installing by an
 	// installer's, and Served by the last that its profile has to give.
-	Booting    bool   `json:"booting,omitempty"`
-	Installing bool   `json:"installing,omitempty"`
-	Served     bool   `json:"served,omitempty"`
-	Problem    string `json:"problem,omitempty"`
+	Booting    bool `json:"booting,omitempty"`
+	Installing bool `json:"installing,omitempty"`
+	Served     bool `json:"served,omitempty"`
+	// Reached is the furthest that its present boot has come, since ReachedAt.
+	Reached   Milestone `json:"reached,omitempty"`
+	ReachedAt time.Time `json:"reached_at,omitzero"`
+	Problem   string    `json:"problem,omitempty"`
 	// ProblemStep is the step that has to succeed for Problem to be over.
 	ProblemStep Step `json:"problem_step,omitempty"`
 }

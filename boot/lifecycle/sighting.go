@@ -15,11 +15,16 @@ type Step string
 // The steps, in the order in which a machine takes them.
 const (
 	StepDHCP   Step = "dhcp"
+	StepLoader Step = "loader"
 	StepScript Step = "script"
+	// StepImage is a request for a kernel, or for another of the assets or images.
+	StepImage  Step = "image"
 	StepConfig Step = "config"
 	// StepTemplate is a request for /generic, /cloud or /metadata.
 	StepTemplate Step = "template"
 	StepEnrol    Step = "enrol"
+	// StepDownload is a node's request for a bundle's file that has a URL.
+	StepDownload Step = "download"
 )
 
 // Sighting is one request that the server saw.
@@ -31,6 +36,8 @@ type Sighting struct {
 	// Message says what it was answered. It is empty if there was no answer.
 	Message string
 	Problem string
+	// Reached is how far the answer brings the machine, if that is known.
+	Reached Milestone
 
 	Address  netip.Addr
 	Firmware string
@@ -45,7 +52,12 @@ const seenEvery = 30 * time.Second
 func (w World) See(s Sighting) {
 	m := w.machine(s.MAC)
 	before := m.Seen
+	// These are known by their address alone, so they count only where a boot has them.
+	if s.Step == StepLoader && before.Reached == "" || s.Step == StepImage && before.Reached != GotScript {
+		return
+	}
 	seen := &m.Seen
+	seen.reach(s.Reached, w.Now)
 	seen.At, seen.Step = w.Now, s.Step
 	seen.Address = cmp.Or(s.Address, seen.Address)
 	seen.Firmware = cmp.Or(s.Firmware, seen.Firmware)
@@ -61,12 +73,12 @@ func (w World) See(s Sighting) {
 	}
 	if s.Problem != "" {
 		seen.Problem, seen.ProblemStep = s.Problem, s.Step
-	} else if s.Step == seen.ProblemStep {
+	} else if s.Step == seen.ProblemStep || seen.ProblemStep == StepLoader && s.Step == StepScript {
 		seen.Problem, seen.ProblemStep = "", ""
 	}
 
 	news := before.Step != seen.Step || before.Problem != seen.Problem || before.Booting != seen.Booting ||
-		before.Served != seen.Served || before.Installing != seen.Installing || !maps.Equal(before.Labels, seen.Labels)
+		!before.ReachedAt.Equal(seen.ReachedAt) || before.Served != seen.Served || before.Installing != seen.Installing || !maps.Equal(before.Labels, seen.Labels)
 	if !news && before.Address == seen.Address && w.Now.Sub(before.At) < seenEvery {
 		return
 	}

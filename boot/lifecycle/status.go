@@ -83,7 +83,7 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 	switch {
 	case stage == Discovered:
-		return "no group matches it; write one with selector: {mac: \"" + string(m.MAC) + "\"}"
+		return "no group matches it" + known(m.Seen) + "; for one to paste, run: pilotlight explain " + string(m.MAC)
 	case stage == Ready || plan == nil:
 		return ""
 	case stage == Expected:
@@ -102,12 +102,23 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 		return "it has not enrolled since it was installed"
 	case m.Seen.Installing:
 		return "the installer has not reported"
-	case m.Seen.Step == StepDHCP:
-		return "it was offered a loader and has not asked for its boot script"
-	case m.Seen.Step == StepScript:
-		return "it got its boot script and has not asked for its Ignition config"
 	}
-	return "it got its Ignition config and has not enrolled"
+	return m.Seen.Reached.stall().where
+}
+
+// known is what tells one stranger from another.
+func known(seen Seen) string {
+	var facts []string
+	if kind := cmp.Or(seen.Firmware, seen.Labels["arch"]); kind != "" {
+		facts = append(facts, kind)
+	}
+	if seen.UUID != "" {
+		facts = append(facts, "uuid "+seen.UUID)
+	}
+	if facts == nil {
+		return ""
+	}
+	return " (" + strings.Join(facts, ", ") + ")"
 }
 
 func (v View) awaitsApproval(m *Machine, plan *Plan) bool {
@@ -122,6 +133,9 @@ func (v View) problem(m *Machine, plan *Plan) string {
 	}
 	messages := []string{failure.Message, v.nodeProblem(m, plan), v.claimProblem(m, plan), m.Seen.Problem}
 	failure.Message = strings.Join(slices.DeleteFunc(messages, func(s string) bool { return s == "" }), ". Also: ")
+	if failure.Message == "" { // a known cause beats a likely one
+		failure.Message = v.stalled(m, plan)
+	}
 	return failure.String()
 }
 

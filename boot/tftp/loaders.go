@@ -39,6 +39,9 @@ type kind struct {
 	files []string
 }
 
+// The endings of the firmware of a kind that is not iPXE.
+const shimRole, grubRole = "-shim", "-grub"
+
 func kinds() []kind {
 	return []kind{
 		{"bios", "undionly.kpxe", 0, []string{"undionly.kpxe", "undionly.kkpxe", "ipxe.pxe"}},
@@ -50,17 +53,24 @@ func kinds() []kind {
 			"ipxe-arm64.efi", "ipxe-aarch64.efi", "arm64/ipxe.efi", "arm64-efi/ipxe.efi", "aarch64/ipxe.efi",
 			"arm64-efi/snponly.efi", "snp-arm64.efi", "ipxe.efi", "snponly.efi",
 		}},
+		// Shim asks for GRUB by these names. Of Debian's GRUBs, only grubnet boots from the network.
+		{"uefi" + shimRole, "shimx64.efi", pe.IMAGE_FILE_MACHINE_AMD64, []string{"shimx64.efi.signed.latest", "shimx64.efi.signed", "shimx64.efi"}},
+		{"uefi" + grubRole, "grubx64.efi", pe.IMAGE_FILE_MACHINE_AMD64, []string{"grubnetx64.efi.signed", "grubnetx64.efi", "grubx64.efi"}},
+		{"uefi-arm64" + shimRole, "shimaa64.efi", pe.IMAGE_FILE_MACHINE_ARM64, []string{"shimaa64.efi.signed.latest", "shimaa64.efi.signed", "shimaa64.efi"}},
+		{"uefi-arm64" + grubRole, "grubaa64.efi", pe.IMAGE_FILE_MACHINE_ARM64, []string{"grubnetaa64.efi.signed", "grubnetaa64.efi", "grubaa64.efi"}},
 	}
 }
 
 // distributionDirs are where iPXE is installed: the first by Debian and Ubuntu,
 // the second by Fedora, RHEL, Arch and SUSE. Alpine's /usr/share/alpine-ipxe is
 // left out, as those builds run Alpine's own script instead of the one offered.
+// The rest have Debian's and Ubuntu's shim and GRUB.
 func distributionDirs() []string {
-	return []string{"/usr/lib/ipxe", "/usr/share/ipxe", "/usr/local/share/ipxe"}
+	return []string{"/usr/lib/ipxe", "/usr/share/ipxe", "/usr/local/share/ipxe",
+		"/usr/lib/shim", "/usr/lib/grub/x86_64-efi-signed", "/usr/lib/grub/arm64-efi-signed"}
 }
 
-// FindLoaders reads the iPXE loaders in dirs, or, given none, in the folders
+// FindLoaders reads the loaders in dirs, or, given none, in the folders
 // where distributions install them. Earlier folders win, and symbolic links are
 // followed. It fails if there is no loader at all, if one cannot be read, or if
 // a folder that was named does not exist.
@@ -118,10 +128,24 @@ func (k kind) find(dirs []string) (loader, bool, error) {
 // built for whichever architecture the package was. Without a header to go by,
 // a plain name means x86-64.
 func (k kind) accepts(file string, content []byte) bool {
+	if (strings.HasSuffix(k.firmware, shimRole) || strings.HasSuffix(k.firmware, grubRole)) && !signed(content) {
+		return false // Debian installs an unsigned shim beside the signed one
+	}
 	if machine, ok := peMachine(content); ok && k.machine != 0 {
 		return machine == k.machine
 	}
 	return k.machine != pe.IMAGE_FILE_MACHINE_ARM64 || strings.Contains(file, "64")
+}
+
+// signed reports whether an EFI program carries a signature. Whose it is, only the
+// firmware can judge.
+func signed(content []byte) bool {
+	program, err := pe.NewFile(bytes.NewReader(content))
+	if err != nil {
+		return false
+	}
+	header, ok := program.OptionalHeader.(*pe.OptionalHeader64)
+	return ok && header.DataDirectory[pe.IMAGE_DIRECTORY_ENTRY_SECURITY].Size > 0
 }
 
 // peMachine returns the architecture of an EFI program.
@@ -161,6 +185,14 @@ func (l *Loaders) Name(firmware string) (string, bool) {
 		}
 	}
 	return "", false
+}
+
+// SecureBoot returns the names of a signed shim and GRUB for "uefi" or "uefi-arm64",
+// if both were found.
+func (l *Loaders) SecureBoot(firmware string) (shim, grub string, ok bool) {
+	shim, hasShim := l.Name(firmware + shimRole)
+	grub, hasGRUB := l.Name(firmware + grubRole)
+	return shim, grub, hasShim && hasGRUB
 }
 
 // Content returns the loader that is served under name. The caller must not

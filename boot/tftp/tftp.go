@@ -1,8 +1,9 @@
-// Package tftp finds the iPXE loaders that are installed and serves them, from
-// memory, over read-only TFTP. No request ever reaches the file system.
+// Package tftp finds the boot loaders that are installed and serves them, from
+// memory, over read-only TFTP. No name that a client sends is opened here.
 package tftp
 
 import (
+	"io"
 	"log/slog"
 	"net/netip"
 	"time"
@@ -13,8 +14,12 @@ type Config struct {
 	// Addresses are the IPv4 addresses and ports to listen on. Firmware only
 	// asks port 69. Use 0.0.0.0 to cover interfaces that come up later.
 	Addresses []netip.AddrPort
-	// Loaders are the only files served.
-	Loaders *Loaders
+	Loaders   *Loaders
+	// Open, if set, is asked for any other file. Its name is any text that the
+	// client chose.
+	Open func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
+	// Serves, if set, reports whether to answer at an address of ours.
+	Serves func(local netip.Addr) bool
 	// Observe, if set, is told how each read request ended. It is called from
 	// several goroutines and must not block.
 	Observe func(Transfer)

@@ -1,11 +1,13 @@
 package tftp
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -22,6 +24,10 @@ var (
 	errInternal = errors.New("internal error")
 )
 
+// ErrAborted is wrapped by the error of a transfer that the client gave up. GRUB
+// does that whenever it seeks in a file.
+var ErrAborted = errors.New("the client gave up")
+
 // read handles one read request, on a goroutine that the library started.
 func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 	defer func() {
@@ -37,11 +43,19 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 	remote := peer.RemoteAddr()
 	t := Transfer{Client: remote.AddrPort().Addr().Unmap(), Name: cleanName(filename)}
 
-	content, ok := s.cfg.Loaders.Content(t.Name)
+	content, ok := s.open(t, out)
 	if !ok {
 		t.Outcome = Missing
 		s.report(t)
 		return errNotFound
+	}
+	defer func() { _ = content.Close() }()
+	size, err := content.Seek(0, io.SeekEnd)
+	if err == nil {
+		_, err = content.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return errInternal
 	}
 	// The library sets no limit, and each transfer holds a socket.
 	if !s.slots.TryAcquire(1) {
@@ -52,20 +66,43 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 	defer s.slots.Release(1)
 
 	start := time.Now()
-	peer.SetSize(int64(len(content)))
-	n, err := out.ReadFrom(stoppableReader{s.running, bytes.NewReader(content)})
+	peer.SetSize(size)
+	n, err := out.ReadFrom(stoppableReader{s.running, bufio.NewReaderSize(content, 32<<10)})
 	t.Bytes, t.Duration = n, time.Since(start)
 	switch {
 	case err == nil:
 		t.Outcome = Sent
 	case isSizeProbe(n, err):
 		t.Outcome = Probed
+	case strings.Contains(err.Error(), ": code="):
+		t.Outcome, t.Err = Failed, fmt.Errorf("send %s: %w: %w", t.Name, ErrAborted, err)
 	default:
 		t.Outcome, t.Err = Failed, fmt.Errorf("send %s: %w", t.Name, err)
 	}
 	s.report(t)
 	return nil // ReadFrom has told the client, and closed the socket.
 }
+
+func (s *Server) open(t Transfer, out io.ReaderFrom) (io.ReadSeekCloser, bool) {
+	var local netip.Addr
+	if info, ok := out.(pin.RequestPacketInfo); ok {
+		local, _ = netip.AddrFromSlice(info.LocalIP().To4())
+	}
+	if s.cfg.Serves != nil && !s.cfg.Serves(local) {
+		return nil, false
+	}
+	if content, ok := s.cfg.Loaders.Content(t.Name); ok {
+		return held{bytes.NewReader(content)}, true
+	}
+	if s.cfg.Open == nil {
+		return nil, false
+	}
+	return s.cfg.Open(t.Name, t.Client, local)
+}
+
+type held struct{ *bytes.Reader }
+
+func (held) Close() error { return nil }
 
 func refuseWrite(string, io.WriterTo) error { return errReadOnly }
 

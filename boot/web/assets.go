@@ -20,6 +20,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -118,6 +119,7 @@ func (s *server) asset(c echo.Context) error {
 	name := strings.TrimLeft(strings.TrimPrefix(asked, "/assets"), "/")
 	if f, info, err := findAsset(s.AssetFolders, name); err == nil {
 		defer func() { _ = f.Close() }()
+		s.sawImage(peer(c), "/assets/"+name)
 		serveContent(c, info.Name(), info.ModTime(), f)
 		return nil
 	}
@@ -141,6 +143,7 @@ func (s *server) loader(c echo.Context) error {
 			// UEFI HTTP Boot goes by the type, or failing that by the extension.
 			c.Response().Header().Set("Content-Type", "application/efi")
 			serveContent(c, "", time.Time{}, bytes.NewReader(content))
+			s.Store.See(lifecycle.Sighting{Step: lifecycle.StepLoader, Address: peer(c), Reached: lifecycle.GotLoader, Message: "got " + c.Param("name")})
 			return nil
 		}
 	}

@@ -82,7 +82,7 @@ func (c Composer) boot(req ignition.Request) (profiles.Boot, []ignition.Fault) {
 	var faults []ignition.Fault
 	ran := false
 	one := func(field, text string) string {
-		if !strings.Contains(text, "{{") {
+		if text = req.Plan.Profile.Expand(text); !strings.Contains(text, "{{") {
 			return text
 		}
 		part := c.with(req, store.KindIPXE, "")

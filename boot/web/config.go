@@ -23,7 +23,7 @@ func errInstalled(mac groups.MAC) error {
 	return fmt.Errorf("it asked for an installer's config, but is installed already; to install it again, run pilotlight reprovision %s", mac)
 }
 
-func (s *server) config(c echo.Context, m machine) (reply, error) {
+func (s *server) config(m machine) (reply, error) {
 	if err := m.planned(); err != nil {
 		return reply{}, err
 	}
@@ -33,14 +33,14 @@ func (s *server) config(c echo.Context, m machine) (reply, error) {
 	if m.onDisk && profile.Installer != "" {
 		return reply{}, errInstalled(m.labels.MAC())
 	}
-	config, err := s.composer(m).Config(s.request(c, m))
+	config, err := s.composer(m).Config(s.request(m))
 	if err != nil {
 		return reply{}, fmt.Errorf("its Ignition config cannot be made: %w", err)
 	}
 	r := reply{contentType: jsonType, body: config.JSON, plan: m.Plan,
 		message: fmt.Sprintf("got the Ignition config of profile %q, as group %q", profile.ID, m.Plan.Group.ID)}
 	// Spec 2 clients announce less than they can read, so only the spec is compared.
-	if client := announcedSpec(c.Request()); client != nil && config.Version.Major == 3 && client.LessThan(config.Version) {
+	if client := m.spec; client != nil && config.Version.Major == 3 && client.LessThan(config.Version) {
 		r.plan = nil
 		r.problem = fmt.Sprintf("its Ignition reads spec %s at most, and ignition/%s is spec %s; lower the config's version, or boot a newer image",
 			client, profile.IgnitionID, config.Version)
@@ -48,7 +48,7 @@ func (s *server) config(c echo.Context, m machine) (reply, error) {
 	return r, nil
 }
 
-func (s *server) liveConfig(c echo.Context, m machine) (reply, error) {
+func (s *server) liveConfig(m machine) (reply, error) {
 	switch {
 	case m.Plan == nil:
 		return reply{}, m.planned()
@@ -59,7 +59,7 @@ func (s *server) liveConfig(c echo.Context, m machine) (reply, error) {
 	case m.onDisk:
 		return reply{}, errInstalled(m.labels.MAC())
 	}
-	body, err := ignition.Live(s.request(c, m))
+	body, err := ignition.Live(s.request(m))
 	return reply{contentType: jsonType, body: body, plan: m.Plan, message: "got the config of its installer"}, err
 }
 
@@ -99,7 +99,7 @@ func (s *server) sealed(c echo.Context) error {
 	if release.Plan == nil {
 		return failf(http.StatusServiceUnavailable, "%s", release.Withheld)
 	}
-	body, err := ignition.Sealed(s.request(c, machine{Selection: store.Selection{Plan: release.Plan}, labels: labels}), spec, release.Ticket)
+	body, err := ignition.Sealed(s.request(machine{origin: originOf(c), Selection: store.Selection{Plan: release.Plan}, labels: labels}), spec, release.Ticket)
 	if err != nil {
 		return err
 	}

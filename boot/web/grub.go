@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
@@ -19,12 +17,48 @@ var (
 	ipxeSetting = regexp.MustCompile(`\$\{(?:[\w.-]+/)?(\w+)(?::\w+)?\}`)
 )
 
-func (s *server) grub(c echo.Context, m machine) (reply, error) {
-	if m.onDisk {
-		const leave = "echo \"Pilotlight: this machine is installed, so it boots from its disk\"\nexit\n"
-		return reply{contentType: textType, body: []byte(leave), message: "sent to its disk"}, nil
+// grubToDisk starts the disk's own loader where it can, as some UEFI firmware answers
+// an exit with its menu.
+func grubToDisk(m machine) reply {
+	config := "echo \"Pilotlight: this machine is installed, so it boots from its disk\"\n"
+	if m.Plan == nil || m.Plan.Profile.DiskBoot != profiles.DiskExit {
+		config += `if [ "$grub_platform" = efi ]; then
+set loader=/EFI/BOOT/BOOTX64.EFI
+if [ "$grub_cpu" = arm64 ]; then set loader=/EFI/BOOT/BOOTAA64.EFI; fi
+if search --no-floppy --file --set=disk "$loader"; then set root="$disk"; chainloader "$loader"; boot; fi
+fi
+`
 	}
-	return s.bootReply(c, m, Composer.grub)
+	return reply{contentType: textType, body: []byte(config + "exit\n"), message: "sent to its disk"}
+}
+
+func (s *server) grub(m machine) (reply, error) {
+	if m.onDisk {
+		return grubToDisk(m), nil
+	}
+	return s.bootReply(m, Composer.grub)
+}
+
+// toGRUB turns the variables of a profile into GRUB's.
+func toGRUB(req ignition.Request, text string) string {
+	text = strings.ReplaceAll(text, profiles.URLVariable, req.Server.BootURL)
+	return ipxeSetting.ReplaceAllString(ipxeMAC.ReplaceAllLiteralString(text, "${net_default_mac}"), "$${$1}")
+}
+
+// grubFiles returns the kernel with its arguments, and the initrds, each after a
+// space. locate says where GRUB finds an image.
+func grubFiles(req ignition.Request, boot profiles.Boot, locate func(image string) string) (kernel, initrds string) {
+	file := func(image string) string {
+		return ` "` + strings.ReplaceAll(toGRUB(req, locate(image)), `"`, `\"`) + `"`
+	}
+	kernel = file(boot.Kernel)
+	for _, arg := range slices.Concat(inlineArgs(boot.Kernel), boot.Args, hookArgs(req)) {
+		kernel += " " + escapeOperators(toGRUB(req, arg))
+	}
+	for _, initrd := range boot.Initrd {
+		initrds += file(initrd)
+	}
+	return kernel, initrds
 }
 
 // grub has an entry for a GRUB that knows linuxefi, and falls back to one for any other.
@@ -32,20 +66,7 @@ func (Composer) grub(req ignition.Request, boot profiles.Boot) ([]byte, error) {
 	if boot.Kernel == "" {
 		return nil, errNoKernel(req.Plan.Profile)
 	}
-	translate := func(text string) string {
-		text = strings.ReplaceAll(text, profiles.URLVariable, req.Server.BootURL)
-		return ipxeSetting.ReplaceAllString(ipxeMAC.ReplaceAllLiteralString(text, "${net_default_mac}"), "$${$1}")
-	}
-	image := func(text string) string {
-		return ` "` + strings.ReplaceAll(translate(profiles.Location(text)), `"`, `\"`) + `"`
-	}
-	kernel, initrds := image(boot.Kernel), ""
-	for _, arg := range slices.Concat(inlineArgs(boot.Kernel), boot.Args, hookArgs(req)) {
-		kernel += " " + escapeOperators(translate(arg))
-	}
-	for _, initrd := range boot.Initrd {
-		initrds += image(initrd)
-	}
+	kernel, initrds := grubFiles(req, boot, profiles.Location)
 	config := []byte("default=0\nfallback=1\ntimeout=1\n")
 	for _, entry := range []struct{ firmware, suffix string }{{"EFI", "efi"}, {"BIOS", ""}} {
 		config = fmt.Appendf(config, "menuentry \"Pilotlight (%s)\" {\necho \"Pilotlight: loading the system\"\nlinux%s%s\n", entry.firmware, entry.suffix, kernel)

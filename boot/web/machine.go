@@ -3,7 +3,9 @@ package web
 import (
 	"errors"
 	"net/http"
+	"net/netip"
 
+	"github.com/coreos/go-semver/semver"
 	"github.com/labstack/echo/v4"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
@@ -12,8 +14,21 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
+// origin is where a request came from and what it asked, by HTTP or by TFTP.
+type origin struct {
+	query       string
+	peer, local netip.Addr
+	// spec is the newest that the client reads, if it is Ignition.
+	spec *semver.Version
+}
+
+func originOf(c echo.Context) origin {
+	return origin{c.Request().URL.RawQuery, peer(c), local(c), announcedSpec(c.Request())}
+}
+
 // machine is who is asking, and what the definitions and records say of it.
 type machine struct {
+	origin
 	store.Selection
 	snapshot *store.Snapshot
 	labels   groups.Labels
@@ -32,7 +47,7 @@ type reply struct {
 }
 
 // route answers a machine. Its error becomes the machine's problem.
-type route func(echo.Context, machine) (reply, error)
+type route func(machine) (reply, error)
 
 // errNoGroup is no problem of the machine's: it is shown as discovered.
 var errNoGroup = errors.New("no group matches this machine")
@@ -48,9 +63,10 @@ func (m machine) planned() error {
 	return nil
 }
 
-func (s *server) identify(c echo.Context) (m machine, err error) {
+func (s *server) identify(from origin) (m machine, err error) {
+	m.origin = from
 	s.Store.Read(func(v store.View) {
-		if m.labels, err = readLabels(c.Request().URL.RawQuery, v.Snapshot); err == nil {
+		if m.labels, err = readLabels(from.query, v.Snapshot); err == nil {
 			m.snapshot, m.Selection = v.Snapshot, v.Snapshot.Select(m.labels)
 			m.attempt, m.onDisk = v.Attempt(m.labels.MAC()), v.OnDisk(m.labels.MAC(), m.Plan)
 		}
@@ -60,10 +76,10 @@ func (s *server) identify(c echo.Context) (m machine, err error) {
 
 func (s *server) composer(m machine) Composer { return Composer{s.Renderer, m.snapshot.Template} }
 
-func (s *server) request(c echo.Context, m machine) ignition.Request {
+func (s *server) request(m machine) ignition.Request {
 	return ignition.Request{
-		Plan: m.Plan, Labels: m.labels, RawQuery: c.Request().URL.RawQuery, Attempt: m.attempt,
-		Server: ignition.Server{BootURL: s.BootURL(local(c)), URL: s.TLSURL(local(c)), Authority: s.Authority},
+		Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Attempt: m.attempt,
+		Server: ignition.Server{BootURL: s.BootURL(m.local), URL: s.TLSURL(m.local), Authority: s.Authority},
 	}
 }
 
@@ -71,37 +87,54 @@ func (s *server) request(c echo.Context, m machine) ignition.Request {
 // it matches the group, sends the reply, and then records what happened.
 func (s *server) forMachine(step lifecycle.Step, answer route) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		m, err := s.identify(c)
+		m, err := s.identify(originOf(c))
 		if err != nil {
 			return err
 		}
-		r, err := answer(c, m)
-		// Asking for a template that the profile does not have is how a script finds out.
-		f, known := errors.AsType[failure](err)
-		switch {
-		case err == nil:
-			err = send(c, r.contentType, r.body)
-		case errors.Is(err, errNoGroup), known && step == lifecycle.StepTemplate && f.status == http.StatusNotFound:
-		default:
-			r.problem = err.Error()
+		r, err := answer(m)
+		if err == nil {
+			if err := send(c, r.contentType, r.body); err != nil {
+				return err
+			}
 		}
-		if mac := m.labels.MAC(); mac != "" && c.Request().Method != http.MethodHead {
-			s.Store.See(lifecycle.Sighting{
-				MAC: mac, Step: step, Address: peer(c), Labels: m.labels, Plan: r.plan, Message: r.message, Problem: r.problem,
-			})
+		if c.Request().Method != http.MethodHead {
+			s.record(m, step, r, err)
 		}
 		return err
+	}
+}
+
+func (s *server) record(m machine, step lifecycle.Step, r reply, err error) {
+	// Asking for a template that the profile does not have is how a script finds out.
+	f, known := errors.AsType[failure](err)
+	switch {
+	case err == nil, errors.Is(err, errNoGroup), known && step == lifecycle.StepTemplate && f.status == http.StatusNotFound:
+	default:
+		r.problem = err.Error()
+	}
+	sighting := lifecycle.Sighting{
+		MAC: m.labels.MAC(), Step: step, Address: m.peer, Labels: m.labels, Plan: r.plan, Message: r.message, Problem: r.problem,
+	}
+	switch {
+	case r.plan == nil:
+	case step == lifecycle.StepScript:
+		sighting.Reached = lifecycle.GotScript
+	case step == lifecycle.StepConfig:
+		sighting.Reached = lifecycle.GotConfig
+	}
+	if sighting.MAC != "" {
+		s.Store.See(sighting)
 	}
 }
 
 // bodyOf returns what a route would send, and records nothing.
 func (s *server) bodyOf(answer route) func(echo.Context) ([]byte, error) {
 	return func(c echo.Context) ([]byte, error) {
-		m, err := s.identify(c)
+		m, err := s.identify(originOf(c))
 		if err != nil {
 			return nil, err
 		}
-		r, err := answer(c, m)
+		r, err := answer(m)
 		return r.body, err
 	}
 }

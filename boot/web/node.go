@@ -158,13 +158,16 @@ func (s *server) hold(ctx context.Context, mac groups.MAC, answer lifecycle.Answ
 }
 
 func (s *server) blob(c echo.Context) error {
-	_, _, plan, err := s.entitlement(c)
+	mac, _, plan, err := s.entitlement(c)
 	if err != nil {
 		return err
 	}
 	digest := c.Param("digest")
 	if plan == nil || plan.Manifest.Blob(digest) == nil {
 		return failf(http.StatusNotFound, "this machine's current revision has no such file")
+	}
+	if image := plan.Manifest.Blob(digest).Image(); image != nil {
+		return s.bundleImage(c, mac, *image)
 	}
 	content, err := plan.Manifest.Blob(digest).Open()
 	if err != nil {

@@ -32,7 +32,7 @@ func firstScript(waitForGroup bool) []byte {
 }
 
 func (s *server) stranger(c echo.Context) error {
-	m, err := s.identify(c)
+	m, err := s.identify(originOf(c))
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (s *server) stranger(c echo.Context) error {
 	return send(c, textType, []byte("#!ipxe\necho Pilotlight: nothing to boot for ${netX/mac}, so it goes on to its next boot device\n"))
 }
 
-func (s *server) script(c echo.Context, m machine) (reply, error) {
+func (s *server) script(m machine) (reply, error) {
 	if m.onDisk {
 		var way profiles.DiskBoot
 		if m.Plan != nil {
@@ -52,21 +52,24 @@ func (s *server) script(c echo.Context, m machine) (reply, error) {
 		}
 		return reply{contentType: textType, body: diskScript(way), message: "sent to its disk"}, nil
 	}
-	return s.bootReply(c, m, Composer.script)
+	return s.bootReply(m, Composer.script)
 }
 
 // bootReply answers a loader, in the language that compose writes.
-func (s *server) bootReply(c echo.Context, m machine, compose func(Composer, ignition.Request, profiles.Boot) ([]byte, error)) (reply, error) {
+func (s *server) bootReply(m machine, compose func(Composer, ignition.Request, profiles.Boot) ([]byte, error)) (reply, error) {
 	if err := m.planned(); err != nil {
 		return reply{}, err
 	}
-	composer, req, profile := s.composer(m), s.request(c, m), m.Plan.Profile
+	composer, req, profile := s.composer(m), s.request(m), m.Plan.Profile
 	boot, err := composer.bootOf(req)
 	if err != nil {
 		return reply{}, err
 	}
 	r := reply{contentType: textType, plan: m.Plan, message: fmt.Sprintf("got the boot script of profile %q, as group %q", profile.ID, m.Group.ID)}
 	if r.body, err = compose(composer, req, boot); err != nil {
+		return reply{}, err
+	}
+	if err := s.wantImages(m.Plan); err != nil {
 		return reply{}, err
 	}
 	if missing := MissingAssets(s.AssetFolders, boot); len(missing) > 0 {
@@ -125,7 +128,7 @@ func bootCommands(req ignition.Request, boot profiles.Boot) string {
 func (c Composer) ownScript(req ignition.Request, boot profiles.Boot) ([]byte, []ignition.Fault) {
 	req.BootCommands = bootCommands(req, boot)
 	out, faults := c.Renderer.Script(req)
-	script := strings.ReplaceAll(string(out), profiles.URLVariable, req.Server.BootURL)
+	script := strings.ReplaceAll(req.Plan.Profile.Expand(string(out)), profiles.URLVariable, req.Server.BootURL)
 	switch {
 	case faults != nil:
 		return nil, faults

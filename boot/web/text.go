@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/labstack/echo/v4"
-
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -13,11 +11,11 @@ import (
 
 // text serves /generic or /cloud.
 func (s *server) text(kind store.Kind) route {
-	return func(c echo.Context, m machine) (reply, error) {
+	return func(m machine) (reply, error) {
 		if err := m.planned(); err != nil {
 			return reply{}, err
 		}
-		body, err := s.composer(m).Text(s.request(c, m), kind)
+		body, err := s.composer(m).Text(s.request(m), kind)
 		if err != nil {
 			return reply{}, err
 		}
@@ -26,11 +24,11 @@ func (s *server) text(kind store.Kind) route {
 }
 
 // metadata needs no profile, so it is served while the group's is away.
-func (s *server) metadata(c echo.Context, m machine) (reply, error) {
+func (s *server) metadata(m machine) (reply, error) {
 	if m.Group == nil {
 		return reply{}, m.planned()
 	}
-	req := s.request(c, m)
+	req := s.request(m)
 	req.Plan = &lifecycle.Plan{Group: m.Group}
 	body, err := ignition.Environment(req)
 	if err != nil {

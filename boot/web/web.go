@@ -16,6 +16,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
@@ -28,6 +29,8 @@ type Config struct {
 	Renderer *ignition.Renderer
 	// AssetFolders are behind /assets/. The first that has a file serves it.
 	AssetFolders []string
+	// Images is behind /images/, and behind the bundles' files that have a URL.
+	Images *assets.Cache
 	// Loader returns a boot loader by name. It may be nil.
 	Loader func(name string) ([]byte, bool)
 	// BootURL and TLSURL return the listeners' URLs for a client that reached
@@ -79,6 +82,7 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	boot.Match(reads(), strangerRoute, s.stranger)
 	boot.Match(reads(), "/assets", s.asset)
 	boot.Match(reads(), "/assets/*", s.asset)
+	boot.Match(reads(), "/images/:digest/:name", s.image)
 	boot.Match(reads(), "/loaders/:name", s.loader)
 
 	node := s.newEcho(limiter)

@@ -69,6 +69,7 @@ func Handler(cfg Config) http.Handler {
 
 	s.addDefinitions()
 	s.addUploads()
+	s.addImages()
 	s.addMachines()
 	s.addBootstraps()
 	s.addEvents()

@@ -23,6 +23,7 @@ func (s *server) addUploads() {
 		})
 	route(s, "GET /assets/{name}", "get-asset", "Read an asset's size and digest", s.getAsset)
 	route(s, "PUT /assets/{name}", "put-asset", "Upload an asset", s.putAsset, streamed)
+	route(s, "POST /assets/{name}", "copy-image", "Make an asset of an image that the cache has", s.copyImage)
 	route(s, "DELETE /assets/{name}", "delete-asset", "Delete an uploaded asset", s.deleteAsset)
 	route(s, "GET /blobs/{sha256}", "get-blob", "Ask whether a bundle's large file has been uploaded", s.getBlob)
 	route(s, "PUT /blobs/{sha256}", "put-blob", "Upload a bundle's large file, for the bundle to name by sha256", s.putBlob, streamed)
@@ -58,6 +59,14 @@ func (s *server) putAsset(ctx context.Context, in *struct {
 	Upload
 }) (*tagged[wire.Asset], error) {
 	return taggedAsset(s.Catalog.PutAsset(ctx, in.asset(ctx, in.Name), in.SHA256, in.body))
+}
+
+func (s *server) copyImage(ctx context.Context, in *struct {
+	Name  string `path:"name"`
+	Image string `query:"image" required:"true" doc:"The image's digest."`
+	Conditional
+}) (*tagged[wire.Asset], error) {
+	return taggedAsset(s.Catalog.CopyImage(ctx, in.asset(ctx, in.Name), in.Image))
 }
 
 func (s *server) deleteAsset(ctx context.Context, in *struct {

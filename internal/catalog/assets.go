@@ -24,14 +24,18 @@ import (
 )
 
 // AssetFolders returns what /assets/ serves: the operator's folder, then uploads.
-func (c *Catalog) AssetFolders() []string {
-	if c.AssetsPath == "" {
-		return []string{c.uploadedAssets()}
+func AssetFolders(assetsPath, statePath string) []string {
+	uploads := filepath.Join(statePath, "assets")
+	if assetsPath == "" {
+		return []string{uploads}
 	}
-	return []string{c.AssetsPath, c.uploadedAssets()}
+	return []string{assetsPath, uploads}
 }
 
-func (c *Catalog) uploadedAssets() string { return filepath.Join(c.StatePath, "assets") }
+// AssetFolders returns the catalog's own.
+func (c *Catalog) AssetFolders() []string { return AssetFolders(c.AssetsPath, c.StatePath) }
+
+func (c *Catalog) uploadedAssets() string { return AssetFolders("", c.StatePath)[0] }
 
 // statAsset finds a file as /assets/ does: no link leads out of the folder.
 func statAsset(folder, name string) (fs.FileInfo, bool) {

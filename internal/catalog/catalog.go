@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/datadir"
@@ -27,6 +28,7 @@ const retryEvery = 5 * time.Second
 type Config struct {
 	Store    *store.Store
 	Renderer *ignition.Renderer
+	Images   *assets.Cache
 	// DataPath and AssetsPath may be empty. What is uploaded goes below StatePath.
 	DataPath, AssetsPath, StatePath string
 	// Hold is how long a group that Matchbox's API deleted holds its machines.

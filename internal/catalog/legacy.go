@@ -30,7 +30,7 @@ func (c *Catalog) PutLegacy(ctx context.Context, actor string, sent wire.Object)
 	case *wire.Profile:
 		if old := before.snapshot.Profiles[sent.ID]; old != nil {
 			sent.Bundles, sent.Installer, sent.DiskBoot = old.Bundles, old.Installer, old.DiskBoot
-			sent.IPXEID, sent.IgnitionUnchecked = old.IPXEID, old.IgnitionUnchecked
+			sent.IPXEID, sent.IgnitionUnchecked, sent.Images, sent.SecureBoot = old.IPXEID, old.IgnitionUnchecked, old.Images, old.SecureBoot
 		}
 	}
 	var request wire.Apply
@@ -78,6 +78,8 @@ func beyondMatchbox(d store.Definitions, ref store.Ref) string {
 		note("installer", p.Installer != "")
 		note("disk_boot", p.DiskBoot != "")
 		note("ipxe_id", p.IPXEID != "")
+		note("images", len(p.Images) > 0)
+		note("secure_boot", p.SecureBoot)
 		note("ignition_unchecked", p.IgnitionUnchecked)
 	}
 	return strings.Join(fields, " and ")

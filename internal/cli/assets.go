@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) assets() *cobra.Command {
-	list := a.remote("list", "List what /assets/ serves", a.showAssets)
+	list := a.remote("list", "List what /assets/ serves, and the image cache", a.listAssets)
 	push := a.remote("push FILE [NAME]", "Upload a file, to be served as /assets/NAME", func(ctx context.Context, api *client.Client, args []string) error {
 		name := filepath.Base(args[0])
 		if len(args) == 2 {
@@ -35,7 +35,26 @@ func (a *app) assets() *cobra.Command {
 		return a.show(asset, func() { a.printf("/assets/%s has sha256 %s\n", asset.Name, asset.SHA256) })
 	})
 	push.ValidArgsFunction = nil // files
-	return parent("assets", "List and upload kernels and images", list, push)
+	return parent("assets", "List, upload and download kernels and images", list, push, a.pull(), a.prune())
+}
+
+func (a *app) listAssets(ctx context.Context, api *client.Client, _ []string) (err error) {
+	var all struct {
+		Assets []wire.Asset `json:"assets"`
+		Images []wire.Image `json:"images"`
+	}
+	if all.Assets, err = api.Assets(ctx); err != nil {
+		return err
+	}
+	if all.Images, err = api.Images(ctx); err != nil {
+		return err
+	}
+	return a.show(all, func() {
+		if a.printAssets(all.Assets); len(all.Images) > 0 {
+			a.printf("\n")
+			a.printImages(all.Images)
+		}
+	})
 }
 
 func (a *app) showAssets(ctx context.Context, api *client.Client, args []string) error {
@@ -52,13 +71,15 @@ func (a *app) showAssets(ctx context.Context, api *client.Client, args []string)
 	if err != nil {
 		return err
 	}
-	return a.show(all, func() {
-		rows := [][]string{{"NAME", "BYTES", "OWNER"}}
-		for _, asset := range all {
-			rows = append(rows, []string{asset.Name, strconv.FormatInt(asset.Size, 10), cmp.Or(asset.File, "API")})
-		}
-		a.table(rows)
-	})
+	return a.show(all, func() { a.printAssets(all) })
+}
+
+func (a *app) printAssets(all []wire.Asset) {
+	rows := [][]string{{"NAME", "BYTES", "OWNER"}}
+	for _, asset := range all {
+		rows = append(rows, []string{asset.Name, strconv.FormatInt(asset.Size, 10), cmp.Or(asset.File, "API")})
+	}
+	a.table(rows)
 }
 
 func (a *app) deleteAsset(ctx context.Context, api *client.Client, name string) error {

@@ -116,6 +116,9 @@ func (a *app) printExplanation(e wire.Explanation, all bool) {
 	if rest := len(e.Rivals) - len(rivals); rest > 0 {
 		a.printf("and %d more, which --all lists\n", rest)
 	}
+	if e.Suggestion != "" {
+		a.printf("\n%s", e.Suggestion)
+	}
 	a.printServed(e.Preview)
 }
 
@@ -130,7 +133,8 @@ func (a *app) printServed(p wire.Preview) {
 		}
 	}
 	section("/ipxe", p.Script)
-	section("files on disk (kind, mode, owner, group, label, sha256, path)", p.Files)
+	section("GRUB, under Secure Boot", p.GRUB)
+	section("files on disk (kind, mode, owner, group, label, digest, path)", p.Files)
 	section("/ignition", legible(p.Ignition))
 	section("the sealed config", legible(p.Sealed))
 	section("/generic", p.Generic)

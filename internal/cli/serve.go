@@ -35,6 +35,11 @@ func (a *app) serve() *cobra.Command {
 	c.Version = config.Version
 	c.SetVersionTemplate("pilotlight version {{.Version}}\n")
 	c.Long = "Run the server until SIGTERM or SIGINT. It reads the data directory again when that changes, and on SIGHUP."
+	serverFlags(c, &config, &level)
+	return c
+}
+
+func serverFlags(c *cobra.Command, config *server.Config, level *string) {
 	c.ValidArgsFunction = cobra.NoFileCompletions
 	f := c.Flags()
 	f.SortFlags = false
@@ -43,7 +48,8 @@ func (a *app) serve() *cobra.Command {
 	f.StringVar(&config.StatePath, "state-path", "", "the `folder` of the database, the keys and admin.token (default "+
 		keys.DefaultStatePath()+", or "+keys.InnerFolder+" in the data directory if the program is named matchbox)")
 	f.StringSliceVar(&config.Interfaces, "interface", nil, "answer firmware by ProxyDHCP and TFTP on this `interface`; repeatable")
-	f.StringSliceVar(&config.LoaderPaths, "loader-path", nil, "a `folder` of iPXE loaders (default: where distributions install them)")
+	f.BoolVar(&config.NoProxyDHCP, "no-proxy-dhcp", false, "serve only TFTP and HTTP on --interface, for a DHCP server that names this one itself")
+	f.StringSliceVar(&config.LoaderPaths, "loader-path", nil, "a `folder` of iPXE, shim and GRUB (default: where distributions install them)")
 	f.StringVar(&config.Address, "address", "", "the `host:port` of boot HTTP (default 127.0.0.1:8080, or that port on --interface)")
 	f.StringVar(&config.TLSAddress, "tls-address", "", "the `host:port` of sealed configs and reports (default: the host of --address, port 8443)")
 	f.StringVar(&config.Advertise, "advertise-address", "", "the `host` that machines are told to use (default: the address that they reached)")
@@ -51,7 +57,7 @@ func (a *app) serve() *cobra.Command {
 	f.StringVar(&config.APICertFile, "api-cert-file", "", "a certificate `file` for the API, in place of one from Pilotlight's authority")
 	f.StringVar(&config.APIKeyFile, "api-key-file", "", "the `file` of that certificate's key")
 	f.IntVar(&config.RateLimit, "rate-limit", 1000, "the `requests` a second allowed to each booting address; 0 for no limit")
-	f.StringVar(&level, "log-level", "info", "the least `level` to log: debug, info, warn or error")
+	f.StringVar(level, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 	f.BoolVar(&config.WebTLS, "web-ssl", false, "serve HTTPS in place of HTTP at --address")
 	f.StringVar(&config.WebCertFile, "web-cert-file", "/etc/matchbox/ssl/server.crt", "the certificate `file` for --web-ssl")
 	f.StringVar(&config.WebKeyFile, "web-key-file", "/etc/matchbox/ssl/server.key", "the `file` of that certificate's key")
@@ -64,7 +70,6 @@ func (a *app) serve() *cobra.Command {
 	for name := range strings.FieldsSeq("address rpc-address data-path assets-path log-level ca-file cert-file key-file web-ssl web-cert-file web-key-file key-ring-path") {
 		f.Lookup(name).Annotations = map[string][]string{matchboxFlag: {}}
 	}
-	return c
 }
 
 // parseLevel also knows the names that only Matchbox has.

@@ -79,6 +79,9 @@ func (c *Client) AddBundles(ctx context.Context, request *wire.Apply, bundles ..
 }
 
 func fillFile(f *assets.File, fill func(assets.Data) (assets.Data, error)) (err error) {
+	if f.URL != "" {
+		return nil
+	}
 	if f.Tree == nil {
 		f.Data, err = fill(f.Data)
 		return err

@@ -21,6 +21,9 @@ func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 	if winner != nil {
 		e.Selector = winner.Labels()
 	}
+	if e.Group == "" && e.Problems == nil && q.labels.MAC() != "" {
+		e.Suggestion = q.suggestion()
+	}
 	distances := map[string]int{}
 	for id, g := range q.snapshot.Groups {
 		if id == e.Group {
@@ -38,6 +41,16 @@ func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 		return cmp.Or(distances[a.Group]-distances[b.Group], len(b.Selector)-len(a.Selector), cmp.Compare(a.Group, b.Group))
 	})
 	return e
+}
+
+// suggestion leaves the profile to the operator, even if there is only one: it may
+// wipe the disk.
+func (q Question) suggestion() string {
+	mac, choices := q.labels.MAC(), "write a profile, and name it here"
+	if ids := slices.Sorted(maps.Keys(q.snapshot.Profiles)); len(ids) > 0 {
+		choices = fmt.Sprintf("choose one: %.300s", strings.Join(ids, ", "))
+	}
+	return fmt.Sprintf("# To boot it, save this as groups/%s.yaml\nselector: {mac: %q}\nprofile: # %s\n", strings.ReplaceAll(string(mac), ":", "-"), mac, choices)
 }
 
 // misses says where a selector does not fit. A label that was left out counts for
@@ -73,6 +86,9 @@ func (q Question) Notes(v lifecycle.View) (notes []string) {
 	mac := q.labels.MAC()
 	if v.OnDisk(mac, q.snapshot.Match(q.labels)) {
 		notes = append(notes, fmt.Sprintf("it is installed, so /ipxe and /grub send it to its disk until: pilotlight reprovision %s", mac))
+	}
+	if m := v.Records.Machine(mac); m != nil && m.Seen.Firmware+m.Seen.UUID != "" {
+		notes = append(notes, fmt.Sprintf("it has shown the firmware %s and the UUID %s", cmp.Or(m.Seen.Firmware, "(none)"), cmp.Or(m.Seen.UUID, "(none)")))
 	}
 	if m := v.Records.Machine(mac); m != nil && m.Seen.Labels != nil {
 		if other := q.snapshot.Index.Match(m.Seen.Labels); other != nil && other != q.snapshot.Index.Match(q.labels) {

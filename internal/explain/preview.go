@@ -77,6 +77,9 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 	if profile.Boot.Kernel != "" || profile.IPXEID != "" {
 		p.Script = served(composer.Script(request))
 	}
+	if profile.SecureBoot && profile.Boot.Kernel != "" {
+		p.GRUB = served(composer.GRUB(request))
+	}
 	if profile.IgnitionID != "" || plan.Managed() || profile.ConfiguresInstaller() {
 		config, err := composer.Config(request)
 		if p.Ignition = []byte(served(config.JSON, err)); config.Sealed {

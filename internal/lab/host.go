@@ -50,6 +50,7 @@ func (l *Lab) AddHost(config HostConfig) *Host {
 	}
 	l.check(l.bridge.ip("link add "+h.port+" type veth peer name "+peer, "link set "+h.port+" master br0 up"))
 	l.check(h.ns.ip("link set lo up", "address add "+h.Addr+"/24 broadcast + dev eth0", "link set eth0 up"))
+	l.plugged = append(l.plugged, h)
 	return h
 }
 
@@ -93,6 +94,18 @@ func (h *Host) Listen(port int) net.Listener {
 	}))
 	h.lab.onClose(func() { _ = listener.Close() })
 	return listener
+}
+
+// ListenUDP opens a UDP port on the host, until the lab ends. Port 0 is any.
+func (h *Host) ListenUDP(port int) *net.UDPConn {
+	h.lab.t.Helper()
+	var conn *net.UDPConn
+	h.lab.check(h.ns.do(func() (err error) {
+		conn, err = net.ListenUDP("udp4", &net.UDPAddr{Port: port})
+		return err
+	}))
+	h.lab.onClose(func() { _ = conn.Close() })
+	return conn
 }
 
 // Client returns a new HTTP client that dials from the host. Its Transport is an *http.Transport.

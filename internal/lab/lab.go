@@ -3,10 +3,10 @@
 package lab
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,6 +35,7 @@ type Lab struct {
 	dir    string
 	bridge *netns
 
+	plugged      []*Host
 	ports, hosts int
 	closers      []func()
 	logs         []namedLog
@@ -73,29 +74,20 @@ func (l *Lab) Initrd() string { return filepath.Join(l.cache.guest, "initrd.img"
 // Loaders is a folder of iPXE builds, laid out as Debian's /usr/lib/ipxe. It is shared: do not write to it.
 func (l *Lab) Loaders() string { return filepath.Join(l.cache.guest, "loaders") }
 
-// StartDHCP starts the site's DHCP server, which hands out addresses and says nothing about booting.
-// VMs need one. The args are further flags for dnsmasq.
-func (l *Lab) StartDHCP(args ...string) {
+// OtherFirmware is a folder with the signed shim and GRUB of two Debian releases, in bookworm and trixie,
+// and with vmlinuz-arm64 and initrd-arm64.img. It first fetches those, and installs QEMU for arm64.
+func (l *Lab) OtherFirmware() string {
 	l.t.Helper()
-	host := l.AddHost(HostConfig{Name: "dhcp", Addr: dhcpAddr})
-	l.check(host.ns.ip("address add fd77::1/64 dev eth0"))
-	log := l.newLog("dhcp")
-	dnsmasq, err := start(context.Background(), logTo(log, host.Command("dnsmasq", append([]string{
-		"--no-daemon", "--conf-file=/dev/null", "--port=0", "--interface=eth0", "--leasefile-ro",
-		"--dhcp-range=10.77.0.100,10.77.0.200,12h", "--dhcp-option=3", "--dhcp-authoritative", "--no-ping",
-		// Firmware, iPXE and Linux each name themselves differently, and must all get one address.
-		"--dhcp-ignore-clid",
-		// Without router advertisements, iPXE waits 15 s for IPv6.
-		"--dhcp-range=fd77::,ra-only", "--ra-param=eth0,600,0", "--quiet-ra",
-	}, args...)...)))
+	folder, err := output(exec.Command(filepath.Join(l.cache.scripts, "prepare"), "firmware"))
 	l.check(err)
-	l.onClose(dnsmasq.kill)
-	l.await("dnsmasq to start", dnsmasq, log, func() error {
-		if !strings.Contains(log.String(), "IP range") {
-			return errors.New("it has not announced its range")
-		}
-		return nil
-	})
+	return folder
+}
+
+// Install installs those of the Debian packages that are missing.
+func (l *Lab) Install(packages ...string) {
+	l.t.Helper()
+	_, err := output(exec.Command(filepath.Join(l.cache.scripts, "install-packages"), packages...))
+	l.check(err)
 }
 
 // await is Eventually for a process that is starting: it gives up at once if the process ends.

@@ -90,6 +90,13 @@ func (s *Server) WriteData(path, content string) {
 	s.lab.check(os.Rename(staged, path))
 }
 
+// Flags are those that the server is started with.
+func (s *Server) Flags() []string {
+	return append([]string{
+		"--interface", "eth0", "--data-path", s.DataPath, "--assets-path", s.AssetsPath, "--state-path", s.StatePath, "--loader-path", s.LoaderPath,
+	}, s.Args...)
+}
+
 // Start starts the server, with whatever state it had before, and returns once it is ready.
 func (s *Server) Start() {
 	l := s.lab
@@ -97,10 +104,7 @@ func (s *Server) Start() {
 	if s.process != nil && !s.process.ended() {
 		l.t.Fatalf("%s is already running", s.Name)
 	}
-	args := append([]string{
-		"serve", "--interface", "eth0", "--data-path", s.DataPath, "--assets-path", s.AssetsPath,
-		"--state-path", s.StatePath, "--loader-path", s.LoaderPath,
-	}, s.Args...)
+	args := append([]string{"serve"}, s.Flags()...)
 	fmt.Fprintf(s.log, "lab: pilotlight %s\n", strings.Join(args, " "))
 	var err error
 	s.process, err = start(context.Background(), logTo(s.log, s.Host.Command(s.Binary, args...)))

@@ -22,9 +22,28 @@ const (
 	BIOS Firmware = iota
 	// UEFI is OVMF with its own PXE client.
 	UEFI
+	// HTTPBoot is OVMF with PXE turned off, which leaves its HTTP Boot client.
+	HTTPBoot
+	// SecureBoot is OVMF with Microsoft's keys, enforcing.
+	SecureBoot
+	// ARM64 is UEFI on QEMU's virt board. It has no disk and no shell, and needs Lab.OtherFirmware.
+	ARM64
 )
 
-func (f Firmware) String() string { return [...]string{BIOS: "BIOS", UEFI: "UEFI"}[f] }
+func (f Firmware) String() string {
+	return [...]string{"BIOS", "UEFI", "HTTP Boot", "Secure Boot", "arm64"}[f]
+}
+
+// flash returns the files of a UEFI firmware's code and of its first settings.
+func (f Firmware) flash() (code, settings string) {
+	switch f {
+	case SecureBoot:
+		return "/usr/share/OVMF/OVMF_CODE_4M.ms.fd", "/usr/share/OVMF/OVMF_VARS_4M.ms.fd"
+	case ARM64:
+		return "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd"
+	}
+	return "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"
+}
 
 // VMConfig describes a VM. Only MAC is required.
 type VMConfig struct {
@@ -36,6 +55,8 @@ type VMConfig struct {
 	// for flatcar-install and coreos-installer.service. Otherwise the disk already holds the guest, and
 	// is the root wherever the kernel came from.
 	Blank bool
+	// Remote puts the VM behind the router of Lab.StartRelay.
+	Remote bool
 	// Args are further arguments for QEMU.
 	Args []string
 }
@@ -67,7 +88,11 @@ func (l *Lab) NewVM(config VMConfig) *VM {
 	name := l.machineName("vm", config.Name, config.MAC)
 	vm := &VM{lab: l, config: config, dir: l.tempDir("vm"), port: l.newPort()}
 	vm.Machine = &Machine{Name: name, MAC: config.MAC, t: l.t, console: l.newLog(name + "-console"), boot: vm.bootOnce}
-	l.check(l.bridge.ip("tuntap add "+vm.port+" mode tap", "link set "+vm.port+" master br0 up"))
+	bridge := "br0"
+	if config.Remote {
+		bridge = remoteBridge
+	}
+	l.check(l.bridge.ip("tuntap add "+vm.port+" mode tap", "link set "+vm.port+" master "+bridge+" up"))
 	vm.Wipe()
 	l.onClose(vm.PowerOff)
 	l.logs = append(l.logs, namedLog{name + "-journal", vm.lastWords})
@@ -83,7 +108,8 @@ func (vm *VM) Wipe() {
 		_, err := output(exec.Command(name, args...))
 		vm.lab.check(err)
 	}
-	run("cp", "/usr/share/OVMF/OVMF_VARS_4M.fd", vm.file("vars.fd"))
+	_, settings := vm.config.Firmware.flash()
+	run("cp", settings, vm.file("vars.fd"))
 	if vm.config.Blank {
 		vm.lab.check(os.WriteFile(vm.file("disk.img"), nil, 0o600))
 		vm.lab.check(os.Truncate(vm.file("disk.img"), 1<<30))
@@ -117,7 +143,8 @@ func (vm *VM) bootOnce(ctx context.Context, up func(shell)) (again bool, err err
 		return false, err
 	}
 	defer ours.Close()
-	cmd := logTo(vm.console, vm.lab.bridge.command("qemu-system-x86_64", vm.qemuArgs()...))
+	program, args := vm.qemu()
+	cmd := logTo(vm.console, vm.lab.bridge.command(program, args...))
 	cmd.ExtraFiles = []*os.File{theirs}
 	cmd.Env = append(cmd.Env, "TMPDIR="+vm.dir) // for the live system's writes
 	before := len(vm.console.String())
@@ -139,22 +166,35 @@ func (vm *VM) bootOnce(ctx context.Context, up func(shell)) (again bool, err err
 	return !strings.Contains(console, "reboot: Power down"), nil
 }
 
-func (vm *VM) qemuArgs() []string {
-	nic := "virtio-net-pci,netdev=net,bootindex=1,mac=" + vm.MAC
-	args := []string{
-		"-machine", "q35,graphics=off", "-accel", accelerator(), "-m", "1024", "-uuid", uuidFor(vm.MAC),
+func (vm *VM) qemu() (program string, args []string) {
+	firmware, nic := vm.config.Firmware, "virtio-net-pci,netdev=net,bootindex=1,mac="+vm.MAC
+	args = []string{
+		"-m", "1024", "-uuid", uuidFor(vm.MAC),
 		"-nodefaults", "-display", "none", "-serial", "file:/dev/stdout", "-no-reboot", "-boot", "reboot-timeout=2000",
 		"-device", "virtio-rng-pci",
 		"-chardev", "socket,id=shell,fd=3", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=shell",
 		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" + vm.port,
 	}
-	if vm.config.Firmware == UEFI {
+	if firmware != BIOS {
 		nic += ",romfile=" // or the firmware would be handed an iPXE
+		code, _ := firmware.flash()
 		args = append(args,
-			"-drive", "if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_4M.fd",
+			"-drive", "if=pflash,format=raw,readonly=on,file="+code,
 			"-drive", "if=pflash,format=raw,file="+vm.file("vars.fd"),
 			"-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n")
 	}
+	board := "q35,graphics=off"
+	switch firmware {
+	case ARM64:
+		return "qemu-system-aarch64", append(args, "-machine", "virt", "-cpu", "cortex-a57", "-device", nic)
+	case HTTPBoot:
+		args = append(args, "-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n")
+	case SecureBoot:
+		board += ",smm=on"
+		args = append(args, "-global", "driver=cfi.pflash01,property=secure,value=on")
+	}
+	args = append(args, "-machine", board, "-accel", accelerator())
+	args = append(args, vm.config.Args...) // before the NIC, so that one of these can be the first
 	args = append(args,
 		"-device", nic,
 		// What QEMU has written outlives QEMU, so the host need not sync it.
@@ -167,7 +207,7 @@ func (vm *VM) qemuArgs() []string {
 			"-drive", "if=none,id=image,format=raw,readonly=on,file="+filepath.Join(vm.lab.cache.guest, "install.img"),
 			"-device", "virtio-blk-pci,drive=image")
 	}
-	return append(args, vm.config.Args...)
+	return "qemu-system-x86_64", args
 }
 
 // accelerator is KVM only with the CPU's support: some sandboxes have a /dev/kvm that cannot run firmware.

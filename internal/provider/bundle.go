@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,7 @@ type place struct {
 
 type file struct {
 	place
+	image
 	Content         *string           `tfsdk:"content"`
 	ContentWO       *string           `tfsdk:"content_wo"`
 	ContentBase64   *string           `tfsdk:"content_base64"`
@@ -69,6 +71,7 @@ func newBundle(s *session) *definition[bundle, *bundle] {
 		return schema.StringAttribute{Optional: true, Sensitive: true, WriteOnly: true, Description: description}
 	}
 	files := placeAttributes("0644")
+	maps.Copy(files, imageAttributes())
 	maps.Copy(files, map[string]schema.Attribute{
 		"content":           secret("The file's text. It is kept in the state."),
 		"content_wo":        writeOnly("As `content`, but kept out of the state and the plan."),
@@ -91,7 +94,7 @@ func newBundle(s *session) *definition[bundle, *bundle] {
 				NestedObject: schema.NestedAttributeObject{Attributes: files}},
 			"script": optionalText("Bash that runs after the files are placed. It must bear repeating."),
 			"digests": schema.MapAttribute{Computed: true, ElementType: types.StringType,
-				Description: "The SHA-256 of each file by its path, and of the script as `script`. A change of contents shows here."},
+				Description: "The digest of each file by its path, and of the script as `script`. A change of contents shows here."},
 		},
 	}
 }
@@ -114,6 +117,10 @@ func (f file) asset() (out assets.File, kinds int) {
 	}
 	take(&out.Content, f.Content, f.ContentWO)
 	take(&out.ContentBase64, f.ContentBase64, f.ContentBase64WO)
+	pinned := f.image.asset()
+	if out.URL, out.SHA256, out.SHA512 = pinned.URL, pinned.SHA256, pinned.SHA512; out.URL != "" {
+		kinds++
+	}
 	if f.Source != nil {
 		out.Source, kinds = *f.Source, kinds+1
 	}
@@ -141,7 +148,7 @@ func (b *bundle) draft(report func(field, message string)) draft {
 	for i, f := range b.Files {
 		asset, kinds := f.asset()
 		if o.Files = append(o.Files, asset); kinds != 1 {
-			fault(fmt.Sprintf("files[%d]", i), "needs exactly one of content, content_base64, a tree that is not empty, their _wo forms, and source")
+			fault(fmt.Sprintf("files[%d]", i), "needs exactly one of content, content_base64, a tree that is not empty, their _wo forms, source and url")
 		}
 	}
 	if sound {
@@ -186,8 +193,8 @@ func readSource(source string) ([]assets.SourceFile, error) {
 func digests(files []assets.File, script string) types.Map {
 	all := map[string]attr.Value{}
 	for _, f := range files {
-		if f.SHA256 != "" {
-			all[f.Path] = types.StringValue(f.SHA256)
+		if digest := cmp.Or(f.SHA256, f.SHA512); digest != "" {
+			all[f.Path] = types.StringValue(digest)
 		}
 		for name, data := range f.Tree {
 			all[path.Join(f.Path, name)] = types.StringValue(data.SHA256)
@@ -216,7 +223,9 @@ func (b *bundle) refresh(_ context.Context, _ *client.Client, object wire.Object
 	}
 	b.Files = resized(b.Files, len(o.Files))
 	for i, f := range o.Files {
-		b.Files[i].refresh(f.Path, f.Attributes)
+		if b.Files[i].place.refresh(f.Path, f.Attributes); f.URL != "" || !b.Files[i].URL.IsNull() {
+			b.Files[i].image.refresh(assets.Image{URL: f.URL, SHA256: f.SHA256, SHA512: f.SHA512})
+		}
 	}
 	return nil
 }

@@ -68,6 +68,9 @@ func rows(prefix string, attributes []*tfprotov6.SchemaAttribute) (table string)
 func typeOf(a *tfprotov6.SchemaAttribute) string {
 	switch a.Type.(type) {
 	case nil:
+		if a.NestedType.Nesting == tfprotov6.SchemaObjectNestingModeMap {
+			return "map of objects"
+		}
 		return "list of objects"
 	case tftypes.List:
 		return "list of strings"

@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
@@ -14,22 +15,48 @@ import (
 
 type profile struct {
 	named
-	Kernel            types.String `tfsdk:"kernel"`
-	Initrd            []string     `tfsdk:"initrd"`
-	Args              []string     `tfsdk:"args"`
-	Butane            types.String `tfsdk:"butane"`
-	RawIgnition       types.String `tfsdk:"raw_ignition"`
-	IgnitionID        types.String `tfsdk:"ignition_id"`
-	IgnitionUnchecked types.Bool   `tfsdk:"ignition_unchecked"`
-	GenericConfig     types.String `tfsdk:"generic_config"`
-	GenericID         types.String `tfsdk:"generic_id"`
-	CloudConfig       types.String `tfsdk:"cloud_config"`
-	CloudID           types.String `tfsdk:"cloud_id"`
-	IPXEScript        types.String `tfsdk:"ipxe_script"`
-	IPXEID            types.String `tfsdk:"ipxe_id"`
-	Bundles           []string     `tfsdk:"bundles"`
-	Installer         types.String `tfsdk:"installer"`
-	DiskBoot          types.String `tfsdk:"disk_boot"`
+	Kernel            types.String     `tfsdk:"kernel"`
+	Initrd            []string         `tfsdk:"initrd"`
+	Args              []string         `tfsdk:"args"`
+	Images            map[string]image `tfsdk:"images"`
+	SecureBoot        types.Bool       `tfsdk:"secure_boot"`
+	Butane            types.String     `tfsdk:"butane"`
+	RawIgnition       types.String     `tfsdk:"raw_ignition"`
+	IgnitionID        types.String     `tfsdk:"ignition_id"`
+	IgnitionUnchecked types.Bool       `tfsdk:"ignition_unchecked"`
+	GenericConfig     types.String     `tfsdk:"generic_config"`
+	GenericID         types.String     `tfsdk:"generic_id"`
+	CloudConfig       types.String     `tfsdk:"cloud_config"`
+	CloudID           types.String     `tfsdk:"cloud_id"`
+	IPXEScript        types.String     `tfsdk:"ipxe_script"`
+	IPXEID            types.String     `tfsdk:"ipxe_id"`
+	Bundles           []string         `tfsdk:"bundles"`
+	Installer         types.String     `tfsdk:"installer"`
+	DiskBoot          types.String     `tfsdk:"disk_boot"`
+}
+
+type image struct {
+	URL    types.String `tfsdk:"url"`
+	SHA256 types.String `tfsdk:"sha256"`
+	SHA512 types.String `tfsdk:"sha512"`
+}
+
+func (i image) asset() assets.Image {
+	return assets.Image{URL: i.URL.ValueString(), SHA256: i.SHA256.ValueString(), SHA512: i.SHA512.ValueString()}
+}
+
+func (i *image) refresh(from assets.Image) {
+	refreshText(&i.URL, from.URL)
+	refreshText(&i.SHA256, from.SHA256)
+	refreshText(&i.SHA512, from.SHA512)
+}
+
+func imageAttributes() map[string]schema.Attribute {
+	return map[string]schema.Attribute{
+		"url":    optionalText("Where the server downloads it, once."),
+		"sha256": optionalText("The digest of what `url` serves."),
+		"sha512": optionalText("In place of `sha256`."),
+	}
 }
 
 type profileResource struct{ definition[profile, *profile] }
@@ -39,9 +66,12 @@ func newProfile(s *session) *profileResource {
 		session: s, kind: store.KindProfile,
 		description: "How machines boot: a kernel, and the configs that go with it.",
 		attributes: map[string]schema.Attribute{
-			"kernel":             optionalText("The kernel: a URL, or a path that begins with `/assets/`."),
-			"initrd":             optionalList("The initrds, named in the same way."),
-			"args":               optionalList("The kernel's arguments. Write iPXE's variables, and the server's URL, with two dollars: `$${pilotlight_url}`."),
+			"kernel": optionalText("The kernel: a URL, or a path that begins with `/assets/`."),
+			"initrd": optionalList("The initrds, named in the same way."),
+			"args":   optionalList("The kernel's arguments. Write iPXE's variables, and the server's URL, with two dollars: `$${pilotlight_url}`."),
+			"images": schema.MapNestedAttribute{Optional: true, NestedObject: schema.NestedAttributeObject{Attributes: imageAttributes()},
+				Description: "Files for the image cache, by name. Write one as `$${images.NAME}` in `kernel`, `initrd` or `args`."},
+			"secure_boot":        schema.BoolAttribute{Optional: true, Description: "Boot UEFI machines through shim and GRUB, in place of iPXE."},
 			"butane":             optionalText("A Go template that gives Butane."),
 			"raw_ignition":       optionalText("An Ignition config, in place of `butane`."),
 			"ignition_id":        optionalText("A template that is on the server already, in place of either."),
@@ -99,7 +129,11 @@ func (p *profile) draft(fault func(field, message string)) draft {
 		IgnitionID: p.IgnitionID.ValueString(), IgnitionUnchecked: p.IgnitionUnchecked.ValueBool(),
 		GenericID: p.GenericID.ValueString(), CloudID: p.CloudID.ValueString(), IPXEID: p.IPXEID.ValueString(),
 		Bundles: p.Bundles, Installer: p.Installer.ValueString(), DiskBoot: profiles.DiskBoot(p.DiskBoot.ValueString()),
+		SecureBoot: p.SecureBoot.ValueBool(), Images: map[string]assets.Image{},
 	}}
+	for name, image := range p.Images {
+		o.Images[name] = image.asset()
+	}
 	objects := []wire.Object{o}
 	for _, s := range p.slots(&o.Profile) {
 		if s.text.ValueString() == "" {
@@ -125,6 +159,18 @@ func (p *profile) refresh(ctx context.Context, api *client.Client, object wire.O
 	refreshText(&p.DiskBoot, o.DiskBoot)
 	if p.IgnitionUnchecked.ValueBool() != o.IgnitionUnchecked {
 		p.IgnitionUnchecked = types.BoolValue(o.IgnitionUnchecked)
+	}
+	if p.SecureBoot.ValueBool() != o.SecureBoot {
+		p.SecureBoot = types.BoolValue(o.SecureBoot)
+	}
+	if len(p.Images)+len(o.Images) > 0 { // or else it stays null, or empty
+		before := p.Images
+		p.Images = map[string]image{}
+		for name, from := range o.Images {
+			i := before[name]
+			i.refresh(from)
+			p.Images[name] = i
+		}
 	}
 	for _, s := range p.slots(o) {
 		text := ""

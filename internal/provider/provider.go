@@ -103,6 +103,7 @@ func (p *pilotlight) Resources(context.Context) []func() resource.Resource {
 		func() resource.Resource { return newProfile(p.session) },
 		func() resource.Resource { return newBundle(p.session) },
 		func() resource.Resource { return newBootstrap(p.session) },
+		func() resource.Resource { return &asset{p.session} },
 		func() resource.Resource { return &wait{session: p.session} },
 		func() resource.Resource { return &reprovision{session: p.session} },
 	}

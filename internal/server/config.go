@@ -33,6 +33,8 @@ type Config struct {
 	APICertFile, APIKeyFile string
 
 	Interfaces, LoaderPaths []string
+	// NoProxyDHCP leaves it to the site's DHCP server to name this one.
+	NoProxyDHCP bool
 	// RateLimit is the requests a second allowed to each booting address.
 	RateLimit int
 
@@ -53,13 +55,16 @@ type Config struct {
 
 var hostName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?$`)
 
-func (c *Config) check() error {
+// Check says what is wrong with the flags taken alone.
+func (c *Config) Check() error {
 	ip, err := netip.ParseAddr(c.Advertise)
 	switch {
 	case c.Advertise != "" && (err != nil && !hostName.MatchString(c.Advertise) || ip.IsUnspecified() || ip.Zone() != ""):
 		return fmt.Errorf("--advertise-address: %q is not an IP address or a host name; give one, with no scheme or port", c.Advertise)
 	case (c.APICertFile == "") != (c.APIKeyFile == ""):
 		return errors.New("--api-cert-file and --api-key-file go together; give both")
+	case c.NoProxyDHCP && len(c.Interfaces) == 0:
+		return errors.New("--no-proxy-dhcp needs --interface, where it leaves TFTP and HTTP on")
 	case c.RateLimit < 0:
 		return errors.New("--rate-limit cannot be negative; 0 turns it off")
 	case c.RPCHold < 0:
@@ -104,6 +109,9 @@ func (c *Config) DefaultStatePath() string {
 	_ = os.WriteFile(filepath.Join(inner, ".gitignore"), []byte("*\n"), 0o600) // if this fails, so will the database
 	return inner
 }
+
+// ImagesPath is the folder of the image cache.
+func (c *Config) ImagesPath() string { return filepath.Join(c.StatePath, "images") }
 
 // makeStateFolder also keeps the secrets out of what /assets/ serves to anyone.
 func (c *Config) makeStateFolder() error {

@@ -107,6 +107,21 @@ func interfaceHost(names []string) netip.Addr {
 // to some interfaces, so that naming two does not open a third.
 type confined struct {
 	net.Listener
+	*ownAddresses
+}
+
+func (c confined) Accept() (net.Conn, error) {
+	for {
+		conn, err := c.Listener.Accept()
+		if err != nil || c.has(conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()) {
+			return conn, err
+		}
+		_ = conn.Close()
+	}
+}
+
+// ownAddresses follows the addresses of some interfaces.
+type ownAddresses struct {
 	names []string
 
 	mu        sync.Mutex
@@ -114,33 +129,45 @@ type confined struct {
 	read      time.Time
 }
 
-func (c *confined) Accept() (net.Conn, error) {
-	for {
-		conn, err := c.Listener.Accept()
-		if err != nil || c.admits(conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()) {
-			return conn, err
-		}
-		_ = conn.Close()
+func (o *ownAddresses) has(local netip.Addr) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if time.Since(o.read) > time.Second {
+		o.addresses, o.read = interfaceAddresses(o.names), time.Now()
 	}
+	return local.IsLoopback() || slices.Contains(o.addresses, local)
 }
 
-func (c *confined) admits(local netip.Addr) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.read) > time.Second {
-		c.addresses, c.read = interfaceAddresses(c.names), time.Now()
+func (s *Server) listenAPIPort() (*listener, error) {
+	host, port, err := splitAddress("--api-address", s.config.APIAddress, "127.0.0.1", s.config.sparePort(8090))
+	if err != nil {
+		return nil, err
 	}
-	return local.IsLoopback() || slices.Contains(c.addresses, local)
+	l, err := listen("--api-address", host, port)
+	if err == nil {
+		s.closeLater(l.Close)
+	}
+	return l, err
+}
+
+func (c *Config) bootAddress() (host, port string, err error) {
+	if len(c.Interfaces) == 0 {
+		host = "127.0.0.1"
+	}
+	return splitAddress("--address", c.Address, host, "8080")
+}
+
+// BootAddress returns --address with its defaults. The host is empty if it is that
+// of the interfaces.
+func (c *Config) BootAddress() (host, port string) {
+	host, port, _ = c.bootAddress() // opening it says what is wrong
+	return host, port
 }
 
 // listenBoot opens the two listeners that machines talk to.
 func (s *Server) listenBoot() error {
 	cfg, onInterfaces := &s.config, len(s.config.Interfaces) > 0
-	defaultHost := "127.0.0.1"
-	if onInterfaces {
-		defaultHost = ""
-	}
-	bootHost, bootPort, bootErr := splitAddress("--address", cfg.Address, defaultHost, "8080")
+	bootHost, bootPort, bootErr := cfg.bootAddress()
 	tlsHost, tlsPort, tlsErr := splitAddress("--tls-address", cfg.TLSAddress, bootHost, cfg.sparePort(8443))
 	if err := errors.Join(bootErr, tlsErr); err != nil {
 		return err
@@ -159,7 +186,7 @@ func (s *Server) listenBoot() error {
 			return nil, fmt.Errorf("%s is on loopback, where no machine on %s can reach it; leave its host out", flag, cfg.Interfaces[0])
 		}
 		if implied && l.address.Addr().IsUnspecified() {
-			l.Listener = &confined{Listener: l.Listener, names: cfg.Interfaces}
+			l.Listener = confined{l.Listener, &ownAddresses{names: cfg.Interfaces}}
 		}
 		return l, nil
 	}

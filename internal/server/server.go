@@ -6,13 +6,16 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
 	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/ignition"
@@ -41,6 +44,7 @@ type Server struct {
 	authority *keys.Authority
 
 	boot, sealed *listener
+	grubFiles    func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
 	loops        []func(context.Context) error
 	closers      []func() error
 }
@@ -57,7 +61,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 
 func (s *Server) open(ctx context.Context) (err error) {
 	cfg := &s.config
-	if err := cfg.check(); err != nil {
+	if err := cfg.Check(); err != nil {
 		return err
 	}
 	var loaders *tftp.Loaders
@@ -108,9 +112,11 @@ func (s *Server) openState(ctx context.Context) (err error) {
 		cfg.Log.Info("there is no data directory, so only what the API is given will be served", "data-path", cfg.DataPath)
 		cfg.DataPath = ""
 	}
+	images := assets.NewCache(cfg.ImagesPath())
+	s.closeLater(images.Close)
 	s.catalog, err = catalog.Open(ctx, catalog.Config{
 		Store: s.store, Renderer: s.renderer, DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath,
-		Hold: cfg.RPCHold, Log: cfg.Log,
+		Images: images, Hold: cfg.RPCHold, Log: cfg.Log,
 	})
 	s.loops = append(s.loops, func(ctx context.Context) error {
 		s.catalog.Run(ctx)
@@ -122,11 +128,11 @@ func (s *Server) openState(ctx context.Context) (err error) {
 func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	cfg := &s.config
 	config := web.Config{
-		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(),
+		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
 		BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise), TLSURL: s.sealed.url("https", cfg.Advertise),
 		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, Log: cfg.Log,
 		// Another's DHCP server sends us every machine, also those meant to boot from disk.
-		WaitForGroup: len(cfg.Interfaces) > 0,
+		WaitForGroup: len(cfg.Interfaces) > 0 && !cfg.NoProxyDHCP,
 	}
 	if cfg.AsMatchbox {
 		config.Name = "matchbox" // health checks look for it
@@ -148,6 +154,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 		config.Loader = loaders.Content
 	}
 	plain, sealed := web.Handlers(config)
+	s.grubFiles = web.GRUBFiles(config)
 	s.BootURL, s.TLSURL = s.boot.localURL(cfg.bootScheme()), s.sealed.localURL("https")
 	s.loops = append(s.loops, s.serveHTTP(s.boot, plain, secure), s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise)))
 	return nil
@@ -159,16 +166,10 @@ func (s *Server) listenAPI() error {
 	if err != nil {
 		return err
 	}
-	host, port, err := splitAddress("--api-address", cfg.APIAddress, "127.0.0.1", cfg.sparePort(8090))
+	l, err := s.listenAPIPort()
 	if err != nil {
 		return err
 	}
-	l, err := listen("--api-address", host, port)
-	if err != nil {
-		return err
-	}
-	s.closeLater(l.Close)
-
 	var secure *tls.Config
 	s.APIURL = l.localURL("https")
 	switch {

@@ -17,6 +17,7 @@ type Preview struct {
 	Revision  string         `json:"revision,omitempty"`
 
 	Script   string          `json:"ipxe,omitempty"`
+	GRUB     string          `json:"grub,omitempty" doc:"What a profile with secure_boot gives a UEFI machine."`
 	Files    string          `json:"files,omitempty" doc:"A line for each path that must be on disk."`
 	Ignition json.RawMessage `json:"ignition,omitempty"`
 	Sealed   json.RawMessage `json:"sealed,omitempty"`
@@ -31,8 +32,9 @@ type Explanation struct {
 	Labels   groups.Labels `json:"labels"`
 	Selector groups.Labels `json:"selector,omitempty" doc:"That of the group which wins."`
 	Preview
-	Rivals []Rival  `json:"rivals" doc:"Every other group, the closest first."`
-	Notes  []string `json:"notes,omitempty" doc:"What the machine's record adds."`
+	Rivals     []Rival  `json:"rivals" doc:"Every other group, the closest first."`
+	Suggestion string   `json:"suggestion,omitempty" doc:"A group to paste, in YAML, for a machine that none matches."`
+	Notes      []string `json:"notes,omitempty" doc:"What the machine's record adds."`
 }
 
 // Rival is a group that lost.

@@ -3,6 +3,7 @@ package wire
 import (
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -69,6 +70,22 @@ type Asset struct {
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256,omitempty" doc:"Left out of lists, which would have to read every file."`
 	File   string `json:"file,omitempty" doc:"Where it is, if the assets folder owns it."`
+}
+
+// Image is a file that the cache has, or that a definition names.
+type Image struct {
+	assets.ImageStatus
+	UsedBy []store.Ref `json:"used_by,omitempty" doc:"The profiles and bundles that name it."`
+}
+
+// Pull asks for downloads.
+type Pull struct {
+	Images []assets.Image `json:"images,omitempty" doc:"With none, all that the definitions name."`
+}
+
+// Prune asks for the removal of the cached images that no definition names.
+type Prune struct {
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // Blob is contents that bundles can name by digest.

@@ -84,7 +84,7 @@ fetch() {
   local part=$staged/$1.part
   : >>"$part"
   call "blobs/$1" "$part" --header "@$state/credential" --fail --continue-at - 2>"$run/fetch.log"
-  if [[ $(sha256sum <"$part") == "$1 "* ]]; then
+  if [[ $(digest_like "$1" <"$part") == "$1" ]]; then
     mv -fT "$part" "$staged/$1" && return
   fi
   # Only a broken connection leaves a part worth keeping.

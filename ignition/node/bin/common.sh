@@ -49,6 +49,12 @@ call() {
     --output "$2" --write-out '%{http_code}' "${@:3}" "${config[url]}/node/v1/$1") || status=000
 }
 
+# digest_like DIGEST: the SHA-256 of standard input, or its SHA-512 if DIGEST is one.
+digest_like() {
+  local sum
+  if ((${#1} == 128)); then sum=$(sha512sum); else sum=$(sha256sum); fi && printf '%s' "${sum%% *}"
+}
+
 # field NAME VALUE: one line of a report.
 field() { printf '%s\t%s\n' "$1" "${2//[$'\t\n']/ }"; }
 

@@ -102,15 +102,24 @@ place_file() {
 }
 
 verify() {
-  [[ $(sha256sum <"$1") != "$digest "* ]] || return 0
+  [[ $(digest_like "$digest" <"$1") != "$digest" ]] || return 0
   rm -f -- "$staged/$digest"
   fail "the staged copy of $path was damaged, and will be fetched again"
+}
+
+# is_ours PATH: whether a file has one of the digests that the ledger has for it.
+is_ours() {
+  local old
+  for old in ${ledger[$1]//,/ }; do
+    [[ $(digest_like "$old" <"$1") != "$old" ]] || return 0
+  done
+  return 1
 }
 
 # Notes the files that are about to be new, and removes those that an earlier
 # revision added and this one lacks, unless someone has changed them since.
 settle_ledger() {
-  local entry old text=
+  local entry text=
   local -A wanted=()
   [[ ! -e $state/ledger ]] || read_fields ledger "$state/ledger"
   for entry in "${entries[@]}"; do
@@ -127,7 +136,7 @@ settle_ledger() {
       continue
     fi
     rm -rf -- "${path%/*}/.pilotlight-tmp"
-    if [[ -f $path && ! -L $path ]] && old=$(sha256sum <"$path") && [[ ${ledger[$path]} == *"${old:0:64}"* ]]; then
+    if [[ -f $path && ! -L $path ]] && is_ours "$path"; then
       { rm -f -- "$path" && sync -- "${path%/*}/"; } || fail "cannot remove $path, which is no longer in the bundles"
     fi
   done

@@ -21,11 +21,12 @@ split() { IFS=$'\t' read -r kind mode owner group label digest path <<<"$1"; }
 measure() {
   local entry kind mode owner group label digest path
   local -a targets=()
+  local -A expected=()
   found=() found_digest=()
   for entry in "${entries[@]}"; do
     split "$entry"
     case $kind in
-      file) targets+=("$path") ;;
+      file) targets+=("$path") expected[$path]=$digest ;;
       directory) targets+=("$path/.") ;; # it may be a link to one, as /opt often is
     esac
   done
@@ -36,7 +37,7 @@ measure() {
 }
 
 measure_some() {
-  local type bits uid gid user group context size identity path line
+  local type bits uid gid user group context size identity path line like
   local -a small=()
   while IFS=$'\t' read -r type bits uid gid user group context size identity path; do
     path=${path%/.}
@@ -48,7 +49,8 @@ measure_some() {
     fi
     printf -v line '%s\t%s\t%s\t%s\t%s\t%s\t%s' "$type" "$bits" "$uid" "$gid" "$user" "$group" "$context"
     found[$path]=$line
-    if [[ $type == file ]] && ((size > 1048576)); then
+    like=${expected[$path]-}
+    if [[ $type == file ]] && ((size > 1048576 || ${#like} > 64)); then
       digest_large "$path" "$identity"
     elif [[ $type == file ]]; then
       small+=("$path")
@@ -64,12 +66,13 @@ measure_some() {
 # digest_large PATH IDENTITY: hashes a file only if it is new or has been touched.
 # The identity holds the time of the inode's last change, which cannot be set back.
 digest_large() {
-  local memo=$run/digest.${2%% *} known sum
+  local like=${expected[$1]-} known sum
+  local memo=$run/digest.${#like}.${2%% *}
   recall known "$memo"
-  if [[ ${known:65} != "$2" ]]; then
-    sum=$(sha256sum <"$1") || return 0
-    known="${sum:0:64} $2"
+  if [[ ${known#* } != "$2" ]]; then
+    sum=$(digest_like "$like" <"$1") || return 0
+    known="$sum $2"
     printf '%s\n' "$known" >"$memo"
   fi
-  found_digest[$1]=${known:0:64}
+  found_digest[$1]=${known%% *}
 }

@@ -1,0 +1,91 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// downloadWithin is how long a request waits for the cache. A node gives up on a
+// silent one after 40 seconds.
+const downloadWithin = 30 * time.Second
+
+// wantImages has all of a plan's images downloaded, and says why the machine cannot
+// boot yet. It is held at its script, which it asks for again: a loader that is
+// kept waiting for a kernel gives up.
+func (s *server) wantImages(plan *lifecycle.Plan) (err error) {
+	for _, blob := range plan.Manifest.Blobs() {
+		if image := blob.Image(); image != nil {
+			s.Images.Want(*image)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(plan.Profile.Images)) {
+		switch status := s.Images.Want(plan.Profile.Images[name]); {
+		case status.State == assets.ImageFailed:
+			err = fmt.Errorf("image %q of profile %q: %s", name, plan.Profile.ID, status.Problem)
+		case status.State != assets.ImageReady && err == nil:
+			err = fmt.Errorf("it is held while the images of profile %q are downloaded, and then boots by itself; to watch, run pilotlight assets pull", plan.Profile.ID)
+		}
+	}
+	return err
+}
+
+// openImage opens only what a profile names. The cache also has bundles' files.
+func (s *server) openImage(ctx context.Context, digest string) (*os.File, error) {
+	var image assets.Image
+	var found bool
+	s.Store.Read(func(v store.View) { image, found = v.Snapshot.Image(digest) })
+	if !found {
+		return nil, failf(http.StatusNotFound, "no profile has an image with that digest")
+	}
+	ctx, cancel := context.WithTimeout(ctx, downloadWithin)
+	defer cancel()
+	return s.Images.Open(ctx, image)
+}
+
+func (s *server) image(c echo.Context) error {
+	f, err := s.openImage(c.Request().Context(), c.Param("digest"))
+	if err != nil {
+		return err
+	}
+	s.sawImage(peer(c), c.Param("name"))
+	return serveImage(c, f)
+}
+
+func serveImage(c echo.Context, f *os.File) error {
+	c.Response().Header().Set("Content-Type", echo.MIMEOctetStream)
+	serveContent(c, "", time.Time{}, f)
+	return f.Close()
+}
+
+func (s *server) sawImage(from netip.Addr, name string) {
+	s.Store.See(lifecycle.Sighting{Step: lifecycle.StepImage, Address: from, Reached: lifecycle.GotKernel, Message: fmt.Sprintf("asked for %.100q", name)})
+}
+
+// bundleImage serves a node one of its files that has a URL.
+func (s *server) bundleImage(c echo.Context, mac groups.MAC, image assets.Image) error {
+	ctx, cancel := context.WithTimeout(c.Request().Context(), downloadWithin)
+	defer cancel()
+	f, err := s.Images.Open(ctx, image)
+	sighting := lifecycle.Sighting{MAC: mac, Step: lifecycle.StepDownload}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		sighting.Problem = err.Error()
+	}
+	if s.Store.See(sighting); err != nil {
+		return err
+	}
+	return serveImage(c, f)
+}

@@ -1,0 +1,92 @@
+package doctor
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/server"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// readDefinitions asks the state folder's server if that is running, as it also has
+// what the API wrote.
+func (e *exam) readDefinitions(ctx context.Context) {
+	var faults store.Faults
+	if faults, e.running = e.askServer(ctx); !e.running {
+		faults = e.readDirectory()
+	}
+	for _, fault := range faults {
+		e.note(Fault, "definitions", "%s", fault)
+	}
+	switch {
+	case faults != nil:
+	case len(e.profiles) == 0:
+		e.note(Warning, "definitions", "there is no profile, so nothing will boot; check --data-path, or write some through the API")
+	default:
+		e.note(OK, "definitions", "they can be served")
+	}
+}
+
+func (e *exam) askServer(ctx context.Context) (_ store.Faults, running bool) {
+	if !exists(filepath.Join(e.StatePath, server.DatabaseFile)) {
+		return nil, false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	api, err := client.New(client.Config{StatePath: e.StatePath})
+	if err != nil {
+		return nil, false
+	}
+	status, err := api.Status(ctx)
+	if err != nil {
+		return nil, false
+	}
+	e.note(OK, "server", "it is running, so its definitions are the ones checked")
+	objects, err := api.List(ctx, store.KindProfile)
+	e.profiles = map[string]*profiles.Profile{}
+	for _, object := range objects {
+		e.profiles[object.Ref().ID] = &object.(*wire.Profile).Profile
+	}
+	var images []wire.Image
+	if err == nil {
+		images, err = api.Images(ctx)
+	}
+	if err != nil {
+		e.note(Fault, "server", "%v", err)
+	}
+	for _, image := range images {
+		if image.UsedBy != nil {
+			e.images = append(e.images, image.ImageStatus)
+		}
+	}
+	return status.Errors, true
+}
+
+func (e *exam) readDirectory() store.Faults {
+	if !exists(e.DataPath) {
+		return nil
+	}
+	snapshot, faults := catalog.Check(e.DataPath, "", ignition.NewRenderer())
+	e.profiles = snapshot.Profiles
+	cache, named := assets.NewCache(e.ImagesPath()), catalog.NamedImages(snapshot.Definitions)
+	defer func() { _ = cache.Close() }()
+	for _, digest := range slices.Sorted(maps.Keys(named)) {
+		e.images = append(e.images, cache.Status(named[digest].Image))
+	}
+	var errors store.Faults
+	for _, fault := range faults {
+		if !fault.Warning {
+			errors = append(errors, fault)
+		}
+	}
+	return errors
+}

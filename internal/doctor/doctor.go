@@ -1,0 +1,138 @@
+// Package doctor looks for what would keep a server, with given flags on this host,
+// from booting machines. It changes nothing.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/tftp"
+	"github.com/pilotlight-boot/pilotlight/boot/web"
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/server"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// Level is how much a finding matters.
+type Level string
+
+// A Fault keeps machines from booting. A Warning may.
+const (
+	OK      Level = "ok"
+	Warning Level = "warning"
+	Fault   Level = "fault"
+)
+
+// Finding is the result of one check. Unless it is OK, its message ends in the remedy.
+type Finding struct {
+	Level   Level  `json:"level"`
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+}
+
+// Options say what to examine.
+type Options struct {
+	server.Config
+	// Probe names the interfaces on which to ask for DHCP offers, for ProbeFor.
+	Probe    []string
+	ProbeFor time.Duration
+}
+
+type exam struct {
+	Options
+	findings []Finding
+
+	running  bool
+	loaders  *tftp.Loaders
+	profiles map[string]*profiles.Profile
+	images   []assets.ImageStatus
+}
+
+func (e *exam) note(level Level, subject, format string, args ...any) {
+	e.findings = append(e.findings, Finding{level, subject, fmt.Sprintf(format, args...)})
+}
+
+// Examine runs every check.
+func Examine(ctx context.Context, options Options) []Finding {
+	e := &exam{Options: options}
+	e.Log = slog.New(slog.DiscardHandler)
+	if err := e.Check(); err != nil {
+		e.note(Fault, "flags", "%v", err)
+		return e.findings
+	}
+	e.readDefinitions(ctx)
+	e.checkInterfaces()
+	e.checkLoaders()
+	e.checkPorts()
+	e.checkImages()
+	e.checkURLs(ctx)
+	for _, name := range e.Probe {
+		e.probe(ctx, name)
+	}
+	return e.findings
+}
+
+func (e *exam) profileIDs() []string { return slices.Sorted(maps.Keys(e.profiles)) }
+
+func (e *exam) secureBoot() bool {
+	return slices.ContainsFunc(e.profileIDs(), func(id string) bool { return e.profiles[id].SecureBoot })
+}
+
+func (e *exam) checkLoaders() {
+	if len(e.Interfaces)+len(e.LoaderPaths) == 0 {
+		return
+	}
+	var err error
+	if e.loaders, err = tftp.FindLoaders(e.LoaderPaths); err != nil {
+		e.note(Fault, "loaders", "%v", err)
+		return
+	}
+	level := Fault // as long as no firmware has a shim
+	for _, kind := range [][2]string{{"bios", "undionly.kpxe"}, {"uefi", "ipxe.efi"}, {"uefi-arm64", "ipxe-arm64.efi"}} {
+		if name, found := e.loaders.Name(kind[0]); found {
+			e.note(OK, "loaders", "%s gets %s", kind[0], name)
+		} else {
+			e.note(Warning, "loaders", "there is no iPXE for %s firmware; if you have such machines, put %s in a folder of --loader-path", kind[0], kind[1])
+		}
+		if shim, grub, found := e.loaders.SecureBoot(kind[0]); found {
+			level = OK
+			e.note(OK, "loaders", "%s under Secure Boot gets %s and %s", kind[0], shim, grub)
+		}
+	}
+	if e.secureBoot() && level == Fault {
+		e.note(Fault, "loaders", "a profile has secure_boot, and there is no signed shim and GRUB; install shim-signed and grub-efi-amd64-signed, "+
+			"or put your distribution's shimx64.efi and grubx64.efi in a folder of --loader-path")
+	}
+}
+
+func (e *exam) checkImages() {
+	before := len(e.findings)
+	for _, id := range e.profileIDs() {
+		for _, name := range web.MissingAssets(catalog.AssetFolders(e.AssetsPath, e.StatePath), e.profiles[id].Boot) {
+			e.note(Fault, "assets", "%s boots /assets/%s, which is not there; put it in the folder that --assets-path names, which no link may lead out of",
+				store.Ref{Kind: store.KindProfile, ID: id}, name)
+		}
+	}
+	for _, image := range e.images {
+		if image.State == assets.ImageFailed {
+			e.note(Fault, "assets", "%s", image.Problem)
+		} else if image.State != assets.ImageReady {
+			e.note(Warning, "assets", "%s is not in the cache, so the first machine will wait for it; run pilotlight assets pull while the Internet is in reach", image.URL)
+		}
+	}
+	if len(e.findings) == before && len(e.profiles) > 0 {
+		e.note(OK, "assets", "all that the profiles name is there")
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
