@@ -3,6 +3,8 @@
 package ignition
 
 import (
+	"crypto/sha512"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -291,4 +293,19 @@ func TestLayoutLabels(t *testing.T) {
 			t.Errorf("chcon was given %q, or there is more work", got)
 		}
 	})
+}
+
+func TestLayoutFollowsAFileBySHA512(t *testing.T) {
+	t.Parallel()
+	n, digest := newScriptNode(t), fmt.Sprintf("%x", sha512.Sum512([]byte("tool")))
+	n.stage(assets.Bundle{Files: []assets.File{{Path: n.path("disk/tool"), URL: "https://images.invalid/tool", SHA512: digest, Attributes: ownAttributes("")}}})
+	n.mustFail("damaged")
+	n.write("home/staged/"+digest, "tool")
+	if n.mustLayOut(); n.read("disk/tool") != "tool" || !n.settled() {
+		t.Fatal("it is not in place")
+	}
+	n.stage(assets.Bundle{})
+	if n.mustLayOut(); len(n.tree("disk")) != 1 {
+		t.Errorf("the disk still holds %v", n.tree("disk"))
+	}
 }

@@ -36,13 +36,23 @@ type Sighting struct {
 	// Message says what it was answered. It is empty if there was no answer.
 	Message string
 	Problem string
-	// Reached is how far the answer brings the machine, if that is known.
+	// Reached is how far the answer brings the machine, where Step and Plan do not say.
 	Reached Milestone
 
 	Address  netip.Addr
 	Firmware string
 	UUID     string
 	Labels   groups.Labels
+}
+
+func (s Sighting) milestone() Milestone {
+	switch {
+	case s.Plan != nil && s.Step == StepScript:
+		return GotScript
+	case s.Plan != nil && s.Step == StepConfig:
+		return GotConfig
+	}
+	return s.Reached
 }
 
 // seenEvery is how often a request that tells nothing new is written down.
@@ -57,7 +67,7 @@ func (w World) See(s Sighting) {
 		return
 	}
 	seen := &m.Seen
-	seen.reach(s.Reached, w.Now)
+	seen.reach(s.milestone(), w.Now)
 	seen.At, seen.Step = w.Now, s.Step
 	seen.Address = cmp.Or(s.Address, seen.Address)
 	seen.Firmware = cmp.Or(s.Firmware, seen.Firmware)

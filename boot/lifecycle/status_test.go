@@ -13,7 +13,7 @@ import (
 
 func seen(step lifecycle.Step) func(*site) {
 	return func(s *site) {
-		s.See(lifecycle.Sighting{MAC: macOf(1), Step: step, Plan: s.Definitions.Match(labelsOf(1)), Message: "served"})
+		s.See(lifecycle.Sighting{MAC: macOf(1), Step: step, Reached: lifecycle.OfferedLoader, Plan: s.Definitions.Match(labelsOf(1)), Message: "served"})
 	}
 }
 
@@ -27,9 +27,9 @@ func TestMachineStatus(t *testing.T) {
 		stage            lifecycle.Stage
 		waiting, problem string
 	}{
-		{"no group", func(s *site) { s.edit(deleteAll) }, lifecycle.Discovered, `selector: {mac: "52:54:00:00:00:01"}`, ""},
+		{"no group", func(s *site) { s.edit(deleteAll) }, lifecycle.Discovered, "pilotlight explain 52:54:00:00:00:01", ""},
 		{"off", func(*site) {}, lifecycle.Expected, "power it on", ""},
-		{"offered", seen(lifecycle.StepDHCP), lifecycle.Booting, "has not asked for its boot script", ""},
+		{"offered", seen(lifecycle.StepDHCP), lifecycle.Booting, "offered a loader", ""},
 		{"scripted", seen(lifecycle.StepScript), lifecycle.Booting, "has not asked for its Ignition config", ""},
 		{"configured", seen(lifecycle.StepConfig), lifecycle.Booting, "has not enrolled", ""},
 		{"served, with nothing to report", func(s *site) {

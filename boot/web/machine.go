@@ -112,18 +112,8 @@ func (s *server) record(m machine, step lifecycle.Step, r reply, err error) {
 	default:
 		r.problem = err.Error()
 	}
-	sighting := lifecycle.Sighting{
-		MAC: m.labels.MAC(), Step: step, Address: m.peer, Labels: m.labels, Plan: r.plan, Message: r.message, Problem: r.problem,
-	}
-	switch {
-	case r.plan == nil:
-	case step == lifecycle.StepScript:
-		sighting.Reached = lifecycle.GotScript
-	case step == lifecycle.StepConfig:
-		sighting.Reached = lifecycle.GotConfig
-	}
-	if sighting.MAC != "" {
-		s.Store.See(sighting)
+	if mac := m.labels.MAC(); mac != "" {
+		s.Store.See(lifecycle.Sighting{MAC: mac, Step: step, Address: m.peer, Labels: m.labels, Plan: r.plan, Message: r.message, Problem: r.problem})
 	}
 }
 

@@ -7,22 +7,22 @@ import (
 )
 
 func (s *server) addImages() {
-	listed := func(images []wire.Image, err error) (*reply[wire.List[wire.Image]], error) {
+	listed := func(images []wire.CachedImage, err error) (*reply[wire.List[wire.CachedImage]], error) {
 		if err != nil {
 			return nil, err
 		}
 		return list(images)
 	}
 	route(s, "GET /images", "list-images", "List the image cache, and the images that it lacks",
-		func(context.Context, *struct{}) (*reply[wire.List[wire.Image]], error) {
+		func(context.Context, *struct{}) (*reply[wire.List[wire.CachedImage]], error) {
 			return listed(s.Catalog.ListImages())
 		})
 	route(s, "POST /images/pull", "pull-images", "Start downloads, and check the images that are there; it does not wait",
-		func(_ context.Context, in *struct{ Body wire.Pull }) (*reply[wire.List[wire.Image]], error) {
+		func(_ context.Context, in *struct{ Body wire.Pull }) (*reply[wire.List[wire.CachedImage]], error) {
 			return listed(s.Catalog.PullImages(in.Body.Images))
 		})
 	route(s, "POST /images/prune", "prune-images", "Remove the cached images that no definition names",
-		func(ctx context.Context, in *struct{ Body wire.Prune }) (*reply[wire.List[wire.Image]], error) {
+		func(ctx context.Context, in *struct{ Body wire.Prune }) (*reply[wire.List[wire.CachedImage]], error) {
 			return listed(s.Catalog.PruneImages(ctx, callerOf(ctx).name, in.Body.DryRun))
 		})
 }

@@ -40,28 +40,30 @@ func NamedImages(d store.Definitions) map[string]NamedImage {
 	return named
 }
 
-func sortedImages(images []wire.Image) []wire.Image {
-	slices.SortFunc(images, func(a, b wire.Image) int { return cmp.Or(cmp.Compare(a.URL, b.URL), cmp.Compare(a.Digest, b.Digest)) })
+func sortedImages(images []wire.CachedImage) []wire.CachedImage {
+	slices.SortFunc(images, func(a, b wire.CachedImage) int {
+		return cmp.Or(cmp.Compare(a.URL, b.URL), cmp.Compare(a.Digest, b.Digest))
+	})
 	return images
 }
 
 // ListImages returns what the cache has, and what the definitions name.
-func (c *Catalog) ListImages() (images []wire.Image, _ error) {
+func (c *Catalog) ListImages() (images []wire.CachedImage, _ error) {
 	cached, err := c.Images.List()
 	named := NamedImages(c.Snapshot().Definitions)
 	for _, status := range cached {
 		if named[status.Digest].By == nil {
-			images = append(images, wire.Image{ImageStatus: status})
+			images = append(images, wire.CachedImage{ImageStatus: status})
 		}
 	}
 	for _, image := range named {
-		images = append(images, wire.Image{ImageStatus: c.Images.Status(image.Image), UsedBy: image.By})
+		images = append(images, wire.CachedImage{ImageStatus: c.Images.Status(image.Image), UsedBy: image.By})
 	}
 	return sortedImages(images), err
 }
 
 // PullImages starts the download of the given images, or else of all that are named.
-func (c *Catalog) PullImages(wanted []assets.Image) (images []wire.Image, _ error) {
+func (c *Catalog) PullImages(wanted []assets.Image) (images []wire.CachedImage, _ error) {
 	var faults store.Faults
 	for i, image := range wanted {
 		image.Check(func(field, message string) {
@@ -78,13 +80,13 @@ func (c *Catalog) PullImages(wanted []assets.Image) (images []wire.Image, _ erro
 		}
 	}
 	for _, image := range wanted {
-		images = append(images, wire.Image{ImageStatus: c.Images.Pull(image), UsedBy: named[image.Digest()].By})
+		images = append(images, wire.CachedImage{ImageStatus: c.Images.Pull(image), UsedBy: named[image.Digest()].By})
 	}
 	return sortedImages(images), nil
 }
 
 // PruneImages removes the cached images that no definition names.
-func (c *Catalog) PruneImages(ctx context.Context, actor string, dryRun bool) (images []wire.Image, _ error) {
+func (c *Catalog) PruneImages(ctx context.Context, actor string, dryRun bool) (images []wire.CachedImage, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.current.Load()
@@ -93,12 +95,12 @@ func (c *Catalog) PruneImages(ctx context.Context, actor string, dryRun bool) (i
 	}
 	if dryRun {
 		all, err := c.ListImages()
-		return slices.DeleteFunc(all, func(i wire.Image) bool { return i.UsedBy != nil || i.State == assets.ImageDownloading }), err
+		return slices.DeleteFunc(all, func(i wire.CachedImage) bool { return i.UsedBy != nil || i.State == assets.ImageDownloading }), err
 	}
 	named := NamedImages(e.snapshot.Definitions)
 	removed, err := c.Images.Prune(func(digest string) bool { return named[digest].By != nil })
 	for _, status := range removed {
-		images = append(images, wire.Image{ImageStatus: status})
+		images = append(images, wire.CachedImage{ImageStatus: status})
 	}
 	if len(removed) > 0 {
 		_ = c.Store.Update(ctx, func(tx *store.Tx) error { // a full disk is the likely reason for a prune

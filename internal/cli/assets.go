@@ -40,8 +40,8 @@ func (a *app) assets() *cobra.Command {
 
 func (a *app) listAssets(ctx context.Context, api *client.Client, _ []string) (err error) {
 	var all struct {
-		Assets []wire.Asset `json:"assets"`
-		Images []wire.Image `json:"images"`
+		Assets []wire.Asset       `json:"assets"`
+		Images []wire.CachedImage `json:"images"`
 	}
 	if all.Assets, err = api.Assets(ctx); err != nil {
 		return err

@@ -59,11 +59,11 @@ func (a *app) pullRelease(ctx context.Context, api *client.Client, q releases.Qu
 
 // progressBars draws a bar for each image on a terminal. Elsewhere it prints a line
 // for each quarter.
-func (a *app) progressBars() func([]wire.Image) {
+func (a *app) progressBars() func([]wire.CachedImage) {
 	const width = 20
 	f, isFile := a.Stderr.(*os.File)
 	redraw, drawn, told := isFile && term.IsTerminal(int(f.Fd())), 0, map[string]string{}
-	return func(images []wire.Image) {
+	return func(images []wire.CachedImage) {
 		if redraw && drawn > 0 {
 			fmt.Fprintf(a.Stderr, "\x1b[%dA\x1b[J", drawn)
 		}
@@ -92,7 +92,7 @@ func bytesText(n int64) string {
 	return fmt.Sprintf("%d B", n)
 }
 
-func (a *app) printImages(images []wire.Image) {
+func (a *app) printImages(images []wire.CachedImage) {
 	rows := [][]string{{"IMAGE", "STATE", "SIZE", "DIGEST", "USED BY"}}
 	for _, image := range images {
 		var users []string

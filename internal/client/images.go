@@ -11,16 +11,16 @@ import (
 )
 
 // Images lists the image cache, and the images that it lacks.
-func (c *Client) Images(ctx context.Context) ([]wire.Image, error) {
-	list, err := get[wire.List[wire.Image]](ctx, c, "/images")
+func (c *Client) Images(ctx context.Context) ([]wire.CachedImage, error) {
+	list, err := get[wire.List[wire.CachedImage]](ctx, c, "/images")
 	return list.Items, err
 }
 
 // Pull has the server download the given images, or else all that its definitions
 // name, and waits for that. It calls progress, if set, as they come.
-func (c *Client) Pull(ctx context.Context, wanted []assets.Image, progress func([]wire.Image)) ([]wire.Image, error) {
+func (c *Client) Pull(ctx context.Context, wanted []assets.Image, progress func([]wire.CachedImage)) ([]wire.CachedImage, error) {
 	for {
-		started, err := fetch[wire.List[wire.Image]](ctx, c, call{method: http.MethodPost, path: "/images/pull", json: wire.Pull{Images: wanted}})
+		started, err := fetch[wire.List[wire.CachedImage]](ctx, c, call{method: http.MethodPost, path: "/images/pull", json: wire.Pull{Images: wanted}})
 		if err != nil {
 			return nil, err
 		}
@@ -41,12 +41,12 @@ func (c *Client) Pull(ctx context.Context, wanted []assets.Image, progress func(
 	}
 }
 
-func anyIs(images []wire.Image, state assets.ImageState) bool {
-	return slices.ContainsFunc(images, func(i wire.Image) bool { return i.State == state })
+func anyIs(images []wire.CachedImage, state assets.ImageState) bool {
+	return slices.ContainsFunc(images, func(i wire.CachedImage) bool { return i.State == state })
 }
 
 // watchImages keeps the images up to date until none is being downloaded.
-func (c *Client) watchImages(ctx context.Context, images []wire.Image, progress func([]wire.Image)) error {
+func (c *Client) watchImages(ctx context.Context, images []wire.CachedImage, progress func([]wire.CachedImage)) error {
 	for {
 		all, err := c.Images(ctx)
 		if err != nil {
@@ -54,7 +54,7 @@ func (c *Client) watchImages(ctx context.Context, images []wire.Image, progress 
 		}
 		for i := range images {
 			images[i].State = assets.ImageMissing
-			if j := slices.IndexFunc(all, func(now wire.Image) bool { return now.Digest == images[i].Digest }); j >= 0 {
+			if j := slices.IndexFunc(all, func(now wire.CachedImage) bool { return now.Digest == images[i].Digest }); j >= 0 {
 				images[i] = all[j]
 			}
 		}
@@ -71,8 +71,8 @@ func (c *Client) watchImages(ctx context.Context, images []wire.Image, progress 
 }
 
 // Prune removes, and returns, the cached images that no definition names.
-func (c *Client) Prune(ctx context.Context, dryRun bool) ([]wire.Image, error) {
-	list, err := fetch[wire.List[wire.Image]](ctx, c, call{method: http.MethodPost, path: "/images/prune", json: wire.Prune{DryRun: dryRun}})
+func (c *Client) Prune(ctx context.Context, dryRun bool) ([]wire.CachedImage, error) {
+	list, err := fetch[wire.List[wire.CachedImage]](ctx, c, call{method: http.MethodPost, path: "/images/prune", json: wire.Prune{DryRun: dryRun}})
 	return list.Items, err
 }
 

@@ -56,7 +56,7 @@ func (e *exam) askServer(ctx context.Context) (_ store.Faults, running bool) {
 	for _, object := range objects {
 		e.profiles[object.Ref().ID] = &object.(*wire.Profile).Profile
 	}
-	var images []wire.Image
+	var images []wire.CachedImage
 	if err == nil {
 		images, err = api.Images(ctx)
 	}

@@ -72,8 +72,8 @@ type Asset struct {
 	File   string `json:"file,omitempty" doc:"Where it is, if the assets folder owns it."`
 }
 
-// Image is a file that the cache has, or that a definition names.
-type Image struct {
+// CachedImage is a file that the cache has, or that a definition names.
+type CachedImage struct {
 	assets.ImageStatus
 	UsedBy []store.Ref `json:"used_by,omitempty" doc:"The profiles and bundles that name it."`
 }

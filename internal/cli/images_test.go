@@ -1,0 +1,101 @@
+package cli_test
+
+import (
+	"crypto/md5"
+	"crypto/sha256"
+	"crypto/sha512"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+)
+
+// downloadSite is laid out as Flatcar's and Fedora CoreOS's are. Each image holds its own path.
+func downloadSite(t *testing.T, changes st.Files) string {
+	files := st.Files{}
+	for _, board := range []string{"/amd64-usr/", "/arm64-usr/"} {
+		files[board+"current/version.txt"] = "FLATCAR_BUILD=4230\nFLATCAR_VERSION=4230.2.1\nFLATCAR_VERSION_ID=4230.2.1\nFLATCAR_BUILD_ID=\"2025-07-08-1200\"\n"
+		for _, name := range []string{"flatcar_production_pxe.vmlinuz", "flatcar_production_pxe_image.cpio.gz"} {
+			path := board + "4230.2.1/" + name
+			files[path] = path
+			files[path+".DIGESTS"] = fmt.Sprintf("# MD5 HASH\n%x  %s\n# SHA512 HASH\n%x  %[2]s\n", md5.Sum([]byte(path)), name, sha512.Sum512([]byte(path)))
+		}
+	}
+	var pxe []string
+	for _, part := range []string{"kernel", "initramfs", "rootfs"} {
+		path := "/prod/streams/stable/builds/42.20250623.3.1/x86_64/fedora-coreos-live-" + part
+		files[path] = path
+		pxe = append(pxe, fmt.Sprintf(`%q: {"location": "https://builds.coreos.fedoraproject.org%s", "signature": "s", "sha256": "%x"}`, part, path, sha256.Sum256([]byte(path))))
+	}
+	files["/streams/stable.json"] = `{"stream": "stable", "architectures": {"x86_64": {"artifacts": {"metal": {"release": "42.20250623.3.1",
+		"formats": {"iso": {"disk": {}}, "pxe": {` + strings.Join(pxe, ",") + `}}}}}}}`
+	files = files.With(changes)
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if files[r.URL.Path] == "" {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		_, _ = w.Write([]byte(files[r.URL.Path]))
+	}))
+	t.Cleanup(site.Close)
+	return " --mirror " + site.URL
+}
+
+func TestPulledReleaseBootsByItsPrintedProfile(t *testing.T) {
+	for line, want := range map[string]string{
+		"flatcar stable":           "/amd64-usr/4230.2.1/flatcar_production_pxe.vmlinuz",
+		"flatcar lts --arch arm64": "/arm64-usr/4230.2.1/flatcar_production_pxe.vmlinuz",
+		"fedora-coreos stable":     "/prod/streams/stable/builds/42.20250623.3.1/x86_64/fedora-coreos-live-kernel",
+	} {
+		t.Run(line, func(t *testing.T) {
+			t.Parallel()
+			s := st.Start(t, nil)
+			term := at(t, s)
+			profile := term.run("assets pull "+line+downloadSite(t, nil), 0, "[####################]", "ready")
+			term.run("assets prune --dry-run", 0, want, "would remove")
+			term.run("apply "+folder(t, st.Files{"profiles/os.yaml": profile, "groups/all.yaml": "profile: os\n"}), 0)
+			script := strings.Fields(s.Get("/ipxe").Body)
+			if got := s.Do(http.MethodGet, script[2], ""); got.Body != want {
+				t.Errorf("the kernel of %q is %v", script, got)
+			}
+			term.run("assets prune", 0, "removed 0 images")
+			term.run("assets list", 0, want, "ready", `profile "os"`)
+			term.run("assets pull", 0, "has all that the definitions name")
+		})
+	}
+}
+
+func TestPullPrintsNoProfileForWhatItCannotCheck(t *testing.T) {
+	term := at(t, st.Start(t, nil))
+	const kernel = "/amd64-usr/4230.2.1/flatcar_production_pxe.vmlinuz"
+	for _, c := range []struct {
+		line    string
+		changes st.Files
+		status  int
+		want    string
+	}{
+		{"flatcar stable", st.Files{kernel: "tampered"}, 1, "not what its digest says"},
+		{"flatcar stable", st.Files{kernel + ".DIGESTS": "# MD5 HASH\n"}, 1, "has no SHA-512"},
+		{"flatcar stable", st.Files{"/amd64-usr/current/version.txt": "FLATCAR_VERSION=../../x"}, 1, "names no FLATCAR_VERSION"},
+		{"fedora-coreos stable", st.Files{"/streams/stable.json": "<html>"}, 1, "is not the metadata"},
+		{"fedora-coreos next", nil, 1, "answers 404"},
+		{"fedora-coreos stable --arch arm64", nil, 1, "no bare-metal release for aarch64"},
+		{"flatcar", nil, 2, "stable, beta, alpha, lts"},
+		{"ubuntu stable", nil, 2, "flatcar or fedora-coreos"},
+	} {
+		if out := term.run("assets pull "+c.line+downloadSite(t, c.changes), c.status, c.want); out != "" {
+			t.Errorf("%s printed %s", c.line, out)
+		}
+	}
+}
+
+func TestExplainPrintsAGroupForAStranger(t *testing.T) {
+	files := st.Cluster(1)
+	out := at(t, nil).run("explain 52:54:00:AA:BB:CC --dir "+folder(t, files), 0, "choose one: node")
+	_, group, _ := strings.Cut(out, "# To boot it")
+	at(t, nil).run("check "+folder(t, files.With(st.Files{"groups/new.yaml": "#" + group})), 1, "groups/new.yaml", "profile: is missing")
+	group = strings.Replace(group, "profile:", "metadata: {hostname: new}\nprofile: node", 1)
+	at(t, nil).run("explain 52:54:00:AA:BB:CC --dir "+folder(t, files.With(st.Files{"groups/new.yaml": "#" + group})), 0, "new, which selects")
+}
