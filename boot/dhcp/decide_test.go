@@ -151,3 +151,23 @@ func TestAddressFor(t *testing.T) {
 		}
 	}
 }
+
+func TestSecureBootIsOfferedShim(t *testing.T) {
+	cfg := testConfig()
+	cfg.SecureBoot = func(Client) bool { return true }
+	cfg.Shim = func(f Firmware) (string, bool) { return "shim", f == UEFI }
+	for name, c := range map[string]struct {
+		packet        *dhcpv4.DHCPv4
+		file, problem string
+	}{
+		"UEFI":           {bootPacket(discover, 7), "shim", ""},
+		"a NIC's iPXE":   {bootPacket(discover, 7, capableIPXE()), "shim", ""},
+		"BIOS":           {bootPacket(discover, 0), "bios.loader", ""},
+		"without a shim": {bootPacket(discover, 11), "", "--loader-path"},
+		"HTTP Boot":      {bootPacket(discover, 16, option(60, "HTTPClient")), "", "boot by PXE"},
+	} {
+		if got := ask(t, offline(t, cfg), c.packet, on67(), 0).sighting; got.File != c.file || !strings.Contains(got.Problem, c.problem) {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}

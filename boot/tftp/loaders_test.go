@@ -110,3 +110,22 @@ func FuzzPEMachine(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyASignedShimIsTaken(t *testing.T) {
+	program := func(signatureSize uint32) string {
+		optional := pe.OptionalHeader64{Magic: 0x20b, NumberOfRvaAndSizes: 16}
+		optional.DataDirectory[pe.IMAGE_DIRECTORY_ENTRY_SECURITY].Size = signatureSize
+		content := []byte("MZ" + strings.Repeat("\x00", 0x3a) + "\x40\x00\x00\x00PE\x00\x00")
+		for _, header := range []any{pe.FileHeader{Machine: pe.IMAGE_FILE_MACHINE_AMD64, SizeOfOptionalHeader: uint16(binary.Size(optional))}, optional} {
+			content, _ = binary.Append(content, binary.LittleEndian, header)
+		}
+		return string(content)
+	}
+	for signatureSize, want := range map[uint32]bool{0: false, 100: true} {
+		loaders, err := FindLoaders([]string{folder(t, map[string]string{"shimx64.efi": program(signatureSize), "grubnetx64.efi.signed": program(100)})})
+		must(t, err)
+		if _, grub, found := loaders.SecureBoot("uefi"); found != want || grub != "grubx64.efi" {
+			t.Errorf("with a signature of %d bytes: %s", signatureSize, loaders)
+		}
+	}
+}

@@ -20,8 +20,8 @@ import (
 const (
 	// maxTransfers is the number of loaders that may be on their way at once.
 	maxTransfers = 1024
-	// A block is sent again after each ackTimeout, so a silent client holds
-	// its place for eight seconds.
+	// A block is sent again after each ackTimeout and its pause, so a silent
+	// client holds its place for 18 seconds.
 	ackTimeout = time.Second
 	retries    = 7
 	// stopGrace is how long Close waits for transfers to tell their clients.
@@ -68,7 +68,7 @@ func Listen(cfg Config) (*Server, error) {
 		engine := pin.NewServer(s.read, refuseWrite)
 		engine.SetTimeout(ackTimeout)
 		engine.SetRetries(retries)
-		engine.SetBackoff(func(int) time.Duration { return 0 })
+		engine.SetBackoff(pauseBefore)
 		s.listeners = append(s.listeners, listener{conn: conn, engine: engine})
 		// The library asks for this only in Serve. A request queued before
 		// then would have no interface, and so get 512-byte blocks.
@@ -80,6 +80,16 @@ func Listen(cfg Config) (*Server, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// pauseBefore leaves every third retry until a client's own time-out of five seconds
+// has passed. atftp acknowledges a repeated block only once, and after that needs
+// silence before it will send anything.
+func pauseBefore(retry int) time.Duration {
+	if retry%3 == 2 {
+		return 5 * time.Second
+	}
+	return 0
 }
 
 func explainBind(address netip.AddrPort, err error) error {
