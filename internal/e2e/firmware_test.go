@@ -144,7 +144,7 @@ func TestFirmwareWithoutProxyDHCP(t *testing.T) {
 			known, stranger := s.BootVM(lab.VMConfig{MAC: mac(1), Firmware: lab.UEFI}), s.BootVM(lab.VMConfig{MAC: mac(2), Firmware: lab.BIOS})
 			known.WaitConsole("nic=" + mac(1))
 			stranger.WaitConsole("LAB: disk boot")
-			s.check(mentions(stranger.Console(), "goes on to its next boot device"))
+			s.check(mentions(stranger.Console(), "Pilotlight: nothing to boot"))
 		})
 	}
 }
