@@ -12,7 +12,7 @@ export CGO_ENABLED ?= 0
 HELLO_MAC    := 52:54:00:a1:9c:ae
 E2E_PACKAGES  = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?e2e' .)))
 
-.PHONY: build run test race lint guest e2e e2e-firmware peers demo fuzz kills install install-provider clean help
+.PHONY: build run test race lint guest e2e e2e-firmware peers bench demo fuzz kills install install-provider clean help
 
 build: ## Build bin/pilotlight
 	go build -o bin/pilotlight ./cmd/pilotlight
@@ -49,6 +49,11 @@ e2e-firmware: guest ## Boot every kind of firmware, and beside other DHCP server
 
 peers: ## Compare with the real Matchbox, and run its clients; see docs/testing.md
 	go test -tags peers -count=1 -v -run Peer $(TESTFLAGS) ./internal/matchbox
+
+bench: build ## Measure beside Matchbox, dnsmasq and nginx (root, Debian); see docs/performance.md
+	internal/lab/guest/install-packages nginx-light
+	go build -o bin/bench ./internal/bench
+	bin/bench $(BENCHFLAGS)
 
 demo: guest ## Boot three VMs and watch them reach ready (root, Debian)
 	go build -o bin/demo ./internal/lab/demo

@@ -5,23 +5,25 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/internal/cow"
 )
 
 // Index finds a machine's group at a cost that depends on how many different
 // sets of selector keys are in use, not on how many groups there are. It does
 // not change once built.
 type Index struct {
-	shapes  []*shape // most keys first
-	byMAC   map[MAC][]*entry
-	uuids   map[string]bool // of the groups that select by uuid and not by mac
-	anyone  bool            // some group selects by neither
-	primary map[MAC]MAC     // alias to the address in the selector
+	shapes  []shape // most keys first
+	byMAC   cow.Map[MAC, []*entry]
+	uuids   cow.Map[string, int] // counts the groups that select by each uuid, and not by mac
+	anyone  int                  // counts those that select by neither
+	primary cow.Map[MAC, MAC]    // alias to the address in the selector
 }
 
 // shape holds the groups whose selectors have the same keys.
 type shape struct {
 	keys     []string
-	byValues map[string]*entry
+	byValues cow.Map[string, *entry]
 }
 
 type entry struct {
@@ -33,39 +35,105 @@ type entry struct {
 // NewIndex indexes groups that pass Check. It calls fault for each group that
 // would make a match ambiguous, with its twin if another has the same selector.
 func NewIndex(all []*Group, fault func(g, twin *Group, field, message string)) *Index {
-	x := &Index{byMAC: map[MAC][]*entry{}, uuids: map[string]bool{}, primary: map[MAC]MAC{}}
-	shapes := map[string]*shape{}
+	x := &Index{}
 	for _, g := range all {
-		e := &entry{group: g, labels: g.Labels(), rank: g.rank()}
-		keys := slices.Sorted(maps.Keys(e.labels))
-		name := strings.Join(keys, "\n")
-		s := shapes[name]
-		if s == nil {
-			s = &shape{keys: keys, byValues: map[string]*entry{}}
-			shapes[name] = s
-			x.shapes = append(x.shapes, s)
-		}
-		values := string(s.values(nil, e.labels))
-		if rival := s.byValues[values]; rival != nil {
-			fault(g, rival.group, "selector", fmt.Sprintf("selects the same machines as group %q, so neither could win; change or remove one", rival.group.ID))
-			continue
-		}
-		s.byValues[values] = e
-
-		switch mac, uuid := e.labels.MAC(), e.labels[uuidLabel]; {
-		case mac != "":
-			x.byMAC[mac] = append(x.byMAC[mac], e)
-		case uuid != "":
-			x.uuids[uuid] = true
-		default:
-			x.anyone = true
+		if twin := x.add(g); twin != nil {
+			fault(g, twin, "selector", fmt.Sprintf("selects the same machines as group %q, so neither could win; change or remove one", twin.ID))
 		}
 	}
-	slices.SortStableFunc(x.shapes, func(a, b *shape) int { return len(b.keys) - len(a.keys) })
 	for _, g := range all {
 		x.addAliases(g, fault)
 	}
 	return x
+}
+
+// With returns an index that lacks some groups and has others, at a cost that does
+// not depend on the rest. It returns nil if only NewIndex can tell what is at fault,
+// and whose an alias is.
+func (x *Index) With(removed, added []*Group) *Index {
+	next := &Index{slices.Clone(x.shapes), x.byMAC.Fork(), x.uuids.Fork(), x.anyone, x.primary.Fork()}
+	for i := range next.shapes {
+		next.shapes[i].byValues = next.shapes[i].byValues.Fork()
+	}
+	for _, g := range removed {
+		if len(g.Aliases) > 0 || !next.remove(g) {
+			return nil
+		}
+	}
+	sound := true
+	for _, g := range added {
+		sound = sound && next.add(g) == nil && next.primary.Get(g.Labels().MAC()) == ""
+		next.addAliases(g, func(_, _ *Group, _, _ string) { sound = false })
+	}
+	if !sound {
+		return nil
+	}
+	next.shapes = slices.DeleteFunc(next.shapes, func(s shape) bool { return s.byValues.Len() == 0 })
+	return next
+}
+
+// shapeOf adds the shape if it is new.
+func (x *Index) shapeOf(labels Labels) *shape {
+	keys := slices.Sorted(maps.Keys(labels))
+	i, found := slices.BinarySearchFunc(x.shapes, keys, func(s shape, keys []string) int {
+		if len(s.keys) != len(keys) {
+			return len(keys) - len(s.keys)
+		}
+		return slices.Compare(s.keys, keys)
+	})
+	if !found {
+		x.shapes = slices.Insert(x.shapes, i, shape{keys: keys})
+	}
+	return &x.shapes[i]
+}
+
+// add returns the group's twin, and then leaves it out.
+func (x *Index) add(g *Group) (twin *Group) {
+	e := &entry{group: g, labels: g.Labels(), rank: g.rank()}
+	s := x.shapeOf(e.labels)
+	if rival := s.byValues.Get(s.values(e.labels)); rival != nil {
+		return rival.group
+	}
+	s.byValues.Set(s.values(e.labels), e)
+	if mac := e.labels.MAC(); mac != "" {
+		x.byMAC.Set(mac, append(slices.Clip(x.byMAC.Get(mac)), e))
+		slices.SortFunc(x.byMAC.Get(mac), func(a, b *entry) int { return strings.Compare(a.group.ID, b.group.ID) })
+	} else {
+		x.count(e.labels[uuidLabel], 1)
+	}
+	return nil
+}
+
+func (x *Index) remove(g *Group) (found bool) {
+	labels := g.Labels()
+	s := x.shapeOf(labels)
+	e := s.byValues.Get(s.values(labels))
+	if e == nil || e.group != g {
+		return false
+	}
+	s.byValues.Delete(s.values(labels))
+	mac := labels.MAC()
+	switch rest := slices.DeleteFunc(slices.Clone(x.byMAC.Get(mac)), func(other *entry) bool { return other == e }); {
+	case mac == "":
+		x.count(labels[uuidLabel], -1)
+	case len(rest) == 0:
+		x.byMAC.Delete(mac)
+	default:
+		x.byMAC.Set(mac, rest)
+	}
+	return true
+}
+
+// count keeps track of the groups that select no address.
+func (x *Index) count(uuid string, by int) {
+	switch n := x.uuids.Get(uuid) + by; {
+	case uuid == "":
+		x.anyone += by
+	case n == 0:
+		x.uuids.Delete(uuid)
+	default:
+		x.uuids.Set(uuid, n)
+	}
 }
 
 func (x *Index) addAliases(g *Group, fault func(g, twin *Group, field, message string)) {
@@ -76,27 +144,31 @@ func (x *Index) addAliases(g *Group, fault func(g, twin *Group, field, message s
 			continue
 		}
 		field := fmt.Sprintf("aliases[%d]", i)
-		if own := x.byMAC[alias]; len(own) > 0 {
+		if own := x.byMAC.Get(alias); len(own) > 0 {
 			fault(g, nil, field, fmt.Sprintf("%s is the machine of group %q; an address belongs to one machine", alias, own[0].group.ID))
-		} else if other, taken := x.primary[alias]; taken && other != mac {
+		} else if other := x.primary.Get(alias); other != "" && other != mac {
 			fault(g, nil, field, fmt.Sprintf("%s is already an alias of %s; an address belongs to one machine", alias, other))
 		} else {
-			x.primary[alias] = mac
+			x.primary.Set(alias, mac)
 		}
 	}
 }
 
-// values appends the shape's look-up key. No label holds a newline.
-func (s *shape) values(key []byte, labels Labels) []byte {
+// values returns the shape's look-up key. No label holds a newline.
+func (s *shape) values(labels Labels) string {
+	if len(s.keys) == 1 {
+		return labels[s.keys[0]]
+	}
+	key := make([]byte, 0, 128)
 	for _, name := range s.keys {
 		key = append(append(key, labels[name]...), '\n')
 	}
-	return key
+	return string(key)
 }
 
 // Primary returns the address that names the machine which has the given NIC.
 func (x *Index) Primary(mac MAC) MAC {
-	if primary, ok := x.primary[mac]; ok {
+	if primary := x.primary.Get(mac); primary != "" {
 		return primary
 	}
 	return mac
@@ -105,16 +177,16 @@ func (x *Index) Primary(mac MAC) MAC {
 // Match returns the group for a machine, or nil: of those that match, the one
 // whose selector outranks the others.
 func (x *Index) Match(labels Labels) *Group {
-	if primary, ok := x.primary[labels.MAC()]; ok {
+	if primary := x.primary.Get(labels.MAC()); primary != "" {
 		labels = labels.WithMAC(primary)
 	}
 	var best *entry
-	var scratch [128]byte
-	for _, s := range x.shapes {
+	for i := range x.shapes {
+		s := &x.shapes[i]
 		if best != nil && len(s.keys) < len(best.labels) {
 			break
 		}
-		if e := s.byValues[string(s.values(scratch[:0], labels))]; e != nil && (best == nil || e.rank > best.rank) {
+		if e := s.byValues.Get(s.values(labels)); e != nil && (best == nil || e.rank > best.rank) {
 			best = e
 		}
 	}
@@ -127,36 +199,24 @@ func (x *Index) Match(labels Labels) *Group {
 // CouldMatch reports whether some group might match a machine of which only
 // what DHCP shows is known. An empty uuid is unknown, and rules nothing out.
 func (x *Index) CouldMatch(mac MAC, uuid string) bool {
-	if x.anyone || x.uuids[uuid] || uuid == "" && len(x.uuids) > 0 {
+	if x.anyone > 0 || x.uuids.Get(uuid) > 0 || uuid == "" && x.uuids.Len() > 0 {
 		return true
 	}
-	return slices.ContainsFunc(x.byMAC[x.Primary(mac)], func(e *entry) bool {
+	return slices.ContainsFunc(x.byMAC.Get(x.Primary(mac)), func(e *entry) bool {
 		want := e.labels[uuidLabel]
 		return want == "" || uuid == "" || want == uuid
 	})
 }
 
-// Naming returns the groups that select the machine by its address.
-func (x *Index) Naming(mac MAC) []*Group {
-	var named []*Group
-	for _, e := range x.byMAC[x.Primary(mac)] {
-		named = append(named, e.group)
-	}
-	return named
-}
-
-// Declared returns, in order, the machines that some group selects by address.
-func (x *Index) Declared() []MAC { return slices.Sorted(maps.Keys(x.byMAC)) }
-
 // MightMatch returns the best of the groups that would match if the labels also had
-// some of the unknown keys, which they lack. It looks at every group.
+// some of the unknown keys, which they lack. It looks at every group that has one.
 func (x *Index) MightMatch(labels Labels, unknown ...string) (best *Group) {
+	open := func(key string) bool { return labels[key] == "" && slices.Contains(unknown, key) }
 	for _, s := range x.shapes {
-		open := func(key string) bool { return labels[key] == "" && slices.Contains(unknown, key) }
 		if !slices.ContainsFunc(s.keys, open) {
 			continue
 		}
-		for _, e := range s.byValues {
+		for _, e := range s.byValues.All() {
 			differs := func(key string) bool { return !open(key) && e.labels[key] != labels[key] }
 			if !slices.ContainsFunc(s.keys, differs) && (best == nil || e.group.Outranks(best)) {
 				best = e.group
@@ -164,4 +224,20 @@ func (x *Index) MightMatch(labels Labels, unknown ...string) (best *Group) {
 		}
 	}
 	return best
+}
+
+// Naming returns the groups that select the machine by its address, in order of id.
+func (x *Index) Naming(mac MAC) []*Group {
+	var named []*Group
+	for _, e := range x.byMAC.Get(x.Primary(mac)) {
+		named = append(named, e.group)
+	}
+	return named
+}
+
+// Declared returns, in order, the machines that some group selects by address.
+func (x *Index) Declared() []MAC {
+	macs := x.byMAC.Keys()
+	slices.Sort(macs)
+	return macs
 }

@@ -57,7 +57,12 @@ func (r Ref) String() string { return fmt.Sprintf("%s %q", r.Kind, r.ID) }
 // Definitions is a set of what operators wrote, by id. Each object has passed
 // its own Check; whether they fit together is for NewSnapshot to say.
 type Definitions struct {
-	Groups     map[string]*groups.Group
+	Groups map[string]*groups.Group
+	Shared
+}
+
+// Shared is all the definitions but the groups, of which there may be very many.
+type Shared struct {
 	Profiles   map[string]*profiles.Profile
 	Bundles    map[string]*assets.Contents
 	Bootstraps map[string]*lifecycle.Bootstrap
@@ -72,16 +77,18 @@ type Definitions struct {
 // NewDefinitions returns an empty set.
 func NewDefinitions() Definitions {
 	return Definitions{
-		Groups:     map[string]*groups.Group{},
-		Profiles:   map[string]*profiles.Profile{},
-		Bundles:    map[string]*assets.Contents{},
-		Bootstraps: map[string]*lifecycle.Bootstrap{},
-		Templates:  map[Ref]string{},
+		Groups: map[string]*groups.Group{},
+		Shared: Shared{
+			Profiles:   map[string]*profiles.Profile{},
+			Bundles:    map[string]*assets.Contents{},
+			Bootstraps: map[string]*lifecycle.Bootstrap{},
+			Templates:  map[Ref]string{},
+		},
 	}
 }
 
 // Template returns a template's text.
-func (d Definitions) Template(ref Ref) (text string, found bool) {
+func (d Shared) Template(ref Ref) (text string, found bool) {
 	text, found = d.Templates[ref]
 	return text, found
 }

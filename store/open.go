@@ -8,12 +8,10 @@ import (
 	"log/slog"
 	"maps"
 	"math"
-	"net/netip"
 	"runtime/debug"
 	"slices"
 	"strconv"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
@@ -53,9 +51,8 @@ func start(b backend, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	located, _ := lru.New[netip.Addr, groups.MAC](1 << 16) // fails only for a size below one
 	s := &Store{
-		backend: b, log: log, empty: empty, located: located, discovered: discovered, watchers: newWatchers(),
+		backend: b, log: log, empty: empty, sightings: newSightings(), discovered: discovered, watchers: newWatchers(),
 		working: newState(empty), published: newState(empty),
 		queue: make(chan request, queueSize), closing: make(chan struct{}), closed: make(chan struct{}),
 	}

@@ -34,7 +34,7 @@ func (s *Snapshot) Select(labels groups.Labels) Selection {
 	case s.twins[g] != "":
 		return Selection{Hold: s.twins[g]}
 	}
-	return Selection{Group: g, Plan: s.plans[g.ID], Hold: s.holds[g.ID]}
+	return Selection{Group: g, Plan: s.plans.Get(g.ID), Hold: s.holds[g.ID]}
 }
 
 // Match returns the plan for a machine with these labels, or nil.

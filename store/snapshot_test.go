@@ -68,8 +68,8 @@ func TestSnapshotFaults(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := soundDefinitions()
 			test.edit(d, d.Groups["node"])
-			_, faults := NewSnapshot(d)
-			if len(faults) != len(test.want) {
+			s, faults := NewSnapshot(d)
+			if faults = append(faults, s.Shortfall("control")...); len(faults) != len(test.want) {
 				t.Fatalf("got\n%v\nwant %q", faults, test.want)
 			}
 			fatal := false

@@ -12,13 +12,11 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net/netip"
 	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
@@ -37,12 +35,11 @@ var ErrUnavailable = errors.New("the server cannot write to its database")
 
 // Store is an open database.
 type Store struct {
-	backend  backend
-	log      *slog.Logger
-	watchers *watchers
-	empty    *Snapshot
-	// located has the machine that last used each address.
-	located *lru.Cache[netip.Addr, groups.MAC]
+	backend   backend
+	log       *slog.Logger
+	watchers  *watchers
+	empty     *Snapshot
+	sightings *sightings
 
 	queue           chan request
 	closing, closed chan struct{}
@@ -127,24 +124,6 @@ func (s *Store) Update(ctx context.Context, decide func(*Tx) error) error {
 			return <-done
 		}
 		return fmt.Errorf("%w: it is closed", ErrUnavailable)
-	}
-}
-
-// See records a sighting soon, without waiting. Under a flood it drops it
-// instead, which leaves room in the queue for reports.
-// A sighting with no MAC is that of the machine which last used its address.
-func (s *Store) See(sighting lifecycle.Sighting) {
-	if sighting.MAC == "" {
-		sighting.MAC, _ = s.located.Get(sighting.Address)
-	} else if sighting.Address.IsValid() {
-		s.Locate(sighting.MAC, sighting.Address)
-	}
-	if sighting.MAC == "" || len(s.queue) >= queueSize/2 {
-		return
-	}
-	select {
-	case s.queue <- request{decide: func(tx *Tx) error { tx.See(sighting); return nil }}:
-	default:
 	}
 }
 
@@ -264,6 +243,3 @@ func (s *Store) publish(accepted []*Tx) {
 		s.watchers.signal(tx.Version, tx.topics)
 	}
 }
-
-// Locate notes a machine's address, in memory only, for the sightings that have no MAC.
-func (s *Store) Locate(mac groups.MAC, address netip.Addr) { s.located.Add(address, mac) }

@@ -37,7 +37,7 @@ func (f *fixture) dump() string {
 	events := f.events(EventQuery{Limit: 1 << 20})
 	encode := func(s *state) string {
 		members := slices.Sorted(maps.Keys(s.members["control"]))
-		data, _ := json.Marshal([]any{s.machines, s.gates, members, s.undeclared, s.history, s.seq, s.tokens, s.snapshot.Groups, documents, events})
+		data, _ := json.Marshal([]any{s.machines, s.gates, members, s.undeclared, s.history, s.seq, s.tokens, s.snapshot.GroupIDs(), documents, events})
 		return string(data)
 	}
 	var working, published string

@@ -41,7 +41,12 @@ func (tx *Tx) SetSnapshot(snapshot *Snapshot) {
 	first := old == tx.store.empty
 	tx.do(func(s *state) { s.setSnapshot(snapshot, first) }, func(s *state) { s.setSnapshot(old, false) })
 	tx.Definitions = snapshot
-	tx.topics = append(tx.topics, DefinitionsTopic)
+	if snapshot.touched == nil || snapshot == old {
+		tx.topics = append(tx.topics, DefinitionsTopic)
+	}
+	for _, mac := range snapshot.touched { // so that one more group does not wake a fleet
+		tx.topics = append(tx.topics, MachineTopic(mac))
+	}
 }
 
 func (tx *Tx) do(apply, undo func(*state)) {
@@ -71,6 +76,9 @@ func (tx txWriter) PutMachine(m lifecycle.Machine) {
 	old := working.machines[m.MAC]
 	tx.do(func(s *state) { s.setMachine(m.MAC, &m) }, tx.restore(m.MAC, old))
 	tx.put(machinesBucket, []byte(m.MAC), &m)
+	if old != nil && old.Attempt != m.Attempt {
+		tx.store.sightings.slot(m.MAC).Store(0) // its next is news, whatever it repeats
+	}
 	if m.Node.Ready && (old == nil || !old.Node.Ready) {
 		tx.topics = append(tx.topics, GateTopic(m.Node.Gate)) // for the gates that come after it
 	}

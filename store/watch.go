@@ -14,7 +14,8 @@ type Version uint64
 // Topic is something whose changes can be waited for.
 type Topic string
 
-// The topics that are about everything.
+// The topics that are about everything. A change to the groups of a few machines is
+// on their own topics alone.
 const (
 	DefinitionsTopic Topic = "definitions"
 	EventsTopic      Topic = "events"

@@ -75,6 +75,9 @@ type Config struct {
 	// Interfaces names the links to answer on. One that is absent or has no
 	// address yet is served from the moment that it has.
 	Interfaces []string
+	// Loopback opens, in place of ports 67 and 4011 on Interfaces, one free port on
+	// 127.0.0.1 that answers as 4011 does. It needs no privilege, and hears no network.
+	Loopback bool
 	// Advertise is the IPv4 address that clients are sent to. By default it is
 	// our address on the link where they asked.
 	Advertise netip.Addr

@@ -42,7 +42,28 @@ type Server struct {
 // and root or CAP_NET_BIND_SERVICE. Without CAP_NET_RAW as well, it logs a
 // warning and does not hear relays.
 func Listen(cfg Config) (*Server, error) {
-	return listen(cfg, openSockets)
+	if !cfg.Loopback {
+		return listen(cfg, openSockets)
+	}
+	links, err := net.Interfaces()
+	if err != nil {
+		return nil, fmt.Errorf("list interfaces: %w", err)
+	}
+	cfg.Interfaces = nil
+	for _, link := range links {
+		if link.Flags&net.FlagLoopback != 0 {
+			cfg.Interfaces = append(cfg.Interfaces, link.Name)
+		}
+	}
+	return listen(cfg, func(*slog.Logger) ([]socket, error) {
+		only, err := listenUDP(net.ListenConfig{}, netip.MustParseAddrPort("127.0.0.1:0"), portPXE)
+		return []socket{only}, err
+	})
+}
+
+// Address returns the first of the addresses that it listens on.
+func (s *Server) Address() netip.AddrPort {
+	return s.sockets[0].in.LocalAddr().(*net.UDPAddr).AddrPort()
 }
 
 func listen(cfg Config, open func(*slog.Logger) ([]socket, error)) (*Server, error) {

@@ -96,8 +96,8 @@ func (w World) approach(m *Machine, b *Bootstrap) Answer {
 		counts = w.confirmed
 	}
 	if !holds && gate.runs(b) == RunsOnce && gate.Holder.MAC != "" ||
-		!w.enough(b.ID, b.Members, counts) ||
 		slices.ContainsFunc(b.After, func(id string) bool { return !w.ready(id) }) ||
+		!w.enough(b.ID, b.Members, counts) ||
 		gate.runs(b) == RunsOnce && w.mustYield(m, gate) {
 		return Answer{Action: Wait}
 	}

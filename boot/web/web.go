@@ -45,6 +45,8 @@ type Config struct {
 	// WaitForGroup keeps a machine that no group matches asking, where it would
 	// otherwise go on to its next boot device.
 	WaitForGroup bool
+	// AnswerAtOnce tells a node with nothing to do to pause, where its answer would be held.
+	AnswerAtOnce bool
 	// RateLimit is the requests a second allowed to each address. Zero is no limit.
 	RateLimit int
 	Log       *slog.Logger
@@ -59,6 +61,9 @@ type server struct {
 // Answers that are being held go out when their request's context ends.
 func Handlers(cfg Config) (plain, tls http.Handler) {
 	s := &server{cfg, make(chan struct{}, maxHeld)}
+	if cfg.AnswerAtOnce {
+		s.held = nil
+	}
 	limiter := newLimiter(cfg.RateLimit)
 
 	boot := s.newEcho(limiter)

@@ -40,7 +40,7 @@ type machineReply = reply[lifecycle.MachineStatus]
 func resolve(snapshot *store.Snapshot, name string) (groups.MAC, error) {
 	mac, err := groups.ParseMAC(name)
 	mac = snapshot.Index.Primary(mac)
-	g := snapshot.Groups[name]
+	g := snapshot.Group(name)
 	switch {
 	case g == nil && err != nil:
 		return "", wire.NoSuch("%q is neither a MAC address nor the id of a group", name)

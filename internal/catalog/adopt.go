@@ -26,7 +26,7 @@ func (c *Catalog) Adopt(ctx context.Context, actor string, request wire.Adopt) (
 		return nil, err
 	}
 	s := before.sources
-	s.owned, s.adopted = maps.Clone(s.owned), maps.Clone(s.adopted)
+	s.owned, s.adopted = s.owned.Fork(), maps.Clone(s.adopted)
 	var adopted []wire.Adopted
 	for _, ref := range refs {
 		document := &store.Document{Ref: ref, Legacy: true}
@@ -39,20 +39,21 @@ func (c *Catalog) Adopt(ctx context.Context, actor string, request wire.Adopt) (
 			document.Template = []byte(s.dir.AsWritten(ref))
 		}
 		file, _ := s.dir.File(ref)
-		s.owned[ref], s.adopted[ref] = &object{Document: document}, s.dir.Digest(ref)
+		s.owned.Set(ref, &object{Document: document})
+		s.adopted[ref] = s.dir.Digest(ref)
 		adopted = append(adopted, wire.Adopted{Ref: ref, File: file})
 	}
 	if request.DryRun || len(refs) == 0 {
 		return adopted, nil
 	}
 	s.dir = s.dir.Without(s.adopted)
-	next, faults := c.checker.check(s)
+	next, faults := c.checker.check(s, onlyNew)
 	if faults.Err() != nil {
 		return nil, writes{}.refusal(withoutWarnings(faults))
 	}
 	return adopted, c.install(ctx, next, func(tx *store.Tx) {
 		for _, ref := range refs {
-			tx.PutDocument(s.owned[ref].Document)
+			tx.PutDocument(s.owned.Get(ref).Document)
 		}
 		emit(tx, actor, "adopted", fmt.Sprintf("the API took over %d files of the data directory", len(refs)))
 	})
@@ -67,13 +68,13 @@ func toAdopt(dir *datadir.Set, named []store.Ref) (refs []store.Ref, _ error) {
 		}
 	}
 	if len(named) == 0 {
-		for _, kind := range []store.Kind{store.KindProfile, store.KindGroup} {
-			for _, id := range IDs(dir.Definitions, kind) {
-				if ref := (store.Ref{Kind: kind, ID: id}); dir.WrittenByMatchbox(ref) {
-					named = append(named, ref)
-				}
-			}
+		for _, id := range slices.Sorted(maps.Keys(dir.Profiles)) {
+			named = append(named, store.Ref{Kind: store.KindProfile, ID: id})
 		}
+		for _, id := range slices.Sorted(maps.Keys(dir.Groups)) {
+			named = append(named, store.Ref{Kind: store.KindGroup, ID: id})
+		}
+		named = slices.DeleteFunc(named, func(ref store.Ref) bool { return !dir.WrittenByMatchbox(ref) })
 	}
 	for _, ref := range named {
 		if _, there := dir.File(ref); !there {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/cow"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -44,17 +44,8 @@ func (c *Catalog) apply(ctx context.Context, actor string, request *wire.Apply, 
 	made := slices.DeleteFunc(slices.Clone(changes), func(c wire.Change) bool { return c.Action == wire.Unchanged })
 	next := before
 	if len(made) > 0 {
-		s := before.with(func(s *sources) { s.owned = w.over(s.owned, made) })
-		if legacy {
-			s.vacancies = w.vacate(before, made)
-		}
-		var faults store.Faults
-		next, faults = c.checker.check(s)
-		if faults = withoutWarnings(faults); len(faults) == 0 {
-			faults = c.checker.inexcusable(before, next, w, legacy)
-		}
-		if len(faults) > 0 {
-			return wire.Applied{}, w.refusal(faults)
+		if next, err = c.checkWrites(before, w, made, legacy); err != nil {
+			return wire.Applied{}, err
 		}
 		next.errors = before.errors
 	}
@@ -63,9 +54,31 @@ func (c *Catalog) apply(ctx context.Context, actor string, request *wire.Apply, 
 			return wire.Applied{}, err
 		}
 	}
-	warnings := slices.DeleteFunc(slices.Concat(next.warnings, missingAssets(next, c.AssetFolders())),
-		func(f store.Fault) bool { return w[f.Ref] == nil })
-	return wire.Applied{Changes: changes, Warnings: warnings}, nil
+	written := func(ref store.Ref) bool { return w[ref] != nil }
+	warnings := slices.DeleteFunc(slices.Clone(next.warnings), func(f store.Fault) bool { return !written(f.Ref) })
+	return wire.Applied{Changes: changes, Warnings: append(warnings, next.passingWarnings(c.AssetFolders(), written)...)}, nil
+}
+
+// checkWrites returns the edition that the writes make, unless it is at fault.
+func (c *Catalog) checkWrites(before *edition, w writes, made []wire.Change, legacy bool) (*edition, error) {
+	s := before.with(func(s *sources) { s.owned = w.over(s.owned, made) })
+	if legacy {
+		s.vacancies = w.vacate(before, made)
+	} else if next := c.checker.checkGroups(before, s, made); next != nil {
+		return next, nil
+	}
+	pace := onlyNew
+	if slices.ContainsFunc(made, func(c wire.Change) bool { return c.Kind.IsTemplate() }) {
+		pace = everyTrial
+	}
+	next, faults := c.checker.check(s, pace)
+	if faults = withoutWarnings(faults); len(faults) == 0 {
+		faults = c.checker.inexcusable(before, next, w, legacy)
+	}
+	if len(faults) > 0 {
+		return nil, w.refusal(faults)
+	}
+	return next, nil
 }
 
 // accept checks each write of a request taken alone.
@@ -91,9 +104,11 @@ func (e *edition) accept(request *wire.Apply, uploaded find) (writes, error) {
 		}
 		add(ref, nil)
 	}
-	for ref := range e.owned {
-		if _, named := w[ref]; request.Prune && !named {
-			w[ref] = nil
+	if request.Prune {
+		for ref := range e.owned.All() {
+			if _, named := w[ref]; !named {
+				w[ref] = nil
+			}
 		}
 	}
 	switch {
@@ -109,7 +124,7 @@ func (e *edition) accept(request *wire.Apply, uploaded find) (writes, error) {
 // run uploads nothing, so there every digest is taken on trust.
 func (e *edition) finder(ref store.Ref, uploaded find, trusting bool) find {
 	var held map[string]*assets.Blob
-	if old := e.owned[ref]; old != nil && old.contents != nil {
+	if old := e.owned.Get(ref); old != nil && old.contents != nil {
 		held = old.contents.Blobs()
 	}
 	return func(digest string) *assets.Blob {
@@ -127,13 +142,9 @@ func (e *edition) finder(ref store.Ref, uploaded find, trusting bool) find {
 // changes says what the writes would do, with each object after those that it
 // may refer to.
 func (w writes) changes(before *edition) []wire.Change {
-	after := store.NewDefinitions()
 	changes := make([]wire.Change, 0, len(w))
 	for ref, o := range w {
-		if o != nil {
-			o.addTo(after)
-		}
-		was, is := Show(before.snapshot.Definitions, ref), Show(after, ref)
+		was, is := Show(before.snapshot, ref), o.show()
 		change := wire.Change{Ref: ref, Action: wire.Updated, ETag: etag(is)}
 		switch {
 		case change.ETag == etag(was):
@@ -181,7 +192,7 @@ func (e *edition) meets(conditions []wire.Condition, changes []wire.Change) erro
 		if slices.ContainsFunc(changes, func(change wire.Change) bool { return change.Ref == c.Ref && change.Action == wire.Unchanged }) {
 			continue
 		}
-		if field, message := unmet(c.IfMatch, c.IfNoneMatch, etag(Show(e.snapshot.Definitions, c.Ref))); field != "" {
+		if field, message := unmet(c.IfMatch, c.IfNoneMatch, etag(Show(e.snapshot, c.Ref))); field != "" {
 			faults = append(faults, store.Fault{Ref: c.Ref, Field: field, Message: message})
 		}
 	}
@@ -213,29 +224,16 @@ func unmet(ifMatch, ifNoneMatch, current string) (header, message string) {
 }
 
 // over returns what the API owns once the changes are made.
-func (w writes) over(owned map[store.Ref]*object, made []wire.Change) map[store.Ref]*object {
-	owned = maps.Clone(owned)
+func (w writes) over(owned cow.Map[store.Ref, *object], made []wire.Change) cow.Map[store.Ref, *object] {
+	owned = owned.Fork()
 	for _, change := range made {
-		if owned[change.Ref] = w[change.Ref]; change.Action == wire.Deleted {
-			delete(owned, change.Ref)
+		if change.Action == wire.Deleted {
+			owned.Delete(change.Ref)
+		} else {
+			owned.Set(change.Ref, w[change.Ref])
 		}
 	}
 	return owned
-}
-
-// refusal tells a delete of something in use from a fault in what was sent.
-func (w writes) refusal(faults store.Faults) error {
-	inUse := 0
-	for i, f := range faults {
-		if o, named := w[f.Missing]; named && o == nil {
-			faults[i].Message = fmt.Sprintf("still uses %s; change or delete this first", f.Missing)
-			inUse++
-		}
-	}
-	if inUse == len(faults) {
-		return wire.Problemf(http.StatusConflict, "what is in use cannot be deleted").With(faults...)
-	}
-	return wire.Problemf(http.StatusUnprocessableEntity, "the definitions would be at fault, so nothing was written").With(faults...)
 }
 
 func (c *Catalog) commit(ctx context.Context, actor string, next *edition, w writes, made []wire.Change) error {
@@ -271,4 +269,19 @@ func (c *Catalog) commit(ctx context.Context, actor string, next *edition, w wri
 		c.sweep(next)
 	}
 	return nil
+}
+
+// refusal tells a delete of something in use from a fault in what was sent.
+func (w writes) refusal(faults store.Faults) error {
+	inUse := 0
+	for i, f := range faults {
+		if o, named := w[f.Missing]; named && o == nil {
+			faults[i].Message = fmt.Sprintf("still uses %s; change or delete this first", f.Missing)
+			inUse++
+		}
+	}
+	if inUse == len(faults) {
+		return wire.Problemf(http.StatusConflict, "what is in use cannot be deleted").With(faults...)
+	}
+	return wire.Problemf(http.StatusUnprocessableEntity, "the definitions would be at fault, so nothing was written").With(faults...)
 }

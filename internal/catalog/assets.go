@@ -159,7 +159,7 @@ func (c *Catalog) DeleteAsset(ctx context.Context, w AssetWrite) error {
 	}
 	e := c.current.Load()
 	var users store.Faults
-	for _, id := range IDs(e.snapshot.Definitions, store.KindProfile) {
+	for _, id := range IDs(e.snapshot, store.KindProfile) {
 		if slices.Contains(e.snapshot.Profiles[id].Boot.Assets(), w.Name) {
 			users = append(users, store.Fault{Ref: store.Ref{Kind: store.KindProfile, ID: id}, Field: "boot",
 				Message: fmt.Sprintf("still uses asset %q; change or delete this first", w.Name)})

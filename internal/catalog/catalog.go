@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/cow"
 	"github.com/pilotlight-boot/pilotlight/internal/datadir"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -39,12 +39,13 @@ type Config struct {
 // Catalog holds the definitions of a running server.
 type Catalog struct {
 	Config
-	blobs   *blobFolder
-	digests *digestCache
-	nudge   chan struct{}
-	vacated chan struct{} // has Run look at the vacancies again
-	opened  time.Time
-	current atomic.Pointer[edition]
+	blobs     *blobFolder
+	digests   *digestCache
+	nudge     chan struct{}
+	vacated   chan struct{} // has Run look at the vacancies again
+	installed chan struct{} // has the background look for untried groups
+	opened    time.Time
+	current   atomic.Pointer[edition]
 
 	mu      sync.Mutex // held from reading an edition until the next is in force
 	checker *checker
@@ -53,8 +54,8 @@ type Catalog struct {
 
 // sources are all that an edition is made from.
 type sources struct {
-	dir       *datadir.Set          // without the files that were adopted
-	owned     map[store.Ref]*object // by the API
+	dir       *datadir.Set                // without the files that were adopted
+	owned     cow.Map[store.Ref, *object] // by the API
 	vacancies []*store.Vacancy
 	adopted   map[store.Ref]string // the digests of those files
 }
@@ -69,6 +70,10 @@ type edition struct {
 	sources
 	snapshot *store.Snapshot
 	warnings store.Faults
+	// untried are the groups' trials that are left to the background.
+	untried []trial
+	// derived is true if only groups tell it from the edition before.
+	derived bool
 	// errors are why the directory as it is now is not dir.
 	errors store.Faults
 }
@@ -76,7 +81,8 @@ type edition struct {
 // Open loads the stored definitions and the data directory, and puts them in
 // force. If they are at fault, the error wraps store.Faults.
 func Open(ctx context.Context, cfg Config) (*Catalog, error) {
-	c := &Catalog{Config: cfg, digests: newDigestCache(), nudge: make(chan struct{}, 1), vacated: make(chan struct{}, 1), opened: time.Now()}
+	c := &Catalog{Config: cfg, digests: newDigestCache(), nudge: make(chan struct{}, 1), vacated: make(chan struct{}, 1),
+		installed: make(chan struct{}, 1), opened: time.Now()}
 	c.blobs = newBlobFolder(filepath.Join(cfg.StatePath, "blobs"), c.digests)
 	c.checker = newChecker(cfg.Renderer)
 	documents, err := cfg.Store.Documents()
@@ -87,10 +93,10 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored := sources{owned: map[store.Ref]*object{}, vacancies: vacancies, adopted: map[store.Ref]string{}}
+	stored := sources{vacancies: vacancies, adopted: map[store.Ref]string{}}
 	var faults store.Faults
 	for _, document := range documents {
-		stored.owned[document.Ref] = restore(document, c.blobs.find, &faults)
+		stored.owned.Set(document.Ref, restore(document, c.blobs.find, &faults))
 	}
 	for _, adoption := range adoptions {
 		stored.adopted[adoption.Ref] = adoption.SHA256
@@ -98,7 +104,7 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	c.read = c.readDirectory()
 	stored.dir = c.read.Without(stored.adopted)
 	c.current.Store(&edition{sources: stored}) // for install to compare with
-	next, more := c.checker.check(stored)
+	next, more := c.checker.check(stored, sample)
 	if err := append(faults, more...).Err(); err != nil {
 		return nil, fmt.Errorf("the definitions cannot be served:\n%w", err)
 	}
@@ -123,7 +129,9 @@ func (c *Catalog) install(ctx context.Context, next *edition, also func(*store.T
 	// Without its cancellation: the store and the catalog must not disagree.
 	err := c.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		tx.SetSnapshot(next.snapshot)
-		storeTraces(tx, c.current.Load(), next)
+		if !next.derived {
+			storeTraces(tx, c.current.Load(), next)
+		}
 		if also != nil {
 			also(tx)
 		}
@@ -132,6 +140,7 @@ func (c *Catalog) install(ctx context.Context, next *edition, also func(*store.T
 	if err == nil {
 		c.current.Store(next)
 		signal(c.vacated)
+		signal(c.installed)
 	}
 	return err
 }
@@ -174,7 +183,7 @@ func (c *Catalog) Snapshot() *store.Snapshot { return c.current.Load().snapshot 
 // and the warnings about what is being served.
 func (c *Catalog) Faults() (errors, warnings store.Faults) {
 	e := c.current.Load()
-	return e.errors, slices.Concat(e.warnings, c.holdWarnings(e), missingAssets(e, c.AssetFolders()))
+	return e.errors, slices.Concat(e.warnings, c.holdWarnings(e), e.passingWarnings(c.AssetFolders(), every))
 }
 
 // Reload asks Run to read the data directory again, and does not wait.
@@ -189,10 +198,11 @@ func signal(to chan struct{}) {
 
 // Run follows the data directory, and ends the holds that are due, until ctx ends.
 func (c *Catalog) Run(ctx context.Context) {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	helpers.Go(func() { c.finishTrials(ctx) })
 	if c.DataPath != "" {
-		var watching sync.WaitGroup
-		defer watching.Wait()
-		watching.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.Reload) })
+		helpers.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.Reload) })
 		c.Reload() // for what changed before the watch began
 	}
 	var retry <-chan time.Time
@@ -230,7 +240,7 @@ func (c *Catalog) reload(ctx context.Context) error {
 	if dir.Same(before.dir) && before.errors == nil {
 		return nil
 	}
-	next, faults := c.checker.check(before.with(func(s *sources) { s.dir = dir }))
+	next, faults := c.checker.check(before.with(func(s *sources) { s.dir = dir }), sample)
 	if faults.Err() == nil {
 		err := c.install(ctx, next, nil)
 		if err == nil {
@@ -266,13 +276,13 @@ func (c *Catalog) logLoaded(e *edition) {
 		c.Log.Warn(warning.String())
 	}
 	s := e.snapshot
-	c.Log.Info("definitions loaded", "groups", len(s.Groups), "profiles", len(s.Profiles), "bundles", len(s.Bundles), "bootstraps", len(s.Bootstraps))
+	c.Log.Info("definitions loaded", "groups", len(s.GroupIDs()), "profiles", len(s.Profiles), "bundles", len(s.Bundles), "bootstraps", len(s.Bootstraps))
 }
 
 // sweep removes the uploaded contents that no bundle names.
 func (c *Catalog) sweep(e *edition) {
 	used := map[string]bool{}
-	for o := range maps.Values(e.owned) {
+	for _, o := range e.owned.All() {
 		if o.contents != nil {
 			for digest := range o.contents.Blobs() {
 				used[digest] = true

@@ -20,7 +20,7 @@ type NamedImage struct {
 }
 
 // NamedImages returns the images of the profiles and the bundles, by digest.
-func NamedImages(d store.Definitions) map[string]NamedImage {
+func NamedImages(d *store.Snapshot) map[string]NamedImage {
 	named := map[string]NamedImage{}
 	add := func(by store.Ref, image assets.Image) {
 		if all := named[image.Digest()].By; !slices.Contains(all, by) {
@@ -50,7 +50,7 @@ func sortedImages(images []wire.CachedImage) []wire.CachedImage {
 // ListImages returns what the cache has, and what the definitions name.
 func (c *Catalog) ListImages() (images []wire.CachedImage, _ error) {
 	cached, err := c.Images.List()
-	named := NamedImages(c.Snapshot().Definitions)
+	named := NamedImages(c.Snapshot())
 	for _, status := range cached {
 		if named[status.Digest].By == nil {
 			images = append(images, wire.CachedImage{ImageStatus: status})
@@ -73,7 +73,7 @@ func (c *Catalog) PullImages(wanted []assets.Image) (images []wire.CachedImage, 
 	if faults != nil {
 		return nil, wire.Problemf(http.StatusUnprocessableEntity, "nothing was downloaded").With(faults...)
 	}
-	named := NamedImages(c.Snapshot().Definitions)
+	named := NamedImages(c.Snapshot())
 	if len(wanted) == 0 {
 		for _, image := range named {
 			wanted = append(wanted, image.Image)
@@ -97,7 +97,7 @@ func (c *Catalog) PruneImages(ctx context.Context, actor string, dryRun bool) (i
 		all, err := c.ListImages()
 		return slices.DeleteFunc(all, func(i wire.CachedImage) bool { return i.UsedBy != nil || i.State == assets.ImageDownloading }), err
 	}
-	named := NamedImages(e.snapshot.Definitions)
+	named := NamedImages(e.snapshot)
 	removed, err := c.Images.Prune(func(digest string) bool { return named[digest].By != nil })
 	for _, status := range removed {
 		images = append(images, wire.CachedImage{ImageStatus: status})

@@ -24,7 +24,7 @@ func (c *Catalog) PutLegacy(ctx context.Context, actor string, sent wire.Object)
 	before := c.current.Load()
 	switch sent := sent.(type) {
 	case *wire.Group:
-		if old := before.snapshot.Groups[sent.ID]; old != nil {
+		if old := before.snapshot.Group(sent.ID); old != nil {
 			sent.Bundles, sent.Bootstrap, sent.Release, sent.Aliases = old.Bundles, old.Bootstrap, old.Release, old.Aliases
 		}
 	case *wire.Profile:
@@ -43,7 +43,7 @@ func (c *Catalog) DeleteLegacy(ctx context.Context, actor string, ref store.Ref)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.current.Load()
-	if fields := beyondMatchbox(before.snapshot.Definitions, ref); fields != "" && before.owned[ref] != nil {
+	if fields := beyondMatchbox(before.snapshot, ref); fields != "" && before.owned.Get(ref) != nil {
 		return wire.Problemf(http.StatusConflict, "%s has %s, which Matchbox's API could not put back if this is a replacement; "+
 			"manage it with Pilotlight's provider, or first run: pilotlight delete %s %q", ref, fields, ref.Kind, ref.ID)
 	}
@@ -60,14 +60,14 @@ func (c *Catalog) applyLegacy(ctx context.Context, actor string, ref store.Ref, 
 }
 
 // beyondMatchbox names the fields of an object that Matchbox's API does not carry.
-func beyondMatchbox(d store.Definitions, ref store.Ref) string {
+func beyondMatchbox(d *store.Snapshot, ref store.Ref) string {
 	var fields []string
 	note := func(field string, set bool) {
 		if set {
 			fields = append(fields, field)
 		}
 	}
-	if g := d.Groups[ref.ID]; g != nil && ref.Kind == store.KindGroup {
+	if g := d.Group(ref.ID); g != nil && ref.Kind == store.KindGroup {
 		note("bundles", len(g.Bundles) > 0)
 		note("bootstrap", g.Bootstrap != "")
 		note("release", g.Release != "")
@@ -95,7 +95,7 @@ func (w writes) vacate(before *edition, made []wire.Change) []*store.Vacancy {
 			continue
 		}
 		v := &store.Vacancy{Ref: change.Ref, At: time.Now()}
-		if g := before.owned[change.Ref].Group; g != nil {
+		if g := before.owned.Get(change.Ref).Group; g != nil {
 			v.Selector = g.Selector
 		}
 		vacancies = append(vacancies, v)
@@ -108,7 +108,7 @@ func (w writes) vacate(before *edition, made []wire.Change) []*store.Vacancy {
 // other, they are the ones that it brings.
 func (c *checker) inexcusable(before, next *edition, w writes, legacy bool) (faults store.Faults) {
 	if legacy {
-		for _, id := range IDs(next.snapshot.Definitions, store.KindProfile) {
+		for _, id := range IDs(next.snapshot, store.KindProfile) {
 			if p := next.snapshot.Profiles[id]; slices.ContainsFunc(partsOf(p), func(ref store.Ref) bool { return w[ref] != nil }) {
 				faults = append(faults, c.try(next.snapshot, trial{profile: p}).faults...)
 			}
@@ -196,7 +196,7 @@ func (c *Catalog) endHolds(ctx context.Context, actor string, over func(*store.V
 	if ended == nil {
 		return 0, nil
 	}
-	next, _ := c.checker.check(before.with(func(s *sources) { s.vacancies = rest })) // a group's vacancy excuses no fault
+	next, _ := c.checker.check(before.with(func(s *sources) { s.vacancies = rest }), onlyNew) // a group's vacancy excuses no fault
 	next.errors = before.errors
 	return len(ended), c.install(ctx, next, func(tx *store.Tx) {
 		emit(tx, actor, "unheld", fmt.Sprintf("the machines of deleted groups are no longer held: %.500s", strings.Join(ended, ", ")))

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -130,10 +131,10 @@ func (o *object) addTo(d store.Definitions) {
 }
 
 // IDs returns the ids of a kind, in order.
-func IDs(d store.Definitions, kind store.Kind) []string {
+func IDs(d *store.Snapshot, kind store.Kind) []string {
 	switch kind {
 	case store.KindGroup:
-		return slices.Sorted(maps.Keys(d.Groups))
+		return d.GroupIDs()
 	case store.KindProfile:
 		return slices.Sorted(maps.Keys(d.Profiles))
 	case store.KindBundle:
@@ -152,10 +153,23 @@ func IDs(d store.Definitions, kind store.Kind) []string {
 }
 
 // Show returns a definition as the API shows it, without its Meta, or nil.
-func Show(d store.Definitions, ref store.Ref) wire.Object {
+func Show(s *store.Snapshot, ref store.Ref) wire.Object {
+	return show(s.Shared, s.Group(ref.ID), ref)
+}
+
+func (o *object) show() wire.Object {
+	if o == nil {
+		return nil
+	}
+	alone := store.NewDefinitions()
+	o.addTo(alone)
+	return show(alone.Shared, o.Group, o.Ref)
+}
+
+func show(d store.Shared, g *groups.Group, ref store.Ref) wire.Object {
 	switch ref.Kind {
 	case store.KindGroup:
-		if g := d.Groups[ref.ID]; g != nil {
+		if g != nil {
 			return &wire.Group{Group: *g}
 		}
 	case store.KindProfile:
@@ -200,14 +214,14 @@ func (c *Catalog) Get(ref store.Ref) wire.Object { return c.current.Load().get(r
 func (c *Catalog) List(kind store.Kind) []wire.Object {
 	e := c.current.Load()
 	var objects []wire.Object
-	for _, id := range IDs(e.snapshot.Definitions, kind) {
+	for _, id := range IDs(e.snapshot, kind) {
 		objects = append(objects, e.get(store.Ref{Kind: kind, ID: id}))
 	}
 	return objects
 }
 
 func (e *edition) get(ref store.Ref) wire.Object {
-	shown := Show(e.snapshot.Definitions, ref)
+	shown := Show(e.snapshot, ref)
 	if shown != nil {
 		file, _ := e.dir.File(ref)
 		*shown.About() = wire.Meta{ETag: etag(shown), File: file}

@@ -69,10 +69,11 @@ func fillRequest(ctx context.Context, api *client.Client, request *wire.Apply, d
 	if err := faults.Err(); err != nil {
 		return err
 	}
+	all, _ := store.NewSnapshot(dir.Definitions) // what it names may be on the server, which judges the whole
 	for _, kind := range wire.Kinds() {
-		for _, id := range catalog.IDs(dir.Definitions, kind) {
+		for _, id := range catalog.IDs(all, kind) {
 			if kind != store.KindBundle {
-				request.Add(catalog.Show(dir.Definitions, store.Ref{Kind: kind, ID: id}))
+				request.Add(catalog.Show(all, store.Ref{Kind: kind, ID: id}))
 			}
 		}
 	}

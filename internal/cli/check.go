@@ -33,7 +33,7 @@ func (a *app) check() *cobra.Command {
 				a.printf("%s\n", fault)
 			}
 			if result.OK {
-				a.printf("%s is fit to serve: %s, %s, %s, %s\n", args[0], count(len(s.Groups), "group"), count(len(s.Profiles), "profile"),
+				a.printf("%s is fit to serve: %s, %s, %s, %s\n", args[0], count(len(s.GroupIDs()), "group"), count(len(s.Profiles), "profile"),
 					count(len(s.Bundles), "bundle"), count(len(s.Bootstraps), "bootstrap"))
 			}
 		})

@@ -81,7 +81,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(c)
 		}
 	}
-	group("Without a server:", a.serve(), a.check(), a.render(), a.doctor())
+	group("Without a server:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor())
 	group("Watching:", a.machines(), a.events(), a.explain(), a.wait(), a.status())
 	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.token())
 	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())

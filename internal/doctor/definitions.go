@@ -77,7 +77,7 @@ func (e *exam) readDirectory() store.Faults {
 	}
 	snapshot, faults := catalog.Check(e.DataPath, "", ignition.NewRenderer())
 	e.profiles = snapshot.Profiles
-	cache, named := assets.NewCache(e.ImagesPath()), catalog.NamedImages(snapshot.Definitions)
+	cache, named := assets.NewCache(e.ImagesPath()), catalog.NamedImages(snapshot)
 	defer func() { _ = cache.Close() }()
 	for _, digest := range slices.Sorted(maps.Keys(named)) {
 		e.images = append(e.images, cache.Status(named[digest].Image))

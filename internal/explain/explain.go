@@ -17,7 +17,7 @@ import (
 // contents of a bundle.
 func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 	e := wire.Explanation{Labels: q.labels, Preview: q.Preview(renderer, false), Rivals: []wire.Rival{}}
-	winner := q.snapshot.Groups[e.Group]
+	winner := q.snapshot.Group(e.Group)
 	if winner != nil {
 		e.Selector = winner.Labels()
 	}
@@ -25,7 +25,8 @@ func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 		e.Suggestion = q.suggestion()
 	}
 	distances := map[string]int{}
-	for id, g := range q.snapshot.Groups {
+	for _, id := range q.snapshot.GroupIDs() {
+		g := q.snapshot.Group(id)
 		if id == e.Group {
 			continue
 		}

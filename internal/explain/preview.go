@@ -24,7 +24,7 @@ type Question struct {
 // Ask reads a machine, named by address or by group, and more labels as KEY=VALUE.
 func Ask(snapshot *store.Snapshot, machine string, more []string) (Question, error) {
 	query := url.Values{"mac": {machine}}
-	if g := snapshot.Groups[machine]; g != nil {
+	if g := snapshot.Group(machine); g != nil {
 		query, _ = url.ParseQuery(g.Labels().Query())
 	} else if _, err := groups.ParseMAC(machine); err != nil {
 		return Question{}, fmt.Errorf("%q is neither a MAC address nor the id of a group", machine)

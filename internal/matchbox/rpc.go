@@ -105,7 +105,7 @@ func (s *service) GroupPut(ctx context.Context, r *pb.GroupPutRequest) (*pb.Grou
 }
 
 func (s *service) GroupGet(_ context.Context, r *pb.GroupGetRequest) (*pb.GroupGetResponse, error) {
-	g := s.catalog.Snapshot().Groups[r.GetId()]
+	g := s.catalog.Snapshot().Group(r.GetId())
 	if g == nil {
 		return nil, errNoSuch(store.KindGroup, r.GetId())
 	}
@@ -117,9 +117,9 @@ func (s *service) GroupDelete(ctx context.Context, r *pb.GroupDeleteRequest) (*p
 }
 
 func (s *service) GroupList(context.Context, *pb.GroupListRequest) (*pb.GroupListResponse, error) {
-	all, list := s.catalog.Snapshot().Definitions, &pb.GroupListResponse{}
+	all, list := s.catalog.Snapshot(), &pb.GroupListResponse{}
 	for _, id := range catalog.IDs(all, store.KindGroup) {
-		list.Groups = append(list.Groups, groupMessage(all.Groups[id]))
+		list.Groups = append(list.Groups, groupMessage(all.Group(id)))
 	}
 	return list, nil
 }
@@ -144,7 +144,7 @@ func (s *service) ProfileDelete(ctx context.Context, r *pb.ProfileDeleteRequest)
 }
 
 func (s *service) ProfileList(context.Context, *pb.ProfileListRequest) (*pb.ProfileListResponse, error) {
-	all, list := s.catalog.Snapshot().Definitions, &pb.ProfileListResponse{}
+	all, list := s.catalog.Snapshot(), &pb.ProfileListResponse{}
 	for _, id := range catalog.IDs(all, store.KindProfile) {
 		list.Profiles = append(list.Profiles, profileMessage(all.Profiles[id]))
 	}

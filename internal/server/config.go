@@ -46,6 +46,9 @@ type Config struct {
 	// RPCAddress turns Matchbox's gRPC API on, and the three files are that API's.
 	RPCAddress, CertFile, KeyFile, CAFile string
 	RPCHold                               time.Duration
+	// Rehearsal has ProxyDHCP and TFTP on free ports of loopback, and holds no answer
+	// to a report, so that a caller can tell when nothing more will happen.
+	Rehearsal bool
 	// AsMatchbox is true if the program was started under that name.
 	AsMatchbox bool
 

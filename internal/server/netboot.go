@@ -37,7 +37,7 @@ func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 	cfg := &s.config
 	advertise, _ := netip.ParseAddr(cfg.Advertise) // a host name goes only into URLs
 	proxy, err := dhcp.Listen(dhcp.Config{
-		Interfaces: cfg.Interfaces, Advertise: advertise, BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise),
+		Interfaces: cfg.Interfaces, Loopback: cfg.Rehearsal, Advertise: advertise, BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise),
 		Loader: func(f dhcp.Firmware) (string, bool) { return loaders.Name(string(f)) },
 		Shim: func(f dhcp.Firmware) (string, bool) {
 			shim, _, ok := loaders.SecureBoot(string(f))
@@ -46,6 +46,7 @@ func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 		SecureBoot: s.secureBoot, Admit: s.admit, Observe: s.sawDHCP, Leased: s.sawLease, Log: cfg.Log,
 	})
 	if err == nil {
+		s.DHCPAddress = proxy.Address()
 		s.closeLater(proxy.Close)
 		s.loops = append(s.loops, proxy.Serve)
 	}
@@ -54,12 +55,17 @@ func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 
 func (s *Server) listenTFTP(loaders *tftp.Loaders) error {
 	cfg := &s.config
+	address := netip.AddrPortFrom(interfaceHost(cfg.Interfaces), tftpPort)
+	if cfg.Rehearsal {
+		address = netip.MustParseAddrPort("127.0.0.1:0")
+	}
 	files, err := tftp.Listen(tftp.Config{
-		Addresses: []netip.AddrPort{netip.AddrPortFrom(interfaceHost(cfg.Interfaces), tftpPort)},
+		Addresses: []netip.AddrPort{address},
 		Loaders:   loaders, Open: s.grubFiles, Serves: (&ownAddresses{names: cfg.Interfaces}).has,
 		Observe: func(t tftp.Transfer) { s.sawTFTP(loaders, t) }, Log: cfg.Log,
 	})
 	if err == nil {
+		s.TFTPAddress = files.Addresses()[0]
 		s.closeLater(files.Close)
 		s.loops = append(s.loops, files.Serve)
 	}

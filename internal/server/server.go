@@ -34,8 +34,11 @@ const DatabaseFile = "pilotlight.db"
 type Server struct {
 	// BootURL, TLSURL and APIURL reach the listeners from this host.
 	BootURL, TLSURL, APIURL string
+	AdminToken              string
 	// RPCAddress is empty unless Matchbox's gRPC API is on.
 	RPCAddress string
+	// DHCPAddress and TFTPAddress are those of a rehearsal.
+	DHCPAddress, TFTPAddress netip.AddrPort
 
 	config    Config
 	store     *store.Store
@@ -79,7 +82,7 @@ func (s *Server) open(ctx context.Context) (err error) {
 	if err := s.serveMachines(loaders); err != nil {
 		return err
 	}
-	if len(cfg.Interfaces) > 0 {
+	if len(cfg.Interfaces) > 0 || cfg.Rehearsal {
 		if err := s.listenFirmware(loaders); err != nil {
 			return err
 		}
@@ -130,7 +133,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	config := web.Config{
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
 		BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise), TLSURL: s.sealed.url("https", cfg.Advertise),
-		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, Log: cfg.Log,
+		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Log: cfg.Log,
 		// Another's DHCP server sends us every machine, also those meant to boot from disk.
 		WaitForGroup: len(cfg.Interfaces) > 0 && !cfg.NoProxyDHCP,
 	}
@@ -182,6 +185,7 @@ func (s *Server) listenAPI() error {
 	default:
 		s.APIURL = l.localURL("http")
 	}
+	s.AdminToken = token
 	handler := api.Handler(api.Config{Store: s.store, Catalog: s.catalog, AdminToken: token, Version: cfg.Version, Log: cfg.Log})
 	s.loops = append(s.loops, s.serveHTTP(l, handler, secure))
 	// Only a convenience for clients on this host, so a full disk does not stop the start.

@@ -1,0 +1,209 @@
+// Package rehearsal walks a data directory's machines through a throwaway server on
+// loopback. It needs no privilege, touches no real record, and runs no user's command.
+package rehearsal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/server"
+	"github.com/pilotlight-boot/pilotlight/internal/sim"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+const atOnce = 64
+
+// Options say what to rehearse.
+type Options struct {
+	DataPath string
+	// AssetsPath may be empty, and every asset is then taken to be there.
+	AssetsPath string
+}
+
+// Result is how far everything came.
+type Result struct {
+	Machines   []Machine   `json:"machines"`
+	Bootstraps []Bootstrap `json:"bootstraps"`
+	// Unreached are the groups that no machine was served as.
+	Unreached []string `json:"unreached,omitempty"`
+}
+
+// Machine is one machine's way.
+type Machine struct {
+	MAC groups.MAC `json:"mac"`
+	// MadeUp is true if it stands for the machines of a group that selects no address.
+	MadeUp bool            `json:"made_up,omitempty"`
+	Group  string          `json:"group,omitempty"`
+	Stage  lifecycle.Stage `json:"stage"`
+	Way    []string        `json:"way"`
+	// Stuck says why it is not ready.
+	Stuck string   `json:"stuck,omitempty"`
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Bootstrap is one gate's end.
+type Bootstrap struct {
+	ID      string              `json:"id"`
+	State   lifecycle.GateState `json:"state"`
+	Summary string              `json:"summary"`
+}
+
+// Run rehearses. Its error is about the directory or this host, never about a machine.
+func Run(ctx context.Context, options Options) (result Result, err error) {
+	snapshot, faults := catalog.Check(options.DataPath, "", ignition.NewRenderer())
+	if err := faults.Err(); err != nil {
+		return result, fmt.Errorf("%s cannot be served:\n%w", options.DataPath, err)
+	}
+	folder, err := os.MkdirTemp("", "pilotlight-rehearsal-")
+	if err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
+	config, err := setStage(folder, options, snapshot)
+	if err != nil {
+		return result, err
+	}
+	s, err := server.Open(ctx, config)
+	if err != nil {
+		return result, err
+	}
+	serving, stop := context.WithCancel(ctx)
+	stopped := make(chan error, 1)
+	go func() { stopped <- s.Run(serving) }()
+	defer func() {
+		stop()
+		err = errors.Join(err, <-stopped)
+	}()
+
+	wire, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return result, err
+	}
+	defer func() { _ = wire.Close() }()
+	images := catalog.NamedImages(snapshot)
+	r := rehearsal{snapshot: snapshot, actors: cast(snapshot, &sim.Network{
+		DHCP: sim.NewSegment(wire, s.DHCPAddress), TFTPPort: s.TFTPAddress.Port(), Unchecked: func(digest string) bool { return images[digest].By != nil },
+	})}
+	if r.api, err = client.New(client.Config{URL: s.APIURL, StatePath: config.StatePath, Token: s.AdminToken}); err != nil {
+		return result, err
+	}
+	r.play(ctx)
+	return r.review(ctx)
+}
+
+type rehearsal struct {
+	snapshot *store.Snapshot
+	actors   []*actor
+	api      *client.Client
+}
+
+func (r *rehearsal) each(act func(*actor) error) {
+	var all errgroup.Group
+	all.SetLimit(atOnce)
+	for _, a := range r.actors {
+		if a.err == nil {
+			all.Go(func() error {
+				a.err = act(a)
+				return nil
+			})
+		}
+	}
+	_ = all.Wait() // each keeps its own error
+}
+
+// play goes on in rounds until one changes nothing, so a gate that is still shut then
+// could never open.
+func (r *rehearsal) play(ctx context.Context) {
+	r.each(func(a *actor) error {
+		mac := groups.MAC(a.MAC.String())
+		if slices.ContainsFunc(r.snapshot.Naming(mac), func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseApproved }) {
+			a.Notes = append(a.Notes, "it needs pilotlight approve, which the rehearsal gave")
+			if _, err := r.api.Approve(ctx, string(mac), a.Address.String()); err != nil {
+				return err
+			}
+		}
+		return a.PowerOn(ctx)
+	})
+	for before, steps := -1, 0; steps != before; {
+		r.each(func(a *actor) (err error) {
+			if a.Managed() && a.Stage != string(lifecycle.Ready) {
+				_, err = a.Advance(ctx)
+			}
+			return err
+		})
+		before, steps = steps, 0
+		for _, a := range r.actors {
+			steps += len(a.Way)
+		}
+	}
+}
+
+// statuses gives the server a moment for what it only saw, which it writes behind.
+func (r *rehearsal) statuses(ctx context.Context) (map[groups.MAC]lifecycle.MachineStatus, error) {
+	for deadline := time.Now().Add(time.Second); ; time.Sleep(25 * time.Millisecond) {
+		all, err := r.api.Machines(ctx, client.MachineFilter{})
+		byMAC := map[groups.MAC]lifecycle.MachineStatus{}
+		for _, m := range all {
+			byMAC[m.MAC] = m
+		}
+		behind := slices.ContainsFunc(r.actors, func(a *actor) bool {
+			return !a.Managed() && byMAC[groups.MAC(a.MAC.String())].Stage != lifecycle.Ready
+		})
+		if err != nil || !behind || time.Now().After(deadline) {
+			return byMAC, err
+		}
+	}
+}
+
+func (r *rehearsal) review(ctx context.Context) (Result, error) {
+	result := Result{Machines: []Machine{}, Bootstraps: []Bootstrap{}}
+	statuses, err := r.statuses(ctx)
+	if err != nil {
+		return result, err
+	}
+	reached := map[string]bool{}
+	for _, a := range r.actors {
+		mac := groups.MAC(a.MAC.String())
+		status := statuses[mac]
+		m := Machine{MAC: mac, MadeUp: a.madeUp, Group: status.Group, Stage: status.Stage, Way: append([]string{}, a.Way...), Notes: slices.Compact(a.Notes)}
+		switch {
+		case a.err != nil:
+			m.Stuck = cmp.Or(status.Problem, a.err.Error())
+		case status.Stage != lifecycle.Ready && !slices.Contains(a.Way, "config"):
+			m.Stuck = "its kernel's arguments name no config; add ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp} to boot.args"
+		case status.Stage != lifecycle.Ready && !a.Managed():
+			m.Stuck = fmt.Sprintf("it never asks with the labels of group %q, which has its bundles; check the config's URL in boot.args or in the installer", status.Group)
+		case status.Stage != lifecycle.Ready:
+			m.Stuck = cmp.Or(status.Problem, status.Waiting)
+		case !a.Managed():
+			m.Way = append(m.Way, string(lifecycle.Ready))
+		}
+		result.Machines = append(result.Machines, m)
+		for _, query := range a.Queries {
+			if labels, err := groups.ParseLabels(query); err == nil {
+				if g := r.snapshot.Index.Match(labels); g != nil {
+					reached[g.ID] = true
+				}
+			}
+		}
+	}
+	result.Unreached = slices.DeleteFunc(r.snapshot.GroupIDs(), func(id string) bool { return reached[id] })
+	status, err := r.api.Status(ctx)
+	for _, b := range status.Bootstraps {
+		result.Bootstraps = append(result.Bootstraps, Bootstrap{b.ID, b.State, b.Summary})
+	}
+	return result, err
+}

@@ -1,0 +1,43 @@
+package rehearsal
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/server"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// setStage lays out a throwaway server's folders. Stand-ins take the place of the
+// loader and of every image, so that nothing is downloaded; and of the assets, unless
+// their folder is given.
+func setStage(folder string, options Options, s *store.Snapshot) (server.Config, error) {
+	config := server.Config{
+		DataPath: options.DataPath, AssetsPath: options.AssetsPath, StatePath: filepath.Join(folder, "state"), LoaderPaths: []string{folder},
+		Address: "127.0.0.1:0", TLSAddress: "127.0.0.1:0", APIAddress: "127.0.0.1:0", Rehearsal: true, Log: slog.New(slog.DiscardHandler),
+	}
+	files := []string{filepath.Join(folder, "undionly.kpxe")}
+	for digest := range catalog.NamedImages(s) {
+		files = append(files, filepath.Join(config.ImagesPath(), digest))
+	}
+	if options.AssetsPath == "" {
+		config.AssetsPath = filepath.Join(folder, "assets")
+		for _, p := range s.Profiles {
+			for _, name := range p.Boot.Assets() {
+				files = append(files, filepath.Join(config.AssetsPath, name))
+			}
+		}
+		if err := os.Mkdir(config.AssetsPath, 0o700); err != nil {
+			return config, err
+		}
+	}
+	for _, file := range files {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte("a stand-in\n"), 0o600)); err != nil {
+			return config, err
+		}
+	}
+	return config, nil
+}

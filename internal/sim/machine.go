@@ -1,0 +1,178 @@
+// Package sim is a machine that boots over the real protocols, from DHCP to its gate,
+// and runs nothing that it is given. It imports none of the server's packages, so that
+// a mistake in one cannot hide in both.
+package sim
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// Network is how machines reach one server. They reach nothing else.
+type Network struct {
+	DHCP *Segment
+	// TFTPPort is that of whichever server an offer names.
+	TFTPPort uint16
+	// Unchecked reports whether a file that the node downloads is a stand-in, whose
+	// digest cannot be right. It may be nil.
+	Unchecked func(digest string) bool
+}
+
+// Machine is one machine. Its methods are for one goroutine at a time.
+type Machine struct {
+	Network *Network
+	MAC     net.HardwareAddr
+	// Address is the one that the site's DHCP server would give it.
+	Address netip.Addr
+	// Settings are iPXE's: uuid, serial, hostname, domain and buildarch.
+	Settings map[string]string
+	// InstalledQuery is what its installer asks /ignition with, if that cannot be read
+	// from the installer's arguments or files.
+	InstalledQuery string
+
+	// Way lists what has happened to it, and Notes what it left out.
+	Way, Notes []string
+	// Queries are those with which it has asked for a script or a config.
+	Queries []string
+	// SlowestOffer is the longest that it waited for DHCP.
+	SlowestOffer time.Duration
+
+	server *url.URL // the boot listener
+	system *system
+	node
+}
+
+// Refusal is an answer that keeps the machine from going on.
+type Refusal struct {
+	Path   string
+	Status int
+	Reason string
+}
+
+func (r Refusal) Error() string { return fmt.Sprintf("%s answers %d: %s", r.Path, r.Status, r.Reason) }
+
+func (m *Machine) did(format string, args ...any) {
+	m.Way = append(m.Way, fmt.Sprintf(format, args...))
+}
+
+// PowerOn takes the machine as far as it gets without its agent: to its installed
+// system, if it boots an installer.
+func (m *Machine) PowerOn(ctx context.Context) error {
+	args, err := m.netboot(ctx)
+	if err != nil {
+		return err
+	}
+	source := argument(args, "ignition.config.url", "flatcar.config.url", "coreos.config.url")
+	if source != "" {
+		config, err := m.fetchOurs(ctx, source)
+		if err == nil {
+			err = m.ignite(ctx, config)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	installs := argument(args, "coreos.inst.ignition_url")
+	if installs == "" && m.system.isInstaller() {
+		installs = m.system.otherConfig(args, source)
+		if installs == "" && m.InstalledQuery == "" {
+			return errors.New("its installer names no config for the installed system, and no other group selects its mac")
+		}
+		installs = cmp.Or(installs, "/ignition?"+m.InstalledQuery)
+	}
+	if installs == "" {
+		return nil
+	}
+	return m.install(ctx, installs)
+}
+
+// install fetches the installed system's config, reports, and boots again.
+func (m *Machine) install(ctx context.Context, source string) error {
+	live := m.system
+	config, err := m.fetchOurs(ctx, source)
+	if err != nil {
+		return err
+	}
+	if live.isInstaller() {
+		query := url.Values{"mac": {live.setting("mac")}, "attempt": {live.setting("attempt")}}
+		if _, err := m.call(ctx, http.MethodPost, "installed?"+query.Encode(), ""); err != nil {
+			return err
+		}
+		m.did("installed")
+		if args, err := m.netboot(ctx); err != nil {
+			return err
+		} else if args != nil {
+			return errors.New("it is given a kernel again after its install")
+		}
+	} else {
+		m.Notes = append(m.Notes, "its profile names no installer, so it would be installed again at every network boot")
+	}
+	if err = m.ignite(ctx, config); err == nil && m.system.isInstaller() {
+		return errors.New("its installed system is given the installer's config; add a group for the labels that the installer asks with")
+	}
+	return err
+}
+
+func argument(args []string, names ...string) string {
+	for _, arg := range args {
+		name, value, _ := strings.Cut(arg, "=")
+		for _, wanted := range names {
+			if name == wanted {
+				return value
+			}
+		}
+	}
+	return ""
+}
+
+// request uses a connection of its own, as firmware and curl do.
+func (m *Machine) request(ctx context.Context, method, target, body string, header ...string) ([]byte, error) {
+	r, err := http.NewRequestWithContext(ctx, method, target, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if r.URL.Path == "/ipxe" || r.URL.Path == "/ignition" {
+		m.Queries = append(m.Queries, r.URL.RawQuery)
+	}
+	for i := 0; i < len(header); i += 2 {
+		r.Header.Set(header[i], header[i+1])
+	}
+	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: m.Address.AsSlice()}}
+	transport := &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true, DisableCompression: true}
+	if m.system != nil {
+		transport.TLSClientConfig = &tls.Config{RootCAs: m.system.roots}
+	}
+	response, err := transport.RoundTrip(r)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	data, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode/100 != 2 {
+		err = Refusal{r.URL.Path, response.StatusCode, strings.TrimSpace(string(data))}
+	}
+	return data, err
+}
+
+// fetchOurs asks the boot listener for a URL's path, whatever host the URL names.
+func (m *Machine) fetchOurs(ctx context.Context, source string) ([]byte, error) {
+	target, err := m.server.Parse(source)
+	if err != nil {
+		return nil, fmt.Errorf("%.200q is not a URL", source)
+	}
+	if target.Host != m.server.Host {
+		m.Notes = append(m.Notes, target.Host+" is taken to be this server")
+	}
+	target.Scheme, target.Host = m.server.Scheme, m.server.Host
+	return m.request(ctx, http.MethodGet, target.String(), "", "Accept", "application/vnd.coreos.ignition+json;version=3.6.0, */*;q=0.1")
+}

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"hash/maphash"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// sightings is what See keeps in memory.
+type sightings struct {
+	// located has the machine that last used each address.
+	located *lru.Cache[netip.Addr, groups.MAC]
+	// latest has a digest of each machine's latest sighting and of its second. Machines
+	// that share a slot only cost the writer a look at a repeat.
+	latest [1 << 14]atomic.Uint64
+	seed   maphash.Seed
+	start  time.Time
+	last   atomic.Int64 // since start
+}
+
+func newSightings() *sightings {
+	located, _ := lru.New[netip.Addr, groups.MAC](1 << 16) // fails only for a size below one
+	return &sightings{located: located, seed: maphash.MakeSeed(), start: time.Now()}
+}
+
+func (s *sightings) slot(mac groups.MAC) *atomic.Uint64 {
+	return &s.latest[maphash.String(s.seed, string(mac))%uint64(len(s.latest))]
+}
+
+func (s *sightings) digest(seen *lifecycle.Sighting, at time.Duration) uint64 {
+	sum := maphash.Comparable(s.seed, struct {
+		second  time.Duration
+		plan    *lifecycle.Plan
+		address netip.Addr
+		texts   [7]string
+	}{at / time.Second, seen.Plan, seen.Address,
+		[...]string{string(seen.MAC), string(seen.Step), string(seen.Reached), seen.Message, seen.Problem, seen.Firmware, seen.UUID}})
+	for key, value := range seen.Labels {
+		sum += maphash.Comparable(s.seed, [2]string{key, value})
+	}
+	return sum
+}
+
+// See records a sighting soon, without waiting. One with no MAC is that of the machine
+// which last used its address. It drops one that repeats the machine's last within a
+// second; and any under a flood, which leaves room in the queue for reports.
+func (s *Store) See(sighting lifecycle.Sighting) {
+	now := time.Since(s.sightings.start)
+	s.sightings.last.Store(int64(now))
+	named := sighting.MAC != ""
+	if !named {
+		sighting.MAC, _ = s.sightings.located.Get(sighting.Address)
+	}
+	digest := s.sightings.digest(&sighting, now)
+	if sighting.MAC == "" || len(s.queue) >= queueSize/2 || s.sightings.slot(sighting.MAC).Swap(digest) == digest {
+		return
+	}
+	if named && sighting.Address.IsValid() {
+		s.Locate(sighting.MAC, sighting.Address)
+	}
+	queued := sighting // so that a repeat allocates nothing
+	select {
+	case s.queue <- request{decide: func(tx *Tx) error { tx.See(queued); return nil }}:
+	default:
+	}
+}
+
+// Locate notes a machine's address, in memory only, for the sightings that have no MAC.
+func (s *Store) Locate(mac groups.MAC, address netip.Addr) { s.sightings.located.Add(address, mac) }
+
+// SeenWithin reports whether any machine has asked for anything that lately.
+func (s *Store) SeenWithin(d time.Duration) bool {
+	return time.Since(s.sightings.start)-time.Duration(s.sightings.last.Load()) < d
+}
