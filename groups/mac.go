@@ -15,6 +15,9 @@ type MAC string
 // with colons, dashes, dots or nothing between the digits, and with or without
 // PXELINUX's "01-" prefix.
 func ParseMAC(text string) (MAC, error) {
+	if mac, ok := parseUsual(text); ok {
+		return mac, nil
+	}
 	parts := strings.Split(strings.Map(func(r rune) rune {
 		if r == '-' || r == '.' {
 			return ':'
@@ -48,4 +51,22 @@ func ParseMAC(text string) (MAC, error) {
 
 func notAMAC(text string) error {
 	return fmt.Errorf("%.64q is not a MAC address; write six pairs of hex digits, like 52:54:00:a1:9c:ae", text)
+}
+
+// parseUsual is a short cut for what iPXE sends: six pairs in lower case.
+func parseUsual(text string) (MAC, bool) {
+	var out [17]byte
+	if len(text) != len(out) {
+		return "", false
+	}
+	copy(out[:], text)
+	for i, c := range out {
+		switch {
+		case i%3 == 2 && (c == '-' || c == ':'):
+			out[i] = ':'
+		case i%3 == 2 || (c < '0' || c > '9') && (c < 'a' || c > 'f'):
+			return "", false
+		}
+	}
+	return MAC(out[:]), true
 }

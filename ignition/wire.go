@@ -114,19 +114,31 @@ func dataURL(data []byte) string {
 		return "data:;base64," + base64.StdEncoding.EncodeToString(data)
 	}
 	const hex = "0123456789ABCDEF"
-	var url strings.Builder
-	url.Grow(len(data) * 3 / 2)
-	url.WriteString("data:,")
+	size := len("data:,") + 3*len(data)
 	for _, c := range data {
-		switch {
-		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '-' <= c && c <= ':', c == '_', c == '=', c == ',', c == '$', c == ';':
-			url.WriteByte(c)
-		default:
-			url.Write([]byte{'%', hex[c>>4], hex[c&15]})
+		size -= 2 * int(plainInURL[c])
+	}
+	url := append(make([]byte, 0, size), "data:,"...)
+	for _, c := range data {
+		if plainInURL[c] == 1 {
+			url = append(url, c)
+		} else {
+			url = append(url, '%', hex[c>>4], hex[c&15])
 		}
 	}
-	return url.String()
+	return string(url)
 }
+
+// plainInURL is 1 for the bytes that need no escape. A table, as every byte of every
+// bundle goes through it.
+var plainInURL = func() (plain [256]byte) {
+	for c := range plain {
+		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '-' <= c && c <= ':' || strings.ContainsRune("_=,$;", rune(c)) {
+			plain[c] = 1
+		}
+	}
+	return plain
+}()
 
 // marshal is json.Marshal without the escapes for HTML.
 func marshal(v any) ([]byte, error) {

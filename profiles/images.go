@@ -15,6 +15,9 @@ var (
 
 // Expand puts the URL of each of the profile's images in place of its ${images.NAME}.
 func (p *Profile) Expand(text string) string {
+	if len(p.Images) == 0 {
+		return text
+	}
 	return imageVariable.ReplaceAllStringFunc(text, func(variable string) string {
 		if image, found := p.Images[imageVariable.FindStringSubmatch(variable)[1]]; found {
 			return URLVariable + image.Path()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"os"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -67,7 +68,11 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 
 	start := time.Now()
 	peer.SetSize(size)
-	n, err := out.ReadFrom(stoppableReader{s.running, bufio.NewReaderSize(content, 32<<10)})
+	var source io.Reader = content
+	if _, onDisk := content.(*os.File); onDisk {
+		source = bufio.NewReaderSize(content, 32<<10)
+	}
+	n, err := out.ReadFrom(stoppableReader{s.running, source})
 	t.Bytes, t.Duration = n, time.Since(start)
 	switch {
 	case err == nil:

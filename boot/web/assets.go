@@ -103,12 +103,24 @@ func listAssets(folders []string, subfolder string) (names []string, found bool)
 
 // MissingAssets returns those of the images that /assets/ cannot serve.
 func MissingAssets(folders []string, boot profiles.Boot) []string {
-	var missing []string
-	for _, name := range boot.Assets() {
-		if f, _, err := findAsset(folders, name); err != nil {
-			missing = append(missing, name)
+	return slices.DeleteFunc(boot.Assets(), func(name string) bool { return hasAsset(folders, name) })
+}
+
+func hasAsset(folders []string, name string) bool {
+	f, _, err := findAsset(folders, name)
+	return err == nil && f.Close() == nil
+}
+
+// missingAssets trusts for a second that a file is still there.
+func (s *server) missingAssets(names []string) (missing []string) {
+	for _, name := range names {
+		if at, found := s.assetsSeen.Peek(name); found && time.Since(at) < time.Second {
+			continue
+		}
+		if hasAsset(s.AssetFolders, name) {
+			s.assetsSeen.Add(name, time.Now())
 		} else {
-			_ = f.Close()
+			missing = append(missing, name)
 		}
 	}
 	return missing

@@ -149,7 +149,7 @@ func (c Composer) Check(req ignition.Request, fault func(store.Ref, ignition.Fau
 		})
 	}
 	whole := req
-	whole.Template = strings.Join(slices.Concat([]string{profile.Boot.Kernel}, profile.Boot.Initrd, profile.Boot.Args), " ")
+	whole.Template = bootText(profile.Boot)
 	boots := report(store.Ref{Kind: store.KindProfile, ID: profile.ID}, whole, func(req ignition.Request) []ignition.Fault {
 		_, faults := c.boot(req)
 		return faults

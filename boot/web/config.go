@@ -66,11 +66,14 @@ func (s *server) liveConfig(m machine) (reply, error) {
 // announcedSpec returns the newest spec that the client reads, if it is Ignition.
 func announcedSpec(r *http.Request) *semver.Version {
 	_, rest, found := strings.Cut(r.Header.Get("Accept"), "application/vnd.coreos.ignition+json")
+	if !found {
+		return nil
+	}
 	_, rest, _ = strings.Cut(rest, "version=")
 	text, _, _ := strings.Cut(rest, ",")
 	text, _, _ = strings.Cut(text, ";")
 	version, err := semver.NewVersion(strings.TrimSpace(text))
-	if !found || err != nil {
+	if err != nil {
 		return nil
 	}
 	return &semver.Version{Major: version.Major, Minor: version.Minor, Patch: version.Patch}

@@ -36,7 +36,7 @@ func (s *server) grub(m machine) (reply, error) {
 	if m.onDisk {
 		return grubToDisk(m), nil
 	}
-	return s.bootReply(m, Composer.grub)
+	return s.bootReply(m, inGRUB)
 }
 
 // toGRUB turns the variables of a profile into GRUB's.

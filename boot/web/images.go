@@ -32,6 +32,9 @@ func (s *server) wantImages(plan *lifecycle.Plan) (err error) {
 			s.Images.Want(*image)
 		}
 	}
+	if len(plan.Profile.Images) == 0 {
+		return nil
+	}
 	for _, name := range slices.Sorted(maps.Keys(plan.Profile.Images)) {
 		switch status := s.Images.Want(plan.Profile.Images[name]); {
 		case status.State == assets.ImageFailed:

@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/labstack/echo/v4"
@@ -52,27 +53,70 @@ func (s *server) script(m machine) (reply, error) {
 		}
 		return reply{contentType: textType, body: diskScript(way), message: "sent to its disk"}, nil
 	}
-	return s.bootReply(m, Composer.script)
+	return s.bootReply(m, inIPXE)
 }
 
-// bootReply answers a loader, in the language that compose writes.
-func (s *server) bootReply(m machine, compose func(Composer, ignition.Request, profiles.Boot) ([]byte, error)) (reply, error) {
+// language is that of a loader.
+type language int
+
+const (
+	inIPXE language = iota
+	inGRUB
+	inSignedGRUB
+)
+
+// bootScript is what a loader is sent, and the assets that it will then ask for.
+type bootScript struct {
+	body   []byte
+	assets []string
+}
+
+// scriptKey is all that a script depends on, unless it has a template or a label in
+// it. An edit makes a new Profile, so nothing stale is found.
+type scriptKey struct {
+	profile *profiles.Profile
+	bootURL string
+	language
+}
+
+func (s *server) compose(m machine, in language) (bootScript, error) {
+	profile := m.Plan.Profile
+	key := scriptKey{profile, s.BootURL(m.local), in}
+	if script, found := s.scripts.Peek(key); found && m.labels.MAC() != "" {
+		return script, nil
+	}
+	composer, req := s.composer(m), s.request(m)
+	boot, err := composer.bootOf(req)
+	if err != nil {
+		return bootScript{}, err
+	}
+	script := bootScript{assets: boot.Assets()}
+	write := [...]func(ignition.Request, profiles.Boot) ([]byte, error){inIPXE: composer.script, inGRUB: composer.grub, inSignedGRUB: composer.signedGRUB}[in]
+	if script.body, err = write(req, boot); err == nil && profile.IPXEID == "" && !profile.InstallsFromArgs() && !strings.Contains(bootText(profile.Boot), "{{") {
+		s.scripts.Add(key, script)
+	}
+	return script, err
+}
+
+func bootText(boot profiles.Boot) string {
+	return strings.Join(slices.Concat([]string{boot.Kernel}, boot.Initrd, boot.Args), " ")
+}
+
+// bootReply answers a loader.
+func (s *server) bootReply(m machine, in language) (reply, error) {
 	if err := m.planned(); err != nil {
 		return reply{}, err
 	}
-	composer, req, profile := s.composer(m), s.request(m), m.Plan.Profile
-	boot, err := composer.bootOf(req)
+	script, err := s.compose(m, in)
+	if err == nil {
+		err = s.wantImages(m.Plan)
+	}
 	if err != nil {
 		return reply{}, err
 	}
-	r := reply{contentType: textType, plan: m.Plan, message: fmt.Sprintf("got the boot script of profile %q, as group %q", profile.ID, m.Group.ID)}
-	if r.body, err = compose(composer, req, boot); err != nil {
-		return reply{}, err
-	}
-	if err := s.wantImages(m.Plan); err != nil {
-		return reply{}, err
-	}
-	if missing := MissingAssets(s.AssetFolders, boot); len(missing) > 0 {
+	profile := m.Plan.Profile
+	r := reply{contentType: textType, body: script.body, plan: m.Plan, message: `got the boot script of profile "` + profile.ID + `", as group "` + m.Group.ID + `"`}
+	if missing := s.missingAssets(script.assets); len(missing) > 0 {
 		r.plan = nil
 		r.problem = fmt.Sprintf("profile %q boots /assets/%s, which is not there; put it in the folder that --assets-path names, which no link may lead out of",
 			profile.ID, strings.Join(missing, " and /assets/"))

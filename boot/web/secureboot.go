@@ -37,7 +37,7 @@ done
 
 // GRUBFiles returns a function that opens, for TFTP, the files that GRUB asks for.
 func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool) {
-	s := &server{Config: cfg}
+	s := newServer(cfg)
 	return func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool) {
 		folder, rest, _ := strings.Cut(name, "/")
 		switch {
@@ -77,7 +77,7 @@ func (s *server) machineConfig(name string, client, local netip.Addr) []byte {
 	if m.onDisk {
 		r = grubToDisk(m)
 	} else if err = m.checkLabels(unknown); err == nil {
-		r, err = s.bootReply(m, Composer.signedGRUB)
+		r, err = s.bootReply(m, inSignedGRUB)
 	}
 	switch s.record(m, lifecycle.StepScript, r, err); {
 	case errors.Is(err, errNoGroup) && !s.WaitForGroup:

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/labstack/echo/v4"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
@@ -55,15 +56,25 @@ type Config struct {
 type server struct {
 	Config
 	held chan struct{} // a slot for each report whose answer is being held
+	// assetsSeen says when each was last found.
+	assetsSeen *lru.Cache[string, time.Time]
+	scripts    *lru.Cache[scriptKey, bootScript]
+}
+
+func newServer(cfg Config) *server {
+	s := &server{Config: cfg}
+	s.assetsSeen, _ = lru.New[string, time.Time](1024) // these fail only for a size below one
+	s.scripts, _ = lru.New[scriptKey, bootScript](1024)
+	if !cfg.AnswerAtOnce {
+		s.held = make(chan struct{}, maxHeld)
+	}
+	return s
 }
 
 // Handlers returns the handlers of the plain listener and of the TLS listener.
 // Answers that are being held go out when their request's context ends.
 func Handlers(cfg Config) (plain, tls http.Handler) {
-	s := &server{cfg, make(chan struct{}, maxHeld)}
-	if cfg.AnswerAtOnce {
-		s.held = nil
-	}
+	s := newServer(cfg)
 	limiter := newLimiter(cfg.RateLimit)
 
 	boot := s.newEcho(limiter)

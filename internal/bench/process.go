@@ -16,11 +16,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
 )
 
 // process is a server under measurement. It logs as it does when installed, to a file.
 type process struct {
-	name, address, state string
+	name, address, state, apiURL string
 	cmd                  *exec.Cmd
 }
 
@@ -68,13 +69,17 @@ func (b *bench) ours(name, site string) (*process, error) {
 	}
 	p, err := b.launch(name, api, program, args...) // the API's port opens last
 	if err == nil {
-		p.address, p.state = address, state
+		p.address, p.state, p.apiURL = address, state, "http://"+api
 	}
 	return p, err
 }
 
 func (p *process) api() (*client.Client, error) {
-	return client.New(client.Config{StatePath: p.state, Patience: 5 * time.Second})
+	token, err := keys.AdminToken(p.state)
+	if err != nil {
+		return nil, err
+	}
+	return client.New(client.Config{URL: p.apiURL, Token: token, StatePath: p.state, Patience: 5 * time.Second})
 }
 
 func (b *bench) theirs(name, site string) (*process, error) {

@@ -106,11 +106,13 @@ func (r route) load(p *process, groups int, enough func(sent int) bool) (float64
 	return float64(answered.Load()), err
 }
 
-// compare prints and returns each server's figures, after each machine has asked Pilotlight once.
+// compare prints and returns each server's figures, once each Pilotlight has been asked by
+// every machine, and has had time to look at its directory again as it does after a start.
 func (b *bench) compare(r route, servers []*process, groups map[*process]int) ([]tally, error) {
 	for _, p := range servers {
 		if p.resume(); p.state != "" && !r.first {
-			if _, err := r.load(p, groups[p], func(sent int) bool { return sent > asking }); err != nil {
+			end := time.Now().Add(time.Duration(groups[p]) * 150 * time.Microsecond)
+			if _, err := r.load(p, groups[p], func(sent int) bool { return sent > asking && time.Now().After(end) }); err != nil {
 				return nil, err
 			}
 		}

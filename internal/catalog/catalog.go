@@ -203,7 +203,6 @@ func (c *Catalog) Run(ctx context.Context) {
 	helpers.Go(func() { c.finishTrials(ctx) })
 	if c.DataPath != "" {
 		helpers.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.Reload) })
-		c.Reload() // for what changed before the watch began
 	}
 	var retry <-chan time.Time
 	for {

@@ -32,6 +32,9 @@ func Watch(ctx context.Context, dir string, log *slog.Logger, changed func()) {
 	w.run(ctx)
 }
 
+// pollShare keeps the polling of a huge directory to a hundredth of the time.
+const pollShare = 100
+
 // run sets its watches afresh for each round, so that none is left on a folder
 // that has been replaced. What happens between rounds shows in the survey.
 func (w *watcher) run(ctx context.Context) {
@@ -39,15 +42,17 @@ func (w *watcher) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		notifier, err := w.newNotifier()
 		w.warn(err)
+		began := time.Now()
 		now := takeSurvey(w.dir, last, func(folder string) {
 			if notifier != nil {
 				w.warn(notifier.Add(folder))
 			}
 		})
+		poll := max(w.poll, pollShare*time.Since(began))
 		if written || !now.same(last) {
 			w.changed()
 		}
-		last, written = now, w.wait(ctx, notifier, now)
+		last, written = now, w.wait(ctx, notifier, now, poll)
 		if notifier != nil {
 			w.warn(notifier.Close())
 		}
@@ -65,13 +70,13 @@ func (w *watcher) warn(err error) {
 
 // wait returns when it is time to look again. It reports whether a file that
 // Load reads was written, which a coarse clock can hide from a survey.
-func (w *watcher) wait(ctx context.Context, notifier *fsnotify.Watcher, s *survey) (written bool) {
+func (w *watcher) wait(ctx context.Context, notifier *fsnotify.Watcher, s *survey, poll time.Duration) (written bool) {
 	var events <-chan fsnotify.Event
 	var lost <-chan error
 	if notifier != nil {
 		events, lost = notifier.Events, notifier.Errors
 	}
-	timer := time.NewTimer(w.poll)
+	timer := time.NewTimer(poll)
 	defer timer.Stop()
 	var deadline time.Time
 	for {
