@@ -56,6 +56,9 @@ func (s *standIns) restore(text string) string {
 // tame returns the query with stand-ins for its doubtful values, and without its
 // doubtful keys. The stand-ins are nil if nothing is in doubt.
 func tame(q query) (query, *standIns) {
+	if plainQuery(q.raw) {
+		return q, nil
+	}
 	s := &standIns{map[string]string{}}
 	pairs := strings.Split(q.raw, "&")
 	for i, pair := range pairs {
@@ -71,6 +74,26 @@ func tame(q query) (query, *standIns) {
 		return q, nil
 	}
 	return tamed, s
+}
+
+// plainQuery is a short cut for the usual query, whose keys and values have only letters,
+// digits and inner dots, dashes and underscores.
+func plainQuery(raw string) bool {
+	alphanumeric := func(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' }
+	plain := func(word string) bool {
+		for i := range len(word) {
+			if c := word[i]; !alphanumeric(c) && (i == 0 || c != '.' && c != '-' && c != '_') {
+				return false
+			}
+		}
+		return !strings.EqualFold(word, "null")
+	}
+	for pair := range strings.SplitSeq(raw, "&") {
+		if key, value, _ := strings.Cut(pair, "="); key == "" || !plain(key) || !plain(value) {
+			return false
+		}
+	}
+	return !strings.Contains(raw, "pilotlight")
 }
 
 func plainKey(key string) bool {

@@ -11,7 +11,6 @@ import (
 	"path"
 	"runtime"
 	"strings"
-	"text/template"
 
 	"github.com/coreos/go-semver/semver"
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -29,7 +28,7 @@ const (
 // Renderer makes configs. What it caches is keyed by content, so an edit is
 // served at once. It is safe for concurrent use.
 type Renderer struct {
-	templates *lru.Cache[string, *template.Template]
+	templates *lru.Cache[string, *parsed]
 	configs   *lru.Cache[configKey, *config]
 	// translating bounds memory: a large config takes hundreds of megabytes.
 	translating chan struct{}
@@ -43,7 +42,7 @@ type configKey struct {
 // NewRenderer returns a Renderer with empty caches.
 func NewRenderer() *Renderer {
 	// New fails only for a size below one.
-	templates, _ := lru.New[string, *template.Template](cachedTemplates)
+	templates, _ := lru.New[string, *parsed](cachedTemplates)
 	configs, _ := lru.New[configKey, *config](cachedConfigs)
 	return &Renderer{templates, configs, make(chan struct{}, runtime.GOMAXPROCS(0))}
 }

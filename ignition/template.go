@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"text/template"
 )
 
@@ -26,8 +27,20 @@ var (
 	unknownFunc  = regexp.MustCompile(`^function "(\w+)" not defined$`)
 )
 
-// parse returns a template that no run is bound to yet.
-func (r *Renderer) parse(text string) (*template.Template, []Fault) {
+// parsed is a template that no run is bound to.
+type parsed struct {
+	*template.Template
+	// idle has runs with a copy that is bound to them, as binding costs more than most
+	// templates do.
+	idle sync.Pool
+}
+
+func (p *parsed) bind(x *run) *template.Template {
+	t, _ := p.Clone() // text/template's never fails
+	return t.Option("missingkey=error").Funcs(x.functions(t))
+}
+
+func (r *Renderer) parse(text string) (*parsed, []Fault) {
 	if t, cached := r.templates.Get(text); cached {
 		return t, nil
 	}
@@ -41,13 +54,15 @@ func (r *Renderer) parse(text string) (*template.Template, []Fault) {
 			rewrite(defined.Root)
 		}
 	}
-	r.templates.Add(text, t)
-	return t, nil
+	p := &parsed{Template: t}
+	r.templates.Add(text, p)
+	return p, nil
 }
 
 // run is one execution of a template, and of those that it includes.
 type run struct {
 	renderer *Renderer
+	bound    *template.Template
 	req      Request
 	// standIns are the words that took the place of the query's values, if any did.
 	standIns     *standIns
@@ -56,22 +71,34 @@ type run struct {
 
 // execute runs the request's template with a query.
 func (r *Renderer) execute(req Request, q query, replaced *standIns) ([]byte, []Fault) {
-	x := &run{renderer: r, req: req, standIns: replaced}
-	return x.text(req.Template, variables(req.Plan.Group, q))
-}
-
-func (x *run) text(text string, data any) ([]byte, []Fault) {
-	t, faults := x.renderer.parse(text)
+	p, faults := r.parse(req.Template)
 	if faults != nil {
 		return nil, faults
 	}
-	t, _ = t.Clone() // text/template's never fails
-	t.Option("missingkey=error").Funcs(x.functions(t))
-	return x.template(t, data)
+	x, reused := p.idle.Get().(*run)
+	if !reused {
+		x = new(run)
+		x.bound = p.bind(x)
+	}
+	*x = run{renderer: r, bound: x.bound, req: req, standIns: replaced}
+	out, faults := x.template(x.bound, variables(req.Plan.Group, q), len(req.Template))
+	*x = run{bound: x.bound}
+	p.idle.Put(x)
+	return out, faults
 }
 
-func (x *run) template(t *template.Template, data any) ([]byte, []Fault) {
+func (x *run) text(text string, data any) ([]byte, []Fault) {
+	p, faults := x.renderer.parse(text)
+	if faults != nil {
+		return nil, faults
+	}
+	return x.template(p.bind(x), data, len(text))
+}
+
+// template expects an output of about the given size.
+func (x *run) template(t *template.Template, data any, size int) ([]byte, []Fault) {
 	out := boundedOutput{steps: &x.steps}
+	out.Grow(size + size/16)
 	if err := t.Execute(&out, data); err != nil {
 		return nil, templateFault(err)
 	}
@@ -94,7 +121,7 @@ func (x *run) include(t *template.Template, name string, data any) (string, erro
 	var faults []Fault
 	name = x.standIns.restore(name)
 	if defined := t.Lookup(name); defined != nil && defined != t {
-		out, faults = x.template(defined, data)
+		out, faults = x.template(defined, data, 0)
 	} else if text, found := x.req.include(name); found {
 		out, faults = x.text(text, data)
 	} else {

@@ -3,11 +3,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"os/exec"
 	"sync"
 	"syscall"
 	"time"
@@ -22,15 +25,31 @@ import (
 
 // network broadcasts on loopback, to the real ports.
 func network() (*sim.Network, func() error, error) {
-	conn, err := net.ListenUDP("udp4", &net.UDPAddr{Port: 68})
+	shared := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		return errors.Join(raw.Control(func(fd uintptr) {
+			err = errors.Join(syscall.BindToDevice(int(fd), "lo"), syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+		}), err)
+	}}
+	conn, err := shared.ListenPacket(context.Background(), "udp4", ":68")
 	if err != nil {
 		return nil, nil, err
 	}
-	raw, err := conn.SyscallConn()
-	if err == nil {
-		err = errors.Join(raw.Control(func(fd uintptr) { err = syscall.BindToDevice(int(fd), "lo") }), err)
-	}
-	return &sim.Network{DHCP: sim.NewSegment(conn, netip.MustParseAddrPort("255.255.255.255:67")), TFTPPort: 69}, conn.Close, err
+	return &sim.Network{DHCP: sim.NewSegment(conn.(*net.UDPConn), netip.MustParseAddrPort("255.255.255.255:67")), TFTPPort: 69}, conn.Close, nil
+}
+
+const fleetSize = 10_000
+
+// startProber returns a function that ends it, and gives its slowest offer.
+func startProber() (func() (time.Duration, error), error) {
+	var out bytes.Buffer
+	cmd := exec.Command(os.Args[0], "prober")
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &out, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return func() (slowest time.Duration, err error) {
+		if err = errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err == nil {
+			_, err = fmt.Fscan(&out, &slowest)
+		}
+		return slowest, err
+	}, cmd.Start()
 }
 
 // outcome is what some machines went through.
@@ -65,12 +84,12 @@ func (o *outcome) boot(ctx context.Context, n *sim.Network, from, to, atOnce int
 }
 
 func (b *bench) fleet(ctx context.Context) error {
-	const machines = 10_000
+	const machines = fleetSize
 	site, err := b.site("fleet", bundle(), files{
 		"loaders/undionly.kpxe":        string(noise(74_000, 3)),
 		"data/bootstraps/control.yaml": "{members: 3, command: bootstrap, ready: probe}",
 		"data/bootstraps/workers.yaml": "{members: 500, runs: each, command: join, after: [control]}",
-	}, fleetOf(machines, func(n int) string {
+	}, fleetOf(machines+1, func(n int) string {
 		if n < 3 {
 			return `, "bundles": ["pki"], "bootstrap": "control"`
 		}
@@ -88,11 +107,18 @@ func (b *bench) fleet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	stopProber, err := startProber()
+	if err != nil {
+		p.stop()
+		return err
+	}
 	var t tally
 	var o outcome
 	peak := p.watchMemory()
 	err = t.add(p, func() (float64, error) { return o.boot(ctx, n, 0, machines, 1000, "ready") })
 	memory := peak()
+	slowest, proberErr := stopProber()
+	err = errors.Join(err, proberErr)
 	if b.profiles != "" {
 		p.stop()
 	}
@@ -109,7 +135,8 @@ func (b *bench) fleet(ctx context.Context) error {
 		b.atMost("CPU a machine, times Matchbox's for one /ignition", ms(t.each())/ms(b.matchboxCPU), 0.5)
 	}
 	b.atMost("MB resident at the peak", memory, 500)
-	b.atMost("seconds for the slowest DHCP offer", o.slowestOffer.Seconds(), 1)
+	b.atMost("seconds for the slowest DHCP offer to the prober", slowest.Seconds(), 1)
+	b.atMost("and to a machine, with the simulator's own delays", o.slowestOffer.Seconds(), 2)
 	return nil
 }
 

@@ -22,7 +22,7 @@ import (
 // process is a server under measurement. It logs as it does when installed, to a file.
 type process struct {
 	name, address, state, apiURL string
-	cmd                  *exec.Cmd
+	cmd                          *exec.Cmd
 }
 
 func (b *bench) newPort() string {

@@ -10,15 +10,17 @@ import (
 	"os/signal"
 	"runtime/pprof"
 	"syscall"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/pilotlight-boot/pilotlight/internal/cli"
+	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
 
 // roles are the servers that this program can be, by its first argument.
 func roles() map[string]func(args []string) int {
-	return map[string]func([]string) int{"echo": bareEcho, "profiled": profiled}
+	return map[string]func([]string) int{"echo": bareEcho, "profiled": profiled, "prober": prober}
 }
 
 // bareEcho takes an address and the bodies of /ipxe and /ignition.
@@ -46,4 +48,23 @@ func profiled(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	return cli.Run(ctx, cli.Process{Args: args, Getenv: os.Getenv, Stdout: os.Stdout, Stderr: os.Stderr})
+}
+
+// prober boots one machine as far as its offer, ten times a second until SIGTERM, and
+// prints the slowest in nanoseconds. It is a process apart because the fleet's own
+// clocks include the wait for the simulator's scheduler.
+func prober([]string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	n, _, err := network()
+	m := &sim.Machine{Network: n, MAC: macOf(fleetSize), Address: addressOf(fleetSize)}
+	for ; err == nil; time.Sleep(100 * time.Millisecond) {
+		err = m.AwaitOffer(ctx)
+	}
+	if ctx.Err() == nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	fmt.Print(int64(m.SlowestOffer))
+	return 0
 }

@@ -46,6 +46,12 @@ type offer struct {
 	file   string
 }
 
+// AwaitOffer asks as a BIOS ROM does, and goes no further.
+func (m *Machine) AwaitOffer(ctx context.Context) error {
+	_, err := m.discover(ctx, false)
+	return err
+}
+
 // discover asks as a BIOS ROM does, or as the iPXE that it loaded.
 func (m *Machine) discover(ctx context.Context, asIPXE bool) (offer, error) {
 	options := []dhcpv4.Modifier{

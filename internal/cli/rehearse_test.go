@@ -1,0 +1,83 @@
+package cli_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+)
+
+func TestRehearseTheExamples(t *testing.T) {
+	for name, way := range map[string]string{
+		"hello":                 "DHCP > loader > kernel > config > enrolled > confirmed > runs the bootstrap > bootstrapped > ready",
+		"cluster":               `bootstrap "workers" is ready`,
+		"flatcar-install":       "kernel > config > installed > disk > config > sealed config > enrolled > ready",
+		"fedora-coreos-install": "kernel > config > installed > disk > config > sealed config > enrolled > ready",
+	} {
+		at(t, nil).run("rehearse ../../examples/"+name, 0, way, "no real record is touched")
+	}
+}
+
+const bootable = "boot: {kernel: /assets/vmlinuz, args: ['ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}']}\nignition_id: node.yaml\n"
+
+func rack(machines int, changes st.Files) st.Files {
+	return st.Cluster(machines).With(st.Files{"profiles/node.yaml": bootable + "bundles: [pki]\n"}).With(changes)
+}
+
+func TestRehearsalNamesWhatWouldNeverBeReady(t *testing.T) {
+	for name, c := range map[string]struct {
+		changes st.Files
+		flags   string
+		parts   []string
+	}{
+		"too few members": {st.Files{"bootstraps/cluster.yaml": "{members: 3, command: x}"}, "",
+			[]string{`bootstrap "cluster" COULD NEVER OPEN: it has 2 of 3`, "1 more must be given a group", "2 of 2 machines"}},
+		"after one that has none": {st.Files{"bootstraps/cluster.yaml": "{members: 2, command: x, after: [etcd]}", "bootstraps/etcd.yaml": "{members: 1, command: x}"}, "",
+			[]string{`COULD NEVER OPEN: it comes after bootstrap "etcd"`}},
+		"no config in the arguments": {st.Files{"profiles/node.yaml": "boot: {kernel: /assets/vmlinuz}\nignition_id: node.yaml\n"}, "", []string{"STUCK: its kernel's arguments name no config"}},
+		"no mac in the config's URL": {st.Files{"profiles/node.yaml": strings.Replace(bootable, "?mac=", "?max=", 1)}, "", []string{"STUCK: /ignition answers 503: no group matches"}},
+		"a label that nothing sends": {st.Files{"groups/node2.yaml": strings.Replace(st.Group(2, "bootstrap: cluster"), "}", ", os: installed}", 1)}, "",
+			[]string{"STUCK: /ipxe answers 404", `no machine was served as group "node2"`, "missing: node2"}},
+		"a missing kernel": {nil, " --assets-path " + t.TempDir(), []string{"STUCK", "/assets/vmlinuz"}},
+		"a broken file":    {st.Files{"groups/node1.yaml": "profil: node"}, "", []string{"groups/node1.yaml:1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			at(t, nil).run("rehearse "+folder(t, rack(2, c.changes))+c.flags, 1, c.parts...)
+		})
+	}
+	at(t, nil).run("rehearse "+folder(t, st.Files{"profiles/p.yaml": "name: p"}), 1, "nothing to rehearse")
+}
+
+func TestRehearsalRunsAndTouchesNothing(t *testing.T) {
+	scratch, mark := t.TempDir(), filepath.Join(t.TempDir(), "ran")
+	dir := folder(t, rack(2, st.Files{
+		"bootstraps/cluster.yaml": fmt.Sprintf("{members: 2, command: touch %s, ready: touch %[1]s}", mark),
+		"bundles/pki.yaml":        fmt.Sprintf("script: touch %s\nfiles:\n- {path: /large, source: src/large}\n- {path: /tool, url: 'http://images.invalid/tool', sha256: '%064d'}\n", mark, 0),
+		"bundles/src/large":       strings.Repeat(st.Secret, 20000),
+		"groups/node2.yaml":       st.Group(2, "bootstrap: cluster\nrelease: approved"),
+		"groups/any.yaml":         "profile: node\nrelease: always\nbootstrap: pool\nmetadata: {hostname: any}\n", "bootstraps/pool.yaml": "{members: 3, runs: each, unit: join.service}",
+	}))
+	term := at(t, nil)
+	t.Setenv("TMPDIR", scratch)
+	out := term.run("rehearse "+dir, 0, "needs pilotlight approve", "have join.service", `bootstrap "pool" is ready`)
+	if strings.Count(out, "made-up") != 3 || strings.Count(out, "runs the bootstrap") != 4 || strings.Contains(out, st.Secret) {
+		t.Errorf("it printed:\n%s", out)
+	}
+	for _, folder := range []string{scratch, filepath.Dir(mark), term.env["PILOTLIGHT_STATE_PATH"]} {
+		if left, err := os.ReadDir(folder); len(left) > 0 || err != nil {
+			t.Errorf("%s has %v: %v", folder, left, err)
+		}
+	}
+}
+
+func TestSimulatorSharesNoCodeWithTheServer(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", "../sim").Output()
+	if st.Must(t, err); strings.Count(string(out), "pilotlight-boot/pilotlight") != 1 {
+		t.Errorf("it imports:\n%s", out)
+	}
+}
