@@ -23,8 +23,8 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// network broadcasts on loopback, to the real ports.
-func network() (*sim.Network, func() error, error) {
+// network broadcasts on loopback, to the real ports, until the process ends.
+func network() (*sim.Network, error) {
 	shared := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
 		return errors.Join(raw.Control(func(fd uintptr) {
 			err = errors.Join(syscall.BindToDevice(int(fd), "lo"), syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
@@ -32,9 +32,9 @@ func network() (*sim.Network, func() error, error) {
 	}}
 	conn, err := shared.ListenPacket(context.Background(), "udp4", ":68")
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return &sim.Network{DHCP: sim.NewSegment(conn.(*net.UDPConn), netip.MustParseAddrPort("255.255.255.255:67")), TFTPPort: 69}, conn.Close, nil
+	return &sim.Network{DHCP: sim.NewSegment(conn.(*net.UDPConn), netip.MustParseAddrPort("255.255.255.255:67")), TFTPPort: 69}, nil
 }
 
 const fleetSize = 10_000
@@ -98,11 +98,6 @@ func (b *bench) fleet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n, closeNetwork, err := network()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = closeNetwork() }()
 	p, err := b.ours("Pilotlight", site)
 	if err != nil {
 		return err
@@ -115,7 +110,7 @@ func (b *bench) fleet(ctx context.Context) error {
 	var t tally
 	var o outcome
 	peak := p.watchMemory()
-	err = t.add(p, func() (float64, error) { return o.boot(ctx, n, 0, machines, 1000, "ready") })
+	err = t.add(p, func() (float64, error) { return o.boot(ctx, b.network, 0, machines, 1000, "ready") })
 	memory := peak()
 	slowest, proberErr := stopProber()
 	err = errors.Join(err, proberErr)
@@ -169,11 +164,6 @@ func (b *bench) growth(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n, closeNetwork, err := network()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = closeNetwork() }()
 	p, err := b.ours("Pilotlight", site)
 	if err != nil {
 		return err
@@ -200,13 +190,13 @@ func (b *bench) growth(ctx context.Context) error {
 	have := 0
 	for i, size := range []int{1000, 10_000} {
 		if _, err = write(have, size, size-have); err == nil {
-			_, err = o.boot(ctx, n, have, size, 100, "confirmed")
+			_, err = o.boot(ctx, b.network, have, size, 100, "confirmed")
 		}
 		if have = size + more; err == nil {
 			err = writes[i].add(p, func() (float64, error) { return write(size, have, 1) })
 		}
 		if err == nil {
-			err = members[i].add(p, func() (float64, error) { return o.boot(ctx, n, size, have, 1, "confirmed") })
+			err = members[i].add(p, func() (float64, error) { return o.boot(ctx, b.network, size, have, 1, "confirmed") })
 		}
 		if err != nil {
 			return err

@@ -15,6 +15,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
 
 // serverAddr is on loopback, with all of 10.0.0.0/8, so that each machine has an address
@@ -29,9 +31,10 @@ type bench struct {
 	rounds                     int
 	turn                       time.Duration
 
-	folder string
-	ports  int
-	missed int
+	network *sim.Network
+	folder  string
+	ports   int
+	missed  int
 	// matchboxCPU is what one /ignition costs it at 1,000 groups, once that is measured.
 	matchboxCPU time.Duration
 }
@@ -65,6 +68,9 @@ func run() (err error) {
 	}
 	if out, err := exec.Command("sh", "-ec", "ip link set lo up; ip address add "+serverAddr+"/8 dev lo").CombinedOutput(); err != nil {
 		return fmt.Errorf("set up loopback: %w: %s", err, out)
+	}
+	if b.network, err = network(); err != nil {
+		return err
 	}
 	if b.folder, err = os.MkdirTemp("", "pilotlight-bench-"); err != nil {
 		return err

@@ -56,7 +56,7 @@ func profiled(args []string) int {
 func prober([]string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	n, _, err := network()
+	n, err := network()
 	m := &sim.Machine{Network: n, MAC: macOf(fleetSize), Address: addressOf(fleetSize)}
 	for ; err == nil; time.Sleep(100 * time.Millisecond) {
 		err = m.AwaitOffer(ctx)

@@ -122,15 +122,13 @@ func TestFirmwareWithoutProxyDHCP(t *testing.T) {
 			s.StartDHCP("--conf-file=" + write(s.documented("dnsmasq")))
 		},
 		"Kea": func(s *site, write func(string) string) {
-			s.Install("kea-dhcp4-server")
 			file := write(`{"Dhcp4": {"interfaces-config": {"interfaces": ["eth0"]}, "lease-database": {"type": "memfile", "persist": false},
 				"subnet4": [{"id": 1, "subnet": "10.77.0.0/24", "pools": [{"pool": "10.77.0.100 - 10.77.0.200"}]}], ` + s.documented("kea") + `}}`)
-			s.DHCPHost().Daemon("DHCP4_STARTED", "env", "KEA_PIDFILE_DIR="+filepath.Dir(file), "KEA_LOCKFILE_DIR=none", "kea-dhcp4", "-c", file)
+			s.DHCPHost().Daemon("DHCP4_STARTED", "env", "KEA_PIDFILE_DIR="+filepath.Dir(file), "KEA_LOCKFILE_DIR=none", filepath.Join(s.OtherFirmware(), "kea-dhcp4"), "-c", file)
 		},
 		"ISC": func(s *site, write func(string) string) {
-			s.Install("isc-dhcp-server")
 			file := write("authoritative; ping-check false; subnet 10.77.0.0 netmask 255.255.255.0 { range 10.77.0.100 10.77.0.200; }\n" + s.documented("dhcpd"))
-			s.DHCPHost().Daemon("starting service", "dhcpd", "-d", "--no-pid", "-cf", file, "-lf", write(""), "eth0")
+			s.DHCPHost().Daemon("starting service", filepath.Join(s.OtherFirmware(), "dhcpd"), "-d", "--no-pid", "-cf", file, "-lf", write(""), "eth0")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -75,19 +75,12 @@ func (l *Lab) Initrd() string { return filepath.Join(l.cache.guest, "initrd.img"
 func (l *Lab) Loaders() string { return filepath.Join(l.cache.guest, "loaders") }
 
 // OtherFirmware is a folder with the signed shim and GRUB of two Debian releases, in bookworm and trixie,
-// and with vmlinuz-arm64 and initrd-arm64.img. It first fetches those, and installs QEMU for arm64.
+// and with kea-dhcp4, dhcpd, vmlinuz-arm64 and initrd-arm64.img. It first fetches those, and installs QEMU for arm64.
 func (l *Lab) OtherFirmware() string {
 	l.t.Helper()
 	folder, err := output(exec.Command(filepath.Join(l.cache.scripts, "prepare"), "firmware"))
 	l.check(err)
 	return folder
-}
-
-// Install installs those of the Debian packages that are missing.
-func (l *Lab) Install(packages ...string) {
-	l.t.Helper()
-	_, err := output(exec.Command(filepath.Join(l.cache.scripts, "install-packages"), packages...))
-	l.check(err)
 }
 
 // await is Eventually for a process that is starting: it gives up at once if the process ends.

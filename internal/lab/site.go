@@ -5,6 +5,7 @@ package lab
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"strings"
 )
 
@@ -69,7 +70,7 @@ func (l *Lab) StartRelay() {
 func (h *Host) Daemon(ready, name string, args ...string) {
 	l := h.lab
 	l.t.Helper()
-	log := l.newLog(h.Name + "-" + name + "-" + strings.ReplaceAll(ready, " ", "-"))
+	log := l.newLog(h.Name + "-" + filepath.Base(name) + "-" + strings.ReplaceAll(ready, " ", "-"))
 	daemon, err := start(context.Background(), logTo(log, h.Command(name, args...)))
 	l.check(err)
 	l.onClose(daemon.kill)
