@@ -3,6 +3,7 @@ package assets
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // Measurement is what a node found at one path.
@@ -22,6 +23,51 @@ type Measurement struct {
 type Difference struct {
 	Path   string `json:"path"`
 	Reason string `json:"reason"`
+	// Found is what is there, as Expectation.Want would have it. It is empty if nothing is.
+	Found string `json:"found,omitempty"`
+}
+
+// Expectation is a path that a node has to measure.
+type Expectation struct {
+	Path string `json:"path"`
+	// Want is its type, mode, owner, label and the beginning of its digest.
+	Want string `json:"want"`
+}
+
+// Expectations returns the paths in the order in which Compare takes them.
+func (m *Manifest) Expectations() []Expectation {
+	var all []Expectation
+	for _, e := range m.entries {
+		want := Measurement{Type: string(e.kind), Mode: string(e.Mode), User: e.Owner, Group: e.Group, SELinux: e.SELinux}
+		if e.kind == kindFile {
+			want.Digest = e.blob.Digest
+		}
+		if e.measured() {
+			all = append(all, Expectation{e.path, want.summary()})
+		}
+	}
+	return all
+}
+
+func (e *entry) measured() bool { return e.kind == kindFile || e.kind == kindDirectory }
+
+// spell names the accounts of what was found in the way that the entry does.
+func (e *entry) spell(found *Measurement) string {
+	if found == nil {
+		return ""
+	}
+	m := *found
+	if isNumber(e.Owner) {
+		m.User = m.UID
+	}
+	if isNumber(e.Group) {
+		m.Group = m.GID
+	}
+	return m.summary()
+}
+
+func (m *Measurement) summary() string {
+	return strings.Join(strings.Fields(fmt.Sprintf("%s %04s %s:%s %s %.12s", m.Type, m.Mode, m.User, m.Group, m.SELinux, m.Digest)), " ")
 }
 
 // String returns the difference as a phrase.
@@ -36,11 +82,11 @@ func (m *Manifest) Compare(measured []Measurement) []Difference {
 	}
 	var differences []Difference
 	for _, e := range m.entries {
-		if e.kind != kindFile && e.kind != kindDirectory {
+		if !e.measured() {
 			continue
 		}
 		if reason := e.differs(found[e.path]); reason != "" {
-			differences = append(differences, Difference{e.path, reason})
+			differences = append(differences, Difference{e.path, reason, e.spell(found[e.path])})
 		}
 	}
 	return differences

@@ -21,6 +21,14 @@ type Machine struct {
 	Install Install `json:"install,omitzero"`
 	Claim   Claim   `json:"claim,omitzero"`
 	Node    Node    `json:"node,omitzero"`
+	Told    Told    `json:"told,omitzero"`
+}
+
+// Told is what the machine's events have said, so that nothing is said twice.
+type Told struct {
+	Stage Stage `json:"stage,omitempty"`
+	// Problem is a digest of the last that Notice recorded at that stage.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Seen is what the server observed. Anyone can cause it, so it decides nothing.
@@ -85,7 +93,9 @@ type Node struct {
 	ReportedAt time.Time `json:"reported_at,omitzero"`
 	// Confirmed is the revision that the latest measurement matched, if any.
 	Confirmed string `json:"confirmed,omitempty"`
-	// Differences are the first few of Differing paths.
+	// Compared is the revision that it was compared with, and Differences are the
+	// first few of Differing paths.
+	Compared    string              `json:"compared,omitempty"`
 	Differences []assets.Difference `json:"differences,omitempty"`
 	Differing   int                 `json:"differing,omitempty"`
 	Failure     Failure             `json:"failure,omitzero"`
@@ -138,7 +148,9 @@ type Event struct {
 	Machine   groups.MAC `json:"machine,omitempty"`
 	Attempt   int        `json:"attempt,omitempty"`
 	Bootstrap string     `json:"bootstrap,omitempty"`
-	Message   string     `json:"message"`
+	// Stage is set if the machine has come to another with this event.
+	Stage   Stage  `json:"stage,omitempty"`
+	Message string `json:"message"`
 	// Actor names the token of the operator who caused it, if one did.
 	Actor string `json:"actor,omitempty"`
 }

@@ -143,7 +143,7 @@ func (w World) confirm(m *Machine, manifest *assets.Manifest, r Report) bool {
 	node, revision := &m.Node, manifest.Revision()
 	differences := manifest.Compare(r.Measurements)
 	was, differed := node.Confirmed, node.Differing > 0
-	node.Differing, node.Differences = len(differences), differences[:min(len(differences), maxDifferences)]
+	node.Compared, node.Differing, node.Differences = revision, len(differences), differences[:min(len(differences), maxDifferences)]
 	if len(differences) == 0 && r.Laid == revision {
 		if node.Confirmed = revision; was != revision {
 			w.emit(m, "confirmed", "its files match revision %.12s", revision)

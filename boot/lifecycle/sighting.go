@@ -92,7 +92,6 @@ func (w World) See(s Sighting) {
 	if !news && before.Address == seen.Address && w.Now.Sub(before.At) < seenEvery {
 		return
 	}
-	w.Changes.PutMachine(m)
 	switch {
 	case s.Problem != "" && s.Problem != before.Problem:
 		w.emit(&m, "problem", "%s", s.Problem)
@@ -101,4 +100,5 @@ func (w World) See(s Sighting) {
 	case before.At.IsZero():
 		w.emit(&m, "discovered", "asked to boot, and no group matches it")
 	}
+	w.Changes.PutMachine(m)
 }

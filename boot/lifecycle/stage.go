@@ -21,21 +21,22 @@ const (
 	Ready        Stage = "ready"
 )
 
-func stages() []Stage {
+// Stages returns them in order.
+func Stages() []Stage {
 	return []Stage{Discovered, Expected, Booting, Installed, Enrolled, Confirmed, Bootstrapped, Ready}
 }
 
 // ParseStage returns the stage of that name.
 func ParseStage(name string) (Stage, error) {
-	if !slices.Contains(stages(), Stage(name)) {
-		return "", fmt.Errorf("%q is not a stage; the stages are %s", name, list(stages()[1:]))
+	if !slices.Contains(Stages(), Stage(name)) {
+		return "", fmt.Errorf("%q is not a stage; the stages are %s", name, list(Stages()[1:]))
 	}
 	return Stage(name), nil
 }
 
 // Reached reports whether s is the goal or comes after it.
 func (s Stage) Reached(goal Stage) bool {
-	return slices.Index(stages(), s) >= slices.Index(stages(), goal)
+	return slices.Index(Stages(), s) >= slices.Index(Stages(), goal)
 }
 
 func nodeStage(m *Machine, plan *Plan) Stage {

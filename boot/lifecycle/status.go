@@ -36,7 +36,11 @@ type MachineStatus struct {
 	// those that asked for it in vain.
 	ReleasedTo string   `json:"released_to,omitempty"`
 	Asking     []string `json:"asking,omitempty"`
+	// Unapproved is true while one of those waits for an operator's approval.
+	Unapproved bool `json:"unapproved,omitempty"`
 
+	// Hostname is the one that its loader last sent.
+	Hostname string    `json:"hostname,omitempty"`
 	Address  string    `json:"address,omitempty"`
 	Firmware string    `json:"firmware,omitempty"`
 	UUID     string    `json:"uuid,omitempty"`
@@ -55,6 +59,7 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 			Group: m.Node.Group, Bootstrap: cmp.Or(m.Node.Gate, plan.gate()),
 			Differences: m.Node.Differences, Installed: m.installed(), ReleasedTo: text(m.Claim.Address),
 			Address: text(cmp.Or(m.Node.Address, m.Seen.Address)), Firmware: m.Seen.Firmware, UUID: m.Seen.UUID,
+			Unapproved: v.awaitsApproval(&m, plan), Hostname: m.Seen.Labels["hostname"],
 			LastSeen: slices.MaxFunc([]time.Time{m.Seen.At, m.Node.ReportedAt}, time.Time.Compare),
 		}
 		for _, address := range v.asking(&m, plan) {

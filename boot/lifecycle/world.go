@@ -45,11 +45,16 @@ func (v View) machine(mac groups.MAC) Machine {
 // Attempt returns the number of the machine's current attempt.
 func (v View) Attempt(mac groups.MAC) int { return v.machine(mac).Attempt }
 
+// emit changes m, which the caller must put afterwards.
 func (w World) emit(m *Machine, kind, format string, args ...any) {
-	w.Changes.Emit(Event{
+	e := Event{
 		Time: w.Now, Kind: kind, Machine: m.MAC, Attempt: m.Attempt, Bootstrap: m.Node.Gate,
 		Message: fmt.Sprintf(format, args...), Actor: w.Actor,
-	})
+	}
+	if now := stage(m, w.finalPlan(m)); now != m.Told.Stage {
+		e.Stage, m.Told = now, Told{Stage: now}
+	}
+	w.Changes.Emit(e)
 }
 
 // nodePlan returns the plan of an enrolled machine, or nil if its group is gone.
