@@ -8,6 +8,10 @@ type backend interface {
 	// scan visits keys in order from the given one, or in reverse from the last,
 	// until visit returns false. What visit is given is valid only until it returns.
 	scan(b bucket, from []byte, reverse bool, visit func(key, value []byte) (bool, error)) error
+	// each visits every record as it was at one moment, in order of bucket and key.
+	each(visit func(write) error) error
+	// size is in bytes.
+	size() int64
 	// commit makes all the writes durable, or none.
 	commit(writes []write) error
 	close() error
@@ -33,7 +37,9 @@ const (
 	documentsBucket bucket = "documents" // kind, "/", id: Document
 	vacanciesBucket bucket = "vacancies" // kind, "/", id, newline, selector: Vacancy
 	adoptionsBucket bucket = "adoptions" // kind, "/", id: Adoption
+	uploadsBucket   bucket = "uploads"   // asset's name: Upload
 	tokensBucket    bucket = "tokens"    // name: Token
+	cursorsBucket   bucket = "cursors"   // name: Cursor
 
 	formatKey = "format"
 	seqKey    = "seq" // of the latest event, which may since have been dropped

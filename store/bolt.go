@@ -71,6 +71,23 @@ func (b *boltBackend) scan(name bucket, from []byte, reverse bool, visit func(ke
 	})
 }
 
+func (b *boltBackend) each(visit func(write) error) error {
+	return b.db.View(func(tx *bolt.Tx) error {
+		return tx.ForEach(func(name []byte, records *bolt.Bucket) error {
+			in := bucket(name)
+			return records.ForEach(func(key, value []byte) error { return visit(write{in, key, value}) })
+		})
+	})
+}
+
+func (b *boltBackend) size() (size int64) {
+	_ = b.db.View(func(tx *bolt.Tx) error { // a closed database has none
+		size = tx.Size()
+		return nil
+	})
+	return size
+}
+
 func (b *boltBackend) commit(writes []write) error {
 	return b.db.Update(func(tx *bolt.Tx) error {
 		for _, w := range writes {

@@ -42,5 +42,5 @@ func (tx *Tx) PutDocument(d *Document) { tx.put(documentsBucket, documentKey(d.R
 
 // DeleteDocument removes a document, if it is there.
 func (tx *Tx) DeleteDocument(ref Ref) {
-	tx.writes = append(tx.writes, write{documentsBucket, documentKey(ref), nil})
+	tx.delete(documentsBucket, documentKey(ref))
 }

@@ -1,20 +1,15 @@
 package store
 
 import (
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math"
 	"runtime/debug"
-	"slices"
 	"strconv"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
@@ -56,9 +51,6 @@ func start(b backend, log *slog.Logger) (*Store, error) {
 		working: newState(empty), published: newState(empty),
 		queue: make(chan request, queueSize), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
-	if s.working.seq, err = readNumber(b, seqKey); err != nil {
-		return nil, err
-	}
 	if err := s.load(); err != nil {
 		return nil, damaged(err)
 	}
@@ -79,7 +71,7 @@ func checkFormat(b backend) error {
 		}); err != nil {
 			return err
 		}
-		return b.commit([]write{{metaBucket, []byte(formatKey), []byte(strconv.Itoa(formatVersion))}})
+		return b.commit([]write{formatWrite()})
 	case format != formatVersion:
 		return fmt.Errorf("it has format %d and this Pilotlight knows format %d; run the newer version that wrote it", format, formatVersion)
 	}
@@ -98,48 +90,6 @@ func readNumber(b backend, key string) (uint64, error) {
 	return number, nil
 }
 
-func (s *Store) load() error {
-	both := []*state{s.working, s.published}
-	s.published.seq = s.working.seq
-	err := errors.Join(
-		loadAll(s.backend, machinesBucket, func(m *lifecycle.Machine) {
-			for _, st := range both {
-				st.setMachine(m.MAC, m)
-			}
-		}),
-		loadAll(s.backend, gatesBucket, func(gate *lifecycle.Gate) {
-			for _, st := range both {
-				st.setGate(*gate)
-			}
-		}),
-		loadAll(s.backend, tokensBucket, func(token *Token) {
-			for _, st := range both {
-				st.setToken(token.Name, *token)
-			}
-		}),
-		s.backend.scan(eventsBucket, nil, false, func(key, _ []byte) (bool, error) {
-			subject := string(key[8:])
-			s.working.history[subject] = append(s.working.history[subject], binary.BigEndian.Uint64(key))
-			return true, nil
-		}))
-	maps.Copy(s.published.history, s.working.history)
-
-	bySeen := func(a, b *lifecycle.Machine) int { return a.Seen.At.Compare(b.Seen.At) }
-	for _, m := range slices.SortedFunc(maps.Values(s.working.machines), bySeen) {
-		if !m.Lasting() {
-			s.discovered.Add(m.MAC, struct{}{})
-		}
-	}
-	return err
-}
-
-func loadAll[T any](b backend, from bucket, keep func(*T)) error {
-	return b.scan(from, nil, false, func(key, value []byte) (bool, error) {
-		record := new(T)
-		if err := json.Unmarshal(value, record); err != nil {
-			return false, fmt.Errorf("%s %q: %w", from, key, err)
-		}
-		keep(record)
-		return true, nil
-	})
+func formatWrite() write {
+	return write{metaBucket, []byte(formatKey), []byte(strconv.Itoa(formatVersion))}
 }

@@ -18,10 +18,11 @@ type sightings struct {
 	located *lru.Cache[netip.Addr, groups.MAC]
 	// latest has a digest of each machine's latest sighting and of its second. Machines
 	// that share a slot only cost the writer a look at a repeat.
-	latest [1 << 14]atomic.Uint64
-	seed   maphash.Seed
-	start  time.Time
-	last   atomic.Int64 // since start
+	latest  [1 << 14]atomic.Uint64
+	seed    maphash.Seed
+	start   time.Time
+	last    atomic.Int64 // since start
+	dropped atomic.Uint64
 }
 
 func newSightings() *sightings {
@@ -58,7 +59,11 @@ func (s *Store) See(sighting lifecycle.Sighting) {
 		sighting.MAC, _ = s.sightings.located.Get(sighting.Address)
 	}
 	digest := s.sightings.digest(&sighting, now)
-	if sighting.MAC == "" || len(s.queue) >= queueSize/2 || s.sightings.slot(sighting.MAC).Swap(digest) == digest {
+	if len(s.queue) >= queueSize/2 {
+		s.sightings.dropped.Add(1)
+		return
+	}
+	if sighting.MAC == "" || s.sightings.slot(sighting.MAC).Swap(digest) == digest {
 		return
 	}
 	if named && sighting.Address.IsValid() {

@@ -3,6 +3,7 @@ package store
 import (
 	"iter"
 	"maps"
+	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -21,6 +22,7 @@ type state struct {
 	history map[string][]uint64
 	seq     uint64
 	tokens  map[string]Token // by name
+	cursors map[string]Cursor
 }
 
 func newState(snapshot *Snapshot) *state {
@@ -32,6 +34,7 @@ func newState(snapshot *Snapshot) *state {
 		undeclared: map[groups.MAC]struct{}{},
 		history:    map[string][]uint64{},
 		tokens:     map[string]Token{},
+		cursors:    map[string]Cursor{},
 	}
 }
 
@@ -87,6 +90,29 @@ func (s *state) setHistory(subject string, seqs []uint64) {
 		delete(s.history, subject)
 	} else {
 		s.history[subject] = seqs
+	}
+}
+
+// setEvent adds an event to a subject's history, or drops it.
+func (s *state) setEvent(subject string, seq uint64, kept bool) {
+	seqs := slices.Clip(s.history[subject]) // the other state may share it
+	switch i, found := slices.BinarySearch(seqs, seq); {
+	case kept && !found:
+		s.setHistory(subject, slices.Insert(seqs, i, seq))
+	case !kept && found:
+		s.setHistory(subject, slices.Concat(seqs[:i], seqs[i+1:]))
+	}
+}
+
+// setting returns the change that puts a record in one of the state's maps, or
+// removes it if it is nil.
+func setting[T any](of func(*state) map[string]T, key string, record *T) func(*state) {
+	return func(s *state) {
+		if record == nil {
+			delete(of(s), key)
+		} else {
+			of(s)[key] = *record
+		}
 	}
 }
 

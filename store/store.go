@@ -28,6 +28,8 @@ const (
 	maxBatch  = 1024
 	// linger is how long sightings wait for company when no one waits for them.
 	linger = 20 * time.Millisecond
+	// probeEvery is how often a store that cannot write finds out whether it can again.
+	probeEvery = time.Second
 )
 
 // ErrUnavailable is wrapped by the error of a write that did not become durable.
@@ -40,6 +42,7 @@ type Store struct {
 	watchers  *watchers
 	empty     *Snapshot
 	sightings *sightings
+	health    health
 
 	queue           chan request
 	closing, closed chan struct{}
@@ -48,7 +51,6 @@ type Store struct {
 	working    *state
 	discovered *simplelru.LRU[groups.MAC, struct{}]
 	next       Version
-	failing    bool
 
 	mu        sync.RWMutex
 	published *state
@@ -78,8 +80,8 @@ func (v View) MACs() []groups.MAC {
 	return slices.Compact(macs)
 }
 
-// BootstrapIDs returns, in order, every bootstrap that is defined or has run.
-func (v View) BootstrapIDs() []string {
+// Bootstraps returns, in order, every bootstrap that is defined or has run.
+func (v View) Bootstraps() []lifecycle.BootstrapStatus {
 	ids := slices.Collect(maps.Keys(v.Snapshot.Bootstraps))
 	for id, gate := range v.state.gates {
 		if gate.Runs != "" {
@@ -87,7 +89,11 @@ func (v View) BootstrapIDs() []string {
 		}
 	}
 	slices.Sort(ids)
-	return slices.Compact(ids)
+	statuses := []lifecycle.BootstrapStatus{}
+	for _, id := range slices.Compact(ids) {
+		statuses = append(statuses, v.Bootstrap(id))
+	}
+	return statuses
 }
 
 // Read calls read with the present state.
@@ -136,8 +142,14 @@ func (s *Store) Close() error {
 
 func (s *Store) write() {
 	defer close(s.closed)
+	probe := time.NewTicker(probeEvery)
+	defer probe.Stop()
 	for {
 		select {
+		case <-probe.C:
+			if s.health.read().Err != nil {
+				_ = s.persist([]write{formatWrite()}) // it notes how that went
+			}
 		case first := <-s.queue:
 			s.commit(s.gather(first))
 		case <-s.closing:
@@ -218,16 +230,24 @@ func (s *Store) persist(writes []write) error {
 	if len(writes) == 0 {
 		return nil
 	}
+	began := time.Now()
 	err := s.backend.commit(writes)
-	if err != nil && !s.failing {
-		s.log.Error("cannot write to the database; reports are refused until there is room on its disk", "error", err)
-	} else if err == nil && s.failing {
-		s.log.Info("the database can be written again")
+	if err != nil {
+		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	if s.failing = err != nil; s.failing {
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	return nil
+	s.health.change(func(h *Health) {
+		if err != nil && h.Err == nil {
+			s.log.Error("cannot write to the database; reports are refused until there is room on its disk", "error", err)
+		} else if err == nil && h.Err != nil {
+			s.log.Info("the database can be written again")
+		}
+		if h.Err = err; err != nil {
+			h.Failures++
+		} else {
+			h.Commits, h.CommitTime = h.Commits+1, h.CommitTime+time.Since(began)
+		}
+	})
+	return err
 }
 
 func (s *Store) publish(accepted []*Tx) {

@@ -84,7 +84,7 @@ func TestDeletionsLast(t *testing.T) {
 		tx.SetSnapshot(f.empty)
 	})
 	f.Read(func(v View) {
-		if ids := v.BootstrapIDs(); !slices.Equal(ids, []string{"control"}) {
+		if ids := v.Bootstraps(); len(ids) != 1 || ids[0].ID != "control" {
 			t.Errorf("the bootstraps are %v, want the record to outlive the definition", ids)
 		}
 	})

@@ -24,28 +24,10 @@ func (v View) Tokens() []Token {
 // HasToken reports whether a token of that name is in force.
 func (tx *Tx) HasToken(name string) bool { return tx.store.working.tokens[name].Name != "" }
 
+func tokensOf(s *state) map[string]Token { return s.tokens }
+
 // PutToken stores a token.
-func (tx *Tx) PutToken(token Token) {
-	tx.setToken(token.Name, token)
-	tx.put(tokensBucket, []byte(token.Name), token)
-}
+func (tx *Tx) PutToken(token Token) { setRecord(tx, tokensBucket, tokensOf, token.Name, &token) }
 
 // DeleteToken revokes a token, if it is there.
-func (tx *Tx) DeleteToken(name string) {
-	tx.setToken(name, Token{})
-	tx.writes = append(tx.writes, write{tokensBucket, []byte(name), nil})
-}
-
-func (tx *Tx) setToken(name string, token Token) {
-	old := tx.store.working.tokens[name]
-	tx.do(func(s *state) { s.setToken(name, token) }, func(s *state) { s.setToken(name, old) })
-}
-
-// setToken removes the token if it is given the zero value.
-func (s *state) setToken(name string, token Token) {
-	if token.Name == "" {
-		delete(s.tokens, name)
-	} else {
-		s.tokens[name] = token
-	}
-}
+func (tx *Tx) DeleteToken(name string) { setRecord(tx, tokensBucket, tokensOf, name, nil) }

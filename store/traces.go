@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -24,29 +25,49 @@ type Adoption struct {
 	SHA256 string `json:"sha256"`
 }
 
-// A group's id may leave several vacancies, if each replacement selects others.
+// Upload is an asset that came through the API. Its contents are kept outside the database.
+type Upload struct {
+	Name   string `json:"name"`
+	SHA256 string `json:"sha256"`
+}
+
 // Group returns as much of a deleted group as says which machines it had.
 func (v *Vacancy) Group() *groups.Group { return &groups.Group{ID: v.ID, Selector: v.Selector} }
 
+// A group's id may leave several vacancies, if each replacement selects others.
 func (v *Vacancy) key() []byte { return fmt.Appendf(documentKey(v.Ref), "\n%s", v.Selector.Query()) }
 
-// Traces reads every vacancy and every adoption from the database.
-func (s *Store) Traces() (vacancies []*Vacancy, adoptions []Adoption, err error) {
-	if err = loadAll(s.backend, vacanciesBucket, func(v *Vacancy) { vacancies = append(vacancies, v) }); err == nil {
-		err = loadAll(s.backend, adoptionsBucket, func(a *Adoption) { adoptions = append(adoptions, *a) })
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the stored definitions: %w", err)
-	}
-	return vacancies, adoptions, nil
+// Traces are what the API has left beside its documents.
+type Traces struct {
+	Vacancies []*Vacancy
+	Adoptions []Adoption
+	Uploads   []Upload
 }
+
+// Traces reads them all from the database.
+func (s *Store) Traces() (t Traces, _ error) {
+	err := errors.Join(
+		loadAll(s.backend, vacanciesBucket, func(v *Vacancy) { t.Vacancies = append(t.Vacancies, v) }),
+		loadAll(s.backend, adoptionsBucket, func(a *Adoption) { t.Adoptions = append(t.Adoptions, *a) }),
+		loadAll(s.backend, uploadsBucket, func(u *Upload) { t.Uploads = append(t.Uploads, *u) }))
+	if err != nil {
+		return t, fmt.Errorf("read the stored definitions: %w", err)
+	}
+	return t, nil
+}
+
+// PutUpload stores an upload.
+func (tx *Tx) PutUpload(u Upload) { tx.put(uploadsBucket, []byte(u.Name), u) }
+
+// DeleteUpload removes an upload.
+func (tx *Tx) DeleteUpload(name string) { tx.delete(uploadsBucket, []byte(name)) }
 
 // PutVacancy stores a vacancy. It holds machines once SetSnapshot has it too.
 func (tx *Tx) PutVacancy(v *Vacancy) { tx.put(vacanciesBucket, v.key(), v) }
 
 // DeleteVacancy removes a vacancy.
 func (tx *Tx) DeleteVacancy(v *Vacancy) {
-	tx.writes = append(tx.writes, write{vacanciesBucket, v.key(), nil})
+	tx.delete(vacanciesBucket, v.key())
 }
 
 // PutAdoption stores an adoption.
@@ -54,5 +75,5 @@ func (tx *Tx) PutAdoption(a Adoption) { tx.put(adoptionsBucket, documentKey(a.Re
 
 // DeleteAdoption removes an adoption.
 func (tx *Tx) DeleteAdoption(ref Ref) {
-	tx.writes = append(tx.writes, write{adoptionsBucket, documentKey(ref), nil})
+	tx.delete(adoptionsBucket, documentKey(ref))
 }

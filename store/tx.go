@@ -62,6 +62,22 @@ func (tx *Tx) put(b bucket, key []byte, record any) {
 	tx.writes = append(tx.writes, write{b, key, value})
 }
 
+func (tx *Tx) delete(b bucket, key []byte) { tx.writes = append(tx.writes, write{b, key, nil}) }
+
+// setRecord stores a record that is also kept in one of the state's maps, or deletes
+// it if it is nil.
+func setRecord[T any](tx *Tx, b bucket, of func(*state) map[string]T, key string, record *T) {
+	var old *T
+	if was, found := of(tx.store.working)[key]; found {
+		old = &was
+	}
+	if tx.do(setting(of, key, record), setting(of, key, old)); record == nil {
+		tx.delete(b, []byte(key))
+	} else {
+		tx.put(b, []byte(key), record)
+	}
+}
+
 func (tx *Tx) rollBack() {
 	for _, c := range slices.Backward(tx.changes) {
 		c.undo(tx.store.working)
@@ -112,7 +128,7 @@ func (tx txWriter) restore(mac groups.MAC, old *lifecycle.Machine) func(*state) 
 
 func (tx txWriter) forget(m *lifecycle.Machine) {
 	tx.do(func(s *state) { s.setMachine(m.MAC, nil) }, tx.restore(m.MAC, m))
-	tx.writes = append(tx.writes, write{machinesBucket, []byte(m.MAC), nil})
+	tx.delete(machinesBucket, []byte(m.MAC))
 	tx.keepHistory(string(m.MAC), tx.store.working.history[string(m.MAC)], 0)
 }
 
@@ -144,7 +160,7 @@ func (tx txWriter) Emit(e lifecycle.Event) {
 func (tx txWriter) keepHistory(subject string, seqs []uint64, limit int) {
 	old, drop := tx.store.working.history[subject], max(0, len(seqs)-limit)
 	for _, seq := range seqs[:drop] {
-		tx.writes = append(tx.writes, write{eventsBucket, eventKey(seq, subject), nil})
+		tx.delete(eventsBucket, eventKey(seq, subject))
 	}
 	tx.do(func(s *state) { s.setHistory(subject, seqs[drop:]) }, func(s *state) { s.setHistory(subject, old) })
 }

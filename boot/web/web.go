@@ -50,7 +50,9 @@ type Config struct {
 	AnswerAtOnce bool
 	// RateLimit is the requests a second allowed to each address. Zero is no limit.
 	RateLimit int
-	Log       *slog.Logger
+	// Observe is told of each request, with the pattern that it matched on the listener "boot" or "tls".
+	Observe func(listener, route string, status int, took time.Duration)
+	Log     *slog.Logger
 }
 
 type server struct {
@@ -77,7 +79,7 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	s := newServer(cfg)
 	limiter := newLimiter(cfg.RateLimit)
 
-	boot := s.newEcho(limiter)
+	boot := s.newEcho("boot", limiter)
 	boot.Match(reads(), "/", func(c echo.Context) error { return send(c, textType, []byte(cmp.Or(cfg.Name, "pilotlight")+"\n")) })
 	first := firstScript(cfg.WaitForGroup)
 	for _, path := range []string{"/boot.ipxe", "/boot.ipxe.0"} {
@@ -101,7 +103,7 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	boot.Match(reads(), "/images/:digest/:name", s.image)
 	boot.Match(reads(), "/loaders/:name", s.loader)
 
-	node := s.newEcho(limiter)
+	node := s.newEcho("tls", limiter)
 	node.GET("/sealed/:spec", s.sealed)
 	node.POST("/node/v1/enrol", s.enrol)
 	node.POST("/node/v1/report", s.report)
@@ -153,15 +155,19 @@ func failf(status int, format string, args ...any) error {
 	return failure{status, fmt.Sprintf(format, args...)}
 }
 
-func (s *server) newEcho(limiter *limiter) *echo.Echo {
+func (s *server) newEcho(listener string, limiter *limiter) *echo.Echo {
 	e := echo.New()
 	e.HTTPErrorHandler = s.sendError
 	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
+			began := time.Now()
 			if !limiter.allow(peer(c)) {
-				return failf(http.StatusServiceUnavailable, "this address is over the limit of %d requests a second; see --rate-limit", s.RateLimit)
+				c.Error(failf(http.StatusServiceUnavailable, "this address is over the limit of %d requests a second; see --rate-limit", s.RateLimit))
+			} else if err := next(c); err != nil {
+				c.Error(err)
 			}
-			return next(c)
+			s.Observe(listener, c.Path(), c.Response().Status, time.Since(began))
+			return nil
 		}
 	})
 	return e

@@ -1,14 +1,16 @@
 // Package api is the operator's side of the server: /api/v1, whose OpenAPI
-// document is generated from the handlers, and the health checks.
+// document is generated from the handlers, the dashboard, the metrics and the health checks.
 package api
 
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humaecho"
@@ -16,6 +18,8 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/dashboard"
+	"github.com/pilotlight-boot/pilotlight/internal/metrics"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -28,19 +32,24 @@ type Config struct {
 	Store      *store.Store
 	Catalog    *catalog.Catalog
 	AdminToken string
-	Version    string
-	Log        *slog.Logger
+	Links      *Links
+	// Backup writes one.
+	Backup  func(io.Writer) error
+	Metrics *metrics.Metrics
+	Version string
+	Log     *slog.Logger
 }
 
 type server struct {
 	Config
-	api huma.API
+	api  huma.API
+	open map[string]bool // the routes that need no token
 }
 
 // Handler returns the API listener's handler. Waits and streams end when their
 // request's context does.
 func Handler(cfg Config) http.Handler {
-	s, e := &server{Config: cfg}, echo.New()
+	s, e := &server{Config: cfg, open: map[string]bool{}}, echo.New()
 	e.HTTPErrorHandler = s.sendError
 	e.Pre(func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
@@ -50,11 +59,17 @@ func Handler(cfg Config) http.Handler {
 			return next(c)
 		}
 	})
-	e.Use(s.authenticate)
-	// The listener opens only once the definitions are in force.
-	healthy := func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") }
-	e.GET("/healthz", healthy)
-	e.GET("/readyz", healthy)
+	e.Use(s.count, s.authenticate)
+	anyone := func(path string, handle echo.HandlerFunc) {
+		s.open[path] = true
+		e.Match([]string{http.MethodGet, http.MethodHead}, path, handle)
+	}
+	anyone("/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
+	anyone("/readyz", s.ready)
+	for _, path := range dashboard.Paths() {
+		anyone(path, echo.WrapHandler(dashboard.Handler()))
+	}
+	e.GET("/metrics", echo.WrapHandler(cfg.Metrics.Handler()))
 
 	config := huma.DefaultConfig("Pilotlight", cfg.Version)
 	config.OpenAPIPath = wire.Prefix + "/openapi"
@@ -74,7 +89,28 @@ func Handler(cfg Config) http.Handler {
 	s.addBootstraps()
 	s.addEvents()
 	s.addTokens()
+	s.addSessions()
+	s.addBackup()
 	return e
+}
+
+// ready need not look at the definitions: the listener opens only once they are in force.
+func (s *server) ready(c echo.Context) error {
+	if err := s.Store.Health().Err; err != nil {
+		return c.String(http.StatusServiceUnavailable, err.Error()+"\n")
+	}
+	return c.String(http.StatusOK, "ok\n")
+}
+
+func (s *server) count(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		began := time.Now()
+		if err := next(c); err != nil {
+			c.Error(err)
+		}
+		s.Metrics.HTTP("api", c.Path(), c.Response().Status, time.Since(began))
+		return nil
+	}
 }
 
 // reply is a response that is only a body.
@@ -153,7 +189,7 @@ func invalid(field string, err error) error {
 // act runs an operator's action, in the name of the request's token.
 func (s *server) act(ctx context.Context, decide func(*store.Tx) error) error {
 	return s.Store.Update(ctx, func(tx *store.Tx) error {
-		tx.Actor = callerOf(ctx).name
+		tx.Actor = callerOf(ctx).Name
 		return decide(tx)
 	})
 }

@@ -64,8 +64,9 @@ func TestEveryRouteNeedsTheRightToken(t *testing.T) {
 				for _, wrong := range []string{"Bearer wrong", "Bearer ", "Bearer " + s.Token + "x", "Basic " + s.Token} {
 					want(t, call("Authorization", wrong), 401)
 				}
-				forTokens := strings.Contains(path, "/tokens")
-				for secret, allowed := range map[string]bool{reader.Secret: method == http.MethodGet && !forTokens, writer.Secret: !forTokens, s.Token: true} {
+				adminOnly := strings.Contains(path, "/tokens") || strings.HasSuffix(path, "/backup")
+				signsIn := strings.HasSuffix(path, "/links") || strings.HasSuffix(path, "/sessions")
+				for secret, allowed := range map[string]bool{reader.Secret: method == http.MethodGet && !adminOnly || signsIn, writer.Secret: !adminOnly, s.Token: true} {
 					if reply := call("Authorization", "Bearer "+secret); !allowed {
 						want(t, reply, 403)
 					} else if reply.Status == 401 || reply.Status == 403 || reply.Status >= 500 {

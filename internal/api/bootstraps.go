@@ -18,13 +18,9 @@ func (s *server) addBootstraps() {
 type bootstrapReply = reply[lifecycle.BootstrapStatus]
 
 func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error) {
-	status := wire.Status{Version: s.Version, DataPath: s.Catalog.DataPath, Bootstraps: []lifecycle.BootstrapStatus{}}
+	status := wire.Status{Version: s.Version, DataPath: s.Catalog.DataPath}
 	status.Errors, status.Warnings = s.Catalog.Faults()
-	s.Store.Read(func(v store.View) {
-		for _, id := range v.BootstrapIDs() {
-			status.Bootstraps = append(status.Bootstraps, v.Bootstrap(id))
-		}
-	})
+	s.Store.Read(func(v store.View) { status.Bootstraps = v.Bootstraps() })
 	return replyWith(status, nil)
 }
 

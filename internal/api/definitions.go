@@ -21,11 +21,11 @@ func (s *server) addDefinitions() {
 
 	route(s, "POST /apply", "apply", "Write and delete many definitions in one transaction",
 		func(ctx context.Context, in *struct{ Body wire.Apply }) (*reply[wire.Applied], error) {
-			return replyWith(s.Catalog.Apply(ctx, callerOf(ctx).name, &in.Body))
+			return replyWith(s.Catalog.Apply(ctx, callerOf(ctx).Name, &in.Body))
 		})
 	route(s, "POST /adopt", "adopt", "Hand files of the data directory over to the API",
 		func(ctx context.Context, in *struct{ Body wire.Adopt }) (*reply[wire.List[wire.Adopted]], error) {
-			adopted, err := s.Catalog.Adopt(ctx, callerOf(ctx).name, in.Body)
+			adopted, err := s.Catalog.Adopt(ctx, callerOf(ctx).Name, in.Body)
 			if err != nil {
 				return nil, err
 			}
@@ -35,7 +35,7 @@ func (s *server) addDefinitions() {
 		func(ctx context.Context, in *struct {
 			ID string `path:"id"`
 		}) (*struct{}, error) {
-			return nil, s.Catalog.Unhold(ctx, callerOf(ctx).name, in.ID)
+			return nil, s.Catalog.Unhold(ctx, callerOf(ctx).Name, in.ID)
 		})
 }
 
@@ -109,7 +109,7 @@ func (k kind[T, P]) put(ctx context.Context, in *struct {
 	sent.SetRef(ref)
 	request := &wire.Apply{Conditions: in.on(ref)}
 	request.Add(sent)
-	applied, err := k.Catalog.Apply(ctx, callerOf(ctx).name, request)
+	applied, err := k.Catalog.Apply(ctx, callerOf(ctx).Name, request)
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +126,6 @@ func (k kind[T, P]) delete(ctx context.Context, in *struct {
 	Conditional
 }) (*struct{}, error) {
 	ref := store.Ref{Kind: k.name, ID: in.ID}
-	_, err := k.Catalog.Apply(ctx, callerOf(ctx).name, &wire.Apply{Delete: []store.Ref{ref}, Conditions: in.on(ref)})
+	_, err := k.Catalog.Apply(ctx, callerOf(ctx).Name, &wire.Apply{Delete: []store.Ref{ref}, Conditions: in.on(ref)})
 	return nil, err
 }

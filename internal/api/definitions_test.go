@@ -201,8 +201,13 @@ func TestAssetUploads(t *testing.T) {
 	for range 2 {
 		want(t, s.API("DELETE", "/assets/os/k", ""), 204)
 	}
-	if left, err := os.ReadDir(filepath.Join(s.Config.StatePath, "assets")); err != nil || len(left) > 0 {
-		t.Errorf("left behind: %v, %v", left, err)
+	s.Stop()
+	st.Must(t, os.Chtimes(filepath.Join(s.Config.StatePath, "blobs", digest(kernel)), time.Time{}, time.Now().Add(-48*time.Hour)))
+	s.Start()
+	for _, pattern := range []string{"uploaded-assets/*", "blobs/" + digest(kernel)} {
+		if left, _ := filepath.Glob(filepath.Join(s.Config.StatePath, pattern)); len(left) > 0 {
+			t.Errorf("left behind: %v", left)
+		}
 	}
 }
 

@@ -94,7 +94,7 @@ func (s *server) streamEvents(ctx context.Context, in *struct {
 func (s *server) stream(ctx context.Context, w http.ResponseWriter, q store.EventQuery) error {
 	control := http.NewResponseController(w)
 	for quiet := true; ctx.Err() == nil; {
-		if _, known := s.identify(callerOf(ctx).digest); !known {
+		if _, known := s.identify(callerOf(ctx).secret, ""); !known {
 			return errors.New("its token was revoked")
 		}
 		var version store.Version

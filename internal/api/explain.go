@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/explain"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -11,12 +12,18 @@ import (
 func (s *server) explain(_ context.Context, in *struct {
 	Machine string   `path:"machine" doc:"A MAC address, or the id of a group, which stands for its selector."`
 	Labels  []string `query:"label,explode" doc:"Another label that the machine sends, as KEY=VALUE. Repeatable."`
+	AsSeen  bool     `query:"as_seen" doc:"Begin with the labels that the machine last sent."`
+	Rivals  int      `query:"rivals" minimum:"0" doc:"List only this many of the closest. By default, all."`
 }) (*reply[wire.Explanation], error) {
 	var question explain.Question
 	var notes []string
 	var err error
 	s.Store.Read(func(v store.View) {
-		if question, err = explain.Ask(v.Snapshot, in.Machine, in.Labels); err == nil {
+		question, err = explain.Ask(v.Snapshot, in.Machine, in.Labels)
+		if m := v.Records.Machine(question.Labels().MAC()); err == nil && in.AsSeen && m != nil {
+			question, err = explain.Ask(v.Snapshot, string(m.MAC), append(sentBy(m), in.Labels...))
+		}
+		if err == nil {
 			notes = question.Notes(v.View)
 		}
 	})
@@ -24,6 +31,20 @@ func (s *server) explain(_ context.Context, in *struct {
 		return nil, invalid("machine", err)
 	}
 	explanation := question.Explain(s.Catalog.Renderer)
-	explanation.Notes = notes
+	if explanation.Notes = notes; in.Rivals > 0 {
+		explanation.Rivals = explanation.Rivals[:min(in.Rivals, len(explanation.Rivals))]
+	}
 	return replyWith(explanation, nil)
+}
+
+// sentBy returns the labels by which a machine is matched, as KEY=VALUE.
+func sentBy(m *lifecycle.Machine) (pairs []string) {
+	labels := m.Node.Labels
+	if labels == nil {
+		labels = m.Seen.Labels
+	}
+	for key, value := range labels {
+		pairs = append(pairs, key+"="+value)
+	}
+	return pairs
 }

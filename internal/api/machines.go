@@ -21,7 +21,9 @@ const lookEvery = time.Second
 
 func (s *server) addMachines() {
 	route(s, "GET /machines", "list-machines", "List the machines that are declared or have been seen", s.listMachines)
+	route(s, "GET /fleet", "get-fleet", "Count and search the machines, with problems first", s.fleet)
 	route(s, "GET /machines/{machine}", "get-machine", "Read one machine", s.getMachine)
+	route(s, "GET /machines/{machine}/files", "list-files", "List what a machine must have on disk, beside what it measured", s.listFiles)
 	route(s, "GET /machines/{machine}/explain", "explain", "Say which group a machine gets and why, and what it would be served", s.explain)
 	route(s, "GET /machines/{machine}/wait", "wait", "Wait for one attempt of one machine to reach a stage", s.wait)
 	route(s, "POST /machines/{machine}/approve", "approve", "Release a machine's secrets to an address", s.approve)
@@ -84,6 +86,16 @@ func (s *server) getMachine(_ context.Context, in *Named) (out *machineReply, er
 			return
 		}
 		out = &machineReply{v.Machines(mac)[0]}
+	})
+	return out, err
+}
+
+func (s *server) listFiles(_ context.Context, in *Named) (out *reply[wire.List[lifecycle.FileStatus]], err error) {
+	s.Store.Read(func(v store.View) {
+		var mac groups.MAC
+		if mac, err = resolve(v.Snapshot, in.Machine); err == nil {
+			out, err = list(v.Files(mac))
+		}
 	})
 	return out, err
 }

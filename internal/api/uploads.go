@@ -43,7 +43,7 @@ func taggedAsset(asset wire.Asset, err error) (*tagged[wire.Asset], error) {
 }
 
 func (c Conditional) asset(ctx context.Context, name string) catalog.AssetWrite {
-	return catalog.AssetWrite{Actor: callerOf(ctx).name, Name: name, IfMatch: c.IfMatch, IfNoneMatch: c.IfNoneMatch}
+	return catalog.AssetWrite{Actor: callerOf(ctx).Name, Name: name, IfMatch: c.IfMatch, IfNoneMatch: c.IfNoneMatch}
 }
 
 func (s *server) getAsset(_ context.Context, in *struct {

@@ -20,6 +20,9 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
+// BlobsFolder is the name, in the state folder, of that which holds uploaded contents.
+const BlobsFolder = "blobs"
+
 const (
 	maxUpload = 16 << 30
 	// unusedKept is how long an upload may wait for a bundle to name it.
@@ -47,10 +50,12 @@ func (d *digestCache) blob(file string) (*assets.Blob, error) {
 	return blob, err
 }
 
-// blobFolder holds bundles' large contents, each in a file named by its digest.
+// blobFolder holds assets' and bundles' large contents, each in a file named by its digest.
 type blobFolder struct {
 	path    string
 	digests *digestCache
+
+	kept sync.RWMutex // read-locked while nothing may be removed
 
 	mu     sync.Mutex
 	wanted map[string]time.Time // when a client last uploaded or asked after each
@@ -99,6 +104,10 @@ func (f *blobFolder) keepLarge(contents *assets.Contents) error {
 }
 
 func (f *blobFolder) sweep(used map[string]bool) error {
+	if !f.kept.TryLock() {
+		return nil // the next sweep will do
+	}
+	defer f.kept.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	entries, err := os.ReadDir(f.path)
@@ -115,6 +124,13 @@ func (f *blobFolder) sweep(used map[string]bool) error {
 		}
 	}
 	return err
+}
+
+// KeepingBlobs runs f, and removes no uploaded contents meanwhile.
+func (c *Catalog) KeepingBlobs(f func() error) error {
+	c.blobs.kept.RLock()
+	defer c.blobs.kept.RUnlock()
+	return f()
 }
 
 // Blob describes uploaded contents.
@@ -181,10 +197,8 @@ func storageError(err error) error {
 
 // removePartials clears away uploads that a crash cut short.
 func (c *Catalog) removePartials() {
-	for _, folder := range []string{c.blobs.path, c.uploadedAssets()} {
-		partials, _ := filepath.Glob(filepath.Join(folder, durable.TempPrefix+"*"))
-		for _, partial := range partials {
-			_ = os.Remove(partial) // it is never served, so it only wastes room
-		}
+	partials, _ := filepath.Glob(filepath.Join(c.blobs.path, durable.TempPrefix+"*"))
+	for _, partial := range partials {
+		_ = os.Remove(partial) // it is never served, so it only wastes room
 	}
 }

@@ -58,6 +58,7 @@ type sources struct {
 	owned     cow.Map[store.Ref, *object] // by the API
 	vacancies []*store.Vacancy
 	adopted   map[store.Ref]string // the digests of those files
+	uploads   map[string]string    // the digests of the assets that the API was given, by name
 }
 
 func (s sources) with(change func(*sources)) sources {
@@ -83,23 +84,26 @@ type edition struct {
 func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	c := &Catalog{Config: cfg, digests: newDigestCache(), nudge: make(chan struct{}, 1), vacated: make(chan struct{}, 1),
 		installed: make(chan struct{}, 1), opened: time.Now()}
-	c.blobs = newBlobFolder(filepath.Join(cfg.StatePath, "blobs"), c.digests)
+	c.blobs = newBlobFolder(filepath.Join(cfg.StatePath, BlobsFolder), c.digests)
 	c.checker = newChecker(cfg.Renderer)
 	documents, err := cfg.Store.Documents()
 	if err != nil {
 		return nil, err
 	}
-	vacancies, adoptions, err := cfg.Store.Traces()
+	traces, err := cfg.Store.Traces()
 	if err != nil {
 		return nil, err
 	}
-	stored := sources{vacancies: vacancies, adopted: map[store.Ref]string{}}
+	stored := sources{vacancies: traces.Vacancies, adopted: map[store.Ref]string{}, uploads: map[string]string{}}
 	var faults store.Faults
 	for _, document := range documents {
 		stored.owned.Set(document.Ref, restore(document, c.blobs.find, &faults))
 	}
-	for _, adoption := range adoptions {
+	for _, adoption := range traces.Adoptions {
 		stored.adopted[adoption.Ref] = adoption.SHA256
+	}
+	for _, upload := range traces.Uploads {
+		stored.uploads[upload.Name] = upload.SHA256
 	}
 	c.read = c.readDirectory()
 	stored.dir = c.read.Without(stored.adopted)
@@ -113,6 +117,9 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	}
 	c.logLoaded(next)
 	c.removePartials()
+	if err := c.placeUploads(next); err != nil {
+		c.Log.Warn("an uploaded asset cannot be served", "error", err)
+	}
 	c.sweep(next)
 	return c, nil
 }
@@ -204,6 +211,8 @@ func (c *Catalog) Run(ctx context.Context) {
 	if c.DataPath != "" {
 		helpers.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.Reload) })
 	}
+	sweeps := time.NewTicker(unusedKept)
+	defer sweeps.Stop()
 	var retry <-chan time.Time
 	for {
 		var due <-chan time.Time
@@ -215,6 +224,11 @@ func (c *Catalog) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-c.vacated:
+			continue
+		case <-sweeps.C:
+			c.mu.Lock()
+			c.sweep(c.current.Load())
+			c.mu.Unlock()
 			continue
 		case <-due:
 			_, err = c.endHolds(ctx, "", func(v *store.Vacancy) bool { return !c.holdEnds(v).After(time.Now()) })
@@ -278,19 +292,29 @@ func (c *Catalog) logLoaded(e *edition) {
 	c.Log.Info("definitions loaded", "groups", len(s.GroupIDs()), "profiles", len(s.Profiles), "bundles", len(s.Bundles), "bootstraps", len(s.Bootstraps))
 }
 
-// sweep removes the uploaded contents that no bundle names.
+// sweep removes the uploaded contents that no bundle and no asset names.
 func (c *Catalog) sweep(e *edition) {
+	if err := c.blobs.sweep(e.blobsUsed()); err != nil {
+		c.Log.Warn("cannot remove unused uploads", "error", err)
+	}
+}
+
+// blobsUsed returns the digests of what the blob folder has to hold.
+func (s sources) blobsUsed() map[string]bool {
 	used := map[string]bool{}
-	for _, o := range e.owned.All() {
+	for _, o := range s.owned.All() {
 		if o.contents != nil {
 			for digest := range o.contents.Blobs() {
-				used[digest] = true
+				if _, inDocument := o.Blobs[digest]; !inDocument {
+					used[digest] = true
+				}
 			}
 		}
 	}
-	if err := c.blobs.sweep(used); err != nil {
-		c.Log.Warn("cannot remove unused uploads", "error", err)
+	for _, digest := range s.uploads {
+		used[digest] = true
 	}
+	return used
 }
 
 func withoutWarnings(faults store.Faults) store.Faults {

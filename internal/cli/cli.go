@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -81,19 +80,12 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(c)
 		}
 	}
-	group("Without a server:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor())
-	group("Watching:", a.machines(), a.events(), a.explain(), a.wait(), a.status())
-	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.token())
+	group("Without a server:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor(), a.restore(), a.version())
+	group("Watching:", a.dashboard(), a.machines(), a.events(), a.explain(), a.wait(), a.status())
+	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.token(), a.backup())
 	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())
 	group("With Matchbox's API:", a.adopt(), a.unhold())
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 var singleDash = regexp.MustCompile(`^-[a-z][a-z-]+(=|$)`)

@@ -36,6 +36,6 @@ func (a *app) doctor() *cobra.Command {
 		"It changes nothing, and sends no DHCP request unless you pass --probe."
 	c.Flags().StringSliceVar(&options.Probe, "probe", nil, "ask for DHCP offers on this `interface`, as firmware would; repeatable")
 	c.Flags().DurationVar(&options.ProbeFor, "probe-for", 5*time.Second, "the `time` for which to collect offers")
-	serverFlags(c, &options.Config, new(string))
+	serverFlags(c, &options.Config, new(serveFlags))
 	return a.printsData(c)
 }

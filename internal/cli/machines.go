@@ -16,12 +16,17 @@ import (
 
 func (a *app) machines() *cobra.Command {
 	var filter client.MachineFilter
+	var watch bool
 	c := a.remote("machines [MAC]", "List the machines, or show one in full", func(ctx context.Context, api *client.Client, args []string) error {
 		if _, err := lifecycle.ParseStage(filter.Stage); filter.Stage != "" && err != nil {
 			return usagef("--stage: %v", err)
 		}
+		if watch {
+			return a.watchMachines(ctx, api, filter, args)
+		}
 		return a.showMachines(ctx, api, filter, args)
 	})
+	c.Flags().BoolVarP(&watch, "watch", "w", false, "keep the list up to date, with problems first; off a terminal, print each change")
 	c.Flags().StringVar(&filter.Stage, "stage", "", "only the machines at this stage")
 	c.Flags().StringVar(&filter.Group, "group", "", "only the machines of this group")
 	c.Flags().StringVar(&filter.Bootstrap, "bootstrap", "", "only the members of this bootstrap")
@@ -43,12 +48,25 @@ func (a *app) showMachines(ctx context.Context, api *client.Client, filter clien
 		return err
 	}
 	return a.show(machines, func() {
-		rows := [][]string{{"MAC", "GROUP", "STAGE", "ATTEMPT", "ADDRESS", "SEEN", "NOTE"}}
-		for _, m := range machines {
-			rows = append(rows, []string{string(m.MAC), m.Group, string(m.Stage), strconv.Itoa(m.Attempt), m.Address, ago(m.LastSeen), note(m)})
+		for _, line := range a.machineTable(machines, 0) {
+			fmt.Fprintln(a.Stdout, line)
 		}
-		a.table(rows)
 	})
+}
+
+// machineTable returns a heading and a line for each machine, cut to a width unless that is 0.
+func (a *app) machineTable(machines []lifecycle.MachineStatus, width int) []string {
+	rows := [][]string{{"MAC", "GROUP", "STAGE", "ATTEMPT", "ADDRESS", "SEEN", "NOTE"}}
+	for _, m := range machines {
+		rows = append(rows, []string{string(m.MAC), m.Group, string(m.Stage), strconv.Itoa(m.Attempt), m.Address, ago(m.LastSeen), note(m)})
+	}
+	lines, coloured := columns(rows), a.coloured()
+	for i := range lines {
+		if lines[i] = cutTo(lines[i], width); i > 0 && coloured {
+			lines[i] = paint(lines[i], machines[i-1])
+		}
+	}
+	return lines
 }
 
 const behind = "its bundles have changed since it was bootstrapped, and its files are left as they are"

@@ -48,8 +48,14 @@ func (a *app) show(result any, text func()) error {
 	return encoder.Encode(result)
 }
 
-// table prints rows in columns, with "-" for an empty cell that is not the last.
 func (a *app) table(rows [][]string) {
+	for _, line := range columns(rows) {
+		fmt.Fprintln(a.Stdout, line)
+	}
+}
+
+// columns returns a printable line for each row, with "-" for an empty cell that is not the last.
+func columns(rows [][]string) (lines []string) {
 	var out strings.Builder
 	w := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
@@ -60,8 +66,9 @@ func (a *app) table(rows [][]string) {
 	}
 	_ = w.Flush() // into memory
 	for line := range strings.Lines(out.String()) {
-		a.printf("%s\n", strings.TrimRight(line, " \n"))
+		lines = append(lines, printable(strings.TrimRight(line, " \n")))
 	}
+	return lines
 }
 
 // fields prints names and values in turn, leaving out the empty ones.

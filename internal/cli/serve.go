@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
@@ -18,28 +20,44 @@ import (
 
 func (a *app) serve() *cobra.Command {
 	config := server.Config{Version: version(), AsMatchbox: a.namedMatchbox()}
-	var level string
+	var extra serveFlags
 	c := command("serve", "Run the server", func(ctx context.Context, _ []string) error {
-		least, err := parseLevel(level)
-		if err != nil {
+		var err error
+		if config.Log, err = extra.logger(a.Stderr); err != nil {
 			return err
 		}
-		config.Log = slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: least}))
 		// It has no flag, which anyone could read in the process list.
 		config.Passphrase = cmp.Or(a.Getenv("PILOTLIGHT_PASSPHRASE"), a.Getenv("MATCHBOX_PASSPHRASE"))
 		if config.StatePath == "" {
 			config.StatePath = config.DefaultStatePath()
 		}
-		return runServer(ctx, config)
+		return a.runServer(ctx, config, extra.dashboardLink)
 	})
 	c.Version = config.Version
 	c.SetVersionTemplate("pilotlight version {{.Version}}\n")
 	c.Long = "Run the server until SIGTERM or SIGINT. It reads the data directory again when that changes, and on SIGHUP."
-	serverFlags(c, &config, &level)
+	serverFlags(c, &config, &extra)
 	return c
 }
 
-func serverFlags(c *cobra.Command, config *server.Config, level *string) {
+// serveFlags are those that are not the server's own concern.
+type serveFlags struct {
+	logLevel, logFormat string
+	dashboardLink       bool
+}
+
+func (f serveFlags) logger(to io.Writer) (*slog.Logger, error) {
+	least, err := parseLevel(f.logLevel)
+	switch options := (&slog.HandlerOptions{Level: least}); f.logFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(to, options)), err
+	case "json":
+		return slog.New(slog.NewJSONHandler(to, options)), err
+	}
+	return nil, usagef("--log-format: %q is not a format; write text or json", f.logFormat)
+}
+
+func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 	c.ValidArgsFunction = cobra.NoFileCompletions
 	f := c.Flags()
 	f.SortFlags = false
@@ -57,7 +75,10 @@ func serverFlags(c *cobra.Command, config *server.Config, level *string) {
 	f.StringVar(&config.APICertFile, "api-cert-file", "", "a certificate `file` for the API, in place of one from Pilotlight's authority")
 	f.StringVar(&config.APIKeyFile, "api-key-file", "", "the `file` of that certificate's key")
 	f.IntVar(&config.RateLimit, "rate-limit", 1000, "the `requests` a second allowed to each booting address; 0 for no limit")
-	f.StringVar(level, "log-level", "info", "the least `level` to log: debug, info, warn or error")
+	f.StringVar(&extra.logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
+	f.StringVar(&extra.logFormat, "log-format", "text", "the `format` of the log: text or json")
+	f.BoolVar(&extra.dashboardLink, "dashboard-link", false, "print a one-time link to the dashboard at the start")
+	f.StringSliceVar(&config.WebhookURLs, "webhook-url", nil, "a `URL` to tell of stage changes and problems; repeatable")
 	f.BoolVar(&config.WebTLS, "web-ssl", false, "serve HTTPS in place of HTTP at --address")
 	f.StringVar(&config.WebCertFile, "web-cert-file", "/etc/matchbox/ssl/server.crt", "the certificate `file` for --web-ssl")
 	f.StringVar(&config.WebKeyFile, "web-key-file", "/etc/matchbox/ssl/server.key", "the `file` of that certificate's key")
@@ -88,7 +109,7 @@ func parseLevel(name string) (level slog.Level, _ error) {
 	return level, nil
 }
 
-func runServer(ctx context.Context, config server.Config) error {
+func (a *app) runServer(ctx context.Context, config server.Config, printLink bool) error {
 	// Caught from the start, as SIGHUP would end a server that is still loading.
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
@@ -96,6 +117,12 @@ func runServer(ctx context.Context, config server.Config) error {
 	s, err := server.Open(ctx, config)
 	if err != nil {
 		return err
+	}
+	if printLink {
+		a.printf("The dashboard, with a link that works once: %s\n", s.DashboardLink())
+	}
+	if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+		config.Log.Warn("cannot tell systemd that the server is ready", "error", err)
 	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- s.Run(ctx) }()

@@ -64,7 +64,8 @@ type errAway struct{ error }
 
 func (e errAway) Unwrap() error { return e.error }
 
-func isAway(err error) bool {
+// IsAway reports whether a failure may end by itself.
+func IsAway(err error) bool {
 	_, away := errors.AsType[errAway](err)
 	return away
 }
@@ -86,7 +87,7 @@ func escape(name string) string { return strings.ReplaceAll(url.PathEscape(name)
 func (c *Client) do(ctx context.Context, call call, out any) error {
 	for deadline := time.Now().Add(c.config.Patience); ; {
 		err := c.try(ctx, call, out)
-		if !isAway(err) || call.once || time.Now().After(deadline) || !pause(ctx) {
+		if !IsAway(err) || call.once || time.Now().After(deadline) || !pause(ctx) {
 			return err
 		}
 	}

@@ -59,7 +59,7 @@ func (c *Client) Follow(ctx context.Context, f EventFilter, each func(lifecycle.
 		connected, err := c.follow(ctx, &f, each)
 		if ctx.Err() != nil {
 			return nil
-		} else if !isAway(err) {
+		} else if !IsAway(err) {
 			return err
 		}
 		if connected || !told {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/url"
 
@@ -81,4 +82,20 @@ func (c *Client) CreateToken(ctx context.Context, name string, readOnly bool) (w
 // RevokeToken revokes a token. One that is not there is no error.
 func (c *Client) RevokeToken(ctx context.Context, name string) error {
 	return c.do(ctx, call{method: http.MethodDelete, path: "/tokens/" + url.PathEscape(name)}, nil)
+}
+
+// DashboardLink returns a URL that signs a browser in with the client's token, once.
+func (c *Client) DashboardLink(ctx context.Context) (wire.Link, error) {
+	link, err := fetch[wire.Link](ctx, c, call{method: http.MethodPost, path: "/links"})
+	link.URL = c.config.URL + link.URL
+	return link, err
+}
+
+// Backup returns a backup as it arrives. The caller must close it.
+func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
+	response, err := c.send(ctx, call{method: http.MethodGet, path: "/backup"})
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
 }

@@ -44,7 +44,7 @@ func (c *Client) Wait(ctx context.Context, w Wait) (lifecycle.MachineStatus, err
 		switch {
 		case ctx.Err() != nil:
 			return last.Machine, w.failure("was interrupted", last.Machine, nil)
-		case isAway(err):
+		case IsAway(err):
 			if away == nil && w.Away != nil {
 				w.Away(err)
 			}

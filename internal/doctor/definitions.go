@@ -11,7 +11,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	"github.com/pilotlight-boot/pilotlight/internal/server"
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -37,7 +37,7 @@ func (e *exam) readDefinitions(ctx context.Context) {
 }
 
 func (e *exam) askServer(ctx context.Context) (_ store.Faults, running bool) {
-	if !exists(filepath.Join(e.StatePath, server.DatabaseFile)) {
+	if !exists(filepath.Join(e.StatePath, keys.DatabaseFile)) {
 		return nil, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)

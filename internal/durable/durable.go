@@ -2,6 +2,7 @@
 package durable
 
 import (
+	"crypto/rand"
 	"errors"
 	"io"
 	"os"
@@ -14,7 +15,7 @@ const TempPrefix = ".partial-"
 // Write gives the file what fill writes, for its owner only. If fill fails, the
 // file stays as it was.
 func Write(name string, fill func(io.Writer) error) error {
-	temp, err := Stage(filepath.Dir(name), fill)
+	temp, err := stage(filepath.Dir(name), fill)
 	if err != nil {
 		return err
 	}
@@ -29,8 +30,16 @@ func WriteFile(name string, data []byte) error {
 	})
 }
 
-// Stage writes a temporary file in the folder, and returns its name for Rename.
-func Stage(folder string, fill func(io.Writer) error) (string, error) {
+// Copy is Write for contents that are to be read.
+func Copy(name string, content io.Reader) error {
+	return Write(name, func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	})
+}
+
+// stage writes a temporary file in the folder, and returns its name for Rename.
+func stage(folder string, fill func(io.Writer) error) (string, error) {
 	if err := makeFolder(folder); err != nil {
 		return "", err
 	}
@@ -57,6 +66,19 @@ func Rename(temp, name string) error {
 		return errors.Join(err, os.Remove(temp))
 	}
 	return syncFolder(filepath.Dir(name))
+}
+
+// Link makes name another name of a file, in place of whatever had it.
+func Link(file, name string) error {
+	want, err := os.Stat(file)
+	if got, _ := os.Stat(name); err != nil || got != nil && os.SameFile(want, got) {
+		return err
+	}
+	temp := filepath.Join(filepath.Dir(file), TempPrefix+rand.Text())
+	if err := os.Link(file, temp); err != nil {
+		return err
+	}
+	return Rename(temp, name)
 }
 
 // Remove removes a file for good. One that is not there is no error.

@@ -4,6 +4,7 @@ package keys
 
 import (
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -19,6 +20,15 @@ const (
 	AuthorityFile = "ca.crt"
 	URLFile       = "api.url"
 )
+
+// DatabaseFile is the store's name in the state folder.
+const DatabaseFile = "pilotlight.db"
+
+// WebhookFile holds the secret that webhooks are signed with.
+const WebhookFile = "webhook.secret"
+
+// Files are all that hold the server's identity, in the order in which to put them back.
+func Files() []string { return []string{authorityKeyFile, AuthorityFile, TokenFile, WebhookFile} }
 
 // SystemStatePath is root's state folder, and a service's.
 const SystemStatePath = "/var/lib/pilotlight-server"
@@ -49,16 +59,36 @@ func NewToken() string { return "pilotlight_" + rand.Text() }
 // AdminToken returns the token in the folder, and makes one if there is none.
 func AdminToken(folder string) (string, error) {
 	name := filepath.Join(folder, TokenFile)
+	token, err := readOrMake(name, NewToken)
+	if err == nil && (len(token) < minTokenLength || strings.ContainsAny(token, " \t\r\n")) {
+		err = fmt.Errorf("%s must hold one word of at least %d characters; remove it to get a new token", name, minTokenLength)
+	}
+	return token, err
+}
+
+// WebhookKey returns the key in the folder, and makes one if there is none. Its file is
+// in the form that the libraries of Standard Webhooks take.
+func WebhookKey(folder string) ([]byte, error) {
+	const prefix = "whsec_"
+	name := filepath.Join(folder, WebhookFile)
+	text, err := readOrMake(name, func() string {
+		return prefix + base64.StdEncoding.EncodeToString([]byte(rand.Text() + rand.Text()))[:64]
+	})
+	if err != nil {
+		return nil, err
+	}
+	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(text, prefix))
+	if err != nil || len(key) < minTokenLength {
+		return nil, fmt.Errorf("%s must hold %s and then at least %d bytes in base64; remove it to get a new secret", name, prefix, minTokenLength)
+	}
+	return key, nil
+}
+
+func readOrMake(name string, fresh func() string) (string, error) {
 	data, err := os.ReadFile(name)
 	if errors.Is(err, os.ErrNotExist) {
-		token := NewToken()
-		return token, durable.WriteFile(name, []byte(token+"\n"))
-	} else if err != nil {
-		return "", err
+		secret := fresh()
+		return secret, durable.WriteFile(name, []byte(secret+"\n"))
 	}
-	token := strings.TrimSpace(string(data))
-	if len(token) < minTokenLength || strings.ContainsAny(token, " \t\r\n") {
-		return "", fmt.Errorf("%s must hold one word of at least %d characters; remove it to get a new token", name, minTokenLength)
-	}
-	return token, nil
+	return strings.TrimSpace(string(data)), err
 }

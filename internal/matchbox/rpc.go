@@ -29,13 +29,14 @@ const maxMessage = 17 << 20
 
 type service struct {
 	catalog *catalog.Catalog
+	observe func(method, code string)
 	log     *slog.Logger
 }
 
 // NewServer returns the gRPC server. The TLS configuration must demand a client
 // certificate, as whoever connects may write.
-func NewServer(c *catalog.Catalog, secure *tls.Config, log *slog.Logger) *grpc.Server {
-	s := &service{c, log}
+func NewServer(c *catalog.Catalog, secure *tls.Config, observe func(method, code string), log *slog.Logger) *grpc.Server {
+	s := &service{c, observe, log}
 	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(secure)), grpc.MaxRecvMsgSize(maxMessage),
 		grpc.UnaryInterceptor(s.intercept), grpc.WaitForHandlers(true))
 	rpcpb.RegisterGroupsServer(server, s)
@@ -49,9 +50,11 @@ func NewServer(c *catalog.Catalog, secure *tls.Config, log *slog.Logger) *grpc.S
 func (s *service) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	response, err := handle(ctx, request)
 	if err == nil {
+		s.observe(info.FullMethod, codes.OK.String())
 		return response, nil
 	}
 	code, level := codeOf(err), slog.LevelWarn
+	s.observe(info.FullMethod, code.String())
 	if code == codes.NotFound {
 		level = slog.LevelDebug
 	}

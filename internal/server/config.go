@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/webhook"
 )
 
 // The defaults that are Matchbox's.
@@ -46,6 +47,10 @@ type Config struct {
 	// RPCAddress turns Matchbox's gRPC API on, and the three files are that API's.
 	RPCAddress, CertFile, KeyFile, CAFile string
 	RPCHold                               time.Duration
+	// WebhookURLs are told of stage changes and problems.
+	WebhookURLs []string
+	// NoticeEvery is how often stalled and silent machines are looked for, if not noticeEvery.
+	NoticeEvery time.Duration
 	// Rehearsal has ProxyDHCP and TFTP on free ports of loopback, and holds no answer
 	// to a report, so that a caller can tell when nothing more will happen.
 	Rehearsal bool
@@ -75,6 +80,11 @@ func (c *Config) Check() error {
 	case c.StatePath == "":
 		return errors.New("--state-path is empty; name a folder for the database and the keys")
 	}
+	for i, receiver := range c.WebhookURLs {
+		if err := webhook.CheckURL(receiver); err != nil {
+			return fmt.Errorf("--webhook-url: number %d is not a URL; %w", i+1, err)
+		}
+	}
 	return errors.Join(checkFolder("--data-path", c.DataPath, DefaultDataPath), checkFolder("--assets-path", c.AssetsPath, DefaultAssetsPath))
 }
 
@@ -97,7 +107,7 @@ func checkFolder(flag, path, fallback string) error {
 func (c *Config) DefaultStatePath() string {
 	inner, usual := filepath.Join(c.DataPath, keys.InnerFolder), keys.DefaultStatePath()
 	inUse := func(folder string) bool {
-		_, err := os.Stat(filepath.Join(folder, DatabaseFile))
+		_, err := os.Stat(filepath.Join(folder, keys.DatabaseFile))
 		return err == nil
 	}
 	if c.DataPath == "" {

@@ -111,6 +111,7 @@ func (s *Server) sawLease(c dhcp.Client, address netip.Addr) {
 }
 
 func (s *Server) sawDHCP(seen dhcp.Sighting) {
+	s.metrics.DHCP(seen.Outcome)
 	sighting := lifecycle.Sighting{
 		Step: lifecycle.StepDHCP, Problem: seen.Problem, Address: seen.Address,
 		Firmware: string(seen.Client.Firmware), UUID: seen.Client.UUID,
@@ -133,6 +134,7 @@ func (s *Server) sawDHCP(seen dhcp.Sighting) {
 }
 
 func (s *Server) sawTFTP(loaders *tftp.Loaders, t tftp.Transfer) {
+	s.metrics.TFTP(t.Outcome)
 	sighting := lifecycle.Sighting{Step: lifecycle.StepLoader, Address: t.Client}
 	switch _, isLoader := loaders.Content(t.Name); {
 	case t.Outcome == tftp.Failed && (isLoader || !errors.Is(t.Err, tftp.ErrAborted)):

@@ -37,7 +37,7 @@ func (s *Server) listenRPC() error {
 	s.closeLater(l.Close)
 	s.RPCAddress = l.address.String()
 	cfg.Log.Info("serving Matchbox's gRPC API", "address", s.RPCAddress)
-	server := matchbox.NewServer(s.catalog, secure, cfg.Log)
+	server := matchbox.NewServer(s.catalog, secure, s.metrics.GRPC, cfg.Log)
 	s.loops = append(s.loops, func(ctx context.Context) error {
 		failed := make(chan error, 1)
 		go func() { failed <- server.Serve(l) }()

@@ -20,15 +20,14 @@ import (
 	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/api"
+	"github.com/pilotlight-boot/pilotlight/internal/backup"
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
+	"github.com/pilotlight-boot/pilotlight/internal/metrics"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
-
-// DatabaseFile is the store's name in the state folder.
-const DatabaseFile = "pilotlight.db"
 
 // Server is a server whose ports are open.
 type Server struct {
@@ -45,6 +44,8 @@ type Server struct {
 	catalog   *catalog.Catalog
 	renderer  *ignition.Renderer
 	authority *keys.Authority
+	metrics   *metrics.Metrics
+	links     *api.Links
 
 	boot, sealed *listener
 	grubFiles    func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
@@ -55,7 +56,7 @@ type Server struct {
 // Open loads the definitions and opens every port, or fails with nothing left
 // open. The caller must then call Run.
 func Open(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{config: config, renderer: ignition.NewRenderer()}
+	s := &Server{config: config, renderer: ignition.NewRenderer(), links: api.NewLinks()}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -74,6 +75,10 @@ func (s *Server) open(ctx context.Context) (err error) {
 		}
 	}
 	if err := s.openState(ctx); err != nil {
+		return err
+	}
+	s.metrics = metrics.New(s.store, s.catalog, cfg.Version)
+	if err := s.notify(ctx); err != nil {
 		return err
 	}
 	if err := s.listenBoot(); err != nil {
@@ -105,7 +110,7 @@ func (s *Server) openState(ctx context.Context) (err error) {
 		return err
 	}
 	// The database's lock comes first, and keeps a second server from the keys.
-	if s.store, err = store.Open(filepath.Join(cfg.StatePath, DatabaseFile), cfg.Log); err != nil {
+	if s.store, err = store.Open(filepath.Join(cfg.StatePath, keys.DatabaseFile), cfg.Log); err != nil {
 		return err
 	}
 	if s.authority, err = keys.OpenAuthority(cfg.StatePath); err != nil {
@@ -121,10 +126,7 @@ func (s *Server) openState(ctx context.Context) (err error) {
 		Store: s.store, Renderer: s.renderer, DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath,
 		Images: images, Hold: cfg.RPCHold, Log: cfg.Log,
 	})
-	s.loops = append(s.loops, func(ctx context.Context) error {
-		s.catalog.Run(ctx)
-		return nil
-	})
+	s.background(s.catalog.Run)
 	return err
 }
 
@@ -133,7 +135,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	config := web.Config{
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
 		BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise), TLSURL: s.sealed.url("https", cfg.Advertise),
-		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Log: cfg.Log,
+		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Observe: s.metrics.HTTP, Log: cfg.Log,
 		// Another's DHCP server sends us every machine, also those meant to boot from disk.
 		WaitForGroup: len(cfg.Interfaces) > 0 && !cfg.NoProxyDHCP,
 	}
@@ -186,7 +188,12 @@ func (s *Server) listenAPI() error {
 		s.APIURL = l.localURL("http")
 	}
 	s.AdminToken = token
-	handler := api.Handler(api.Config{Store: s.store, Catalog: s.catalog, AdminToken: token, Version: cfg.Version, Log: cfg.Log})
+	handler := api.Handler(api.Config{
+		Store: s.store, Catalog: s.catalog, AdminToken: token, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
+		Backup: func(to io.Writer) error {
+			return backup.Write(to, s.store, backup.Folders{State: cfg.StatePath, Keys: cfg.StatePath}, cfg.Version)
+		},
+	})
 	s.loops = append(s.loops, s.serveHTTP(l, handler, secure))
 	// Only a convenience for clients on this host, so a full disk does not stop the start.
 	if err := durable.WriteFile(filepath.Join(cfg.StatePath, keys.URLFile), []byte(s.APIURL+"\n")); err != nil {
@@ -206,6 +213,17 @@ func (s *Server) Run(ctx context.Context) error {
 
 // Reload has the data directory read again soon.
 func (s *Server) Reload() { s.catalog.Reload() }
+
+// DashboardLink returns a URL that signs a browser in as the administrator, once.
+func (s *Server) DashboardLink() string { return s.APIURL + s.links.For(s.AdminToken).URL }
+
+// background adds a loop that cannot fail.
+func (s *Server) background(loop func(context.Context)) {
+	s.loops = append(s.loops, func(ctx context.Context) error {
+		loop(ctx)
+		return nil
+	})
+}
 
 func (s *Server) closeLater(closer func() error) { s.closers = append(s.closers, closer) }
 

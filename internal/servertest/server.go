@@ -31,7 +31,7 @@ type Server struct {
 	Config server.Config
 
 	t    testing.TB
-	log  *lockedBuffer
+	log  *Buffer
 	stop func()
 }
 
@@ -47,7 +47,7 @@ type Endpoints struct {
 func New(t testing.TB, data Files) *Server {
 	t.Helper()
 	root := t.TempDir()
-	s := &Server{t: t, log: &lockedBuffer{}}
+	s := &Server{t: t, log: &Buffer{}}
 	s.Config = server.Config{
 		DataPath: filepath.Join(root, "data"), AssetsPath: filepath.Join(root, "assets"), StatePath: filepath.Join(root, "state"),
 		Address: "127.0.0.1:0", TLSAddress: "127.0.0.1:0", APIAddress: "127.0.0.1:0", Version: "test",
@@ -222,18 +222,19 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-type lockedBuffer struct {
+// Buffer is text that one goroutine writes while another reads.
+type Buffer struct {
 	mu     sync.Mutex
 	buffer bytes.Buffer
 }
 
-func (b *lockedBuffer) Write(p []byte) (int, error) {
+func (b *Buffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buffer.Write(p)
 }
 
-func (b *lockedBuffer) String() string {
+func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buffer.String()

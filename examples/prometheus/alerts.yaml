@@ -1,0 +1,40 @@
+# For a job named pilotlight. Replicas show the same machines and bootstraps, hence the max.
+groups:
+  - name: pilotlight
+    rules:
+      - alert: PilotlightDown
+        expr: up{job="pilotlight"} == 0 or pilotlight_ready == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} is down or refusing reports; its /readyz says why"}
+      - alert: PilotlightDefinitionsNotLoaded
+        expr: pilotlight_definition_errors > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} serves the last good state of its data directory; run pilotlight status"}
+      - alert: PilotlightMachineProblems
+        expr: max(pilotlight_machines_with_problem) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Machines with a problem: {{ $value }}; run pilotlight machines"}
+      - alert: PilotlightClaimsUnapproved
+        expr: max(pilotlight_machines_unapproved) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Machines that wait for pilotlight approve: {{ $value }}"}
+      - alert: PilotlightBootstrapStuck
+        expr: >-
+          max by (bootstrap) (pilotlight_bootstrap_members_confirmed) > 0
+          unless max by (bootstrap) (pilotlight_bootstrap_state{state="ready"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "Not ready after 30 minutes; run pilotlight bootstrap status {{ $labels.bootstrap }}"}
+      - alert: PilotlightTransfersFailing
+        expr: increase(pilotlight_tftp_transfers_total{outcome="failed"}[15m]) > 3
+        labels: {severity: warning}
+        annotations: {summary: "TFTP transfers from {{ $labels.instance }} break off; check firewalls, NAT and the MTU"}
+      - alert: PilotlightWebhooksFailing
+        expr: increase(pilotlight_webhook_tries_total{result!="delivered"}[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot deliver webhooks; its log names the receiver"}

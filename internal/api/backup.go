@@ -1,0 +1,39 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+)
+
+func (s *server) addBackup() {
+	route(s, "GET "+backupPath, "backup", "Download the records, the keys and the uploads", s.backup, func(op *huma.Operation) {
+		op.Responses = map[string]*huma.Response{"200": {Description: "A file for pilotlight restore.", Content: map[string]*huma.MediaType{
+			"application/gzip": {Schema: &huma.Schema{Type: "string", Format: "binary"}},
+		}}}
+	})
+}
+
+func (s *server) backup(ctx context.Context, _ *struct{}) (*huma.StreamResponse, error) {
+	r, w := io.Pipe()
+	context.AfterFunc(ctx, func() { _ = r.Close() })
+	go func() { _ = w.CloseWithError(s.Catalog.KeepingBlobs(func() error { return s.Backup(w) })) }()
+	// Nothing is written until the records have been copied, which is what may fail.
+	first := make([]byte, 1)
+	if _, err := io.ReadFull(r, first); err != nil {
+		return nil, wire.Problemf(http.StatusInsufficientStorage, "no backup was taken: %v", err)
+	}
+	return &huma.StreamResponse{Body: func(h huma.Context) {
+		h.SetHeader("Content-Type", "application/gzip")
+		_, _ = h.BodyWriter().Write(first) // the copy fails too if this does
+		if _, err := io.Copy(h.BodyWriter(), r); err != nil {
+			s.Log.Warn("a backup was cut short", "error", err)
+			panic(http.ErrAbortHandler) // so that no client takes it for whole
+		}
+		s.Log.Info("a backup was taken")
+	}}, nil
+}

@@ -1,0 +1,177 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/durable"
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// Restore is a request to put a backup back.
+type Restore struct {
+	Folders
+	// Replace allows it where there is state already, which is then set aside.
+	Replace bool
+}
+
+// Restored is what a restore did.
+type Restored struct {
+	Header
+	// Machines counts those that have a record.
+	Machines int `json:"machines"`
+	// SetAside is the folder that has the state which was replaced.
+	SetAside string `json:"set_aside,omitempty"`
+}
+
+// From unpacks and checks the whole backup before it changes anything.
+func (r Restore) From(backup io.Reader) (done Restored, err error) {
+	present := r.present()
+	if len(present) > 0 && !r.Replace {
+		return done, fmt.Errorf("%s is there already; name an empty folder, or pass --replace to set the present state aside", present[0])
+	}
+	unlock, err := lock(filepath.Join(r.State, keys.DatabaseFile))
+	if err != nil {
+		return done, err
+	}
+	defer unlock()
+	if err := errors.Join(os.MkdirAll(r.State, 0o700), os.MkdirAll(r.Keys, 0o700)); err != nil {
+		return done, err
+	}
+	staged, err := os.MkdirTemp(r.State, durable.TempPrefix)
+	if err != nil {
+		return done, err
+	}
+	defer func() { _ = os.RemoveAll(staged) }()
+	if done, err = unpack(backup, staged); err != nil {
+		return done, err
+	}
+	if len(present) > 0 {
+		if done.SetAside, err = r.setAside(present); err != nil {
+			return done, err
+		}
+	}
+	return done, r.place(staged)
+}
+
+// present returns the files that a restore would overwrite.
+func (r Restore) present() (files []string) {
+	candidates := []string{filepath.Join(r.State, keys.DatabaseFile)}
+	for _, name := range keys.Files() {
+		candidates = append(candidates, filepath.Join(r.Keys, name))
+	}
+	for _, file := range candidates {
+		if _, err := os.Lstat(file); err == nil {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// lock takes the lock that a server holds on its database, even if that is damaged.
+func lock(database string) (unlock func(), _ error) {
+	f, err := os.Open(database)
+	if errors.Is(err, fs.ErrNotExist) {
+		return func() {}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		return nil, errors.Join(fmt.Errorf("a server is using %s; stop it first", database), f.Close())
+	}
+	return func() { _ = f.Close() }, nil
+}
+
+func unpack(backup io.Reader, folder string) (done Restored, err error) {
+	database := filepath.Join(folder, keys.DatabaseFile)
+	done.Header, err = read(backup, func(name string, content io.Reader) error {
+		if name == recordsEntry {
+			return store.Restore(database, content)
+		}
+		return durable.Copy(filepath.Join(folder, name), content)
+	})
+	if err != nil {
+		return done, err
+	}
+	if _, err := keys.OpenAuthority(filepath.Join(folder, keysFolder)); err != nil {
+		return done, err
+	}
+	s, err := store.Open(database, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return done, err
+	}
+	s.Read(func(v store.View) { done.Machines = len(v.MACs()) })
+	return done, s.Close()
+}
+
+// setAside leaves the files in their places too: a server that found no database after
+// a crash here would start with no records.
+func (r Restore) setAside(files []string) (string, error) {
+	folder, err := os.MkdirTemp(r.State, time.Now().UTC().Format("replaced-20060102-"))
+	for _, file := range files {
+		if err == nil {
+			err = copyFile(file, filepath.Join(folder, filepath.Base(file)))
+		}
+	}
+	return folder, err
+}
+
+func copyFile(from, to string) error {
+	f, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	return errors.Join(durable.Copy(to, f), f.Close())
+}
+
+// place ends with the database, so that it never lacks what it names.
+func (r Restore) place(staged string) error {
+	blobs, _ := filepath.Glob(filepath.Join(staged, catalog.BlobsFolder, "*")) // fails only for a bad pattern
+	for _, blob := range blobs {
+		if err := durable.Rename(blob, filepath.Join(r.State, catalog.BlobsFolder, filepath.Base(blob))); err != nil {
+			return err
+		}
+	}
+	for _, name := range keys.Files() {
+		err := copyFile(filepath.Join(staged, keysFolder, name), filepath.Join(r.Keys, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := durable.Rename(filepath.Join(staged, keys.DatabaseFile), filepath.Join(r.State, keys.DatabaseFile)); err != nil {
+		return err
+	}
+	return errors.Join(handOver(r.State), handOver(r.Keys))
+}
+
+// handOver gives what root has restored to the service that owns the folder.
+func handOver(folder string) error {
+	root, err := os.OpenRoot(folder) // no link that the service has made leads root out of it
+	if err != nil {
+		return err
+	}
+	defer func() { _ = root.Close() }()
+	info, err := root.Stat(".")
+	if err != nil {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	if os.Geteuid() != 0 || owner.Uid == 0 {
+		return nil
+	}
+	return fs.WalkDir(root.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return root.Lchown(name, int(owner.Uid), int(owner.Gid))
+	})
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+)
+
+const watchEvery = time.Second
+
+// screen returns the size of the terminal that output goes to, if it goes to one.
+func (a *app) screen() (width, height int, ok bool) {
+	f, isFile := a.Stdout.(*os.File)
+	if !isFile || a.json || a.Getenv("TERM") == "dumb" {
+		return 0, 0, false
+	}
+	width, height, err := term.GetSize(int(f.Fd()))
+	if width == 0 { // a serial console does not say
+		width, height = 80, 24
+	}
+	return width, height, err == nil
+}
+
+func (a *app) coloured() bool {
+	_, _, onTerminal := a.screen()
+	return onTerminal && a.Getenv("NO_COLOR") == ""
+}
+
+func paint(line string, m lifecycle.MachineStatus) string {
+	const red, green, yellow, faint = "31", "32", "33", "2"
+	colour := ""
+	switch {
+	case m.Problem != "":
+		colour = red
+	case m.Unapproved:
+		colour = yellow
+	case m.Stage == lifecycle.Ready:
+		colour = green
+	case !m.Stage.Reached(lifecycle.Booting):
+		colour = faint
+	default:
+		return line
+	}
+	return "\x1b[" + colour + "m" + line + "\x1b[0m"
+}
+
+func cutTo(line string, width int) string {
+	if letters := []rune(line); width > 0 && len(letters) > width {
+		return string(letters[:width-1]) + "…"
+	}
+	return line
+}
+
+// watchMachines goes on through restarts of the server, once it has had an answer.
+func (a *app) watchMachines(ctx context.Context, api *client.Client, filter client.MachineFilter, args []string) error {
+	read := func() ([]lifecycle.MachineStatus, error) { return api.Machines(ctx, filter) }
+	if len(args) == 1 {
+		read = func() ([]lifecycle.MachineStatus, error) {
+			m, err := api.Machine(ctx, args[0])
+			return []lifecycle.MachineStatus{m}, err
+		}
+	}
+	machines, err := read()
+	if err != nil {
+		return err
+	}
+	show := a.changePrinter()
+	if _, _, onTerminal := a.screen(); onTerminal {
+		fmt.Fprint(a.Stdout, "\x1b[?1049h\x1b[?25l") // the other screen, with no cursor
+		defer fmt.Fprint(a.Stdout, "\x1b[?25h\x1b[?1049l")
+		show = a.draw
+	}
+	for took := time.Duration(0); err == nil || client.IsAway(err); {
+		show(machines, err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(max(watchEvery, 4*took)):
+		}
+		began := time.Now()
+		var latest []lifecycle.MachineStatus
+		if latest, err = read(); err == nil {
+			machines, took = latest, time.Since(began)
+		}
+	}
+	return err
+}
+
+// draw overwrites the screen without clearing it, which would flicker.
+func (a *app) draw(machines []lifecycle.MachineStatus, away error) {
+	width, height, _ := a.screen()
+	wire.SortByUrgency(machines)
+	counts := wire.CountMachines(machines)
+	summary := fmt.Sprintf("%d of %s ready%s%s", counts.Stages[lifecycle.Ready], count(counts.Total, "machine"),
+		when(counts.Problems > 0, ", "+count(counts.Problems, "problem")), when(counts.Unapproved > 0, fmt.Sprintf(", %d to approve", counts.Unapproved)))
+	if away != nil {
+		summary = "OUT OF DATE: " + printable(firstLine(away.Error()))
+	}
+	shown := machines[:min(len(machines), max(1, height-4))]
+	lines := append([]string{cutTo(summary, width-1), ""}, a.machineTable(shown, width-1)...)
+	if rest := len(machines) - len(shown); rest > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", rest))
+	}
+	fmt.Fprint(a.Stdout, "\x1b[H"+strings.Join(lines, "\x1b[K\n")+"\x1b[J")
+}
+
+// changePrinter returns a function that prints a line for each machine that has changed.
+func (a *app) changePrinter() func([]lifecycle.MachineStatus, error) {
+	said, wasAway := map[groups.MAC]string{}, false
+	return func(machines []lifecycle.MachineStatus, away error) {
+		if away != nil && !wasAway {
+			a.notef("%v; trying again", away)
+		}
+		wasAway = away != nil
+		for _, m := range machines {
+			line := fmt.Sprintf("%s  %s%s%s", client.Name(m), m.Stage, when(m.Attempt > 1, fmt.Sprintf(" (attempt %d)", m.Attempt)), when(note(m) != "", ": "+firstLine(note(m))))
+			if said[m.MAC] == line {
+				continue
+			}
+			if said[m.MAC] = line; a.json {
+				_ = json.NewEncoder(a.Stdout).Encode(m) // a broken pipe ends the process
+			} else {
+				a.printf("%s  %s\n", time.Now().Format(time.TimeOnly), line)
+			}
+		}
+	}
+}

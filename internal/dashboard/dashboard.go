@@ -1,0 +1,37 @@
+// Package dashboard is the page at / on the API listener. Its files are served as they
+// are written, and hold no data: the page asks the API, as any client does.
+package dashboard
+
+import (
+	"embed"
+	"io/fs"
+	"net/http"
+)
+
+//go:embed page
+var embedded embed.FS
+
+// policy allows nothing but our own files and API. With Trusted Types, a browser refuses
+// to make markup from a string, so no slip can turn a machine's text into any.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+// Paths are those that Handler serves.
+func Paths() []string { return []string{"/", "/page/:file"} }
+
+// Handler serves the page's files.
+func Handler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", policy)
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		name := r.URL.Path[1:]
+		if name == "" {
+			name = "page/index.html"
+		}
+		if !fs.ValidPath(name) {
+			http.NotFound(w, r)
+			return
+		}
+		http.ServeFileFS(w, r, embedded, name)
+	})
+}

@@ -1,0 +1,37 @@
+// The session, and the calls that carry it.
+
+const stored = 'pilotlight-session';
+
+export function session() {
+  try {
+    return JSON.parse(localStorage.getItem(stored));
+  } catch {
+    return null;
+  }
+}
+
+export const signOut = () => localStorage.removeItem(stored);
+
+// signIn takes a token, or a link's code.
+export async function signIn(secret) {
+  localStorage.setItem(stored, JSON.stringify(await call('POST', '/sessions', undefined, secret)));
+}
+
+// An error has the status of the server's answer, or none if there was no answer.
+async function call(method, path, body, secret = session()?.secret) {
+  const headers = {Authorization: `Bearer ${secret}`};
+  if (body) headers['Content-Type'] = 'application/json';
+  let response, answer;
+  try {
+    response = await fetch(`api/v1${path}`, {method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(15000)});
+    answer = await response.json();
+  } catch {
+    throw new Error('the server does not answer');
+  }
+  if (response.ok) return answer;
+  const reasons = answer.errors?.map((fault) => fault.message) ?? [answer.detail];
+  throw Object.assign(new Error(reasons.join('; ')), {status: response.status});
+}
+
+export const get = (path, query) => call('GET', query ? `${path}?${new URLSearchParams(query)}` : path);
+export const post = (path, body) => call('POST', path, body);

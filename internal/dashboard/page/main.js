@@ -1,0 +1,131 @@
+// Routing, signing in, and the loop that keeps the page up to date.
+import {get, session, signIn, signOut} from './api.js';
+import * as attention from './attention.js';
+import * as bootstraps from './bootstraps.js';
+import {h, update} from './dom.js';
+import * as fleet from './fleet.js';
+import * as machine from './machine.js';
+import {count, empty, number} from './parts.js';
+
+const [top, notice, main, dialog] = ['top', 'notice', 'view', 'dialog'].map((id) => document.getElementById(id));
+
+function currentRoute() {
+  const [path, query] = location.hash.slice(2).split('?');
+  const [tab, id] = path.split('/');
+  const page = {machines: id && machine, bootstraps: id ? bootstraps.one : bootstraps.list, attention}[tab] || fleet;
+  return {path, page, tab: tab === 'machines' ? '' : tab, id: new URLSearchParams(`id=${id ?? ''}`).get('id'), query: new URLSearchParams(query)};
+}
+
+let timer, round = 0, shownPath, lastAnswer;
+
+// Each round stands alone, so the page recovers from anything by going on. A slow server
+// is asked less often, and so is one whose page is out of sight.
+async function refresh() {
+  clearTimeout(timer);
+  const mine = ++round, route = currentRoute(), began = performance.now();
+  if (!session()) return showSignIn();
+  const [shared, own] = await Promise.allSettled([
+    Promise.all([get('/fleet', route.page === fleet ? fleet.fleetQuery(route) : {limit: 0}), get('/status')]), route.page.load?.(route)]);
+  if (mine !== round) return;
+  timer = setTimeout(refresh, document.hidden ? 10000 : Math.min(10000, Math.max(1000, 8 * (performance.now() - began))));
+  const error = shared.reason ?? own.reason;
+  if (error?.status === 401) {
+    signOut();
+    return showSignIn('Your session has ended.');
+  }
+  const away = Boolean(error) && !(error.status < 500);
+  document.body.classList.toggle('stale', away);
+  if (away) return update(notice, h('p.bad', `${lastAnswer ? `As of ${lastAnswer}` : 'Nothing to show'}: ${error.message}. Trying again.`));
+  lastAnswer = new Date().toLocaleTimeString();
+  const data = shared.value && {fleet: shared.value[0], status: shared.value[1], ...own.value};
+  if (data) showFrame(data, route);
+  show(route, error ? empty(`${error.message}.`, h('a', {href: '#/'}, 'Show all machines')) : route.page.view(data, route));
+}
+
+function show(route, content) {
+  const moved = route.path !== shownPath;
+  if (moved) main.replaceChildren();
+  update(main, content);
+  if (moved && shownPath !== undefined) {
+    scrollTo(0, 0);
+    main.focus({preventScroll: true});
+  }
+  shownPath = route.path;
+  const search = document.getElementById('search');
+  if (search && search !== document.activeElement) search.value = route.query.get('search') ?? '';
+}
+
+const brand = () => h('a.brand', {href: '#/'}, h('img', {src: 'page/flame.svg', alt: ''}), 'Pilotlight');
+
+function showFrame({fleet: {counts}, status}, route) {
+  const errors = status.errors?.length ?? 0, waiting = counts.unapproved + errors;
+  const tab = (id, text, n, kind) => h('a', {key: text, href: `#/${id}`, 'aria-current': route.tab === id && 'page'}, text, n > 0 && h('b.badge', {class: kind}, number(n)));
+  update(top, brand(),
+    h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'), tab('bootstraps', 'Bootstraps'), tab('attention', 'Attention', waiting, errors ? 'bad' : 'ask')),
+    h('span.user', {title: `Pilotlight ${status.version}`}, session().name, session().read_only && ' (read-only)'),
+    h('button.plain', {type: 'button', key: 'theme', onclick: switchTheme}, 'Theme'),
+    h('button.plain', {type: 'button', key: 'out', onclick: () => { signOut(); refresh(); }}, 'Sign out'));
+  update(notice, errors > 0 && route.tab !== 'attention' &&
+    h('p.bad', `The data directory has ${count(errors, 'error')}, so its last good state is being served. `, h('a', {href: '#/attention'}, 'Show')));
+  document.title = `${counts.problems + waiting > 0 ? `(${counts.problems + waiting}) ` : ''}Pilotlight`;
+}
+
+function showSignIn(failure) {
+  clearTimeout(timer);
+  dialog.close();
+  document.body.classList.remove('stale');
+  document.title = 'Pilotlight';
+  update(top, brand());
+  update(notice);
+  const onsubmit = (event) => {
+    event.preventDefault();
+    enter(new FormData(event.target).get('token').trim(), 'That token is wrong or revoked.');
+  };
+  show({path: null, query: new URLSearchParams()}, h('form.card.sign-in', {onsubmit}, h('h1', 'Sign in'),
+    h('p', 'Run ', h('code', 'pilotlight dashboard'), ' for a link, or paste a token. The first is ', h('code', 'admin.token'), ' in the server’s state folder.'),
+    h('label', 'Token', h('input', {type: 'password', name: 'token', required: true, autocomplete: 'current-password'})),
+    h('p.failure', {role: 'alert'}, failure), h('button.primary', 'Sign in')));
+  main.querySelector('input').focus();
+}
+
+async function enter(secret, ifRefused) {
+  try {
+    await signIn(secret);
+  } catch (error) {
+    if (!session()) return showSignIn(error.status === 401 ? ifRefused : `Cannot sign in: ${error.message}.`);
+  }
+  refresh();
+}
+
+function navigate() {
+  const code = location.hash.match(/^#sign-in=(\w+)$/)?.[1];
+  if (!code) return refresh();
+  history.replaceState(null, '', '#/');
+  enter(code, 'That link has been used, or has expired.');
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const dark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+  localStorage.setItem('pilotlight-theme', root.dataset.theme = dark ? 'light' : 'dark');
+}
+
+// / goes to the search, and j and k from row to row.
+function onKey(event) {
+  if (dialog.open || event.ctrlKey || event.metaKey || event.altKey) return;
+  const typing = event.target.matches('input');
+  const step = typing ? {ArrowDown: 1}[event.key] : {j: 1, k: -1}[event.key];
+  const rows = [...main.querySelectorAll('a.name')];
+  const target = step ? rows[rows.indexOf(event.target) + step] : !typing && event.key === '/' && document.getElementById('search');
+  if (target) {
+    event.preventDefault();
+    target.focus();
+  }
+}
+
+document.documentElement.dataset.theme = localStorage.getItem('pilotlight-theme') ?? '';
+addEventListener('hashchange', navigate);
+addEventListener('keydown', onKey);
+document.addEventListener('visibilitychange', () => session() && !document.hidden && refresh());
+dialog.addEventListener('close', () => session() && refresh());
+navigate();

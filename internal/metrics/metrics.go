@@ -1,0 +1,84 @@
+// Package metrics is what /metrics shows. No label names a machine, and none takes its
+// value from a request.
+package metrics
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/pilotlight-boot/pilotlight/boot/dhcp"
+	"github.com/pilotlight-boot/pilotlight/boot/tftp"
+	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/webhook"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+const prefix = "pilotlight_"
+
+// Metrics counts what the listeners do. The rest is read when it is asked for.
+type Metrics struct {
+	registry                         *prometheus.Registry
+	dhcp, tftp, http, grpc, webhooks *prometheus.CounterVec
+	httpSeconds                      *prometheus.HistogramVec
+}
+
+// New returns the metrics of one server.
+func New(s *store.Store, c *catalog.Catalog, version string) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), state{s, c, version})
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
+	}
+	m := &Metrics{
+		registry: registry,
+		dhcp:     counter("dhcp_requests_total", "Requests from boot clients, by what was offered.", "outcome"),
+		tftp:     counter("tftp_transfers_total", "TFTP requests, by how they ended.", "outcome"),
+		http:     counter("http_requests_total", "HTTP requests on all three listeners.", "listener", "route", "code"),
+		grpc:     counter("grpc_requests_total", "Requests to Matchbox's gRPC API.", "method", "code"),
+		webhooks: counter("webhook_tries_total", "Tries at sending a webhook.", "result"),
+		httpSeconds: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
+			Name: prefix + "http_request_duration_seconds", Help: "The time to answer, with that for which a report or a wait was held.",
+			Buckets: []float64{.001, .01, .1, 1, 10, 60},
+		}, []string{"listener", "route"}),
+	}
+	// A counter that first appears at 1 shows no increase.
+	for _, outcome := range []dhcp.Outcome{dhcp.OfferedLoader, dhcp.OfferedScript, dhcp.NotAdmitted, dhcp.NoOffer} {
+		m.dhcp.WithLabelValues(string(outcome))
+	}
+	for _, outcome := range []tftp.Outcome{tftp.Sent, tftp.Failed} {
+		m.tftp.WithLabelValues(string(outcome))
+	}
+	for _, result := range []webhook.Result{webhook.Delivered, webhook.Retried, webhook.Dropped} {
+		m.webhooks.WithLabelValues(string(result))
+	}
+	return m
+}
+
+// Handler serves them.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+}
+
+// DHCP counts a boot client's request.
+func (m *Metrics) DHCP(outcome dhcp.Outcome) { m.dhcp.WithLabelValues(string(outcome)).Inc() }
+
+// TFTP counts a transfer.
+func (m *Metrics) TFTP(outcome tftp.Outcome) { m.tftp.WithLabelValues(string(outcome)).Inc() }
+
+// GRPC counts a call.
+func (m *Metrics) GRPC(method, code string) { m.grpc.WithLabelValues(method, code).Inc() }
+
+// Webhook counts a try.
+func (m *Metrics) Webhook(result webhook.Result) { m.webhooks.WithLabelValues(string(result)).Inc() }
+
+// HTTP counts a request. The route is the pattern that it matched, if any.
+func (m *Metrics) HTTP(listener, route string, status int, took time.Duration) {
+	m.http.WithLabelValues(listener, route, strconv.Itoa(status)).Inc()
+	m.httpSeconds.WithLabelValues(listener, route).Observe(took.Seconds())
+}
