@@ -12,7 +12,7 @@ export CGO_ENABLED ?= 0
 HELLO_MAC    := 52:54:00:a1:9c:ae
 E2E_PACKAGES  = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?e2e' .)))
 
-.PHONY: build run test race lint guest e2e e2e-firmware peers bench demo fuzz kills install install-provider clean help
+.PHONY: build run test race lint guest e2e e2e-firmware peers bench demo fuzz kills dist install install-provider clean help
 
 build: ## Build bin/pilotlight
 	go build -o bin/pilotlight ./cmd/pilotlight
@@ -23,7 +23,7 @@ run: build ## Serve examples/hello on loopback; needs no root
 	@echo "  bin/pilotlight render examples/hello $(HELLO_MAC)"
 	@echo "  bin/pilotlight machines"
 	@echo
-	bin/pilotlight serve --data-path examples/hello
+	bin/pilotlight serve --data-path examples/hello --dashboard-link
 
 test: ## Run the tests that need only Go
 	go test $(TESTFLAGS) ./...
@@ -65,6 +65,9 @@ fuzz: ## Run each fuzz test for FUZZTIME
 kills: ## Kill the server 200 times under load, and check that no report or grant is lost
 	go test -count=1 -v -timeout 30m -run TestKilledUnderLoad ./internal/server -kills 200
 
+dist: ## Build the archives, packages and checksums of a release into dist/
+	internal/packaging/build dist
+
 install: build ## Install pilotlight under DESTDIR and PREFIX
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 0755 bin/pilotlight "$(DESTDIR)$(PREFIX)/bin/pilotlight"
@@ -78,7 +81,7 @@ install-provider: ## Install the Terraform provider under PLUGIN_DIR
 	done
 
 clean: ## Remove what was built in this folder
-	rm -rf bin
+	rm -rf bin dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)

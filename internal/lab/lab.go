@@ -74,6 +74,9 @@ func (l *Lab) Initrd() string { return filepath.Join(l.cache.guest, "initrd.img"
 // Loaders is a folder of iPXE builds, laid out as Debian's /usr/lib/ipxe. It is shared: do not write to it.
 func (l *Lab) Loaders() string { return filepath.Join(l.cache.guest, "loaders") }
 
+// LoadersPackage is the deb that those came in.
+func (l *Lab) LoadersPackage() string { return filepath.Join(l.cache.guest, "ipxe.package") }
+
 // OtherFirmware is a folder with the signed shim and GRUB of two Debian releases, in bookworm and trixie,
 // and with kea-dhcp4, dhcpd, vmlinuz-arm64 and initrd-arm64.img. It first fetches those, and installs QEMU for arm64.
 func (l *Lab) OtherFirmware() string {
