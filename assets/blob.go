@@ -28,6 +28,7 @@ type Blob struct {
 	file  string      // where a large blob is read from
 	info  fs.FileInfo // that file, as it was when hashed
 	image *Image
+	late  func() (io.ReadSeekCloser, error)
 }
 
 // Image returns where the contents are published, if only a Cache can open them.
@@ -40,6 +41,11 @@ func IsDigest(text string) bool { return isHex(text, sha256.Size) }
 func NewBlob(data []byte) *Blob {
 	sum := sha256.Sum256(data)
 	return &Blob{Digest: hex.EncodeToString(sum[:]), Size: int64(len(data)), data: data}
+}
+
+// LateBlob stands for large contents that need not be at hand until they are opened.
+func LateBlob(digest string, open func() (io.ReadSeekCloser, error)) *Blob {
+	return &Blob{Digest: digest, Size: maxBlob, late: open}
 }
 
 // FileBlob hashes a regular file. If previous was made from the same large
@@ -90,6 +96,9 @@ func (b *Blob) Small() ([]byte, bool) {
 func (b *Blob) Open() (io.ReadSeekCloser, error) {
 	if b.image != nil {
 		return nil, fmt.Errorf("%s is in the image cache", b.image)
+	}
+	if b.late != nil {
+		return b.late()
 	}
 	if b.file == "" {
 		return heldReader{bytes.NewReader(b.data)}, nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
@@ -33,6 +34,8 @@ type Server struct {
 	// BootURL is the boot listener's, and URL the TLS listener's. Neither has a
 	// path, as in https://192.0.2.1:8443.
 	BootURL, URL string
+	// Replicas are the URLs of all TLS listeners that can take its place.
+	Replicas []string
 	// Authority is the PEM certificate that vouches for it.
 	Authority []byte
 }
@@ -70,6 +73,9 @@ func (f *fragment) addDropIn(to, name string) {
 func base(server Server, settings ...string) *fragment {
 	f := &fragment{folders: []string{assets.NodeDir}}
 	text := fmt.Appendf(nil, "url\t%s\n", server.URL)
+	if len(server.Replicas) > 0 {
+		text = fmt.Appendf(text, "replicas\t%s\n", strings.Join(server.Replicas, " "))
+	}
 	for i := 0; i < len(settings); i += 2 {
 		text = fmt.Appendf(text, "%s\t%s\n", settings[i], settings[i+1])
 	}

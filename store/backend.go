@@ -1,7 +1,6 @@
 package store
 
-// backend is an ordered, durable key-value store. Everything else, the layout
-// of the records included, is the same whichever one is in use.
+// backend is the ordered, durable key-value store on this server's own disk.
 type backend interface {
 	// get returns nil for a key that is not there.
 	get(b bucket, key []byte) ([]byte, error)
@@ -23,13 +22,15 @@ type write struct {
 	key, value []byte
 }
 
+func (w write) is(b bucket, key string) bool { return w.bucket == b && string(w.key) == key }
+
 type bucket string
 
-// Format 1. Values are JSON, except in meta, where they are decimal numbers.
+// Format 1. Values are JSON, but for formatKey, seqKey and directoryKey.
 const (
 	formatVersion = 1
 
-	metaBucket     bucket = "meta"     // formatKey, seqKey
+	metaBucket     bucket = "meta"     // the keys below
 	machinesBucket bucket = "machines" // MAC: lifecycle.Machine
 	gatesBucket    bucket = "gates"    // bootstrap's id: lifecycle.Gate
 	eventsBucket   bucket = "events"   // big-endian Seq, then subject: lifecycle.Event
@@ -40,7 +41,11 @@ const (
 	uploadsBucket   bucket = "uploads"   // asset's name: Upload
 	tokensBucket    bucket = "tokens"    // name: Token
 	cursorsBucket   bucket = "cursors"   // name: Cursor
+	replicasBucket  bucket = "replicas"  // name: Replica
 
 	formatKey = "format"
 	seqKey    = "seq" // of the latest event, which may since have been dropped
+	// Only a replica has these.
+	directoryKey = "directory"
+	positionKey  = "position" // in the journal
 )

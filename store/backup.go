@@ -14,7 +14,12 @@ const restoreBatch = 16 << 20
 // growing meanwhile, so give it a file and not a connection.
 func (s *Store) Dump(to io.Writer) error {
 	buffered := bufio.NewWriter(to)
-	err := s.backend.each(func(w write) error { return encodeWrite(buffered, w) })
+	err := s.backend.each(func(w write) error {
+		if w.bucket == replicasBucket || w.is(metaBucket, positionKey) || w.is(metaBucket, directoryKey) {
+			return nil // they are about the servers, which a restore replaces
+		}
+		return encodeWrite(buffered, w)
+	})
 	return errors.Join(err, buffered.Flush())
 }
 

@@ -11,13 +11,11 @@ type Cursor struct {
 
 func cursorsOf(s *state) map[string]Cursor { return s.cursors }
 
-// Cursor returns a consumer's place. One that has none begins after the latest event.
-func (v View) Cursor(name string) (_ Cursor, stored bool) {
-	if c, found := v.state.cursors[name]; found {
-		return c, true
-	}
-	return Cursor{Name: name, Seq: v.state.seq}, false
-}
+// Cursor returns a consumer's place, or the zero value if it has none.
+func (v View) Cursor(name string) Cursor { return v.state.cursors[name] }
+
+// Cursor is View's.
+func (tx *Tx) Cursor(name string) Cursor { return tx.store.working.cursors[name] }
 
 // PutCursor stores a consumer's place.
 func (tx *Tx) PutCursor(c Cursor) { setRecord(tx, cursorsBucket, cursorsOf, c.Name, &c) }

@@ -72,6 +72,9 @@ type Shared struct {
 	// at a time and in any order. Where they do not fit yet, machines are held.
 	Legacy    map[Ref]bool
 	Vacancies []*Vacancy
+
+	// Directory is a digest of those that came from files. Only a replica has it.
+	Directory string
 }
 
 // NewDefinitions returns an empty set.

@@ -28,16 +28,7 @@ type Document struct {
 
 func documentKey(ref Ref) []byte { return fmt.Appendf(nil, "%s/%s", ref.Kind, ref.ID) }
 
-// Documents reads every document from the database.
-func (s *Store) Documents() ([]*Document, error) {
-	var all []*Document
-	if err := loadAll(s.backend, documentsBucket, func(d *Document) { all = append(all, d) }); err != nil {
-		return nil, fmt.Errorf("read the stored definitions: %w", err)
-	}
-	return all, nil
-}
-
-// PutDocument stores a document. It is served once SetSnapshot has it too.
+// PutDocument stores a document. It is served once the snapshot has it too.
 func (tx *Tx) PutDocument(d *Document) { tx.put(documentsBucket, documentKey(d.Ref), d) }
 
 // DeleteDocument removes a document, if it is there.

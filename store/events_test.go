@@ -2,7 +2,6 @@ package store
 
 import (
 	"slices"
-	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 )
@@ -14,8 +13,8 @@ func seqs(events []lifecycle.Event) (all []uint64) {
 	return all
 }
 
-func TestEventQueries(t *testing.T) {
-	f := newFixture(t)
+func eventQueries(f *fixture) {
+	t := f.t
 	f.update(func(tx *Tx) {
 		for range 3 {
 			tx.Changes.Emit(lifecycle.Event{Machine: declaredMAC, Bootstrap: "control"}) // 1, 4, 7
@@ -45,8 +44,8 @@ func TestEventQueries(t *testing.T) {
 	}
 }
 
-func TestEachSubjectKeepsItsOwnBoundedHistory(t *testing.T) {
-	f := newFixture(t)
+func eachSubjectKeepsItsOwnBoundedHistory(f *fixture) {
+	t := f.t
 	f.update(func(tx *Tx) { tx.Changes.Emit(lifecycle.Event{Bootstrap: "quiet"}) })
 	const rounds, each = 3, 150
 	for range rounds {

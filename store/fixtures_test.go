@@ -1,8 +1,12 @@
 package store
 
 import (
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -46,16 +50,33 @@ func (b *faultyBackend) commit(writes []write) error {
 	return b.backend.commit(writes)
 }
 
-// fixture is a store on a bbolt file, with soundDefinitions.
+// fixture is a store with soundDefinitions.
 type fixture struct {
 	*Store
-	t    *testing.T
-	path string
-	disk *faultyBackend
+	t      *testing.T
+	path   string
+	opener func(path string) (*Store, error)
+	// forgetful removes the file before each opening.
+	forgetful   bool
+	disk        *faultyBackend
+	definitions Definitions
+	documents   map[Ref]*Document // those that have arrived since it was opened
 }
 
+// newFixture is a single server's.
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{t: t, path: filepath.Join(t.TempDir(), "pilotlight.db")}
+	return openFixture(t, filepath.Join(t.TempDir(), "pilotlight.db"), func(path string) (*Store, error) {
+		s, err := openFile(path, slog.New(slog.DiscardHandler))
+		if err == nil {
+			s.backend = &faultyBackend{backend: s.backend}
+			go s.write()
+		}
+		return s, err
+	})
+}
+
+func openFixture(t *testing.T, path string, opener func(string) (*Store, error)) *fixture {
+	f := &fixture{t: t, path: path, opener: opener, definitions: soundDefinitions()}
 	f.open()
 	t.Cleanup(f.stop)
 	return f
@@ -70,14 +91,28 @@ func (f *fixture) must(err error) {
 
 func (f *fixture) open() {
 	f.t.Helper()
-	db, err := openBolt(f.path)
+	f.start()
+	f.serve()
+}
+
+func (f *fixture) start() {
+	f.t.Helper()
+	if f.forgetful {
+		f.must(os.Remove(f.path))
+	}
+	s, err := f.opener(f.path)
 	f.must(err)
-	f.disk = &faultyBackend{backend: db}
-	f.Store, err = start(f.disk, slog.New(slog.DiscardHandler))
-	f.must(err)
-	snapshot, faults := NewSnapshot(soundDefinitions())
-	f.must(faults.Err())
-	f.update(func(tx *Tx) { tx.SetSnapshot(snapshot) })
+	f.Store, f.documents = s, map[Ref]*Document{}
+	f.disk, _ = s.backend.(*faultyBackend)
+}
+
+func (f *fixture) serve() {
+	f.t.Helper()
+	snapshot, faults := NewSnapshot(f.definitions)
+	arrived, err := f.Arrived()
+	f.must(errors.Join(faults.Err(), err, f.Serve(arrived, snapshot)))
+	maps.Copy(f.documents, arrived.Documents)
+	maps.DeleteFunc(f.documents, func(_ Ref, d *Document) bool { return d == nil })
 }
 
 func (f *fixture) stop() {
@@ -116,5 +151,20 @@ func (f *fixture) machine(mac groups.MAC) (m *lifecycle.Machine) {
 func sight(tx *Tx, from, to int) {
 	for i := from; i < to; i++ {
 		tx.See(lifecycle.Sighting{MAC: strangerMAC(i), Step: lifecycle.StepDHCP})
+	}
+}
+
+func noise(size int) []byte {
+	data := make([]byte, size)
+	rand.Read(data)
+	return data
+}
+
+// largeDocuments are past etcd's limits on a request's size and on its operations.
+const largeDocuments = 400
+
+func putLargeDocuments(tx *Tx) {
+	for i := range largeDocuments {
+		tx.PutDocument(&Document{Ref: Ref{KindGeneric, fmt.Sprint(i)}, Template: noise(10 << 10)})
 	}
 }

@@ -22,8 +22,8 @@ func (f *fixture) flood(wave int) (size int64, machines int) {
 	return info.Size(), machines
 }
 
-func TestFloodOfStrangersIsBounded(t *testing.T) {
-	f := newFixture(t)
+func floodOfStrangersIsBounded(f *fixture) {
+	t := f.t
 	lasting := strangerMAC(0)
 	f.must(f.Update(t.Context(), func(tx *Tx) error {
 		tx.See(lifecycle.Sighting{MAC: declaredMAC, Step: lifecycle.StepDHCP})

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -13,13 +14,16 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// load reads every page, so that damage is found at the start and not in a request.
-func (s *Store) load() error {
+// readAll reads every page, so that damage is found at the start and not in a request.
+func (s *Store) readAll() error {
 	err := s.backend.each(func(w write) error {
 		apply, err := understand(w)
 		if err == nil {
 			apply(s.working)
 			apply(s.published)
+		}
+		if w.defines() {
+			s.noteArrival(write{w.bucket, bytes.Clone(w.key), bytes.Clone(w.value)})
 		}
 		return err
 	})
@@ -63,8 +67,20 @@ func understand(w write) (apply func(*state), err error) {
 			var seq uint64
 			seq, err = strconv.ParseUint(string(w.value), 10, 64)
 			apply = func(s *state) { s.seq = seq }
+		} else if value := string(w.value); key == directoryKey {
+			apply = func(s *state) { s.directory = value }
+		} else if key == formatKey && value != strconv.Itoa(formatVersion) {
+			err = errFormat(value)
 		}
-	case documentsBucket, vacanciesBucket, adoptionsBucket, uploadsBucket:
+	case vacanciesBucket:
+		apply, err = understandRecord(w, vacanciesOf)
+	case adoptionsBucket:
+		apply, err = understandRecord(w, adoptionsOf)
+	case uploadsBucket:
+		apply, err = understandRecord(w, uploadsOf)
+	case replicasBucket:
+		apply, err = understandRecord(w, replicasOf)
+	case documentsBucket:
 		if w.value != nil && !json.Valid(w.value) {
 			err = errors.New("it is not JSON")
 		}
@@ -87,15 +103,4 @@ func decode[T any](w write) (*T, error) {
 func understandRecord[T any](w write, of func(*state) map[string]T) (func(*state), error) {
 	record, err := decode[T](w)
 	return setting(of, string(w.key), record), err
-}
-
-func loadAll[T any](b backend, from bucket, keep func(*T)) error {
-	return b.scan(from, nil, false, func(key, value []byte) (bool, error) {
-		record := new(T)
-		if err := json.Unmarshal(value, record); err != nil {
-			return false, fmt.Errorf("%s %q: %w", from, key, err)
-		}
-		keep(record)
-		return true, nil
-	})
 }

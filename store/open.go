@@ -1,21 +1,37 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
 	"runtime/debug"
 	"strconv"
+	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// Open opens the bbolt file at path, making it if need be. The store has no
-// definitions until a transaction sets them.
-func Open(path string, log *slog.Logger) (s *Store, err error) {
+// Open opens a single server's store, in the bbolt file at path, making it if need be.
+// It has no definitions until Serve gives it them.
+func Open(path string, log *slog.Logger) (*Store, error) {
+	s, err := openFile(path, log)
+	if err != nil {
+		return nil, err
+	}
+	if at, err := positionOf(s.backend); err != nil || at.Journal != "" {
+		err = cmp.Or(err, errors.New("it is a replica's copy, which may be out of date; give --etcd-endpoints, or leave etcd with pilotlight backup and restore"))
+		return nil, errors.Join(fmt.Errorf("open the database %s: %w", path, err), s.release())
+	}
+	go s.write()
+	return s, nil
+}
+
+// openFile returns a store whose writer is not yet running.
+func openFile(path string, log *slog.Logger) (s *Store, err error) {
 	// bbolt panics, or faults on its mapping, when it meets a damaged page.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	var db *boltBackend
@@ -33,10 +49,10 @@ func Open(path string, log *slog.Logger) (s *Store, err error) {
 	if db, err = openBolt(path); err != nil {
 		return nil, err
 	}
-	return start(db, log)
+	return load(db, log)
 }
 
-func start(b backend, log *slog.Logger) (*Store, error) {
+func load(b backend, log *slog.Logger) (*Store, error) {
 	if err := checkFormat(b); err != nil {
 		return nil, err
 	}
@@ -47,14 +63,13 @@ func start(b backend, log *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		backend: b, log: log, empty: empty, sightings: newSightings(), discovered: discovered, watchers: newWatchers(),
+		backend: b, log: log, now: time.Now, own: make(chan func()), empty: empty, sightings: newSightings(), discovered: discovered, watchers: newWatchers(),
 		working: newState(empty), published: newState(empty),
 		queue: make(chan request, queueSize), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
-	if err := s.load(); err != nil {
+	if err := s.readAll(); err != nil {
 		return nil, damaged(err)
 	}
-	go s.write()
 	return s, nil
 }
 
@@ -73,7 +88,7 @@ func checkFormat(b backend) error {
 		}
 		return b.commit([]write{formatWrite()})
 	case format != formatVersion:
-		return fmt.Errorf("it has format %d and this Pilotlight knows format %d; run the newer version that wrote it", format, formatVersion)
+		return errFormat(strconv.FormatUint(format, 10))
 	}
 	return nil
 }
@@ -92,4 +107,8 @@ func readNumber(b backend, key string) (uint64, error) {
 
 func formatWrite() write {
 	return write{metaBucket, []byte(formatKey), []byte(strconv.Itoa(formatVersion))}
+}
+
+func errFormat(format string) error {
+	return fmt.Errorf("it has format %s and this Pilotlight knows format %d; run the newer version that wrote it", format, formatVersion)
 }

@@ -23,6 +23,15 @@ type state struct {
 	seq     uint64
 	tokens  map[string]Token // by name
 	cursors map[string]Cursor
+
+	vacancies map[string]Vacancy
+	adoptions map[string]Adoption
+	uploads   map[string]Upload
+
+	replicas map[string]Replica
+	// directory is the digest of the data directory that replicas must have.
+	directory string
+	hearsay   map[groups.MAC]hearsay
 }
 
 func newState(snapshot *Snapshot) *state {
@@ -35,6 +44,11 @@ func newState(snapshot *Snapshot) *state {
 		history:    map[string][]uint64{},
 		tokens:     map[string]Token{},
 		cursors:    map[string]Cursor{},
+		vacancies:  map[string]Vacancy{},
+		adoptions:  map[string]Adoption{},
+		uploads:    map[string]Upload{},
+		replicas:   map[string]Replica{},
+		hearsay:    map[groups.MAC]hearsay{},
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package store keeps the definitions in force, the records of machines and
-// gates, and their history.
+// gates, and their history, for one server on bbolt or for several on etcd.
 //
 // Reads come from memory and show only what is durable. Writes go through one
 // goroutine, which runs whatever has queued, one transaction after another, and
@@ -11,9 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"runtime/debug"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,27 +22,52 @@ import (
 )
 
 const (
-	queueSize = 8192
-	maxBatch  = 1024
-	// linger is how long sightings wait for company when no one waits for them.
-	linger = 20 * time.Millisecond
-	// probeEvery is how often a store that cannot write finds out whether it can again.
-	probeEvery = time.Second
+	// servedWithin is how long a request waits for another replica's definitions to be put in force here.
+	servedWithin = 5 * time.Second
+	// closeWithin is how long etcd may hold up a stop.
+	closeWithin = 2 * time.Second
 )
 
-// ErrUnavailable is wrapped by the error of a write that did not become durable.
-var ErrUnavailable = errors.New("the server cannot write to its database")
+// ErrUnavailable is wrapped by each error that comes of the store's state, and not of what
+// was asked.
+var ErrUnavailable = errors.New("the store is unavailable")
+
+// The reasons that a caller may act on. Each is an ErrUnavailable.
+var (
+	// ErrNoQuorum means that a replica has only what it last read.
+	ErrNoQuorum = unavailablef("this replica has no quorum in etcd")
+	// ErrInDoubt is the only one after which a write may have been made.
+	ErrInDoubt = unavailablef("a write was not confirmed, and may yet take effect")
+	// ErrBehind means that Arrived has definitions which are not being served.
+	ErrBehind = unavailablef("this replica is not yet serving the latest definitions: if that lasts, pilotlight status says why")
+)
+
+// Reason returns as much of an ErrUnavailable as anyone may read.
+func Reason(err error) string {
+	reason, _, _ := strings.Cut(err.Error(), ":")
+	return reason
+}
+
+type unavailable string
+
+func (u unavailable) Error() string { return string(u) }
+func (unavailable) Unwrap() error   { return ErrUnavailable }
+
+func unavailablef(format string, args ...any) error { return unavailable(fmt.Sprintf(format, args...)) }
 
 // Store is an open database.
 type Store struct {
 	backend   backend
+	shared    *shared // nil for a single server
 	log       *slog.Logger
+	now       func() time.Time
 	watchers  *watchers
 	empty     *Snapshot
 	sightings *sightings
 	health    health
 
 	queue           chan request
+	own             chan func() // for the writer to run between commits
 	closing, closed chan struct{}
 
 	// The writer's own.
@@ -52,56 +75,74 @@ type Store struct {
 	discovered *simplelru.LRU[groups.MAC, struct{}]
 	next       Version
 
+	// Only the writer changes these.
 	mu        sync.RWMutex
 	published *state
 	version   Version
+	arrivals  []arrival
 }
 
-type request struct {
-	decide func(*Tx) error
-	done   chan error // nil if no one waits
-}
-
-// View is one consistent reading of the definitions and the records. It is
-// valid only during the call that is given it, which must do no I/O.
-type View struct {
-	lifecycle.View
-	Snapshot *Snapshot
-	// Version is that of the last transaction which it shows.
-	Version Version
-
-	state *state
-}
-
-// MACs returns, in order, every machine that has a record or that a group names.
-func (v View) MACs() []groups.MAC {
-	macs := slices.AppendSeq(v.Snapshot.Index.Declared(), maps.Keys(v.state.machines))
-	slices.Sort(macs)
-	return slices.Compact(macs)
-}
-
-// Bootstraps returns, in order, every bootstrap that is defined or has run.
-func (v View) Bootstraps() []lifecycle.BootstrapStatus {
-	ids := slices.Collect(maps.Keys(v.Snapshot.Bootstraps))
-	for id, gate := range v.state.gates {
-		if gate.Runs != "" {
-			ids = append(ids, id)
-		}
-	}
-	slices.Sort(ids)
-	statuses := []lifecycle.BootstrapStatus{}
-	for _, id := range slices.Compact(ids) {
-		statuses = append(statuses, v.Bootstrap(id))
-	}
-	return statuses
-}
-
-// Read calls read with the present state.
+// Read calls read with the state that this server has.
 func (s *Store) Read(read func(View)) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
+	read(s.view())
+}
+
+func (s *Store) view() View {
 	st := s.published
-	read(View{lifecycle.View{Definitions: st.snapshot, Records: st, Now: time.Now()}, st.snapshot, s.version, st})
+	return View{lifecycle.View{Definitions: st.snapshot, Records: st, Now: s.now()}, st.snapshot, s.version, st}
+}
+
+// Current is Read of a state that has all which any replica had acknowledged before the
+// call. For a single server it cannot fail.
+func (s *Store) Current(ctx context.Context, read func(View)) error {
+	if s.shared == nil {
+		s.Read(read)
+		return nil
+	}
+	if err := s.Sync(ctx); err != nil {
+		return err
+	}
+	return s.onceServed(ctx, func() (err error) {
+		s.Read(func(v View) {
+			if err = s.unmet(agreement, v.state); err == nil {
+				read(v)
+			}
+		})
+		return err
+	})
+}
+
+// Sync takes in all that any replica had acknowledged before the call.
+func (s *Store) Sync(ctx context.Context) error {
+	if s.shared == nil {
+		return nil
+	}
+	err := s.submit(ctx, request{needs: nothing, decide: func(*Tx) error { return nil }})
+	if errors.Is(err, ErrInDoubt) { // of another in its batch
+		return s.Sync(ctx)
+	}
+	return err
+}
+
+// onceServed tries again while the store is behind, for a while.
+func (s *Store) onceServed(ctx context.Context, try func() error) error {
+	err := try()
+	if !errors.Is(err, ErrBehind) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, servedWithin)
+	defer cancel()
+	for errors.Is(err, ErrBehind) && ctx.Err() == nil {
+		s.mu.RLock()
+		behind, version := len(s.arrivals) > 0, s.version
+		s.mu.RUnlock()
+		if !behind || s.Wait(ctx, version, servedTopic) {
+			err = try()
+		}
+	}
+	return err
 }
 
 // Snapshot returns the definitions in force.
@@ -111,155 +152,62 @@ func (s *Store) Snapshot() *Snapshot {
 	return s.published.snapshot
 }
 
-// Update runs decide as one transaction. If it returns nil, so did decide, and
-// the changes are durable and being served. Once queued, a transaction runs
-// whether or not ctx ends.
+// Update runs decide as one transaction. If it returns nil, so did decide, and the changes
+// are durable and being served. Once queued, a transaction runs whether or not ctx ends.
+// On etcd decide may be run several times, and only the last counts.
 func (s *Store) Update(ctx context.Context, decide func(*Tx) error) error {
-	done := make(chan error, 1)
+	return s.onceServed(ctx, func() error { return s.submit(ctx, request{decide: decide, needs: agreement}) })
+}
+
+// Record stores an event that nothing depends on.
+func (s *Store) Record(ctx context.Context, e lifecycle.Event) error {
+	return s.submit(ctx, request{needs: nothing, decide: func(tx *Tx) error {
+		e.Time = tx.Now
+		tx.Changes.Emit(e)
+		return nil
+	}})
+}
+
+var errClosed = unavailablef("the server is stopping")
+
+func (s *Store) submit(ctx context.Context, r request) error {
+	if s.shared != nil {
+		if err := s.health.read().Err; err != nil { // the writer is waiting for etcd
+			return err
+		}
+	}
+	r.done = make(chan error, 1)
 	select {
-	case s.queue <- request{decide, done}:
+	case s.queue <- r:
 	case <-s.closed:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	select {
-	case err := <-done:
+	case err := <-r.done:
 		return err
 	case <-s.closed:
-		if len(done) > 0 { // it was in the last commit
-			return <-done
+		if len(r.done) > 0 { // it was in the last commit
+			return <-r.done
 		}
-		return fmt.Errorf("%w: it is closed", ErrUnavailable)
+		return errClosed
 	}
 }
 
 // Close writes what has queued and closes the database. Call it once.
 func (s *Store) Close() error {
-	close(s.closing)
+	if close(s.closing); s.shared != nil {
+		defer time.AfterFunc(closeWithin, s.shared.stop).Stop()
+	}
 	<-s.closed
+	return s.release()
+}
+
+func (s *Store) release() error {
+	if s.shared != nil {
+		s.shared.stop()
+		s.shared.background.Wait()
+		s.shared.journal.Close()
+	}
 	return s.backend.close()
-}
-
-func (s *Store) write() {
-	defer close(s.closed)
-	probe := time.NewTicker(probeEvery)
-	defer probe.Stop()
-	for {
-		select {
-		case <-probe.C:
-			if s.health.read().Err != nil {
-				_ = s.persist([]write{formatWrite()}) // it notes how that went
-			}
-		case first := <-s.queue:
-			s.commit(s.gather(first))
-		case <-s.closing:
-			for len(s.queue) > 0 {
-				s.commit(s.gather(<-s.queue))
-			}
-			return
-		}
-	}
-}
-
-func (s *Store) gather(first request) []request {
-	batch, awaited := []request{first}, first.done != nil
-	timer := time.NewTimer(linger)
-	defer timer.Stop()
-	for len(batch) < maxBatch && (!awaited || len(s.queue) > 0) {
-		select {
-		case r := <-s.queue:
-			batch, awaited = append(batch, r), awaited || r.done != nil
-		case <-timer.C:
-			return batch
-		}
-	}
-	return batch
-}
-
-func (s *Store) commit(batch []request) {
-	results := make([]error, len(batch))
-	var accepted []*Tx
-	var writes []write
-	for i, r := range batch {
-		s.next++
-		tx := &Tx{Version: s.next, store: s}
-		tx.World = lifecycle.World{
-			View:    lifecycle.View{Definitions: s.working.snapshot, Records: s.working, Now: time.Now().UTC()},
-			Changes: txWriter{tx},
-		}
-		if results[i] = s.run(tx, r.decide); results[i] != nil {
-			tx.rollBack()
-			continue
-		}
-		accepted, writes = append(accepted, tx), append(writes, tx.writes...)
-	}
-
-	if err := s.persist(writes); err != nil {
-		for _, tx := range slices.Backward(accepted) {
-			tx.rollBack()
-		}
-		// Even one that changed nothing may have answered from what is now undone.
-		for i := range results {
-			results[i] = err
-		}
-	} else {
-		s.publish(accepted)
-	}
-	for i, r := range batch {
-		if r.done != nil {
-			r.done <- results[i]
-		}
-	}
-}
-
-// run keeps a fault in one decision from taking the writer down with it.
-func (s *Store) run(tx *Tx, decide func(*Tx) error) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			s.log.Error("a transaction panicked", "panic", r, "stack", string(debug.Stack()))
-			err = fmt.Errorf("internal error: %v", r)
-		}
-	}()
-	if err := decide(tx); err != nil {
-		return err
-	}
-	return tx.err
-}
-
-func (s *Store) persist(writes []write) error {
-	if len(writes) == 0 {
-		return nil
-	}
-	began := time.Now()
-	err := s.backend.commit(writes)
-	if err != nil {
-		err = fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	s.health.change(func(h *Health) {
-		if err != nil && h.Err == nil {
-			s.log.Error("cannot write to the database; reports are refused until there is room on its disk", "error", err)
-		} else if err == nil && h.Err != nil {
-			s.log.Info("the database can be written again")
-		}
-		if h.Err = err; err != nil {
-			h.Failures++
-		} else {
-			h.Commits, h.CommitTime = h.Commits+1, h.CommitTime+time.Since(began)
-		}
-	})
-	return err
-}
-
-func (s *Store) publish(accepted []*Tx) {
-	s.mu.Lock()
-	for _, tx := range accepted {
-		for _, c := range tx.changes {
-			c.apply(s.published)
-		}
-	}
-	s.version = s.next
-	s.mu.Unlock()
-	for _, tx := range accepted {
-		s.watchers.signal(tx.Version, tx.topics)
-	}
 }

@@ -32,8 +32,11 @@ func changeEverything(tx *Tx) error {
 // readers agree.
 func (f *fixture) dump() string {
 	f.t.Helper()
-	documents, err := f.Documents()
-	f.must(err)
+	var documents []string
+	f.must(f.backend.scan(documentsBucket, nil, false, func(_, value []byte) (bool, error) {
+		documents = append(documents, string(value))
+		return true, nil
+	}))
 	events := f.events(EventQuery{Limit: 1 << 20})
 	encode := func(s *state) string {
 		members := slices.Sorted(maps.Keys(s.members["control"]))
@@ -56,8 +59,8 @@ func (f *fixture) expect(want string) {
 	}
 }
 
-func TestReopenKeepsEverything(t *testing.T) {
-	f := newFixture(t)
+func reopenKeepsEverything(f *fixture) {
+	t := f.t
 	f.must(f.Update(t.Context(), changeEverything))
 	f.must(f.Update(t.Context(), func(tx *Tx) error { sight(tx, 100, 101); return tx.Reprovision(strangerMAC(100), "") }))
 	want := f.dump()
@@ -70,18 +73,17 @@ func TestReopenKeepsEverything(t *testing.T) {
 	})
 }
 
-func TestDeletionsLast(t *testing.T) {
-	f := newFixture(t)
+func deletionsLast(f *fixture) {
+	t := f.t
 	f.must(f.Update(t.Context(), changeEverything))
 	f.update(func(tx *Tx) { tx.DeleteToken("ci"); tx.DeleteDocument(Ref{KindIgnition, "config"}) })
 	f.reopen()
-	documents, err := f.Documents()
-	f.must(err)
+	documents := f.documents
 	f.update(func(tx *Tx) {
 		if tx.HasToken("ci") || len(documents) > 0 {
 			t.Errorf("the token is back: %t; the documents are %v", tx.HasToken("ci"), documents)
 		}
-		tx.SetSnapshot(f.empty)
+		tx.setSnapshot(f.empty)
 	})
 	f.Read(func(v View) {
 		if ids := v.Bootstraps(); len(ids) != 1 || ids[0].ID != "control" {
@@ -90,42 +92,37 @@ func TestDeletionsLast(t *testing.T) {
 	})
 }
 
-func TestFailedTransactionLeavesNoTrace(t *testing.T) {
-	for name, test := range map[string]struct {
-		end  func(*fixture) error
-		want error
-	}{
-		"refused":   {func(*fixture) error { return lifecycle.ErrRefused }, lifecycle.ErrRefused},
-		"panicking": {func(*fixture) error { panic("a bug") }, nil},
-		"disk full": {func(f *fixture) error { f.disk.full.Store(true); return nil }, ErrUnavailable},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t)
-			f.must(f.Update(t.Context(), changeEverything))
-			before := f.dump()
-			var since Version
-			f.Read(func(v View) { since = v.Version })
-			err := f.Update(t.Context(), func(tx *Tx) error {
-				if err := changeEverything(tx); err != nil {
-					t.Error(err)
-				}
-				tx.SetSnapshot(f.empty)
-				return test.end(f)
-			})
-			if err == nil || test.want != nil && !errors.Is(err, test.want) {
-				t.Fatalf("got error %v, want %v", err, test.want)
-			}
-			if f.Wait(ended(), since, EventsTopic, DefinitionsTopic, GateTopic("control")) {
-				t.Error("a change was announced")
-			}
-			f.expect(before)
+func TestAFullDiskLeavesNoTrace(t *testing.T) {
+	leavesNoTrace(func(f *fixture) error { f.disk.full.Store(true); return nil }, ErrUnavailable)(newFixture(t))
+}
 
-			f.disk.full.Store(false)
-			f.must(f.Update(t.Context(), changeEverything))
-			after := f.dump()
-			f.reopen()
-			f.expect(after)
+func leavesNoTrace(end func(*fixture) error, want error) func(*fixture) {
+	return func(f *fixture) {
+		t := f.t
+		f.must(f.Update(t.Context(), changeEverything))
+		before := f.dump()
+		var since Version
+		f.Read(func(v View) { since = v.Version })
+		err := f.Update(t.Context(), func(tx *Tx) error {
+			if err := changeEverything(tx); err != nil {
+				t.Error(err)
+			}
+			tx.setSnapshot(f.empty)
+			return end(f)
 		})
+		if err == nil || want != nil && !errors.Is(err, want) {
+			t.Fatalf("got error %v, want %v", err, want)
+		}
+		if f.Wait(ended(), since, EventsTopic, DefinitionsTopic, GateTopic("control")) {
+			t.Error("a change was announced")
+		}
+		f.expect(before)
+
+		f.disk.full.Store(false)
+		f.must(f.Update(t.Context(), changeEverything))
+		after := f.dump()
+		f.reopen()
+		f.expect(after)
 	}
 }
 
@@ -135,8 +132,8 @@ func ended() context.Context {
 	return ctx
 }
 
-func TestNothingIsServedOrAcknowledgedBeforeItIsDurable(t *testing.T) {
-	f := newFixture(t)
+func nothingIsServedOrAcknowledgedBeforeItIsDurable(f *fixture) {
+	t := f.t
 	committing, proceed, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	f.disk.beforeCommit.Store(new(func() { close(committing); <-proceed }))
 	go func() { done <- f.Update(t.Context(), changeEverything) }()
@@ -155,7 +152,7 @@ func (f *fixture) batch(decisions ...func(*Tx) error) (errs []error) {
 	var queued []request
 	f.update(func(*Tx) {
 		for _, decide := range decisions {
-			queued = append(queued, request{decide, make(chan error, 1)})
+			queued = append(queued, request{decide: decide, done: make(chan error, 1)})
 			f.queue <- queued[len(queued)-1]
 		}
 	})
@@ -185,9 +182,9 @@ func TestTransactionsThatShareACommit(t *testing.T) {
 	f.expect(before)
 }
 
-func TestConcurrentUpdatesAreAllKept(t *testing.T) {
+func concurrentUpdatesAreAllKept(f *fixture) {
+	t := f.t
 	const writers, each = 16, 20
-	f := newFixture(t)
 	var all sync.WaitGroup
 	for range writers {
 		all.Go(func() {
@@ -209,8 +206,8 @@ func TestConcurrentUpdatesAreAllKept(t *testing.T) {
 	}
 }
 
-func TestCloseWritesWhatHasQueuedAndThenRefuses(t *testing.T) {
-	f := newFixture(t)
+func closeWritesWhatHasQueuedAndThenRefuses(f *fixture) {
+	t := f.t
 	closed := f.Store
 	f.See(lifecycle.Sighting{MAC: declaredMAC, Step: lifecycle.StepDHCP})
 	if f.reopen(); f.machine(declaredMAC) == nil {
@@ -221,8 +218,8 @@ func TestCloseWritesWhatHasQueuedAndThenRefuses(t *testing.T) {
 	}
 }
 
-func TestSightingsNeverWaitNorFillTheQueue(t *testing.T) {
-	f := newFixture(t)
+func sightingsNeverWaitNorFillTheQueue(f *fixture) {
+	t := f.t
 	f.update(func(*Tx) { // the writer is held up here
 		for range 2 * queueSize {
 			f.See(lifecycle.Sighting{MAC: declaredMAC, Step: lifecycle.StepDHCP})

@@ -1,8 +1,8 @@
 package store
 
 import (
-	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -15,7 +15,8 @@ type Vacancy struct {
 	Ref
 	// Selector is that of a group.
 	Selector groups.Labels `json:"selector,omitempty"`
-	At       time.Time     `json:"at"`
+	// Since is when this server learned of it.
+	Since time.Time `json:"-"`
 }
 
 // Adoption says that the API has taken over a file of the data directory. The
@@ -34,46 +35,42 @@ type Upload struct {
 // Group returns as much of a deleted group as says which machines it had.
 func (v *Vacancy) Group() *groups.Group { return &groups.Group{ID: v.ID, Selector: v.Selector} }
 
-// A group's id may leave several vacancies, if each replacement selects others.
-func (v *Vacancy) key() []byte { return fmt.Appendf(documentKey(v.Ref), "\n%s", v.Selector.Query()) }
+// Key tells vacancies apart. A group's id may leave several, if each replacement selects others.
+func (v *Vacancy) Key() string { return fmt.Sprintf("%s\n%s", documentKey(v.Ref), v.Selector.Query()) }
 
-// Traces are what the API has left beside its documents.
-type Traces struct {
-	Vacancies []*Vacancy
-	Adoptions []Adoption
-	Uploads   []Upload
-}
-
-// Traces reads them all from the database.
-func (s *Store) Traces() (t Traces, _ error) {
-	err := errors.Join(
-		loadAll(s.backend, vacanciesBucket, func(v *Vacancy) { t.Vacancies = append(t.Vacancies, v) }),
-		loadAll(s.backend, adoptionsBucket, func(a *Adoption) { t.Adoptions = append(t.Adoptions, *a) }),
-		loadAll(s.backend, uploadsBucket, func(u *Upload) { t.Uploads = append(t.Uploads, *u) }))
-	if err != nil {
-		return t, fmt.Errorf("read the stored definitions: %w", err)
-	}
-	return t, nil
-}
+func vacanciesOf(s *state) map[string]Vacancy  { return s.vacancies }
+func adoptionsOf(s *state) map[string]Adoption { return s.adoptions }
+func uploadsOf(s *state) map[string]Upload     { return s.uploads }
 
 // PutUpload stores an upload.
-func (tx *Tx) PutUpload(u Upload) { tx.put(uploadsBucket, []byte(u.Name), u) }
+func (tx *Tx) PutUpload(u Upload) { setRecord(tx, uploadsBucket, uploadsOf, u.Name, &u) }
 
 // DeleteUpload removes an upload.
-func (tx *Tx) DeleteUpload(name string) { tx.delete(uploadsBucket, []byte(name)) }
+func (tx *Tx) DeleteUpload(name string) { setRecord(tx, uploadsBucket, uploadsOf, name, nil) }
 
-// PutVacancy stores a vacancy. It holds machines once SetSnapshot has it too.
-func (tx *Tx) PutVacancy(v *Vacancy) { tx.put(vacanciesBucket, v.key(), v) }
-
-// DeleteVacancy removes a vacancy.
-func (tx *Tx) DeleteVacancy(v *Vacancy) {
-	tx.delete(vacanciesBucket, v.key())
+// SetTraces stores these vacancies, and these digests of adopted files, in place of all others.
+func (tx *Tx) SetTraces(vacancies []*Vacancy, adopted map[Ref]string) {
+	byKey, adoptions := map[string]Vacancy{}, map[string]Adoption{}
+	for _, v := range vacancies {
+		byKey[v.Key()] = Vacancy{Ref: v.Ref, Selector: v.Selector}
+	}
+	for ref, digest := range adopted {
+		adoptions[string(documentKey(ref))] = Adoption{ref, digest}
+	}
+	setAll(tx, vacanciesBucket, vacanciesOf, byKey)
+	setAll(tx, adoptionsBucket, adoptionsOf, adoptions)
 }
 
-// PutAdoption stores an adoption.
-func (tx *Tx) PutAdoption(a Adoption) { tx.put(adoptionsBucket, documentKey(a.Ref), a) }
-
-// DeleteAdoption removes an adoption.
-func (tx *Tx) DeleteAdoption(ref Ref) {
-	tx.delete(adoptionsBucket, documentKey(ref))
+func setAll[T any](tx *Tx, b bucket, of func(*state) map[string]T, wanted map[string]T) {
+	have := of(tx.store.working)
+	for key := range have {
+		if _, kept := wanted[key]; !kept {
+			setRecord(tx, b, of, key, nil)
+		}
+	}
+	for key, record := range wanted {
+		if !reflect.DeepEqual(have[key], record) {
+			setRecord(tx, b, of, key, &record)
+		}
+	}
 }

@@ -25,6 +25,7 @@ type Tx struct {
 	changes []change
 	writes  []write
 	topics  []Topic
+	served  int // arrivals
 	err     error
 }
 
@@ -35,8 +36,7 @@ type change struct{ apply, undo func(*state) }
 // Snapshot returns the definitions that the transaction decides by.
 func (tx *Tx) Snapshot() *Snapshot { return tx.store.working.snapshot }
 
-// SetSnapshot replaces the definitions, in order with every decision.
-func (tx *Tx) SetSnapshot(snapshot *Snapshot) {
+func (tx *Tx) setSnapshot(snapshot *Snapshot) {
 	old := tx.Snapshot()
 	first := old == tx.store.empty
 	tx.do(func(s *state) { s.setSnapshot(snapshot, first) }, func(s *state) { s.setSnapshot(old, false) })
@@ -99,12 +99,8 @@ func (tx txWriter) PutMachine(m lifecycle.Machine) {
 		tx.topics = append(tx.topics, GateTopic(m.Node.Gate)) // for the gates that come after it
 	}
 
+	tx.store.track(m.MAC, &m)
 	discovered := tx.store.discovered
-	if m.Lasting() || working.declared(m.MAC) {
-		discovered.Remove(m.MAC)
-		return
-	}
-	discovered.Add(m.MAC, struct{}{})
 	for discovered.Len() > maxDiscovered {
 		oldest, _, _ := discovered.RemoveOldest()
 		if record := working.machines[oldest]; record != nil && !record.Lasting() && !working.declared(oldest) {
@@ -118,11 +114,16 @@ func (tx txWriter) PutMachine(m lifecycle.Machine) {
 func (tx txWriter) restore(mac groups.MAC, old *lifecycle.Machine) func(*state) {
 	return func(s *state) {
 		s.setMachine(mac, old)
-		if old == nil || old.Lasting() || s.declared(mac) {
-			tx.store.discovered.Remove(mac)
-		} else {
-			tx.store.discovered.Add(mac, struct{}{})
-		}
+		tx.store.track(mac, old)
+	}
+}
+
+// track keeps a record among the discovered for as long as it may be dropped.
+func (s *Store) track(mac groups.MAC, m *lifecycle.Machine) {
+	if m == nil || m.Lasting() || s.working.declared(mac) {
+		s.discovered.Remove(mac)
+	} else {
+		s.discovered.Add(mac, struct{}{})
 	}
 }
 

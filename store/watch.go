@@ -19,6 +19,10 @@ type Topic string
 const (
 	DefinitionsTopic Topic = "definitions"
 	EventsTopic      Topic = "events"
+	// ArrivalsTopic changes when Arrived has more.
+	ArrivalsTopic Topic = "arrivals"
+	ReplicasTopic Topic = "replicas"
+	servedTopic   Topic = "served"
 )
 
 // MachineTopic changes with each of a machine's events.

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"runtime"
-	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 )
@@ -25,34 +24,32 @@ func (f *fixture) startWait(ctx context.Context, topic Topic) (since Version, re
 	return since, result
 }
 
-func TestWaitWakesOnItsTopic(t *testing.T) {
+func waitWakesOnItsTopic(f *fixture) {
+	t := f.t
 	emit := func(tx *Tx) { tx.Changes.Emit(lifecycle.Event{Machine: declaredMAC}) }
 	for topic, change := range map[Topic]func(*Tx){
 		EventsTopic:               emit,
 		MachineTopic(declaredMAC): emit,
-		DefinitionsTopic:          func(tx *Tx) { tx.SetSnapshot(tx.Snapshot()) },
+		DefinitionsTopic:          func(tx *Tx) { tx.setSnapshot(tx.Snapshot()) },
 		GateTopic("control"):      func(tx *Tx) { tx.Changes.PutGate(lifecycle.Gate{ID: "control", Generation: 1}) },
 		GateTopic("earlier"): func(tx *Tx) {
 			tx.Changes.PutMachine(lifecycle.Machine{MAC: declaredMAC, Node: lifecycle.Node{Gate: "earlier", Ready: true}})
 		},
 	} {
-		t.Run(string(topic), func(t *testing.T) {
-			f := newFixture(t)
-			since, result := f.startWait(t.Context(), topic)
-			var version Version
-			f.update(func(tx *Tx) { version = tx.Version; change(tx) })
-			if !<-result || f.waiters(topic) != 0 {
-				t.Error("the wait was not woken, or is still listed")
-			}
-			if !f.Wait(ended(), since, topic) || f.Wait(ended(), version, topic) {
-				t.Error("a late wait must see the change, and only if it has not seen it yet")
-			}
-		})
+		since, result := f.startWait(t.Context(), topic)
+		var version Version
+		f.update(func(tx *Tx) { version = tx.Version; change(tx) })
+		if !<-result || f.waiters(topic) != 0 {
+			t.Error("the wait was not woken, or is still listed")
+		}
+		if !f.Wait(ended(), since, topic) || f.Wait(ended(), version, topic) {
+			t.Error("a late wait must see the change, and only if it has not seen it yet")
+		}
 	}
 }
 
-func TestWaitSleepsThroughOtherTopicsAndEndsWithItsContext(t *testing.T) {
-	f := newFixture(t)
+func waitSleepsThroughOtherTopicsAndEndsWithItsContext(f *fixture) {
+	t := f.t
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	topic := Topic("other")
@@ -60,7 +57,7 @@ func TestWaitSleepsThroughOtherTopicsAndEndsWithItsContext(t *testing.T) {
 		topic += "x"
 	}
 	_, result := f.startWait(ctx, topic)
-	f.update(func(tx *Tx) { tx.SetSnapshot(tx.Snapshot()) })
+	f.update(func(tx *Tx) { tx.setSnapshot(tx.Snapshot()) })
 	if cancel(); <-result || f.waiters(topic) != 0 {
 		t.Error("the wait was woken, or is still listed")
 	}

@@ -122,7 +122,7 @@ func (w World) Enrol(e Enrolment) error {
 		return refuse("no group has bundles or a bootstrap for %s", m.MAC)
 	case e.Ticket == "" && plan.Group.Policy() != groups.ReleaseAlways:
 		return refuse("group %q now has release: %s; boot %s afresh", plan.Group.ID, plan.Group.Policy(), m.MAC)
-	case m.Node.Running && w.recent(&m):
+	case m.Node.Running && !w.silent(&m):
 		return ErrBusy
 	}
 	if err := w.checkRoom(&m); err != nil {

@@ -13,8 +13,20 @@ import (
 // reports several times as often.
 const recentWithin = time.Minute
 
+// recent reports whether the machine has surely reported lately.
 func (v View) recent(m *Machine) bool {
-	age := v.Now.Sub(m.Node.ReportedAt)
+	earliest, _ := v.Records.Heard(m)
+	return v.lately(earliest)
+}
+
+// silent reports whether it surely has not.
+func (v View) silent(m *Machine) bool {
+	_, latest := v.Records.Heard(m)
+	return !v.lately(latest)
+}
+
+func (v View) lately(t time.Time) bool {
+	age := v.Now.Sub(t)
 	return age >= 0 && age <= recentWithin // a clock set back must not keep a report fresh
 }
 
@@ -118,7 +130,7 @@ func (w World) approach(m *Machine, b *Bootstrap) Answer {
 func (v View) mustYield(m *Machine, gate Gate) bool {
 	taken := gate.Released == m.MAC && gate.Holder.MAC == ""
 	return v.enough(gate.ID, 1, func(other *Machine) bool {
-		return other.MAC != m.MAC && (other.Node.Running && v.recent(other) || taken && v.counts(other))
+		return other.MAC != m.MAC && (other.Node.Running && !v.silent(other) || taken && v.counts(other))
 	})
 }
 

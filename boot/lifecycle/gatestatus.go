@@ -156,7 +156,7 @@ func (v View) stuckHolder(gate Gate) string {
 	why := "has gone silent"
 	if !gate.Holder.is(&holder) {
 		why = "has been reprovisioned since"
-	} else if v.recent(&holder) {
+	} else if !v.silent(&holder) {
 		return ""
 	}
 	return fmt.Sprintf("was granted to %s, which %s; if that system is off for good, run pilotlight bootstrap release %s", holder.MAC, why, gate.ID)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -42,6 +43,10 @@ func (r *records) Gate(id string) lifecycle.Gate {
 func (r *records) Members(id string) (iter.Seq[*lifecycle.Machine], int) {
 	members := slices.DeleteFunc(slices.Clone(r.Machines), func(m *lifecycle.Machine) bool { return m.Node.Gate != id })
 	return slices.Values(members), len(members)
+}
+
+func (*records) Heard(m *lifecycle.Machine) (_, _ time.Time) {
+	return m.Node.ReportedAt, m.Node.ReportedAt
 }
 
 func (r *records) Undeclared() int { return r.undeclared }

@@ -156,7 +156,7 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 		return fmt.Sprintf("it enrolled under release: %s, and its group now has release: %s; run pilotlight approve %s", node.Release, plan.Group.Policy(), m.MAC)
 	case v.holdsAnother(m, plan):
 		return fmt.Sprintf("it holds the grant of bootstrap %q, which its group no longer names; name it again, or run pilotlight bootstrap release %s", node.Gate, node.Gate)
-	case !node.ReportedAt.IsZero() && !v.recent(m):
+	case !node.ReportedAt.IsZero() && v.silent(m):
 		return fmt.Sprintf("it has not reported since %s; check its power and network, and journalctl -u pilotlight-agent", node.ReportedAt.UTC().Format(time.RFC3339))
 	}
 	return ""

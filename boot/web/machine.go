@@ -1,6 +1,8 @@
 package web
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"net/netip"
@@ -16,6 +18,7 @@ import (
 
 // origin is where a request came from and what it asked, by HTTP or by TFTP.
 type origin struct {
+	ctx         context.Context
 	query       string
 	peer, local netip.Addr
 	// spec is the newest that the client reads, if it is Ignition.
@@ -23,7 +26,7 @@ type origin struct {
 }
 
 func originOf(c echo.Context) origin {
-	return origin{c.Request().URL.RawQuery, peer(c), local(c), announcedSpec(c.Request())}
+	return origin{c.Request().Context(), c.Request().URL.RawQuery, peer(c), local(c), announcedSpec(c.Request())}
 }
 
 // machine is who is asking, and what the definitions and records say of it.
@@ -65,13 +68,23 @@ func (m machine) planned() error {
 
 func (s *server) identify(from origin) (m machine, err error) {
 	m.origin = from
-	s.Store.Read(func(v store.View) {
+	var servedBefore, inForce bool
+	read := func(v store.View) {
 		if m.labels, err = readLabels(from.query, v.Snapshot); err == nil {
-			m.snapshot, m.Selection = v.Snapshot, v.Snapshot.Select(m.labels)
-			m.attempt, m.onDisk = v.Attempt(m.labels.MAC()), v.OnDisk(m.labels.MAC(), m.Plan)
+			mac := m.labels.MAC()
+			m.snapshot, m.Selection, inForce = v.Snapshot, v.Snapshot.Select(m.labels), v.InForce()
+			m.attempt, m.onDisk = v.Attempt(mac), v.OnDisk(mac, m.Plan)
+			record := v.Records.Machine(mac)
+			servedBefore = record != nil && record.Seen.Served && !record.Seen.Installing
 		}
-	})
-	return m, err
+	}
+	unavailable := s.Store.Current(from.ctx, read)
+	if errors.Is(unavailable, store.ErrNoQuorum) {
+		if s.Store.Read(read); err != nil || inForce && s.harmless(m, servedBefore) {
+			unavailable = nil
+		}
+	}
+	return m, cmp.Or(unavailable, err)
 }
 
 func (s *server) composer(m machine) Composer { return Composer{s.Renderer, m.snapshot.Template} }
@@ -79,8 +92,19 @@ func (s *server) composer(m machine) Composer { return Composer{s.Renderer, m.sn
 func (s *server) request(m machine) ignition.Request {
 	return ignition.Request{
 		Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Attempt: m.attempt,
-		Server: ignition.Server{BootURL: s.BootURL(m.local), URL: s.TLSURL(m.local), Authority: s.Authority},
+		Server: ignition.Server{BootURL: s.BootURL(m.local), URL: s.TLSURL(m.local), Replicas: s.replicas(), Authority: s.Authority},
 	}
+}
+
+// replicas returns the TLS listeners at which a node can go on, this one's among them.
+func (s *server) replicas() (urls []string) {
+	s.Store.Read(func(v store.View) {
+		all, _ := v.Replicas()
+		for _, r := range all {
+			urls = append(urls, r.TLSURL)
+		}
+	})
+	return urls
 }
 
 // forMachine does what each route that depends on the machine has in common:

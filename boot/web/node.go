@@ -95,15 +95,23 @@ func (s *server) enrol(c echo.Context) error {
 	return c.NoContent(http.StatusNoContent)
 }
 
-func (s *server) entitlement(c echo.Context) (mac groups.MAC, key string, plan *lifecycle.Plan, err error) {
-	if mac, key, err = credential(c); err == nil {
-		s.Store.Read(func(v store.View) { plan, err = v.Entitlement(mac, key) })
+// entitlement makes sure of the latest state if it is to release something, or before it
+// refuses a key, which may have been enrolled at another replica a moment ago.
+func (s *server) entitlement(c echo.Context, releasing bool) (mac groups.MAC, key string, plan *lifecycle.Plan, err error) {
+	if mac, key, err = credential(c); err != nil {
+		return mac, key, nil, err
+	}
+	read := func(v store.View) { plan, err = v.Entitlement(mac, key) }
+	if s.Store.Read(read); err != nil || releasing {
+		if unavailable := s.Store.Current(c.Request().Context(), read); unavailable != nil {
+			err = unavailable
+		}
 	}
 	return mac, key, plan, err
 }
 
 func (s *server) report(c echo.Context) error {
-	mac, key, _, err := s.entitlement(c) // before a stranger can make us read much
+	mac, key, _, err := s.entitlement(c, false) // before a stranger can make us read much
 	if err != nil {
 		return err
 	}
@@ -126,7 +134,7 @@ func (s *server) report(c echo.Context) error {
 	if answer.Action == lifecycle.Wait && !answer.Advanced {
 		pause = s.hold(c.Request().Context(), mac, answer, version)
 	}
-	return send(c, textType, encodeAnswer(answer, pause))
+	return send(c, textType, encodeAnswer(answer, pause, s.replicas()))
 }
 
 // hold returns when the node may have something to do. If it cannot wait, it
@@ -158,7 +166,7 @@ func (s *server) hold(ctx context.Context, mac groups.MAC, answer lifecycle.Answ
 }
 
 func (s *server) blob(c echo.Context) error {
-	mac, _, plan, err := s.entitlement(c)
+	mac, _, plan, err := s.entitlement(c, true)
 	if err != nil {
 		return err
 	}

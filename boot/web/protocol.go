@@ -109,7 +109,7 @@ func printable(s string, limit int) string {
 }
 
 // encodeAnswer tells the node to sleep for pause before it reports again.
-func encodeAnswer(a lifecycle.Answer, pause time.Duration) []byte {
+func encodeAnswer(a lifecycle.Answer, pause time.Duration, replicas []string) []byte {
 	var out []byte
 	field := func(name, value string) {
 		if value != "" {
@@ -121,6 +121,7 @@ func encodeAnswer(a lifecycle.Answer, pause time.Duration) []byte {
 	field("stage", string(a.Stage))
 	field("revision", a.Revision)
 	field("grant", a.Grant)
+	field("replicas", strings.Join(replicas, " "))
 	if pause > 0 {
 		field("pause", strconv.Itoa(int(pause.Seconds())))
 	}

@@ -22,10 +22,13 @@ const strangerRoute = "/stranger.ipxe"
 
 // firstScript is the same for every machine. It keeps trying, so a machine that
 // is held, or was powered on before its group was written, boots when it can.
-func firstScript(waitForGroup bool) []byte {
+func (s *server) firstScript() []byte {
 	leave := "chain --autofree " + strangerRoute[1:] + "?" + labelsQuery + " && exit 1 ||\n"
-	if waitForGroup {
+	if s.WaitForGroup {
 		leave = ""
+	}
+	for _, peer := range s.Store.Peers() {
+		leave += "chain --autofree " + peer.BootURL + "/ipxe?" + labelsQuery + " && exit 0 ||\n"
 	}
 	return []byte("#!ipxe\n:again\nchain --autofree ipxe?" + labelsQuery + " && exit 0 ||\n" + leave +
 		"echo Pilotlight: cannot boot ${netX/mac} yet, and will try again. To see why, run: pilotlight machines ${netX/mac}\n" +

@@ -81,10 +81,9 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 
 	boot := s.newEcho("boot", limiter)
 	boot.Match(reads(), "/", func(c echo.Context) error { return send(c, textType, []byte(cmp.Or(cfg.Name, "pilotlight")+"\n")) })
-	first := firstScript(cfg.WaitForGroup)
 	for _, path := range []string{"/boot.ipxe", "/boot.ipxe.0"} {
-		boot.Match(reads(), path, func(c echo.Context) error { return send(c, textType, first) })
-		s.addSignatures(boot, path, func(echo.Context) ([]byte, error) { return first, nil })
+		boot.Match(reads(), path, func(c echo.Context) error { return send(c, textType, s.firstScript()) })
+		s.addSignatures(boot, path, func(echo.Context) ([]byte, error) { return s.firstScript(), nil })
 	}
 	add := func(path string, step lifecycle.Step, answer route) {
 		boot.Match(reads(), path, s.forMachine(step, answer))
@@ -184,7 +183,7 @@ func (s *server) sendError(err error, c echo.Context) {
 	} else if errors.Is(err, lifecycle.ErrRefused) {
 		f = failure{http.StatusConflict, err.Error()}
 	} else if errors.Is(err, store.ErrUnavailable) {
-		f = failure{http.StatusServiceUnavailable, store.ErrUnavailable.Error()} // the store has logged why
+		f = failure{http.StatusServiceUnavailable, store.Reason(err)} // the store has logged the rest
 	} else if !known {
 		f = failure{http.StatusServiceUnavailable, err.Error()}
 	}

@@ -32,7 +32,9 @@ type Config struct {
 	Store      *store.Store
 	Catalog    *catalog.Catalog
 	AdminToken string
-	Links      *Links
+	// Replica is this server's name, if it is one.
+	Replica string
+	Links   *Links
 	// Backup writes one.
 	Backup  func(io.Writer) error
 	Metrics *metrics.Metrics
@@ -59,7 +61,7 @@ func Handler(cfg Config) http.Handler {
 			return next(c)
 		}
 	})
-	e.Use(s.count, s.authenticate)
+	e.Use(s.count, s.keepCurrent, s.authenticate)
 	anyone := func(path string, handle echo.HandlerFunc) {
 		s.open[path] = true
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handle)
@@ -91,13 +93,14 @@ func Handler(cfg Config) http.Handler {
 	s.addTokens()
 	s.addSessions()
 	s.addBackup()
+	s.addReplicas()
 	return e
 }
 
-// ready need not look at the definitions: the listener opens only once they are in force.
+// ready need not look at the definitions: the listener answers only once they are in force.
 func (s *server) ready(c echo.Context) error {
 	if err := s.Store.Health().Err; err != nil {
-		return c.String(http.StatusServiceUnavailable, err.Error()+"\n")
+		return c.String(http.StatusServiceUnavailable, store.Reason(err)+"; pilotlight status has the details\n")
 	}
 	return c.String(http.StatusOK, "ok\n")
 }
@@ -152,6 +155,8 @@ func (s *server) problem(err error) *wire.Problem {
 		return wire.Problemf(routing.Code, "there is no such route; %s/openapi.json lists them", wire.Prefix)
 	case errors.Is(err, lifecycle.ErrRefused):
 		return wire.Problemf(http.StatusConflict, "%v", err)
+	case errors.Is(err, store.ErrInDoubt):
+		return wire.Problemf(http.StatusGatewayTimeout, "%v; look before you ask again", err)
 	case errors.Is(err, store.ErrUnavailable), errors.Is(err, context.Canceled):
 		return wire.Problemf(http.StatusServiceUnavailable, "%v; nothing was changed", err)
 	}

@@ -45,6 +45,13 @@ func digestOf(secret string) string {
 	return hex.EncodeToString(sum[:])
 }
 
+func secretOf(r *http.Request) string {
+	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(secret)
+	}
+	return ""
+}
+
 // identify takes a link's code, and uses it up, only on the route that is for that.
 func (s *server) identify(secret, route string) (who caller, known bool) {
 	tokens := []store.Token{{Name: adminName, Digest: digestOf(s.AdminToken)}}
@@ -84,15 +91,15 @@ func (s *server) authenticate(next echo.HandlerFunc) echo.HandlerFunc {
 			return next(c)
 		}
 		r, route := c.Request(), strings.TrimPrefix(c.Path(), wire.Prefix)
-		scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		who, known := s.identify(strings.TrimSpace(secret), route)
-		if !strings.EqualFold(scheme, "Bearer") || !known {
+		who, known := s.identify(secretOf(r), route)
+		if !known {
 			c.Response().Header().Set("WWW-Authenticate", `Bearer realm="pilotlight"`)
 			return wire.Problemf(http.StatusUnauthorized, "the token is missing, wrong or revoked; the first one is %s in the server's state folder", keys.TokenFile)
 		}
 		if err := who.forbidden(r.Method, route); err != nil {
 			return err
 		}
+		s.nameReplicas(c.Response().Header())
 		c.SetRequest(r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
 		return next(c)
 	}

@@ -19,6 +19,10 @@ type bootstrapReply = reply[lifecycle.BootstrapStatus]
 
 func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error) {
 	status := wire.Status{Version: s.Version, DataPath: s.Catalog.DataPath}
+	status.Replicas = s.replicas()
+	if err := s.Store.Health().Err; err != nil {
+		status.Unready = err.Error()
+	}
 	status.Errors, status.Warnings = s.Catalog.Faults()
 	s.Store.Read(func(v store.View) { status.Bootstraps = v.Bootstraps() })
 	return replyWith(status, nil)

@@ -97,6 +97,9 @@ func (s *server) stream(ctx context.Context, w http.ResponseWriter, q store.Even
 		if _, known := s.identify(callerOf(ctx).secret, ""); !known {
 			return errors.New("its token was revoked")
 		}
+		if err := s.Store.Health().Err; errors.Is(err, store.ErrNoQuorum) {
+			return err // so that the client goes on at another replica
+		}
 		var version store.Version
 		s.Store.Read(func(v store.View) { version = v.Version })
 		events, err := s.Store.Events(q)

@@ -23,6 +23,6 @@ func (s *server) addImages() {
 		})
 	route(s, "POST /images/prune", "prune-images", "Remove the cached images that no definition names",
 		func(ctx context.Context, in *struct{ Body wire.Prune }) (*reply[wire.List[wire.CachedImage]], error) {
-			return listed(s.Catalog.PruneImages(ctx, callerOf(ctx).Name, in.Body.DryRun))
+			return listed(s.Catalog.PruneImages(callerOf(ctx).Name, in.Body.DryRun))
 		})
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"net/netip"
@@ -157,7 +158,7 @@ func (s *server) wait(ctx context.Context, in *struct {
 		s.Store.Read(func(v store.View) { machine, version = v.Machines(mac)[0], v.Version })
 		attempt = cmp.Or(attempt, machine.Attempt)
 		p := progress(machine, attempt, goal)
-		if p.Reached || p.Superseded || in.Seen != "" && in.Seen != p.Cursor || ctx.Err() != nil {
+		if p.Reached || p.Superseded || in.Seen != "" && in.Seen != p.Cursor || ctx.Err() != nil || errors.Is(s.Store.Health().Err, store.ErrNoQuorum) {
 			return replyWith(p, nil)
 		}
 		look, stop := context.WithTimeout(ctx, lookEvery)

@@ -82,9 +82,9 @@ func (s *server) getBlob(_ context.Context, in *struct {
 	return replyWith(s.Catalog.Blob(in.SHA256))
 }
 
-func (s *server) putBlob(_ context.Context, in *struct {
+func (s *server) putBlob(ctx context.Context, in *struct {
 	SHA256 string `path:"sha256"`
 	Upload
 }) (*reply[wire.Blob], error) {
-	return replyWith(s.Catalog.PutBlob(in.SHA256, in.body))
+	return replyWith(s.Catalog.PutBlob(ctx, in.SHA256, in.body))
 }

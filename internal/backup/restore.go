@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,8 @@ type Restore struct {
 	Folders
 	// Replace allows it where there is state already, which is then set aside.
 	Replace bool
+	// Etcd, if set, gets the records in place of the state folder. It must have none.
+	Etcd *store.Etcd
 }
 
 // Restored is what a restore did.
@@ -34,7 +37,7 @@ type Restored struct {
 }
 
 // From unpacks and checks the whole backup before it changes anything.
-func (r Restore) From(backup io.Reader) (done Restored, err error) {
+func (r Restore) From(ctx context.Context, backup io.Reader) (done Restored, err error) {
 	present := r.present()
 	if len(present) > 0 && !r.Replace {
 		return done, fmt.Errorf("%s is there already; name an empty folder, or pass --replace to set the present state aside", present[0])
@@ -52,7 +55,7 @@ func (r Restore) From(backup io.Reader) (done Restored, err error) {
 		return done, err
 	}
 	defer func() { _ = os.RemoveAll(staged) }()
-	if done, err = unpack(backup, staged); err != nil {
+	if done, err = r.unpack(ctx, backup, staged); err != nil {
 		return done, err
 	}
 	if len(present) > 0 {
@@ -91,7 +94,7 @@ func lock(database string) (unlock func(), _ error) {
 	return func() { _ = f.Close() }, nil
 }
 
-func unpack(backup io.Reader, folder string) (done Restored, err error) {
+func (r Restore) unpack(ctx context.Context, backup io.Reader, folder string) (done Restored, err error) {
 	database := filepath.Join(folder, keys.DatabaseFile)
 	done.Header, err = read(backup, func(name string, content io.Reader) error {
 		if name == recordsEntry {
@@ -102,7 +105,8 @@ func unpack(backup io.Reader, folder string) (done Restored, err error) {
 	if err != nil {
 		return done, err
 	}
-	if _, err := keys.OpenAuthority(filepath.Join(folder, keysFolder)); err != nil {
+	authority, err := keys.OpenAuthority(filepath.Join(folder, keysFolder))
+	if err != nil {
 		return done, err
 	}
 	s, err := store.Open(database, slog.New(slog.DiscardHandler))
@@ -110,7 +114,11 @@ func unpack(backup io.Reader, folder string) (done Restored, err error) {
 		return done, err
 	}
 	s.Read(func(v store.View) { done.Machines = len(v.MACs()) })
-	return done, s.Close()
+	if r.Etcd != nil {
+		r.Etcd.Key = authority.StoreKey()
+		err = s.CopyTo(ctx, *r.Etcd)
+	}
+	return done, errors.Join(err, s.Close())
 }
 
 // setAside leaves the files in their places too: a server that found no database after
@@ -147,10 +155,13 @@ func (r Restore) place(staged string) error {
 			return err
 		}
 	}
-	if err := durable.Rename(filepath.Join(staged, keys.DatabaseFile), filepath.Join(r.State, keys.DatabaseFile)); err != nil {
-		return err
+	var err error
+	if database := filepath.Join(r.State, keys.DatabaseFile); r.Etcd != nil {
+		err = durable.Remove(database) // a replica makes its own from etcd
+	} else {
+		err = durable.Rename(filepath.Join(staged, keys.DatabaseFile), database)
 	}
-	return errors.Join(handOver(r.State), handOver(r.Keys))
+	return errors.Join(err, handOver(r.State), handOver(r.Keys))
 }
 
 // handOver gives what root has restored to the service that owns the folder.

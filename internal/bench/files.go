@@ -82,7 +82,7 @@ func storm(ctx context.Context, loader []byte, failures *atomic.Int64) float64 {
 	before := failures.Load()
 	for n := range machines {
 		all.Go(func() {
-			if sum := crc32.NewIEEE(); sim.ReadTFTP(ctx, addressOf(n), server, "undionly.kpxe", sum) != nil || sum.Sum32() != want {
+			if sum := crc32.NewIEEE(); new(sim.Network).ReadTFTP(ctx, addressOf(n), server, "undionly.kpxe", sum) != nil || sum.Sum32() != want {
 				failures.Add(1)
 			}
 		})
@@ -113,7 +113,7 @@ func (b *bench) tftp(ctx context.Context) error {
 				return err
 			}
 			for deadline := time.Now().Add(time.Minute); err == nil; {
-				if failed := sim.ReadTFTP(ctx, addressOf(0), netip.MustParseAddrPort(serverAddr+":69"), "undionly.kpxe", io.Discard); failed == nil {
+				if failed := b.network.ReadTFTP(ctx, addressOf(0), netip.MustParseAddrPort(serverAddr+":69"), "undionly.kpxe", io.Discard); failed == nil {
 					break
 				} else if time.Now().After(deadline) {
 					err = failed

@@ -15,9 +15,10 @@ import (
 // Adopt hands files of the data directory over to the API, in one transaction and
 // without touching them. What is served does not change.
 func (c *Catalog) Adopt(ctx context.Context, actor string, request wire.Adopt) ([]wire.Adopted, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before := c.current.Load()
+	return change(ctx, c, func(before *edition) ([]wire.Adopted, error) { return c.adopt(ctx, before, actor, request) })
+}
+
+func (c *Catalog) adopt(ctx context.Context, before *edition, actor string, request wire.Adopt) ([]wire.Adopted, error) {
 	if before.errors != nil {
 		return nil, wire.Problemf(http.StatusConflict, "the data directory is not what is being served; mend it first").With(before.errors...)
 	}

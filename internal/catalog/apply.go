@@ -26,14 +26,11 @@ type writes map[store.Ref]*object
 // Apply makes a request's writes, all or none. When it returns they are durable
 // and being served. If the request is at fault, the error is a *wire.Problem.
 func (c *Catalog) Apply(ctx context.Context, actor string, request *wire.Apply) (wire.Applied, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.apply(ctx, actor, request, false)
+	return change(ctx, c, func(before *edition) (wire.Applied, error) { return c.apply(ctx, before, actor, request, false) })
 }
 
-func (c *Catalog) apply(ctx context.Context, actor string, request *wire.Apply, legacy bool) (wire.Applied, error) {
-	before := c.current.Load()
-	w, err := before.accept(request, c.blobs.find)
+func (c *Catalog) apply(ctx context.Context, before *edition, actor string, request *wire.Apply, legacy bool) (wire.Applied, error) {
+	w, err := before.accept(request, c.uploaded(ctx, request.DryRun))
 	if err != nil {
 		return wire.Applied{}, err
 	}
@@ -239,7 +236,7 @@ func (w writes) over(owned cow.Map[store.Ref, *object], made []wire.Change) cow.
 func (c *Catalog) commit(ctx context.Context, actor string, next *edition, w writes, made []wire.Change) error {
 	for _, change := range made {
 		if o := w[change.Ref]; o != nil && o.contents != nil {
-			if err := c.blobs.keepLarge(o.contents); err != nil {
+			if err := c.blobs.keepLarge(o.contents, func(digest string) { c.offer(ctx, digest) }); err != nil {
 				return err
 			}
 		}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -87,7 +88,7 @@ func (f *blobFolder) want(digest string) *assets.Blob {
 }
 
 // keepLarge writes out the contents that are too large for the database.
-func (f *blobFolder) keepLarge(contents *assets.Contents) error {
+func (f *blobFolder) keepLarge(contents *assets.Contents, written func(digest string)) error {
 	for digest, blob := range contents.Blobs() {
 		if _, small := blob.Small(); small || f.find(digest) != nil {
 			continue
@@ -99,6 +100,7 @@ func (f *blobFolder) keepLarge(contents *assets.Contents) error {
 		if err != nil {
 			return storageError(err)
 		}
+		written(digest)
 	}
 	return nil
 }
@@ -126,10 +128,13 @@ func (f *blobFolder) sweep(used map[string]bool) error {
 	return err
 }
 
-// KeepingBlobs runs f, and removes no uploaded contents meanwhile.
+// KeepingBlobs runs f if all uploaded contents are here, and removes none meanwhile.
 func (c *Catalog) KeepingBlobs(f func() error) error {
 	c.blobs.kept.RLock()
 	defer c.blobs.kept.RUnlock()
+	if lacking := c.lacking(); len(lacking) > 0 {
+		return fmt.Errorf("the upload %.12s is missing or damaged in %s; upload it again", lacking[0], c.blobs.path)
+	}
 	return f()
 }
 
@@ -143,7 +148,7 @@ func (c *Catalog) Blob(digest string) (wire.Blob, error) {
 }
 
 // PutBlob keeps contents for a bundle to name by their digest.
-func (c *Catalog) PutBlob(digest string, body io.Reader) (wire.Blob, error) {
+func (c *Catalog) PutBlob(ctx context.Context, digest string, body io.Reader) (wire.Blob, error) {
 	if err := checkDigest(digest); err != nil {
 		return wire.Blob{}, err
 	}
@@ -156,6 +161,7 @@ func (c *Catalog) PutBlob(digest string, body io.Reader) (wire.Blob, error) {
 	if err != nil {
 		return wire.Blob{}, storageError(err)
 	}
+	c.offer(ctx, digest)
 	return c.Blob(digest)
 }
 

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/ignition"
@@ -33,7 +35,9 @@ type Config struct {
 	DataPath, AssetsPath, StatePath string
 	// Hold is how long a group that Matchbox's API deleted holds its machines.
 	Hold time.Duration
-	Log  *slog.Logger
+	// Peers is nil for a single server.
+	Peers Peers
+	Log   *slog.Logger
 }
 
 // Catalog holds the definitions of a running server.
@@ -44,8 +48,12 @@ type Catalog struct {
 	nudge     chan struct{}
 	vacated   chan struct{} // has Run look at the vacancies again
 	installed chan struct{} // has the background look for untried groups
-	opened    time.Time
 	current   atomic.Pointer[edition]
+	swapping  sync.RWMutex // held while the store has an edition that current does not
+
+	restock   chan struct{} // has the background look for blobs that this replica lacks
+	fetching  singleflight.Group
+	unstocked atomic.Pointer[store.Faults]
 
 	mu      sync.Mutex // held from reading an edition until the next is in force
 	checker *checker
@@ -83,100 +91,57 @@ type edition struct {
 // force. If they are at fault, the error wraps store.Faults.
 func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	c := &Catalog{Config: cfg, digests: newDigestCache(), nudge: make(chan struct{}, 1), vacated: make(chan struct{}, 1),
-		installed: make(chan struct{}, 1), opened: time.Now()}
+		installed: make(chan struct{}, 1), restock: make(chan struct{}, 1)}
 	c.blobs = newBlobFolder(filepath.Join(cfg.StatePath, BlobsFolder), c.digests)
 	c.checker = newChecker(cfg.Renderer)
-	documents, err := cfg.Store.Documents()
+	c.checker.replicated = cfg.Peers != nil
+	c.unstocked.Store(&store.Faults{})
+	arrived, err := cfg.Store.Arrived()
 	if err != nil {
 		return nil, err
-	}
-	traces, err := cfg.Store.Traces()
-	if err != nil {
-		return nil, err
-	}
-	stored := sources{vacancies: traces.Vacancies, adopted: map[store.Ref]string{}, uploads: map[string]string{}}
-	var faults store.Faults
-	for _, document := range documents {
-		stored.owned.Set(document.Ref, restore(document, c.blobs.find, &faults))
-	}
-	for _, adoption := range traces.Adoptions {
-		stored.adopted[adoption.Ref] = adoption.SHA256
-	}
-	for _, upload := range traces.Uploads {
-		stored.uploads[upload.Name] = upload.SHA256
 	}
 	c.read = c.readDirectory()
-	stored.dir = c.read.Without(stored.adopted)
-	c.current.Store(&edition{sources: stored}) // for install to compare with
-	next, more := c.checker.check(stored, sample)
+	stored, _, faults := c.takeIn(sources{dir: c.read}, arrived)
+	first, more := c.checker.check(stored, sample)
 	if err := append(faults, more...).Err(); err != nil {
 		return nil, fmt.Errorf("the definitions cannot be served:\n%w", err)
 	}
-	if err := c.install(ctx, next, nil); err != nil {
+	if err := c.swap(first, func() error { return cfg.Store.Serve(arrived, first.snapshot) }); err != nil {
 		return nil, err
 	}
-	c.logLoaded(next)
-	c.removePartials()
-	if err := c.placeUploads(next); err != nil {
-		c.Log.Warn("an uploaded asset cannot be served", "error", err)
+	if len(first.vacancies)+len(first.adopted) < len(stored.vacancies)+len(stored.adopted) {
+		_ = c.install(ctx, first, func(*store.Tx) {}) // or else the next write drops those that have lapsed
 	}
-	c.sweep(next)
+	c.logLoaded(first)
+	c.removePartials()
+	c.placeOrWarn(first)
+	c.sweep(first)
 	return c, nil
 }
 
-func (c *Catalog) readDirectory() *datadir.Set {
-	if c.DataPath == "" {
-		return datadir.Empty()
-	}
-	return datadir.Load(c.DataPath, c.read)
+// install stores an edition and puts it in force, together with whatever else also writes.
+func (c *Catalog) install(ctx context.Context, next *edition, also func(*store.Tx)) error {
+	return c.swap(next, func() error {
+		// Without its cancellation: the store and the catalog must not disagree.
+		return c.Store.Define(context.WithoutCancel(ctx), next.snapshot, func(tx *store.Tx) {
+			if !next.derived {
+				tx.SetTraces(next.vacancies, next.adopted)
+			}
+			also(tx)
+		})
+	})
 }
 
-// install puts an edition in force, together with whatever else also writes.
-func (c *Catalog) install(ctx context.Context, next *edition, also func(*store.Tx)) error {
-	// Without its cancellation: the store and the catalog must not disagree.
-	err := c.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-		tx.SetSnapshot(next.snapshot)
-		if !next.derived {
-			storeTraces(tx, c.current.Load(), next)
-		}
-		if also != nil {
-			also(tx)
-		}
-		return nil
-	})
+func (c *Catalog) swap(next *edition, inStore func() error) error {
+	c.swapping.Lock()
+	defer c.swapping.Unlock()
+	err := inStore()
 	if err == nil {
 		c.current.Store(next)
 		signal(c.vacated)
 		signal(c.installed)
 	}
 	return err
-}
-
-// storeTraces writes the vacancies and adoptions in which two editions differ.
-func storeTraces(tx *store.Tx, before, next *edition) {
-	fresh := map[*store.Vacancy]bool{}
-	for _, v := range next.vacancies {
-		fresh[v] = true
-	}
-	for _, v := range before.vacancies {
-		if !fresh[v] {
-			tx.DeleteVacancy(v)
-		}
-		delete(fresh, v)
-	}
-	for v := range fresh {
-		tx.PutVacancy(v)
-	}
-	for ref := range before.adopted {
-		if next.adopted[ref] == "" {
-			tx.DeleteAdoption(ref)
-		}
-	}
-	for ref, digest := range next.adopted {
-		if before.adopted[ref] != digest {
-			tx.PutAdoption(store.Adoption{Ref: ref, SHA256: digest})
-		}
-	}
 }
 
 func emit(tx *store.Tx, actor, kind, message string) {
@@ -190,11 +155,8 @@ func (c *Catalog) Snapshot() *store.Snapshot { return c.current.Load().snapshot 
 // and the warnings about what is being served.
 func (c *Catalog) Faults() (errors, warnings store.Faults) {
 	e := c.current.Load()
-	return e.errors, slices.Concat(e.warnings, c.holdWarnings(e), e.passingWarnings(c.AssetFolders(), every))
+	return e.errors, slices.Concat(e.warnings, c.holdWarnings(e), *c.unstocked.Load(), e.passingWarnings(c.AssetFolders(), every))
 }
-
-// Reload asks Run to read the data directory again, and does not wait.
-func (c *Catalog) Reload() { signal(c.nudge) }
 
 func signal(to chan struct{}) {
 	select {
@@ -208,6 +170,10 @@ func (c *Catalog) Run(ctx context.Context) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	helpers.Go(func() { c.finishTrials(ctx) })
+	if c.Peers != nil {
+		helpers.Go(func() { c.followArrivals(ctx) })
+		helpers.Go(func() { c.keepStocked(ctx) })
+	}
 	if c.DataPath != "" {
 		helpers.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.Reload) })
 	}
@@ -241,55 +207,6 @@ func (c *Catalog) Run(ctx context.Context) {
 			retry = time.After(retryEvery)
 		}
 	}
-}
-
-// reload fails only if the store does, which has then logged why.
-func (c *Catalog) reload(ctx context.Context) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before := c.current.Load()
-	c.read = c.readDirectory()
-	dir := c.read.Without(before.adopted)
-	if dir.Same(before.dir) && before.errors == nil {
-		return nil
-	}
-	next, faults := c.checker.check(before.with(func(s *sources) { s.dir = dir }), sample)
-	if faults.Err() == nil {
-		err := c.install(ctx, next, nil)
-		if err == nil {
-			c.logLoaded(next)
-			c.announce(ctx, "reloaded", "the data directory was loaded again")
-		}
-		return err
-	}
-	kept := *before
-	kept.errors = withoutWarnings(faults)
-	c.current.Store(&kept)
-	if !slices.Equal(kept.errors, before.errors) {
-		for _, fault := range kept.errors {
-			c.Log.Error("the data directory has a fault; its last good state is still served", "fault", fault.String())
-		}
-		c.announce(ctx, "problem", "the data directory was not loaded, and its last good state is still served\n"+
-			kept.errors[:min(len(kept.errors), 10)].Error())
-	}
-	return nil
-}
-
-// announce records an event that nothing depends on.
-func (c *Catalog) announce(ctx context.Context, kind, message string) {
-	_ = c.Store.Update(ctx, func(tx *store.Tx) error {
-		emit(tx, "", kind, message)
-		return nil
-	})
-}
-
-func (c *Catalog) logLoaded(e *edition) {
-	_, warnings := c.Faults()
-	for _, warning := range warnings {
-		c.Log.Warn(warning.String())
-	}
-	s := e.snapshot
-	c.Log.Info("definitions loaded", "groups", len(s.GroupIDs()), "profiles", len(s.Profiles), "bundles", len(s.Bundles), "bootstraps", len(s.Bootstraps))
 }
 
 // sweep removes the uploaded contents that no bundle and no asset names.

@@ -30,9 +30,12 @@ func Check(dataPath, assetsPath string, renderer *ignition.Renderer) (*store.Sna
 // check joins the two owners' definitions and finds all that is wrong with them.
 func (c *checker) check(s sources, pace pace) (*edition, store.Faults) {
 	dir := s.dir
+	if c.replicated && dir != c.fingerprinted {
+		c.fingerprinted, c.fingerprint = dir, dir.Fingerprint()
+	}
 	all := store.Definitions{Groups: maps.Clone(dir.Groups), Shared: store.Shared{
 		Profiles: maps.Clone(dir.Profiles), Bundles: maps.Clone(dir.Bundles), Bootstraps: maps.Clone(dir.Bootstraps), Templates: maps.Clone(dir.Templates),
-		Legacy: map[store.Ref]bool{}, Vacancies: s.vacancies,
+		Legacy: map[store.Ref]bool{}, Vacancies: s.vacancies, Directory: c.fingerprint,
 	}}
 	var faults store.Faults
 	for ref, o := range s.owned.All() {

@@ -86,7 +86,7 @@ func (c *Catalog) PullImages(wanted []assets.Image) (images []wire.CachedImage, 
 }
 
 // PruneImages removes the cached images that no definition names.
-func (c *Catalog) PruneImages(ctx context.Context, actor string, dryRun bool) (images []wire.CachedImage, _ error) {
+func (c *Catalog) PruneImages(actor string, dryRun bool) (images []wire.CachedImage, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.current.Load()
@@ -103,10 +103,7 @@ func (c *Catalog) PruneImages(ctx context.Context, actor string, dryRun bool) (i
 		images = append(images, wire.CachedImage{ImageStatus: status})
 	}
 	if len(removed) > 0 {
-		_ = c.Store.Update(ctx, func(tx *store.Tx) error { // a full disk is the likely reason for a prune
-			emit(tx, actor, "pruned", fmt.Sprintf("unused images were removed from the cache: %d", len(removed)))
-			return nil
-		})
+		c.announce(actor, "pruned", fmt.Sprintf("unused images were removed from the cache: %d", len(removed)))
 	}
 	return sortedImages(images), err
 }

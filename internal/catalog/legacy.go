@@ -19,9 +19,15 @@ import (
 // PutLegacy writes an object for Matchbox's API. The fields that this API does not
 // have keep their values.
 func (c *Catalog) PutLegacy(ctx context.Context, actor string, sent wire.Object) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before := c.current.Load()
+	return c.edit(ctx, func(before *edition) error {
+		keepOurFields(sent, before)
+		var request wire.Apply
+		request.Add(sent)
+		return c.applyLegacy(ctx, before, actor, sent.Ref(), &request)
+	})
+}
+
+func keepOurFields(sent wire.Object, before *edition) {
 	switch sent := sent.(type) {
 	case *wire.Group:
 		if old := before.snapshot.Group(sent.ID); old != nil {
@@ -33,29 +39,25 @@ func (c *Catalog) PutLegacy(ctx context.Context, actor string, sent wire.Object)
 			sent.IPXEID, sent.IgnitionUnchecked, sent.Images, sent.SecureBoot = old.IPXEID, old.IgnitionUnchecked, old.Images, old.SecureBoot
 		}
 	}
-	var request wire.Apply
-	request.Add(sent)
-	return c.applyLegacy(ctx, actor, sent.Ref(), &request)
 }
 
 // DeleteLegacy deletes an object for Matchbox's API, if it is there.
 func (c *Catalog) DeleteLegacy(ctx context.Context, actor string, ref store.Ref) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before := c.current.Load()
-	if fields := beyondMatchbox(before.snapshot, ref); fields != "" && before.owned.Get(ref) != nil {
-		return wire.Problemf(http.StatusConflict, "%s has %s, which Matchbox's API could not put back if this is a replacement; "+
-			"manage it with Pilotlight's provider, or first run: pilotlight delete %s %q", ref, fields, ref.Kind, ref.ID)
-	}
-	return c.applyLegacy(ctx, actor, ref, &wire.Apply{Delete: []store.Ref{ref}})
+	return c.edit(ctx, func(before *edition) error {
+		if fields := beyondMatchbox(before.snapshot, ref); fields != "" && before.owned.Get(ref) != nil {
+			return wire.Problemf(http.StatusConflict, "%s has %s, which Matchbox's API could not put back if this is a replacement; "+
+				"manage it with Pilotlight's provider, or first run: pilotlight delete %s %q", ref, fields, ref.Kind, ref.ID)
+		}
+		return c.applyLegacy(ctx, before, actor, ref, &wire.Apply{Delete: []store.Ref{ref}})
+	})
 }
 
-func (c *Catalog) applyLegacy(ctx context.Context, actor string, ref store.Ref, request *wire.Apply) error {
-	if file, taken := c.current.Load().dir.File(ref); taken {
+func (c *Catalog) applyLegacy(ctx context.Context, before *edition, actor string, ref store.Ref, request *wire.Apply) error {
+	if file, taken := before.dir.File(ref); taken {
 		return wire.Problemf(http.StatusConflict, "%s is the file %s, which only an edit may change; "+
 			"to hand over all that Matchbox wrote there, run on the server: pilotlight adopt (or for this one: pilotlight adopt %s %q)", ref, file, ref.Kind, ref.ID)
 	}
-	_, err := c.apply(ctx, actor, request, true)
+	_, err := c.apply(ctx, before, actor, request, true)
 	return err
 }
 
@@ -94,7 +96,7 @@ func (w writes) vacate(before *edition, made []wire.Change) []*store.Vacancy {
 			o.Legacy = true
 			continue
 		}
-		v := &store.Vacancy{Ref: change.Ref, At: time.Now()}
+		v := &store.Vacancy{Ref: change.Ref, Since: time.Now()}
 		if g := before.owned.Get(change.Ref).Group; g != nil {
 			v.Selector = g.Selector
 		}
@@ -149,14 +151,8 @@ func stillVacant(s *store.Snapshot, faults store.Faults) []*store.Vacancy {
 	})
 }
 
-// holdEnds is when a deleted group's machines go to whichever matches next. The
-// time that the server was down does not count, as no client could write in it.
-func (c *Catalog) holdEnds(v *store.Vacancy) time.Time {
-	if v.At.Before(c.opened) {
-		return c.opened.Add(c.Hold)
-	}
-	return v.At.Add(c.Hold)
-}
+// holdEnds is when a deleted group's machines go to whichever matches next.
+func (c *Catalog) holdEnds(v *store.Vacancy) time.Time { return v.Since.Add(c.Hold) }
 
 // nextHoldEnds returns nil if no deleted group holds machines.
 func (c *Catalog) nextHoldEnds() <-chan time.Time {
@@ -182,9 +178,10 @@ func (c *Catalog) Unhold(ctx context.Context, actor, group string) error {
 }
 
 func (c *Catalog) endHolds(ctx context.Context, actor string, over func(*store.Vacancy) bool) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before := c.current.Load()
+	return change(ctx, c, func(before *edition) (int, error) { return c.dropVacancies(ctx, before, actor, over) })
+}
+
+func (c *Catalog) dropVacancies(ctx context.Context, before *edition, actor string, over func(*store.Vacancy) bool) (int, error) {
 	var ended []string
 	rest := slices.DeleteFunc(slices.Clone(before.vacancies), func(v *store.Vacancy) bool {
 		drop := v.Kind == store.KindGroup && over(v)

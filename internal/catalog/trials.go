@@ -14,6 +14,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/datadir"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -28,6 +29,8 @@ const (
 	// sample runs the first of each profile, and sampleSize more. At some milliseconds
 	// each, a data centre's would keep a start or an edit waiting for minutes.
 	sample
+	// later leaves every group's, as the replica that took the write has run them.
+	later
 )
 
 const (
@@ -42,6 +45,11 @@ type checker struct {
 	tried    map[trial]verdict
 	// late is true while the background has faults that are not yet among the warnings.
 	late bool
+
+	// replicated has each snapshot carry the fingerprint of its directory.
+	replicated    bool
+	fingerprinted *datadir.Set
+	fingerprint   string
 }
 
 // trial is a group with its profile. Group is nil to try a profile alone.
@@ -88,7 +96,7 @@ func (c *checker) render(s *store.Snapshot, pace pace) (_ store.Faults, untried 
 		switch {
 		case known && !v.left && v.holdsIn(s):
 			verdicts[i] = v
-		case t.group != nil && (pace == onlyNew && v.left || pace == sample && sampled[t.profile] && room <= 0):
+		case t.group != nil && (pace == later || pace == onlyNew && v.left || pace == sample && sampled[t.profile] && room <= 0):
 			verdicts[i].left, untried = true, append(untried, t)
 		default:
 			sampled[t.profile], room = true, room-1

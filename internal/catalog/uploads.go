@@ -56,7 +56,7 @@ func (c *Catalog) admit(e *edition, w AssetWrite, digest string) (changes bool, 
 func (c *Catalog) PutAsset(ctx context.Context, w AssetWrite, digest string, body io.Reader) (wire.Asset, error) {
 	_, err := c.admit(c.current.Load(), w, digest) // before gigabytes arrive in vain
 	if err == nil {
-		_, err = c.PutBlob(digest, body)
+		_, err = c.PutBlob(ctx, digest, body)
 	}
 	if err == nil {
 		err = c.writeUpload(ctx, w, digest)
@@ -73,9 +73,10 @@ func (c *Catalog) DeleteAsset(ctx context.Context, w AssetWrite) error {
 }
 
 func (c *Catalog) writeUpload(ctx context.Context, w AssetWrite, digest string) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before := c.current.Load()
+	return c.edit(ctx, func(before *edition) error { return c.replaceUpload(ctx, before, w, digest) })
+}
+
+func (c *Catalog) replaceUpload(ctx context.Context, before *edition, w AssetWrite, digest string) error {
 	changes, err := c.admit(before, w, digest)
 	if err != nil {
 		return err
@@ -120,6 +121,12 @@ func (e *edition) booting(asset string) (users store.Faults) {
 		}
 	}
 	return e.dir.Locate(users)
+}
+
+func (c *Catalog) placeOrWarn(e *edition) {
+	if err := c.placeUploads(e); err != nil {
+		c.Log.Warn("an uploaded asset cannot be served", "error", err)
+	}
 }
 
 // placeUploads makes the folder of links agree with the records. An asset whose blob

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
+	"github.com/pilotlight-boot/pilotlight/internal/server"
 )
 
 func (a *app) backup() *cobra.Command {
@@ -46,16 +48,23 @@ func (a *app) backup() *cobra.Command {
 
 func (a *app) restore() *cobra.Command {
 	var request backup.Restore
-	c := command("restore FILE", "Make a state folder from a backup", func(_ context.Context, args []string) error {
-		if request.Keys = request.State; request.State == "" {
+	var etcd server.Etcd
+	c := command("restore FILE", "Make a state folder, or a store in etcd, from a backup", func(ctx context.Context, args []string) error {
+		if request.Keys = cmp.Or(request.Keys, request.State); request.State == "" {
 			return usagef("--state-path is missing; name the folder that the server is to use")
+		}
+		if etcd.Password = a.Getenv(etcdPassword); len(etcd.Endpoints) > 0 {
+			resolved, err := etcd.Resolve()
+			if request.Etcd = &resolved; err != nil {
+				return usage{err}
+			}
 		}
 		f, err := os.Open(args[0])
 		if err != nil {
 			return err
 		}
 		defer func() { _ = f.Close() }()
-		done, err := request.From(f)
+		done, err := request.From(ctx, f)
 		if err != nil {
 			return fmt.Errorf("%s was not restored: %w", args[0], err)
 		}
@@ -68,5 +77,6 @@ func (a *app) restore() *cobra.Command {
 	})
 	c.Flags().StringVar(&request.State, "state-path", "", "the `folder` to restore into")
 	c.Flags().BoolVar(&request.Replace, "replace", false, "set aside the state that is there")
+	etcdFlags(c.Flags(), &etcd, &request.Keys)
 	return a.printsData(c)
 }

@@ -125,10 +125,16 @@ func (a *app) status() *cobra.Command {
 			return err
 		}
 		err = a.show(status, func() {
-			a.fields("version", status.Version, "data", status.DataPath, "errors", status.Errors.Error(), "warnings", status.Warnings.Error())
+			a.fields("version", status.Version, "not ready", status.Unready, "data", status.DataPath, "errors", status.Errors.Error(), "warnings", status.Warnings.Error())
 			a.printf("\n")
-			a.printBootstraps(status.Bootstraps)
+			if a.printBootstraps(status.Bootstraps); len(status.Replicas) > 0 {
+				a.printf("\n")
+				a.printReplicas(status.Replicas)
+			}
 		})
+		if status.Unready != "" {
+			return errors.New("the server is not ready")
+		}
 		if len(status.Errors) > 0 {
 			return errors.New(staleDirectory)
 		}

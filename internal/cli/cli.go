@@ -82,7 +82,7 @@ func (a *app) root() *cobra.Command {
 	}
 	group("Without a server:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor(), a.restore(), a.version())
 	group("Watching:", a.dashboard(), a.machines(), a.events(), a.explain(), a.wait(), a.status())
-	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.token(), a.backup())
+	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.token(), a.backup(), a.replicas())
 	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())
 	group("With Matchbox's API:", a.adopt(), a.unhold())
 	return root
@@ -172,7 +172,7 @@ func (a *app) remote(use, short string, run func(ctx context.Context, api *clien
 
 func (a *app) talksToServer(c *cobra.Command) *cobra.Command {
 	flags := c.Flags()
-	flags.StringVar(&a.server.URL, "url", "", "the server's API (default: that of the server on this host)")
+	flags.StringVar(&a.server.URL, "url", "", "the server's API, or its replicas' with commas between (default: that of the server on this host)")
 	flags.StringVar(&a.server.Token, "token", "", "the API token; its variable keeps it out of the process list")
 	flags.StringVar(&a.server.CACert, "ca-cert", "", "the `file` of the certificate that vouches for the server")
 	flags.StringVar(&a.server.StatePath, "state-path", "", "the state `folder` of a server on this host, which has all three")

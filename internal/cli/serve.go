@@ -28,6 +28,7 @@ func (a *app) serve() *cobra.Command {
 		}
 		// It has no flag, which anyone could read in the process list.
 		config.Passphrase = cmp.Or(a.Getenv("PILOTLIGHT_PASSPHRASE"), a.Getenv("MATCHBOX_PASSPHRASE"))
+		config.Etcd.Password = a.Getenv(etcdPassword)
 		if config.StatePath == "" {
 			config.StatePath = config.DefaultStatePath()
 		}
@@ -79,6 +80,9 @@ func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 	f.StringVar(&extra.logFormat, "log-format", "text", "the `format` of the log: text or json")
 	f.BoolVar(&extra.dashboardLink, "dashboard-link", false, "print a one-time link to the dashboard at the start")
 	f.StringSliceVar(&config.WebhookURLs, "webhook-url", nil, "a `URL` to tell of stage changes and problems; repeatable")
+	etcdFlags(f, &config.Etcd, &config.KeyPath)
+	f.BoolVar(&config.Etcd.NoCompact, "etcd-no-compact", false, "leave compaction to whoever else uses that etcd")
+	f.StringVar(&config.ReplicaAddress, "replica-address", "", "the `host` of this replica alone (default: that of --tls-address)")
 	f.BoolVar(&config.WebTLS, "web-ssl", false, "serve HTTPS in place of HTTP at --address")
 	f.StringVar(&config.WebCertFile, "web-cert-file", "/etc/matchbox/ssl/server.crt", "the certificate `file` for --web-ssl")
 	f.StringVar(&config.WebKeyFile, "web-key-file", "/etc/matchbox/ssl/server.key", "the `file` of that certificate's key")

@@ -25,10 +25,11 @@ const (
 	answerWithin = 5 * time.Minute
 )
 
-// Client is a connection to one server. It is safe for concurrent use.
+// Client is a connection to one server, or to its replicas. It is safe for concurrent use.
 type Client struct {
-	config Config
-	http   *http.Client
+	config  Config
+	servers *servers
+	http    *http.Client
 }
 
 // New returns a client. It does not call the server.
@@ -41,10 +42,11 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{config, &http.Client{
+	dialer := &net.Dialer{Timeout: 5 * time.Second, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}}
+	return &Client{config, &servers{urls: strings.Split(config.URL, ",")}, &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig,
-			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			DialContext:         dialer.DialContext,
 			TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: answerWithin,
 			MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute,
 		},
@@ -110,30 +112,30 @@ func (c *Client) try(ctx context.Context, call call, out any) error {
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
-		return errAway{fmt.Errorf("the reply from %s was cut short: %w", c.config.URL, err)}
+		return errAway{fmt.Errorf("the reply from %s was cut short: %w", baseOf(response), err)}
 	}
 	if out != nil && json.Unmarshal(body, out) != nil {
-		return c.notOurs(response)
+		return notOurs(response)
 	}
 	return nil
 }
 
-// send returns a response only if its status is a success.
-func (c *Client) send(ctx context.Context, call call) (*http.Response, error) {
-	request, err := c.newRequest(ctx, call)
+func (c *Client) sendTo(ctx context.Context, base string, call call, oneOfSeveral bool) (*http.Response, error) {
+	request, err := c.newRequest(ctx, base, call)
 	if err != nil {
 		return nil, err
 	}
+	request.Close = oneOfSeveral // a kept connection to a host that has lost power takes minutes to fail
 	response, err := c.http.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return nil, fmt.Errorf("cannot trust %s (%w); set PILOTLIGHT_CA_CERT to a copy of ca.crt from the server's state folder", c.config.URL, err)
+		return nil, fmt.Errorf("cannot trust %s (%w); set PILOTLIGHT_CA_CERT to a copy of ca.crt from the server's state folder", base, err)
 	} else if errors.Is(err, http.ErrSchemeMismatch) {
-		return nil, fmt.Errorf("%s does not speak TLS; begin the URL with http://", c.config.URL)
+		return nil, fmt.Errorf("%s does not speak TLS; begin the URL with http://", base)
 	} else if err != nil {
-		return nil, errAway{fmt.Errorf("cannot reach the server at %s (%w); check that pilotlight serve is running, and PILOTLIGHT_URL", c.config.URL, err)}
+		return nil, errAway{fmt.Errorf("cannot reach the server at %s (%w); check that pilotlight serve is running, and PILOTLIGHT_URL", base, err)}
 	}
 	if response.StatusCode/100 == 2 {
 		return response, nil
@@ -142,7 +144,7 @@ func (c *Client) send(ctx context.Context, call call) (*http.Response, error) {
 	problem := &wire.Problem{}
 	err = problem
 	if response.Header.Get("Content-Type") != wire.ProblemType || json.NewDecoder(response.Body).Decode(problem) != nil {
-		err = c.notOurs(response)
+		err = notOurs(response)
 	}
 	if response.StatusCode >= http.StatusBadGateway && response.StatusCode <= http.StatusGatewayTimeout {
 		err = errAway{err}
@@ -150,7 +152,7 @@ func (c *Client) send(ctx context.Context, call call) (*http.Response, error) {
 	return nil, err
 }
 
-func (c *Client) newRequest(ctx context.Context, call call) (*http.Request, error) {
+func (c *Client) newRequest(ctx context.Context, base string, call call) (*http.Request, error) {
 	var body io.Reader
 	var err error
 	contentType := "application/json"
@@ -165,7 +167,7 @@ func (c *Client) newRequest(ctx context.Context, call call) (*http.Request, erro
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, call.method, c.config.URL+wire.Prefix+call.path, body)
+	request, err := http.NewRequestWithContext(ctx, call.method, base+wire.Prefix+call.path, body)
 	if err != nil {
 		return nil, err
 	}
@@ -177,8 +179,13 @@ func (c *Client) newRequest(ctx context.Context, call call) (*http.Request, erro
 	return request, nil
 }
 
-func (c *Client) notOurs(response *http.Response) error {
-	return fmt.Errorf("%s answered %s, but not as Pilotlight's API does; check that the URL has the scheme and port of --api-address", c.config.URL, response.Status)
+func baseOf(response *http.Response) string {
+	base, _, _ := strings.Cut(response.Request.URL.String(), wire.Prefix)
+	return base
+}
+
+func notOurs(response *http.Response) error {
+	return fmt.Errorf("%s answered %s, but not as Pilotlight's API does; check that the URL has the scheme and port of --api-address", baseOf(response), response.Status)
 }
 
 func fetch[T any](ctx context.Context, c *Client, call call) (T, error) {

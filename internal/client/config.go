@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,7 @@ const defaultURL = "http://127.0.0.1:8090"
 // PILOTLIGHT_URL, PILOTLIGHT_TOKEN and PILOTLIGHT_CA_CERT, and failing those from
 // the state folder of a server on this host.
 type Config struct {
+	// URL may be several, of replicas, with commas between.
 	URL, Token string
 	// CACert vouches for the server: a PEM certificate, or the name of its file.
 	CACert    string
@@ -38,22 +40,27 @@ func (c Config) complete() (Config, error) {
 	c.CACert = cmp.Or(c.CACert, os.Getenv("PILOTLIGHT_CA_CERT"))
 	folder := stateFolder(cmp.Or(c.StatePath, os.Getenv("PILOTLIGHT_STATE_PATH")))
 	local, _ := readLine(filepath.Join(folder, keys.URLFile))
-	c.URL = strings.TrimSuffix(strings.TrimRight(cmp.Or(c.URL, local, defaultURL), "/"), "/api/v1")
-	target, err := url.Parse(c.URL)
-	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
-		return c, fmt.Errorf("%q is not a server's URL; write it like https://192.0.2.1:8090", c.URL)
-	}
-	if target.Scheme == "http" && !isLoopback(target.Hostname()) {
-		return c, fmt.Errorf("%s would send the token in the clear; off loopback, the API is at https://%s", c.URL, target.Host)
+	urls, foreign := strings.Split(cmp.Or(c.URL, local, defaultURL), ","), false
+	for i := range urls {
+		urls[i] = strings.TrimSuffix(strings.TrimRight(strings.TrimSpace(urls[i]), "/"), "/api/v1")
+		target, err := checkURL(urls[i])
+		if err != nil {
+			return c, err
+		}
+		foreign = foreign || !isLoopback(target.Hostname()) && !slices.Contains(strings.Split(local, ","), urls[i])
 	}
 	// The local server's token is never sent to another.
-	if c.URL != local && !isLoopback(target.Hostname()) {
+	if c.URL = strings.Join(urls, ","); foreign {
 		if c.Token == "" {
 			return c, fmt.Errorf("no token for %s; set PILOTLIGHT_TOKEN, at first to what is in %s in the server's state folder", c.URL, keys.TokenFile)
 		}
 		return c, nil
 	}
+	if elsewhere, err := readLine(filepath.Join(folder, keys.PathFile)); err == nil {
+		folder = elsewhere
+	}
 	if c.Token == "" {
+		var err error
 		if c.Token, err = readLine(filepath.Join(folder, keys.TokenFile)); err != nil {
 			return c, fmt.Errorf("no token (%w); start pilotlight serve as this user, name its folder with --state-path, or set PILOTLIGHT_URL and PILOTLIGHT_TOKEN", err)
 		}
@@ -62,6 +69,17 @@ func (c Config) complete() (Config, error) {
 		c.CACert = string(authority)
 	}
 	return c, nil
+}
+
+func checkURL(text string) (*url.URL, error) {
+	target, err := url.Parse(text)
+	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
+		return nil, fmt.Errorf("%q is not a server's URL; write it like https://192.0.2.1:8090", text)
+	}
+	if target.Scheme == "http" && !isLoopback(target.Hostname()) {
+		return nil, fmt.Errorf("%s would send the token in the clear; off loopback, the API is at https://%s", text, target.Host)
+	}
+	return target, nil
 }
 
 // stateFolder prefers the user's own server to the system's.

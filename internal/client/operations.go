@@ -87,7 +87,7 @@ func (c *Client) RevokeToken(ctx context.Context, name string) error {
 // DashboardLink returns a URL that signs a browser in with the client's token, once.
 func (c *Client) DashboardLink(ctx context.Context) (wire.Link, error) {
 	link, err := fetch[wire.Link](ctx, c, call{method: http.MethodPost, path: "/links"})
-	link.URL = c.config.URL + link.URL
+	link.URL = c.servers.all()[0] + link.URL // the one that answered
 	return link, err
 }
 

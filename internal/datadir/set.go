@@ -6,6 +6,8 @@ package datadir
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -139,4 +141,19 @@ func printable(name string) string {
 		return strconv.Quote(name)
 	}
 	return name
+}
+
+// Fingerprint is the same for two sets that have the same definitions, wherever their
+// files are and however they are laid out.
+func (s *Set) Fingerprint() string {
+	bundles, templates := map[string]*assets.Bundle{}, map[string][]byte{}
+	for id, contents := range s.Bundles {
+		bundles[id] = contents.Bundle
+	}
+	for ref, text := range s.Templates {
+		templates[ref.String()] = []byte(text)
+	}
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode([]any{s.Groups, s.Profiles, s.Bootstraps, bundles, templates}) // the API shows them as JSON too
+	return hex.EncodeToString(hash.Sum(nil)[:12])
 }

@@ -25,6 +25,22 @@ func TestFirmwareHTTPBoot(t *testing.T) {
 	s.check(mentions(s.server.MustCLI("events", vm.MAC), "was offered "+lab.BootURL+"/loaders/ipxe.efi", "got ipxe.efi"))
 }
 
+// Both replicas make offers. Then one has no quorum, and the script that it gives leads to the other.
+func TestFirmwareWithTwoReplicas(t *testing.T) {
+	r := newReplicated(t, 2, 1, members(2, "{members: 1, runs: each, command: note run}", "release: always"))
+	r.StartDHCP()
+	r.await(lifecycle.Ready, r.BootVM(lab.VMConfig{MAC: mac(1), Firmware: lab.UEFI}).MAC)
+
+	r.Partition([]*lab.Host{r.replicas[0].Host}, []*lab.Host{r.etcd[0].Host})
+	r.server = r.replicas[1]
+	r.server.Stop()
+	r.server.Args = append(r.server.Args, "--no-proxy-dhcp")
+	r.server.Start()
+	vm := r.BootVM(lab.VMConfig{MAC: mac(2), Firmware: lab.BIOS})
+	r.await(lifecycle.Ready, vm.MAC)
+	r.check(mentions(vm.Console(), lab.BootURL+"/boot.ipxe", "http://"+r.server.Addr+":8080/ipxe"))
+}
+
 // useSignedLoaders restarts the server with the shim and GRUB of a Debian release.
 func (s *site) useSignedLoaders(suite string) {
 	s.server.Stop()

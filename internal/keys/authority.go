@@ -3,7 +3,9 @@ package keys
 import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -33,6 +35,7 @@ type Authority struct {
 	PEM []byte
 
 	pair    tls.Certificate
+	secret  []byte
 	leafKey *ecdsa.PrivateKey
 	leaves  *lru.Cache[string, *tls.Certificate]
 }
@@ -52,10 +55,29 @@ func OpenAuthority(folder string) (*Authority, error) {
 			folder, err, AuthorityFile, authorityKeyFile)
 	}
 	a := &Authority{PEM: encodePEM("CERTIFICATE", pair.Leaf.Raw), pair: pair}
+	if a.secret, err = x509.MarshalPKCS8PrivateKey(pair.PrivateKey); err != nil {
+		return nil, err
+	}
 	a.leaves, _ = lru.New[string, *tls.Certificate](cachedLeaves) // fails only for a size below one
 	a.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	return a, err
 }
+
+// Roots returns a pool that trusts it alone.
+func (a *Authority) Roots() *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(a.pair.Leaf)
+	return pool
+}
+
+// Derive returns 32 bytes that only those with the authority's key can know.
+func (a *Authority) Derive(purpose string) []byte {
+	key, _ := hkdf.Key(sha256.New, a.secret, nil, "pilotlight "+purpose, 32) // fails only for a far longer key
+	return key
+}
+
+// StoreKey encrypts what replicas keep in etcd.
+func (a *Authority) StoreKey() []byte { return a.Derive("store") }
 
 // timeless returns a certificate that is valid whatever a board's clock says.
 func timeless(name string) *x509.Certificate {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
 )
@@ -19,6 +20,8 @@ const (
 	TokenFile     = "admin.token"
 	AuthorityFile = "ca.crt"
 	URLFile       = "api.url"
+	// PathFile names the folder of the first two, if it is another.
+	PathFile = "key.path"
 )
 
 // DatabaseFile is the store's name in the state folder.
@@ -51,6 +54,30 @@ func DefaultStatePath() string {
 		return filepath.Join(home, ".local", "state", "pilotlight")
 	}
 	return SystemStatePath
+}
+
+// Missing returns a file that replicas must share and the folder lacks, or "".
+func Missing(folder string) string {
+	for _, name := range []string{AuthorityFile, TokenFile} {
+		if _, err := os.Stat(filepath.Join(folder, name)); errors.Is(err, os.ErrNotExist) {
+			return name
+		}
+	}
+	return ""
+}
+
+// Locked makes the folder if need be, and runs f while no other server that shares it does.
+func Locked(folder string, f func() error) error {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	lock, err := os.Open(folder)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX) // without locks, all but the first to start are refused
+	return f()
 }
 
 // NewToken returns a fresh secret. Its prefix lets a scanner find a leaked one.

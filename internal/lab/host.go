@@ -84,6 +84,9 @@ func (h *Host) DialContext(ctx context.Context, network, address string) (conn n
 	return conn, err
 }
 
+// Inside calls f with the host's network. A socket that f opens stays there.
+func (h *Host) Inside(f func() error) error { return h.ns.do(f) }
+
 // Listen opens a TCP port on the host, until the lab ends.
 func (h *Host) Listen(port int) net.Listener {
 	h.lab.t.Helper()
@@ -115,13 +118,14 @@ func (h *Host) Client() *http.Client {
 }
 
 // get returns the body of a reply with status 200.
-func (h *Host) get(ctx context.Context, url string) (string, error) {
+func (h *Host) get(ctx context.Context, url string, authorization ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return "", err
 	}
+	request.Header["Authorization"] = authorization
 	response, err := h.Client().Do(request)
 	if err != nil {
 		return "", err

@@ -5,6 +5,7 @@ package lab
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,18 +24,19 @@ const (
 
 // ServerConfig describes a Server. All of it is optional.
 type ServerConfig struct {
-	Data  string            // a folder whose copy becomes the data directory
-	Files map[string]string // more files for the data directory, by path within it
-	Args  []string          // more flags for serve
-	Addr  string            // ServerAddr by default
+	Data    string            // a folder whose copy becomes the data directory
+	Files   map[string]string // more files for the data directory, by path within it
+	Args    []string          // more flags for serve
+	Addr    string            // ServerAddr by default
+	KeyPath string            // the state folder by default
 }
 
 // Server is pilotlight serve on a Host of its own. Its fields may be changed before a Start.
 type Server struct {
 	*Host
-	Binary                                      string
-	DataPath, AssetsPath, StatePath, LoaderPath string
-	Args                                        []string
+	Binary                                               string
+	DataPath, AssetsPath, StatePath, KeyPath, LoaderPath string
+	Args                                                 []string
 
 	log     *transcript
 	process *process
@@ -61,6 +63,7 @@ func (l *Lab) NewServer(config ServerConfig) *Server {
 		DataPath:   filepath.Join(dir, "data"),
 		AssetsPath: filepath.Join(dir, "assets"),
 		StatePath:  filepath.Join(dir, "state"),
+		KeyPath:    config.KeyPath,
 		LoaderPath: l.Loaders(),
 		Args:       config.Args,
 	}
@@ -94,11 +97,19 @@ func (s *Server) WriteData(path, content string) {
 func (s *Server) Flags() []string {
 	return append([]string{
 		"--interface", "eth0", "--data-path", s.DataPath, "--assets-path", s.AssetsPath, "--state-path", s.StatePath, "--loader-path", s.LoaderPath,
+		"--key-path", s.KeyPath,
 	}, s.Args...)
 }
 
 // Start starts the server, with whatever state it had before, and returns once it is ready.
 func (s *Server) Start() {
+	s.lab.t.Helper()
+	s.Launch()
+	s.AwaitReady()
+}
+
+// Launch is Start without the wait.
+func (s *Server) Launch() {
 	l := s.lab
 	l.t.Helper()
 	if s.process != nil && !s.process.ended() {
@@ -109,6 +120,12 @@ func (s *Server) Start() {
 	var err error
 	s.process, err = start(context.Background(), logTo(s.log, s.Host.Command(s.Binary, args...)))
 	l.check(err)
+}
+
+// AwaitReady returns once /readyz says so.
+func (s *Server) AwaitReady() {
+	l := s.lab
+	l.t.Helper()
 	l.await("the server to be ready", s.process, s.log, func() error {
 		_, err := s.get(l.t.Context(), APIURL+"/readyz")
 		return err
@@ -151,8 +168,17 @@ func (s *Server) Log() string { return s.log.String() }
 
 // Token is the API's bearer token. It is empty before the first Start.
 func (s *Server) Token() string {
-	token, _ := os.ReadFile(filepath.Join(s.StatePath, "admin.token"))
+	token, _ := os.ReadFile(filepath.Join(cmp.Or(s.KeyPath, s.StatePath), "admin.token"))
 	return strings.TrimSpace(string(token))
+}
+
+// API decodes what a route below /api/v1 answers. It may be called from any goroutine.
+func (s *Server) API(ctx context.Context, route string, into any) error {
+	body, err := s.get(ctx, APIURL+"/api/v1"+route, "Bearer "+s.Token())
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal([]byte(body), into)
 }
 
 // Command prepares a program to run on the server's host, with PILOTLIGHT_URL and PILOTLIGHT_TOKEN set.

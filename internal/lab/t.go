@@ -45,6 +45,16 @@ func Eventually(t T, timeout time.Duration, what string, check func() error) {
 	}
 }
 
+// Persist is a simulated client's way: it tries again, after a pause, until try succeeds or ctx ends.
+func Persist(ctx context.Context, try func() error) {
+	for pause := 5 * time.Millisecond; ctx.Err() == nil && try() != nil; pause = min(2*pause, 200*time.Millisecond) {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
 // Run calls f with a T, as a test would be called, and then cleans up. Cancelling ctx ends the lab's
 // waits. It returns the message of the Fatalf that ended f, if one did.
 func Run(ctx context.Context, name string, f func(T)) error {

@@ -48,7 +48,11 @@ func NewServer(c *catalog.Catalog, secure *tls.Config, observe func(method, code
 }
 
 func (s *service) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	response, err := handle(ctx, request)
+	var response any
+	err := s.catalog.Current(ctx)
+	if err == nil {
+		response, err = handle(ctx, request)
+	}
 	if err == nil {
 		s.observe(info.FullMethod, codes.OK.String())
 		return response, nil

@@ -83,6 +83,7 @@ func (out scrape) health(h store.Health) {
 	out.gauge("store_queued_transactions", "Transactions that wait for the writer.", h.Queued)
 	out.gauge("store_size_bytes", "The size of the database.", int(h.Bytes))
 	out.counter("store_commit_failures_total", "Commits that did not become durable.", h.Failures)
+	out.counter("store_conflicts_total", "Batches that were decided again, as another replica had written first.", h.Conflicts)
 	out.counter("store_dropped_sightings_total", "Sightings that were not recorded, under a flood.", h.Dropped)
 	out <- prometheus.MustNewConstSummary(prometheus.NewDesc(prefix+"store_commit_duration_seconds", "The time to make a batch of transactions durable.", nil, nil),
 		h.Commits, h.CommitTime.Seconds(), nil)

@@ -73,7 +73,7 @@ func (*pilotlight) Metadata(_ context.Context, _ provider.MetadataRequest, resp 
 
 func (*pilotlight) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
 	resp.Schema = schema.Schema{Attributes: map[string]schema.Attribute{
-		"url":        schema.StringAttribute{Optional: true, Description: "The server's API. By default `PILOTLIGHT_URL`, or else the server on this host."},
+		"url":        schema.StringAttribute{Optional: true, Description: "The server's API, or those of its replicas with commas between. By default `PILOTLIGHT_URL`, or else the server on this host."},
 		"token":      schema.StringAttribute{Optional: true, Sensitive: true, Description: "An API token. By default `PILOTLIGHT_TOKEN`, or else `admin.token` of the server on this host."},
 		"ca_cert":    schema.StringAttribute{Optional: true, Description: "The certificate that vouches for the server, as PEM or as the name of its file. By default `PILOTLIGHT_CA_CERT`."},
 		"state_path": schema.StringAttribute{Optional: true, Description: "The state folder of a server on this host, which has all three."},

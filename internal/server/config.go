@@ -25,6 +25,12 @@ const (
 type Config struct {
 	// DataPath and AssetsPath may be empty, for none.
 	DataPath, AssetsPath, StatePath string
+	// KeyPath is StatePath if it is empty.
+	KeyPath string
+
+	Etcd Etcd
+	// ReplicaAddress is the host of this replica alone, if the listeners do not show it.
+	ReplicaAddress string
 
 	Address, TLSAddress, APIAddress string
 	// Advertise is the host by which machines know us, if it is not the address
@@ -63,12 +69,19 @@ type Config struct {
 
 var hostName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?$`)
 
+// isHost is true of the empty string too.
+func isHost(text string) bool {
+	ip, err := netip.ParseAddr(text)
+	return text == "" || err != nil && hostName.MatchString(text) || err == nil && !ip.IsUnspecified() && ip.Zone() == ""
+}
+
 // Check says what is wrong with the flags taken alone.
 func (c *Config) Check() error {
-	ip, err := netip.ParseAddr(c.Advertise)
 	switch {
-	case c.Advertise != "" && (err != nil && !hostName.MatchString(c.Advertise) || ip.IsUnspecified() || ip.Zone() != ""):
+	case !isHost(c.Advertise):
 		return fmt.Errorf("--advertise-address: %q is not an IP address or a host name; give one, with no scheme or port", c.Advertise)
+	case !isHost(c.ReplicaAddress):
+		return fmt.Errorf("--replica-address: %q is not an IP address or a host name; give one, with no scheme or port", c.ReplicaAddress)
 	case (c.APICertFile == "") != (c.APIKeyFile == ""):
 		return errors.New("--api-cert-file and --api-key-file go together; give both")
 	case c.NoProxyDHCP && len(c.Interfaces) == 0:
@@ -83,6 +96,11 @@ func (c *Config) Check() error {
 	for i, receiver := range c.WebhookURLs {
 		if err := webhook.CheckURL(receiver); err != nil {
 			return fmt.Errorf("--webhook-url: number %d is not a URL; %w", i+1, err)
+		}
+	}
+	if len(c.Etcd.Endpoints) > 0 {
+		if _, err := c.Etcd.Resolve(); err != nil {
+			return err
 		}
 	}
 	return errors.Join(checkFolder("--data-path", c.DataPath, DefaultDataPath), checkFolder("--assets-path", c.AssetsPath, DefaultAssetsPath))
@@ -134,7 +152,7 @@ func (c *Config) makeStateFolder() error {
 	if c.AssetsPath == "" {
 		return nil
 	}
-	secret := []string{c.StatePath}
+	secret := []string{c.StatePath, c.KeyPath}
 	if c.DataPath != "" {
 		secret = append(secret, filepath.Join(c.DataPath, "bundles"))
 	}

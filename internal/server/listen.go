@@ -138,16 +138,19 @@ func (o *ownAddresses) has(local netip.Addr) bool {
 	return local.IsLoopback() || slices.Contains(o.addresses, local)
 }
 
-func (s *Server) listenAPIPort() (*listener, error) {
+func (s *Server) listenAPI() error {
 	host, port, err := splitAddress("--api-address", s.config.APIAddress, "127.0.0.1", s.config.sparePort(8090))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	l, err := listen("--api-address", host, port)
-	if err == nil {
-		s.closeLater(l.Close)
+	if s.api, err = listen("--api-address", host, port); err != nil {
+		return err
 	}
-	return l, err
+	s.closeLater(s.api.Close)
+	if s.APIURL = s.api.localURL("https"); s.config.APICertFile == "" && s.api.address.Addr().IsLoopback() {
+		s.APIURL = s.api.localURL("http")
+	}
+	return nil
 }
 
 func (c *Config) bootAddress() (host, port string, err error) {

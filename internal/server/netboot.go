@@ -92,11 +92,11 @@ func (s *Server) secureBoot(c dhcp.Client) (secure bool) {
 }
 
 // admit answers a machine that some group could match, unless silence is its
-// way to the disk.
+// way to the disk. A replica with another data directory leaves it to the rest.
 func (s *Server) admit(c dhcp.Client) (admitted bool) {
 	s.store.Read(func(v store.View) {
 		labels := labelsOf(v, c)
-		admitted = v.Snapshot.Index.CouldMatch(labels.MAC(), c.UUID) && !leftToItsDisk(v, labels)
+		admitted = v.InForce() && v.Snapshot.Index.CouldMatch(labels.MAC(), c.UUID) && !leftToItsDisk(v, labels)
 	})
 	return admitted
 }
@@ -122,6 +122,8 @@ func (s *Server) sawDHCP(seen dhcp.Sighting) {
 	s.store.Read(func(v store.View) {
 		labels := labelsOf(v, seen.Client)
 		switch sighting.MAC = labels.MAC(); {
+		case !v.InForce():
+			sighting = lifecycle.Sighting{}
 		case seen.Outcome == dhcp.OfferedLoader:
 			sighting.Message, sighting.Reached = "was offered "+seen.File, lifecycle.OfferedLoader
 		case seen.Outcome == dhcp.OfferedScript:

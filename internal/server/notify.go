@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/webhook"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -20,17 +19,12 @@ const (
 )
 
 // notify starts what tells operators without being asked.
-func (s *Server) notify(ctx context.Context) error {
+func (s *Server) notify(ctx context.Context) {
 	cfg := &s.config
 	s.background(s.noticeProblems)
 	for _, receiver := range slices.Compact(slices.Sorted(slices.Values(cfg.WebhookURLs))) {
-		key, err := keys.WebhookKey(cfg.StatePath)
-		if err != nil {
-			return err
-		}
-		s.background(webhook.New(ctx, webhook.Config{URL: receiver, Key: key, Store: s.store, Observe: s.metrics.Webhook, Log: cfg.Log}).Run)
+		s.background(webhook.New(ctx, webhook.Config{URL: receiver, Key: s.webhookKey, Store: s.store, Replica: s.self.Name, Observe: s.metrics.Webhook, Log: cfg.Log}).Run)
 	}
-	return nil
 }
 
 // noticeProblems makes events of the problems that no request brings about.

@@ -3,9 +3,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
@@ -18,13 +16,9 @@ func (s *Server) listenRPC() error {
 	if err != nil {
 		return fmt.Errorf("--rpc-address needs --cert-file and --key-file: %w", err)
 	}
-	authority, err := os.ReadFile(cfg.CAFile)
-	if err != nil {
+	secure.ClientAuth = tls.RequireAndVerifyClientCert
+	if secure.ClientCAs, err = readAuthority(cfg.CAFile); err != nil {
 		return fmt.Errorf("--rpc-address needs --ca-file, the authority of its clients: %w", err)
-	}
-	secure.ClientAuth, secure.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-	if !secure.ClientCAs.AppendCertsFromPEM(authority) {
-		return fmt.Errorf("--ca-file: %s holds no PEM certificate; name that of the authority which signed the clients'", cfg.CAFile)
 	}
 	host, port, err := splitAddress("--rpc-address", cfg.RPCAddress, "", "8081")
 	if err != nil {

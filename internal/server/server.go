@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,10 +24,10 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/api"
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
-	"github.com/pilotlight-boot/pilotlight/internal/durable"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
 	"github.com/pilotlight-boot/pilotlight/internal/metrics"
+	"github.com/pilotlight-boot/pilotlight/internal/peers"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -47,15 +49,21 @@ type Server struct {
 	metrics   *metrics.Metrics
 	links     *api.Links
 
-	boot, sealed *listener
-	grubFiles    func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
-	loops        []func(context.Context) error
-	closers      []func() error
+	webhookKey []byte
+	// self and peers are those of a replica.
+	self  store.Replica
+	peers *peers.Peers
+
+	boot, sealed, api *listener
+	grubFiles         func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
+	loops             []func(context.Context) error
+	closers           []func() error
 }
 
 // Open loads the definitions and opens every port, or fails with nothing left
 // open. The caller must then call Run.
 func Open(ctx context.Context, config Config) (*Server, error) {
+	config.KeyPath = cmp.Or(config.KeyPath, config.StatePath)
 	s := &Server{config: config, renderer: ignition.NewRenderer(), links: api.NewLinks()}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
@@ -74,16 +82,14 @@ func (s *Server) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := s.openState(ctx); err != nil {
+	if err := s.openStore(ctx); err != nil {
+		return err
+	}
+	if err := s.openCatalog(ctx); err != nil {
 		return err
 	}
 	s.metrics = metrics.New(s.store, s.catalog, cfg.Version)
-	if err := s.notify(ctx); err != nil {
-		return err
-	}
-	if err := s.listenBoot(); err != nil {
-		return err
-	}
+	s.notify(ctx)
 	if err := s.serveMachines(loaders); err != nil {
 		return err
 	}
@@ -97,35 +103,76 @@ func (s *Server) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := s.listenAPI(); err != nil {
+	if err := s.serveAPI(); err != nil {
 		return err
 	}
 	cfg.Log.Info("serving", "boot", s.BootURL, "tls", s.TLSURL, "api", s.APIURL, "state", cfg.StatePath)
 	return nil
 }
 
-func (s *Server) openState(ctx context.Context) (err error) {
+// openStore also opens the ports, which a replica has to name as it joins.
+func (s *Server) openStore(ctx context.Context) (err error) {
 	cfg := &s.config
 	if err := cfg.makeStateFolder(); err != nil {
 		return err
 	}
-	// The database's lock comes first, and keeps a second server from the keys.
-	if s.store, err = store.Open(filepath.Join(cfg.StatePath, keys.DatabaseFile), cfg.Log); err != nil {
+	single := len(cfg.Etcd.Endpoints) == 0
+	if single {
+		// The database's lock comes first, and keeps a second server from the keys.
+		if s.store, err = store.Open(filepath.Join(cfg.StatePath, keys.DatabaseFile), cfg.Log); err != nil {
+			return err
+		}
+		if err := s.openKeys(); err != nil {
+			return err
+		}
+	}
+	if err := s.listenBoot(); err != nil {
 		return err
 	}
-	if s.authority, err = keys.OpenAuthority(cfg.StatePath); err != nil {
+	if err := s.listenAPI(); err != nil || single {
 		return err
 	}
+	if err := s.joinReplicas(ctx); err != nil {
+		return err
+	}
+	s.peers = peers.New(s.store, s.authority, cfg.Log)
+	s.background(s.followReplicas)
+	return nil
+}
+
+func (s *Server) openKeys() (err error) {
+	folder := s.config.KeyPath
+	if _, err := os.Stat(filepath.Join(s.config.StatePath, keys.AuthorityFile)); err == nil && keys.Missing(folder) == keys.AuthorityFile {
+		return fmt.Errorf("--key-path: %s is empty, and enrolled machines trust the keys in %s; move %s there", folder, s.config.StatePath, strings.Join(keys.Files(), ", "))
+	}
+	// The authority comes last: where it is, all are.
+	if _, err := os.Stat(filepath.Join(folder, keys.AuthorityFile)); err != nil || len(s.config.WebhookURLs) > 0 {
+		if s.webhookKey, err = keys.WebhookKey(folder); err != nil {
+			return err
+		}
+	}
+	if s.AdminToken, err = keys.AdminToken(folder); err == nil {
+		s.authority, err = keys.OpenAuthority(folder)
+	}
+	return err
+}
+
+func (s *Server) openCatalog(ctx context.Context) (err error) {
+	cfg := &s.config
 	if _, err := os.Stat(cfg.DataPath); errors.Is(err, fs.ErrNotExist) {
 		cfg.Log.Info("there is no data directory, so only what the API is given will be served", "data-path", cfg.DataPath)
 		cfg.DataPath = ""
 	}
 	images := assets.NewCache(cfg.ImagesPath())
 	s.closeLater(images.Close)
-	s.catalog, err = catalog.Open(ctx, catalog.Config{
+	config := catalog.Config{
 		Store: s.store, Renderer: s.renderer, DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath,
 		Images: images, Hold: cfg.RPCHold, Log: cfg.Log,
-	})
+	}
+	if s.peers != nil {
+		config.Peers = s.peers
+	}
+	s.catalog, err = catalog.Open(ctx, config)
 	s.background(s.catalog.Run)
 	return err
 }
@@ -159,46 +206,33 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 		config.Loader = loaders.Content
 	}
 	plain, sealed := web.Handlers(config)
+	if s.peers != nil {
+		sealed = s.peers.Handler(s.catalog, sealed)
+	}
 	s.grubFiles = web.GRUBFiles(config)
 	s.BootURL, s.TLSURL = s.boot.localURL(cfg.bootScheme()), s.sealed.localURL("https")
-	s.loops = append(s.loops, s.serveHTTP(s.boot, plain, secure), s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise)))
+	s.loops = append(s.loops, s.serveHTTP(s.boot, plain, secure), s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise, cfg.ReplicaAddress)))
 	return nil
 }
 
-func (s *Server) listenAPI() error {
+func (s *Server) serveAPI() (err error) {
 	cfg := &s.config
-	token, err := keys.AdminToken(cfg.StatePath)
-	if err != nil {
-		return err
-	}
-	l, err := s.listenAPIPort()
-	if err != nil {
-		return err
-	}
 	var secure *tls.Config
-	s.APIURL = l.localURL("https")
-	switch {
-	case cfg.APICertFile != "":
+	if cfg.APICertFile != "" {
 		if secure, err = userTLS(cfg.APICertFile, cfg.APIKeyFile); err != nil {
 			return err
 		}
-	case !l.address.Addr().IsLoopback():
-		secure = s.authority.TLSConfig(cfg.Advertise)
-	default:
-		s.APIURL = l.localURL("http")
+	} else if strings.HasPrefix(s.APIURL, "https:") {
+		secure = s.authority.TLSConfig(cfg.Advertise, cfg.ReplicaAddress)
 	}
-	s.AdminToken = token
 	handler := api.Handler(api.Config{
-		Store: s.store, Catalog: s.catalog, AdminToken: token, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
+		Store: s.store, Catalog: s.catalog, AdminToken: s.AdminToken, Replica: s.self.Name, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
 		Backup: func(to io.Writer) error {
-			return backup.Write(to, s.store, backup.Folders{State: cfg.StatePath, Keys: cfg.StatePath}, cfg.Version)
+			return backup.Write(to, s.store, backup.Folders{State: cfg.StatePath, Keys: cfg.KeyPath}, cfg.Version)
 		},
 	})
-	s.loops = append(s.loops, s.serveHTTP(l, handler, secure))
-	// Only a convenience for clients on this host, so a full disk does not stop the start.
-	if err := durable.WriteFile(filepath.Join(cfg.StatePath, keys.URLFile), []byte(s.APIURL+"\n")); err != nil {
-		cfg.Log.Warn("cannot note the API's URL in the state folder", "error", err)
-	}
+	s.loops = append(s.loops, s.serveHTTP(s.api, handler, secure))
+	s.notePlaces()
 	return nil
 }
 

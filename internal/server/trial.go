@@ -13,9 +13,7 @@ type Port struct {
 func TryPorts(config Config, loaders *tftp.Loaders) []Port {
 	s := &Server{config: config}
 	defer func() { _ = s.close() }() // there is no store to fail
-	ports := []Port{{"boot HTTP and its TLS port", s.listenBoot()}}
-	_, err := s.listenAPIPort()
-	ports = append(ports, Port{"the API's port", err})
+	ports := []Port{{"boot HTTP and its TLS port", s.listenBoot()}, {"the API's port", s.listenAPI()}}
 	if config.RPCAddress != "" {
 		ports = append(ports, Port{"the gRPC API's port", s.listenRPC()})
 	}

@@ -48,6 +48,9 @@ func (e Endpoints) Node(mac, address string) *Node {
 	}
 }
 
+// MoveTo has the node ask another replica from now on.
+func (n *Node) MoveTo(replica Endpoints) { n.server = replica }
+
 // Call asks the TLS listener, with the node's credential.
 func (n *Node) Call(ctx context.Context, method, path, body string) (Reply, error) {
 	return exchange(ctx, n.transport, method, n.server.TLSURL+path, body, "Authorization", n.Credential)

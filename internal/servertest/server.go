@@ -4,7 +4,9 @@ package servertest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"io"
@@ -55,8 +57,28 @@ func New(t testing.TB, data Files) *Server {
 	}
 	Write(t, s.Config.DataPath, data)
 	Write(t, s.Config.AssetsPath, nil)
+	if url := os.Getenv(EtcdVariable); url != "" {
+		s.UseEtcd(url)
+		s.Config.KeyPath = ""
+	}
 	t.Cleanup(s.Stop)
 	return s
+}
+
+// EtcdVariable, with the URL of an etcd, makes every server a replica there.
+const EtcdVariable = "TEST_ETCD"
+
+// UseEtcd makes the server the first replica of a store of its own, when it starts.
+func (s *Server) UseEtcd(url string) {
+	s.Config.Etcd = server.Etcd{Endpoints: []string{url}, Prefix: "/" + rand.Text()}
+	s.Config.KeyPath = filepath.Join(s.t.TempDir(), "keys")
+}
+
+// Replica lays out another replica of the same store, and does not start it.
+func (s *Server) Replica(data Files) *Server {
+	other := New(s.t, data)
+	other.Config.Etcd, other.Config.KeyPath, other.Config.WebhookURLs = s.Config.Etcd, s.Config.KeyPath, s.Config.WebhookURLs
+	return other
 }
 
 // Start is New, then Start.
@@ -91,7 +113,7 @@ func (s *Server) TryStart() error {
 			s.t.Errorf("stop the server: %v", err)
 		}
 	}
-	s.Endpoints = ReadEndpoints(s.t, s.Config.StatePath, running.BootURL, running.TLSURL, running.APIURL)
+	s.Endpoints = ReadEndpoints(s.t, cmp.Or(s.Config.KeyPath, s.Config.StatePath), running.BootURL, running.TLSURL, running.APIURL)
 	keep := func(address *string, url string) {
 		*address = (*address)[:strings.LastIndex(*address, ":")] + url[strings.LastIndex(url, ":"):]
 	}

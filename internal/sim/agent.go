@@ -47,7 +47,13 @@ func digestLike(digest, content string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
 }
 
-func (m *Machine) enrol(ctx context.Context) error {
+// Succeeded reports whether the machine has run a bootstrap, as its reports then say.
+func (m *Machine) Succeeded() bool { return m.succeeded != "" }
+
+// ErrLostReport means that the server has forgotten one that it had acknowledged.
+var ErrLostReport = errors.New("a report was lost")
+
+func (m *Machine) prepare() {
 	m.credential, m.has = "Bearer "+m.system.setting("mac")+"/"+rand.Text()+rand.Text(), map[string]bool{}
 	for path, content := range m.system.files {
 		if digest, staged := strings.CutPrefix(path, nodeDir+"staged/"); staged {
@@ -57,6 +63,9 @@ func (m *Machine) enrol(ctx context.Context) error {
 			delete(m.system.files, path) // a fleet of them would fill the memory
 		}
 	}
+}
+
+func (m *Machine) enrol(ctx context.Context) error {
 	_, err := m.call(ctx, http.MethodPost, "enrol", "ticket\t"+m.system.setting("ticket")+"\nquery\t"+m.system.setting("query")+"\n")
 	return err
 }
@@ -125,6 +134,9 @@ func (m *Machine) repair(ctx context.Context, revision string) (err error) {
 // it is ready or is told to wait. It returns the seconds for which it is to pause.
 func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 	if m.credential == "" {
+		m.prepare()
+	}
+	if m.Stage == "" {
 		if err := m.enrol(ctx); err != nil {
 			return 0, err
 		}
@@ -138,7 +150,7 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 		}
 		turn, err := strconv.Atoi(field(answer, "turn"))
 		if err != nil || turn != m.turn+1 && m.Reports > 0 {
-			return 0, fmt.Errorf("a report was lost: after turn %d the server gives %q", m.turn, field(answer, "turn"))
+			return 0, fmt.Errorf("%w: after turn %d the server gives %q", ErrLostReport, m.turn, field(answer, "turn"))
 		}
 		m.turn = turn
 		if stage := field(answer, "stage"); stage != "" {

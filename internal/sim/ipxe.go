@@ -47,7 +47,7 @@ func (m *Machine) netboot(ctx context.Context) (args []string, _ error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err := ReadTFTP(ctx, m.Address, netip.AddrPortFrom(first.server, m.Network.TFTPPort), first.file, io.Discard); err != nil {
+	if err := m.Network.ReadTFTP(ctx, m.Address, netip.AddrPortFrom(first.server, m.Network.TFTPPort), first.file, io.Discard); err != nil {
 		return nil, err
 	}
 	second, err := m.discover(ctx, true)

@@ -26,6 +26,17 @@ type Network struct {
 	// Unchecked reports whether a file that the node downloads is a stand-in, whose
 	// digest cannot be right. It may be nil.
 	Unchecked func(digest string) bool
+	// Inside, if set, runs a function that opens a socket, in the machines' own namespace.
+	Inside func(func() error) error
+	// Around, if set, is given each HTTP request to send as it likes.
+	Around func(m *Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error)
+}
+
+func (n *Network) inside(open func() error) error {
+	if n.Inside == nil {
+		return open()
+	}
+	return n.Inside(open)
 }
 
 // Machine is one machine. Its methods are for one goroutine at a time.
@@ -147,8 +158,22 @@ func (m *Machine) request(ctx context.Context, method, target, body string, head
 	for i := 0; i < len(header); i += 2 {
 		r.Header.Set(header[i], header[i+1])
 	}
-	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: m.Address.AsSlice()}}
-	transport := &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true, DisableCompression: true}
+	if m.Network.Around != nil {
+		return m.Network.Around(m, r, m.send)
+	}
+	return m.send(r)
+}
+
+func (m *Machine) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = m.Network.inside(func() (err error) {
+		conn, err = (&net.Dialer{LocalAddr: &net.TCPAddr{IP: m.Address.AsSlice()}}).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+func (m *Machine) send(r *http.Request) ([]byte, error) {
+	transport := &http.Transport{DialContext: m.dial, DisableKeepAlives: true, DisableCompression: true}
 	if m.system != nil {
 		transport.TLSClientConfig = &tls.Config{RootCAs: m.system.roots}
 	}

@@ -27,8 +27,12 @@ const (
 const tftpTries = 10
 
 // ReadTFTP fetches a file as a PXE ROM does: one block at a time, of up to 1432 bytes.
-func ReadTFTP(ctx context.Context, from netip.Addr, server netip.AddrPort, name string, into io.Writer) error {
-	conn, err := net.ListenUDP("udp4", &net.UDPAddr{IP: from.AsSlice()})
+func (n *Network) ReadTFTP(ctx context.Context, from netip.Addr, server netip.AddrPort, name string, into io.Writer) error {
+	var conn *net.UDPConn
+	err := n.inside(func() (err error) {
+		conn, err = net.ListenUDP("udp4", &net.UDPAddr{IP: from.AsSlice()})
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,8 @@ const (
 	keptFor = 24 * time.Hour
 	// saveEvery bounds what a crash has sent twice.
 	saveEvery = time.Second
+	// takeOverAfter is how long another replica may leave events unsent.
+	takeOverAfter = 15 * time.Second
 )
 
 // Result is what became of one try.
@@ -40,9 +42,11 @@ const (
 
 // Config describes one receiver.
 type Config struct {
-	URL     string
-	Key     []byte
-	Store   *store.Store
+	URL   string
+	Key   []byte
+	Store *store.Store
+	// Replica is this server's name, if it is one. One replica sends at a time.
+	Replica string
 	Observe func(Result)
 	Log     *slog.Logger
 }
@@ -71,20 +75,71 @@ func New(ctx context.Context, cfg Config) *Sender {
 	s := &Sender{Config: cfg, client: &http.Client{
 		Timeout: answerWithin, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	var stored bool
-	cfg.Store.Read(func(v store.View) {
-		s.cursor, stored = v.Cursor(fmt.Sprintf("webhook/%.8x", sha256.Sum256([]byte(cfg.URL))))
-	})
-	s.unsaved = !stored
-	s.save(ctx)
+	s.cursor = store.Cursor{Name: fmt.Sprintf("webhook/%.8x", sha256.Sum256([]byte(cfg.URL))), Owner: cfg.Replica}
+	if stored, _ := s.stored(); stored.Name == "" {
+		s.claim(ctx, stored)
+	}
 	return s
 }
 
-// Run sends until ctx ends.
+// stored returns the cursor as the store has it, and the Seq of the latest event.
+func (s *Sender) stored() (cursor store.Cursor, latest uint64) {
+	s.Store.Read(func(v store.View) { cursor, latest = v.Cursor(s.cursor.Name), v.Seq() })
+	return cursor, latest
+}
+
+// claim makes this server the sender, unless the cursor has moved on from where it was seen.
+func (s *Sender) claim(ctx context.Context, seen store.Cursor) {
+	ours := s.cursor
+	if ours.Seq = seen.Seq; seen.Name == "" {
+		_, ours.Seq = s.stored()
+	}
+	_ = s.Store.Update(ctx, func(tx *store.Tx) error { // Run tries again
+		if tx.Cursor(ours.Name) == seen {
+			tx.PutCursor(ours)
+		}
+		return nil
+	})
+}
+
+func (s *Sender) owns(c store.Cursor) bool { return c.Name != "" && c.Owner == s.Replica }
+
+// Run sends, or stands by for the replica that does, until ctx ends.
 func (s *Sender) Run(ctx context.Context) {
 	defer s.client.CloseIdleConnections()
+	for patience := time.Duration(0); ctx.Err() == nil; patience = takeOverAfter {
+		stored, latest := s.stored()
+		if s.owns(stored) {
+			s.cursor, s.unsaved = stored, true
+			s.send(ctx)
+			continue
+		}
+		if s.Replica != "" {
+			patience = takeOverAfter
+		}
+		if pause(ctx, patience) && (latest > stored.Seq || stored.Name == "" || s.Replica == "") {
+			s.claim(ctx, stored)
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (s *Sender) sending(ctx context.Context) bool {
+	stored, _ := s.stored()
+	return ctx.Err() == nil && s.owns(stored)
+}
+
+func (s *Sender) send(ctx context.Context) {
 	defer s.save(context.WithoutCancel(ctx))
-	for ctx.Err() == nil {
+	for s.sending(ctx) {
 		var version store.Version
 		s.Store.Read(func(v store.View) { version = v.Version })
 		events, err := s.Store.Events(store.EventQuery{After: s.cursor.Seq, Limit: page})
@@ -112,13 +167,18 @@ func (s *Sender) Run(ctx context.Context) {
 func (s *Sender) save(ctx context.Context) {
 	if cursor := s.cursor; s.unsaved {
 		s.saved = time.Now()
-		s.unsaved = s.Store.Update(ctx, func(tx *store.Tx) error { tx.PutCursor(cursor); return nil }) != nil
+		s.unsaved = s.Store.Update(ctx, func(tx *store.Tx) error {
+			if stored := tx.Cursor(cursor.Name); s.owns(stored) && stored.Seq < cursor.Seq {
+				tx.PutCursor(cursor)
+			}
+			return nil
+		}) != nil
 	}
 }
 
-// deliver returns false if ctx ends before the message is sent or given up.
+// deliver returns false if this server stops sending before the message is sent or given up.
 func (s *Sender) deliver(ctx context.Context, m message) bool {
-	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+	for wait := firstPause; s.sending(ctx); wait = min(2*wait, maxPause) {
 		status, err := s.post(ctx, m)
 		switch {
 		case err == nil:
@@ -130,17 +190,14 @@ func (s *Sender) deliver(ctx context.Context, m message) bool {
 			s.Log.Warn("a webhook was given up", "seq", m.Data.Seq, "error", err)
 			s.Observe(Dropped)
 			return true
-		case pause == firstPause:
+		case wait == firstPause:
 			s.Log.Warn("a webhook failed, and will be tried again", "seq", m.Data.Seq, "error", err)
 			s.save(ctx)
 		}
 		s.Observe(Retried)
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(pause):
-		}
+		pause(ctx, wait)
 	}
+	return false
 }
 
 func (s *Sender) post(ctx context.Context, m message) (status int, _ error) {

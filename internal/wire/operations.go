@@ -24,6 +24,23 @@ type Status struct {
 	Errors     store.Faults                `json:"errors,omitempty" doc:"Why the data directory, as it is now, is not being served."`
 	Warnings   store.Faults                `json:"warnings,omitempty"`
 	Bootstraps []lifecycle.BootstrapStatus `json:"bootstraps"`
+	Unready    string                      `json:"unready,omitempty" doc:"Why /readyz answers 503. The rest may then be out of date."`
+	Replicas   []Replica                   `json:"replicas,omitempty"`
+}
+
+// ReplicaHeader is in each reply once for each other replica, with the URL of its API.
+const ReplicaHeader = "Pilotlight-Replica"
+
+// Replica is a server that has joined the shared store. It need not be running.
+type Replica struct {
+	Name      string `json:"name"`
+	BootURL   string `json:"boot_url"`
+	TLSURL    string `json:"tls_url"`
+	APIURL    string `json:"api_url,omitempty"`
+	Version   string `json:"version"`
+	Directory string `json:"directory" doc:"A digest of the definitions in its data directory."`
+	Self      bool   `json:"self,omitempty" doc:"It is the one that answers."`
+	Problem   string `json:"problem,omitempty"`
 }
 
 // EventPage is a run of events.

@@ -11,7 +11,7 @@ source "$bin/measure.sh"
 source "$bin/bootstrap.sh"
 
 declare -A answer=()
-turn=0 running='' probed='' last_said=''
+turn=0 running='' probed='' last_said='' replicas=''
 failed_step='' failure='' failure_log=''
 tries=0 tried='' not_before=0
 
@@ -178,6 +178,13 @@ take_stage() {
   [[ ! -e ${copies[0]} ]] || { rm -rf "$staged" && mkdir "$staged"; }
 }
 
+# Replicas come and go during a node's life, and it may next boot when its own is gone.
+take_replicas() {
+  [[ ${answer[replicas]-} != "$replicas" ]] || return 0
+  know_replicas "${answer[replicas]-}"
+  durably "$state/replicas" "${answer[replicas]-}" && replicas=${answer[replicas]-}
+}
+
 # What has just failed is not tried again at once, but anything new is. After a
 # pause the server is asked again: an old answer is never acted on.
 due() {
@@ -202,6 +209,7 @@ step() {
   read_fields answer "$run/answer"
   turn=${answer[turn]}
   [[ -z ${answer[stage]-} ]] || probed=''
+  take_replicas
   take_stage
   case ${answer[action]} in
     repair) due && repair ;;
@@ -218,6 +226,8 @@ step() {
 }
 
 prepare
+recall replicas "$state/replicas"
+[[ -z $replicas ]] || know_replicas "$replicas"
 enrol
 lay_out_at_boot
 while true; do step; done

@@ -42,11 +42,24 @@ durably() {
 }
 
 # call ROUTE OUTPUT [CURL OPTION...]: asks the server, and sets $status to the
-# HTTP status, or to 000 if no whole reply came.
+# HTTP status, or to 000 if no whole reply came. If that replica is away, the next
+# call goes to another.
 call() {
   status=$(curl --disable --silent --show-error --noproxy '*' --cacert "$home/ca.crt" \
     --connect-timeout 5 --speed-limit 1 --speed-time 40 --header Expect: \
-    --output "$2" --write-out '%{http_code}' "${@:3}" "${config[url]}/node/v1/$1") || status=000
+    --output "$2" --write-out '%{http_code}' "${@:3}" "${servers[0]}/node/v1/$1") || status=000
+  [[ $status != @(000|503) ]] || servers=("${servers[@]:1}" "${servers[0]}")
+}
+
+# know_replicas URLS: makes them the servers, with the one in use still first. The
+# URL that the node was given stays among them: it may be a name for them all.
+know_replicas() {
+  local url urls
+  read -r -a urls <<<"${config[url]-} $1"
+  servers=("${servers[0]}")
+  for url in "${urls[@]}"; do
+    [[ " ${servers[*]} " == *" $url "* ]] || servers+=("$url")
+  done
 }
 
 # digest_like DIGEST: the SHA-256 of standard input, or its SHA-512 if DIGEST is one.
@@ -69,3 +82,5 @@ journal_end() {
 
 declare -A config=()
 [[ ! -e $home/config ]] || read_fields config "$home/config"
+servers=("${config[url]-}")
+know_replicas "${config[replicas]-}"

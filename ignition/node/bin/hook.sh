@@ -48,7 +48,11 @@ installer_failed() {
   {
     field failure "the installer, $unit, failed (${SERVICE_RESULT-}, status ${EXIT_STATUS-}); it runs again at the next network boot"
     field log "$(journal_end "$unit" "${since:-0}" | log_end)"
-  } | tell_installed --retry 3 --retry-connrefused || true
+  } >"$run/failure"
+  for _ in "${servers[@]}"; do
+    tell_installed --retry 3 --retry-connrefused <"$run/failure" && break
+  done
+  return 0
 }
 
 installer_ended() { :; }

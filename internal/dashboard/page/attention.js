@@ -19,6 +19,8 @@ function fault(f) {
   return h('tr', h('td', f.warning ? badge('ask', 'warning') : badge('bad', 'error')), h('td.mono', where, h('span.sub', f.field)), h('td.wide', f.message));
 }
 
+const replica = (r) => h('tr', h('td', r.problem ? badge('bad', 'differs') : badge('good', 'agrees')), h('td.mono', r.name, h('span.sub', r.version)), h('td.wide', r.problem ?? (r.self && 'serves this page')));
+
 export function view({unapproved, discovered, status}) {
   const faults = [...status.errors ?? [], ...status.warnings ?? []];
   return [
@@ -28,5 +30,6 @@ export function view({unapproved, discovered, status}) {
       status.errors && callout('bad', 'Not loaded:', `${status.data_path} has errors, so its last good state is being served.`),
       faults.length > 0 ? table('faults', ['Kind', 'Where', 'Fault'], faults.slice(0, 200).map(fault)) : empty('They have no error and no warning.')),
     section('Discovered machines', some(discovered, 'discovered', 'Every machine that has asked to boot has a group.')),
+    status.replicas && section('Replicas', table('faults', ['State', 'Replica', 'Note'], status.replicas.map(replica))),
   ];
 }

@@ -58,14 +58,14 @@ function show(route, content) {
 const brand = () => h('a.brand', {href: '#/'}, h('img', {src: 'page/flame.svg', alt: ''}), 'Pilotlight');
 
 function showFrame({fleet: {counts}, status}, route) {
-  const errors = status.errors?.length ?? 0, waiting = counts.unapproved + errors;
+  const errors = status.errors?.length ?? 0, waiting = counts.unapproved + errors + (status.replicas?.filter((r) => r.problem).length ?? 0);
   const tab = (id, text, n, kind) => h('a', {key: text, href: `#/${id}`, 'aria-current': route.tab === id && 'page'}, text, n > 0 && h('b.badge', {class: kind}, number(n)));
   update(top, brand(),
     h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'), tab('bootstraps', 'Bootstraps'), tab('attention', 'Attention', waiting, errors ? 'bad' : 'ask')),
     h('span.user', {title: `Pilotlight ${status.version}`}, session().name, session().read_only && ' (read-only)'),
     h('button.plain', {type: 'button', key: 'theme', onclick: switchTheme}, 'Theme'),
     h('button.plain', {type: 'button', key: 'out', onclick: () => { signOut(); refresh(); }}, 'Sign out'));
-  update(notice, errors > 0 && route.tab !== 'attention' &&
+  update(notice, status.unready && h('p.bad', `Reports are being refused: ${status.unready}.`), errors > 0 && route.tab !== 'attention' &&
     h('p.bad', `The data directory has ${count(errors, 'error')}, so its last good state is being served. `, h('a', {href: '#/attention'}, 'Show')));
   document.title = `${counts.problems + waiting > 0 ? `(${counts.problems + waiting}) ` : ''}Pilotlight`;
 }

@@ -1,0 +1,84 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+const replicasPath = "/replicas"
+
+func (s *server) addReplicas() {
+	route(s, "GET "+replicasPath, "list-replicas", "List the servers that share the store", func(context.Context, *struct{}) (*reply[wire.List[wire.Replica]], error) {
+		return list(s.replicas())
+	})
+	route(s, "DELETE "+replicasPath+"/{name}", "forget-replica", "Stop sending machines to a replica that is gone for good", func(ctx context.Context, in *struct {
+		Name string `path:"name"`
+	}) (*struct{}, error) {
+		known, err := s.Store.ForgetReplica(ctx, callerOf(ctx).Name, in.Name)
+		if err == nil && !known {
+			err = wire.NoSuch("there is no replica %q; pilotlight replicas list has their names", in.Name)
+		}
+		return nil, err
+	})
+}
+
+func (s *server) replicas() (shown []wire.Replica) {
+	var all []store.Replica
+	var directory string
+	s.Store.Read(func(v store.View) { all, directory = v.Replicas() })
+	self := slices.IndexFunc(all, func(r store.Replica) bool { return r.Name == s.Replica })
+	for i, r := range all {
+		var problem string
+		switch {
+		case r.Directory != directory:
+			problem = "its data directory differs from the one in force, so it serves nothing; give it the same files"
+		case self >= 0 && r.Token != all[self].Token:
+			problem = "its admin.token is not this replica's; give them the same, and restart it"
+		}
+		shown = append(shown, wire.Replica{Name: r.Name, BootURL: r.BootURL, TLSURL: r.TLSURL, APIURL: r.APIURL, Version: r.Version,
+			Directory: r.Directory, Self: i == self, Problem: problem})
+	}
+	return shown
+}
+
+// keepCurrent has a replica answer with all that any has acknowledged, or not at all. The
+// routes by which an operator finds out why not, and mends it, answer with what there is.
+func (s *server) keepCurrent(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		route, versioned := strings.CutPrefix(c.Path(), wire.Prefix)
+		switch ctx := c.Request().Context(); {
+		case !versioned:
+		case route == "/status" || route == backupPath || strings.HasPrefix(route, replicasPath):
+			_ = s.Store.Sync(ctx)
+		default:
+			if err := s.Catalog.Current(ctx); err != nil {
+				return s.unavailable(c.Request(), err)
+			}
+		}
+		return next(c)
+	}
+}
+
+// unavailable gives the details, which name etcd's members, only to one who had a token.
+func (s *server) unavailable(r *http.Request, err error) error {
+	if _, known := s.identify(secretOf(r), ""); !known {
+		return wire.Problemf(http.StatusServiceUnavailable, "%s", store.Reason(err))
+	}
+	return err
+}
+
+// nameReplicas lets a client move on when this one fails.
+func (s *server) nameReplicas(header http.Header) {
+	for _, peer := range s.Store.Peers() {
+		if peer.APIURL != "" {
+			header.Add(wire.ReplicaHeader, peer.APIURL)
+		}
+	}
+}

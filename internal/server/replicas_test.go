@@ -1,0 +1,317 @@
+//go:build e2e
+
+package server_test
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/cli"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/etcdtest"
+	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+)
+
+func twoReplicas(t *testing.T, files st.Files) (a, b *st.Server, etcd *etcdtest.Member) {
+	t.Parallel()
+	etcd, a = etcdtest.Start(t, "http"), st.New(t, files)
+	a.UseEtcd(etcd.URL)
+	a.Start()
+	b = a.Replica(files)
+	b.Start()
+	return a, b, etcd
+}
+
+func awaitReadiness(t *testing.T, s *st.Server, text string) {
+	t.Helper()
+	st.Eventually(t, "/readyz to say "+text, func() bool { return strings.Contains(s.Do("GET", s.APIURL+"/readyz", "").Body, text) })
+}
+
+func run(t *testing.T, status int, line string, parts ...string) {
+	t.Helper()
+	var out strings.Builder
+	if got := cli.Run(t.Context(), cli.Process{Args: strings.Fields("pilotlight " + line), Getenv: func(string) string { return "" }, Stdout: &out, Stderr: &out}); got != status {
+		t.Fatalf("%s: exit status %d\n%s", line, got, &out)
+	}
+	st.Contains(t, out.String(), parts...)
+}
+
+func startFails(t *testing.T, s *st.Server, parts ...string) {
+	t.Helper()
+	err := s.TryStart()
+	if err == nil {
+		t.Fatal("it started")
+	}
+	st.Contains(t, err.Error(), parts...)
+}
+
+// These two packages' tests are all through a server, and know nothing of its store.
+func TestTheAPIsAndMatchboxsTestsPassOnEtcd(t *testing.T) {
+	tests := exec.Command("go", "test", "-count=1", "../api", "../matchbox")
+	tests.Env = append(os.Environ(), st.EtcdVariable+"="+etcdtest.Start(t, "http").URL)
+	if out, err := tests.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+func TestWhatOneReplicaAcknowledgesTheOtherServes(t *testing.T) {
+	a, b, _ := twoReplicas(t, st.Cluster(1))
+	pair := []*st.Server{a, b}
+	for i := range 20 {
+		writer, reader := pair[i%2], pair[1-i%2]
+		name := fmt.Sprint("name", i, "x")
+		writer.API("PUT", "/groups/two", `{"selector": {"mac": "`+st.MAC(2)+`"}, "profile": "node", "metadata": {"hostname": "`+name+`"}}`)
+		st.Contains(t, reader.Get("/ignition?mac="+st.MAC(2)).Body, name)
+		writer.API("PUT", "/templates/generic/t", `{"content": "`+name+`"}`)
+		st.Contains(t, reader.API("GET", "/templates/generic/t", "").Body, name)
+	}
+	token, err := a.Client().CreateToken(t.Context(), "ci", true)
+	st.Must(t, err)
+	st.Contains(t, b.API("GET", "/machines", "", "Authorization", "Bearer "+token.Secret).Body, "node1")
+	st.Contains(t, a.Get("/boot.ipxe").Body, "chain --autofree "+b.BootURL+"/ipxe?")
+
+	waited := make(chan error)
+	go func() {
+		_, err := b.Client().Wait(t.Context(), client.Wait{Machine: "node1", For: lifecycle.Ready, Timeout: time.Minute})
+		waited <- err
+	}()
+	node := a.Node(st.MAC(1), "127.0.0.1")
+	st.Must(t, node.Ignite(t.Context()))
+	node.MoveTo(b.Endpoints)
+	st.Must(t, node.Enrol(t.Context()))
+	for i, stage := 0, ""; stage != "ready"; i++ {
+		node.MoveTo(pair[i%2].Endpoints)
+		answer, err := node.Step(t.Context())
+		stage = answer.Stage
+		st.Must(t, err)
+	}
+	st.Must(t, <-waited)
+}
+
+func TestClientsMoveOn(t *testing.T) {
+	a, b, _ := twoReplicas(t, st.Cluster(1))
+	taught := a.Client()
+	_, err := taught.Status(t.Context())
+	st.Must(t, err)
+	st.Eventually(t, "the list in the state folder", func() bool {
+		urls, _ := os.ReadFile(filepath.Join(a.Config.StatePath, "api.url"))
+		return strings.Contains(string(urls), b.APIURL)
+	})
+	a.Stop()
+	if m, err := taught.Reprovision(t.Context(), "node1", ""); err != nil || m.Attempt != 2 {
+		t.Errorf("got %+v and %v", m, err)
+	}
+	run(t, 0, "machines node1 --state-path "+a.Config.StatePath, "attempt:     2")
+	run(t, 0, "replicas list --token "+a.Token+" --url "+a.APIURL+","+b.APIURL, a.APIURL, "(this one)")
+}
+
+func TestLargeContentsPassBetweenReplicasAndStayOutOfEtcd(t *testing.T) {
+	a, b, etcd := twoReplicas(t, st.Cluster(1))
+	late := a.Replica(st.Cluster(1))
+	large, kernel := strings.Repeat("large", 1<<18), strings.Repeat("kernel", 1<<18)
+	a.API("PUT", "/blobs/"+sum(large), large)
+	a.API("PUT", "/assets/os/kernel?sha256="+sum(kernel), kernel)
+	a.Stop()
+	st.Contains(t, b.API("POST", "/apply", `{"bundles": [{"id": "large", "files": [{"path": "/large", "sha256": "`+sum(large)+`"}]}],
+		"groups": [{"id": "two", "selector": {"mac": "`+st.MAC(2)+`"}, "profile": "node", "bundles": ["large"], "metadata": {"hostname": "b"}}]}`).Body, "created")
+	if b.Get("/assets/os/kernel").Body != kernel || b.Do("GET", b.TLSURL+"/peer/v1/blobs/"+sum(large), "").Status != http.StatusUnauthorized {
+		t.Error("the asset is not served, or a stranger is taken for a peer")
+	}
+	b.Stop()
+
+	late.Start() // with no one to fetch from, it serves all else
+	node := late.Node(st.MAC(2), "127.0.0.1")
+	st.Must(t, node.Boot(t.Context()))
+	st.Eventually(t, "a warning", func() bool { return strings.Contains(late.API("GET", "/status", "").Body, "cannot be fetched") })
+	st.Contains(t, late.API("GET", "/backup", "").Body, "no backup was taken")
+	b.Start()
+	st.Eventually(t, "the contents", func() bool {
+		reply, _ := node.Call(t.Context(), "GET", "/node/v1/blobs/"+sum(large), "")
+		return reply.Body == large && late.Get("/assets/os/kernel").Body == kernel
+	})
+	status, err := etcd.Client(clientv3.Config{}).Status(t.Context(), etcd.URL)
+	if st.Must(t, err); status.DbSize > 1<<20 {
+		t.Errorf("etcd has %d bytes", status.DbSize)
+	}
+}
+
+func TestAReplicaWithAnotherDirectoryStandsAside(t *testing.T) {
+	a, b, _ := twoReplicas(t, st.Cluster(1))
+	aside := func(s, other *st.Server) {
+		t.Helper()
+		awaitReadiness(t, s, "data directory differs")
+		awaitReadiness(t, other, "ok")
+		if s.Get("/ipxe?mac="+st.MAC(1)).Status != 503 || s.API("PUT", "/profiles/p", "{}").Status != 503 || other.Get("/ipxe?mac="+st.MAC(1)).Status != 200 {
+			t.Fatal("the wrong one is serving")
+		}
+		st.Contains(t, other.API("GET", "/replicas", "").Body, "differs from the one in force")
+	}
+	edit := st.Files{"groups/node2.yaml": st.Group(2, "")}
+	st.Write(t, a.Config.DataPath, edit)
+	aside(b, a)
+	st.Write(t, b.Config.DataPath, st.Files{"groups/node2.yaml": "# the same, in other words\n" + edit["groups/node2.yaml"]})
+	awaitReadiness(t, b, "ok")
+
+	a.Stop()
+	st.Must(t, os.Remove(filepath.Join(a.Config.DataPath, "groups/node2.yaml")))
+	a.Start() // as if from an old copy
+	aside(a, b)
+	b.Stop()
+	run(t, 1, "status --url "+a.APIURL+" --token "+a.Token, "replicas forget")
+	run(t, 0, "replicas forget --yes "+strings.TrimPrefix(b.TLSURL, "https://")+" --state-path "+a.Config.StatePath)
+	awaitReadiness(t, a, "ok")
+}
+
+func TestWithoutAQuorumOnlyHarmlessBootsGoOn(t *testing.T) {
+	group := func(n int, profile string) string {
+		return strings.Replace(st.Group(n, ""), "profile: node", "profile: "+profile, 1)
+	}
+	const boot = "boot: {kernel: http://images.invalid/vmlinuz}\n"
+	a, b, etcd := twoReplicas(t, st.Cluster(1).With(st.Files{
+		"profiles/plain.yaml": boot + "ignition_id: node.yaml", "profiles/install.yaml": boot + "ignition_id: node.yaml\ninstaller: installer.service",
+		"profiles/wipe.yaml": boot + "ignition_id: wipe.yaml", "ignition/wipe.yaml": "{variant: fcos, version: 1.5.0, storage: {disks: [{device: /dev/sda, wipe_table: true}]}}",
+		"groups/2.yaml": group(2, "plain"), "groups/3.yaml": group(3, "install"), "groups/4.yaml": group(4, "install"), "groups/5.yaml": group(5, "wipe"),
+		"groups/6.yaml": st.Group(6, "release: always"), "groups/rest.yaml": "{profile: plain, metadata: {hostname: any}}",
+	}))
+	b.Do("POST", b.TLSURL+"/node/v1/installed?attempt=1&mac="+st.MAC(4), "")
+	b.Get("/ignition?mac=" + st.MAC(7))
+	node := a.Node(st.MAC(1), "127.0.0.1")
+	st.Must(t, node.Boot(t.Context()))
+	st.Eventually(t, "the sighting", func() bool { return a.API("GET", "/machines/"+st.MAC(7), "").Status == 200 })
+	etcd.Stop()
+	a.Stop()
+	a.Start() // from its own copy
+	awaitReadiness(t, a, "no quorum")
+	for n, want := range map[int][2]int{1: {200, 200}, 2: {200, 200}, 3: {503, 503}, 4: {200, 503}, 5: {503, 503}, 6: {503, 503}, 7: {200, 200}, 8: {503, 503}} {
+		script, config := a.Get("/ipxe?mac="+st.MAC(n)), a.Get("/ignition?mac="+st.MAC(n))
+		if [2]int{script.Status, config.Status} != want || strings.Contains(config.Body, st.Secret) || n == 4 && !strings.Contains(script.Body, "from its disk") {
+			t.Errorf("machine %d got %d and %d, not %v: %s", n, script.Status, config.Status, want, script.Body)
+		}
+	}
+	for _, call := range [][2]string{{"GET", "/sealed/3?mac=" + st.MAC(1)}, {"GET", "/node/v1/blobs/" + sum(st.Secret)}, {"POST", "/node/v1/report"}} {
+		if reply, err := node.Call(t.Context(), call[0], call[1], ""); err != nil || reply.Status != 503 || strings.Contains(reply.Body, "127.0.0.1") {
+			t.Errorf("%s gave %+v and %v", call[1], reply, err)
+		}
+	}
+	run(t, 1, "machines --state-path "+a.Config.StatePath, "no quorum", etcd.URL)
+	run(t, 0, "backup "+filepath.Join(t.TempDir(), "b")+" --state-path "+a.Config.StatePath)
+	etcd.Start()
+	awaitReadiness(t, a, "ok")
+	st.Must(t, node.StepUntil(t.Context(), "ready"))
+}
+
+func TestOnlyTheRightKeysAndDatabaseJoin(t *testing.T) {
+	a, b, _ := twoReplicas(t, nil)
+	single := st.Start(t, st.Cluster(1))
+	st.Must(t, single.Node(st.MAC(1), "127.0.0.1").Boot(t.Context()))
+	single.Stop()
+	stranger := a.Replica(nil)
+	stranger.Config.KeyPath = t.TempDir()
+	startFails(t, stranger, "--key-path", "there are replicas already")
+	stranger.Config.KeyPath = single.Config.StatePath
+	startFails(t, stranger, "other keys")
+	single.Config.Etcd, single.Config.KeyPath = a.Config.Etcd, a.Config.KeyPath
+	startFails(t, single, "a single server's", "backup and restore")
+	b.Stop()
+	b.Config.Etcd.Endpoints = nil
+	startFails(t, b, "a replica's copy")
+}
+
+func TestABackupMovesIntoEtcdAndOutAgain(t *testing.T) {
+	t.Parallel()
+	etcd, s, file := etcdtest.Start(t, "http"), st.Start(t, st.Cluster(2)), filepath.Join(t.TempDir(), "backup")
+	first, second := s.Node(st.MAC(1), "127.0.0.1"), s.Node(st.MAC(2), "127.0.0.1")
+	st.Must(t, first.Boot(t.Context()))
+	st.Must(t, first.StepUntil(t.Context(), "confirmed"))
+	s.API("PUT", "/assets/k?sha256="+sum("kernel"), "kernel")
+	state := " --state-path " + s.Config.StatePath
+	run(t, 0, "backup "+file+state)
+	s.Stop()
+
+	s.UseEtcd(etcd.URL)
+	into := " --replace --etcd-endpoints " + etcd.URL + " --etcd-prefix " + s.Config.Etcd.Prefix + " --key-path " + s.Config.KeyPath
+	run(t, 0, "restore "+file+state+into)
+	run(t, 1, "restore "+file+state+into, "another --etcd-prefix")
+	s.Start()
+	other := s.Replica(st.Cluster(2))
+	other.Start()
+	second.MoveTo(other.Endpoints)
+	st.Must(t, second.Boot(t.Context()))
+	if answer, err := second.Step(t.Context()); err != nil || answer.Stage != "confirmed" {
+		t.Fatalf("got %+v and %v", answer, err)
+	}
+	st.Eventually(t, "the asset", func() bool { return other.Get("/assets/k").Body == "kernel" })
+	run(t, 0, "backup --replace "+file+" --state-path "+other.Config.StatePath)
+	other.Stop()
+	s.Stop()
+
+	s.Config.Etcd.Endpoints, s.Config.KeyPath, s.Config.StatePath = nil, "", t.TempDir()
+	run(t, 0, "restore "+file+" --state-path "+s.Config.StatePath)
+	s.Start()
+	second.MoveTo(s.Endpoints)
+	finished := make(chan error)
+	go func() { finished <- first.StepUntil(t.Context(), "ready") }()
+	st.Must(t, second.StepUntil(t.Context(), "ready"))
+	st.Must(t, <-finished)
+	st.Contains(t, s.Get("/assets/k").Body+s.API("GET", "/replicas", "").Body, `kernel{"items":[]}`)
+}
+
+func TestEtcdWithTLSAndAUser(t *testing.T) {
+	t.Parallel()
+	server, user := st.SelfSigned(t, filepath.Join(t.TempDir(), "etcd")), st.SelfSigned(t, filepath.Join(t.TempDir(), "root"))
+	etcd := etcdtest.Start(t, "https", "--cert-file", server.CertFile, "--key-file", server.KeyFile, "--trusted-ca-file", user.CertFile, "--enable-grpc-gateway=false", "--bcrypt-cost=4")
+	admin, ctx := etcd.Client(clientv3.Config{TLS: &tls.Config{RootCAs: server.Roots, Certificates: []tls.Certificate{user.Pair}}}), t.Context()
+	must := func(_ any, err error) { st.Must(t, err) }
+	for _, name := range []string{"root", "pilotlight"} {
+		must(admin.RoleAdd(ctx, name))
+		must(admin.UserAdd(ctx, name, "password"))
+		must(admin.UserGrantRole(ctx, name, name))
+	}
+	must(admin.RoleGrantPermission(ctx, "pilotlight", "/ours/", clientv3.GetPrefixRangeEnd("/ours/"), clientv3.PermissionType(clientv3.PermReadWrite)))
+	must(admin.AuthEnable(ctx))
+
+	s := st.New(t, st.Cluster(1))
+	s.UseEtcd(etcd.URL)
+	e := &s.Config.Etcd
+	startFails(t, s, "certificate")
+	e.CAFile, e.CertFile, e.KeyFile, e.Username, e.Password = server.CertFile, user.CertFile, user.KeyFile, "pilotlight", "wrong"
+	startFails(t, s, "PILOTLIGHT_ETCD_PASSWORD")
+	e.Password = "password"
+	startFails(t, s, "--etcd-prefix")
+	e.Prefix = "/ours"
+	s.Start()
+	etcd.Stop() // which ends its sessions
+	etcd.Start()
+	node := s.Node(st.MAC(1), "127.0.0.1")
+	st.Eventually(t, "a boot", func() bool { return node.Boot(ctx) == nil })
+	st.Must(t, node.StepUntil(ctx, "ready"))
+}
+
+func TestOneReplicaSendsWebhooksAndAnotherTakesOver(t *testing.T) {
+	t.Parallel()
+	a := st.New(t, st.Cluster(1))
+	a.UseEtcd(etcdtest.Start(t, "http").URL)
+	r := newReceiver(t, a.Config.KeyPath)
+	a.Config.WebhookURLs = []string{r.url}
+	a.Start()
+	b := a.Replica(st.Cluster(1))
+	b.Start()
+	node := b.Node(st.MAC(1), "127.0.0.1")
+	st.Must(t, node.Boot(t.Context()))
+	st.Eventually(t, "the first two", func() bool { return strings.Contains(scrape(a), `result="delivered"} 2`) })
+	a.Stop()
+	st.Must(t, node.StepUntil(t.Context(), "ready"))
+	if _, got := r.await(t, 0, 5); strings.Join(got, " ") != "booting enrolled confirmed bootstrapped ready" {
+		t.Errorf("it was told: %v", got)
+	}
+}

@@ -1,0 +1,71 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"testing"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+)
+
+// conformance is what a store promises, whatever it is kept in.
+func conformance(t *testing.T, newStore func(*testing.T) *fixture) {
+	for name, test := range map[string]func(*fixture){
+		"reopening keeps everything":                  reopenKeepsEverything,
+		"deletions last":                              deletionsLast,
+		"a refused transaction leaves no trace":       leavesNoTrace(func(*fixture) error { return lifecycle.ErrRefused }, lifecycle.ErrRefused),
+		"nor does one that panics":                    leavesNoTrace(func(*fixture) error { panic("a bug") }, nil),
+		"nothing is shown before it is durable":       nothingIsServedOrAcknowledgedBeforeItIsDurable,
+		"concurrent updates are all kept":             concurrentUpdatesAreAllKept,
+		"closing writes what has queued":              closeWritesWhatHasQueuedAndThenRefuses,
+		"sightings never wait nor fill the queue":     sightingsNeverWaitNorFillTheQueue,
+		"events can be queried":                       eventQueries,
+		"each subject has a bounded history":          eachSubjectKeepsItsOwnBoundedHistory,
+		"a flood of strangers is bounded":             floodOfStrangersIsBounded,
+		"a wait wakes on its topic":                   waitWakesOnItsTopic,
+		"and sleeps through others":                   waitSleepsThroughOtherTopicsAndEndsWithItsContext,
+		"a large transaction is whole":                largeTransactionIsWhole,
+		"stored definitions come before any decision": storedDefinitionsComeFirst,
+		"a dump restores":                             dumpRestores,
+	} {
+		t.Run(name, func(t *testing.T) { test(newStore(t)) })
+	}
+}
+
+func TestConformanceOnBolt(t *testing.T) { conformance(t, newFixture) }
+
+func largeTransactionIsWhole(f *fixture) {
+	f.update(putLargeDocuments)
+	f.reopen()
+	if len(f.documents) != largeDocuments {
+		f.t.Errorf("%d documents were kept", len(f.documents))
+	}
+}
+
+func storedDefinitionsComeFirst(f *fixture) {
+	f.must(f.Update(f.t.Context(), changeEverything))
+	f.stop()
+	f.start()
+	ctx, cancel := context.WithCancel(f.t.Context())
+	defer cancel()
+	if err := f.Define(ctx, f.empty, func(*Tx) {}); !errors.Is(err, ErrBehind) {
+		f.t.Fatalf("got error %v, want ErrBehind", err)
+	}
+	done := make(chan error)
+	go func() { done <- f.Update(ctx, changeEverything) }() // which needs the group
+	f.serve()
+	f.must(<-done)
+}
+
+func dumpRestores(f *fixture) {
+	f.must(f.Update(f.t.Context(), changeEverything))
+	var dump bytes.Buffer
+	f.must(f.Dump(&dump))
+	path := filepath.Join(f.t.TempDir(), "restored")
+	f.must(Restore(path, &dump))
+	restored := openFixture(f.t, path, func(path string) (*Store, error) { return Open(path, slog.New(slog.DiscardHandler)) })
+	restored.expect(f.dump())
+}

@@ -1,0 +1,88 @@
+package journal
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const entriesAtOnce = 64
+
+// Arrival is some entries, one after another, or with Whole a checkpoint.
+type Arrival struct {
+	Position
+	Body  io.Reader
+	Whole bool
+}
+
+// Read hands over all that was appended before the call. It moves on only past what take accepts.
+func (j *Journal) Read(ctx context.Context, take func(Arrival) error) error {
+	_, err := j.read(ctx, take)
+	return err
+}
+
+// read also returns the writer that is first in the queue, if any.
+func (j *Journal) read(ctx context.Context, take func(Arrival) error) (first *mvccpb.KeyValue, _ error) {
+	for trimmed := false; ; {
+		got, err := j.etcd.txn(ctx, nil, []clientv3.Op{
+			clientv3.OpGet(j.key(identityKey)), clientv3.OpGet(j.key(headKey)), clientv3.OpGet(j.key(checkpointKey)),
+			clientv3.OpGet(j.indexed(logKey, j.At.Index+1), clientv3.WithRange(j.indexed(logKey, j.At.Index+1+entriesAtOnce))),
+			clientv3.OpGet(j.key(queueKey), clientv3.WithFirstCreate()...),
+		}, nil)
+		if err != nil {
+			return nil, err
+		}
+		var head Position
+		_ = json.Unmarshal(got.value(1), &head) // with none, etcd has gone back
+		if err := j.recognise(got.value(0), head); err != nil {
+			return nil, err
+		}
+		if j.checkpoint, _, err = readHeader(got.value(2)); err != nil {
+			return nil, err
+		}
+		err = j.advance(ctx, head, got.value(2), got.found(3), take)
+		switch queue := got.found(4); {
+		case errors.Is(err, errTrimmed) && !trimmed:
+			trimmed = true // so a newer checkpoint stands for it
+		case err != nil:
+			return nil, err
+		case j.At == head && len(queue) > 0:
+			return queue[0], nil
+		case j.At == head:
+			return nil, nil
+		}
+	}
+}
+
+func (j *Journal) advance(ctx context.Context, head Position, checkpoint []byte, entries []*mvccpb.KeyValue, take func(Arrival) error) error {
+	if j.At == head {
+		return nil
+	}
+	next := Arrival{Position: j.At, Whole: len(entries) == 0 || string(entries[0].Key) != j.indexed(logKey, j.At.Index+1)}
+	if next.Whole {
+		entries = []*mvccpb.KeyValue{{Value: checkpoint}}
+	}
+	var bodies []io.Reader
+	for _, entry := range entries {
+		h, body, err := j.unpack(ctx, entry.Value)
+		switch {
+		case err != nil:
+			return err
+		case next.Whole && h.Index <= j.At.Index:
+			return errDamaged
+		case !next.Whole && h.Previous != next.ID:
+			return mismatchf("etcd has another history than this replica has seen, as after a restore of etcd itself; remove this replica's database to follow etcd")
+		}
+		next.Position, bodies = h.Position, append(bodies, body)
+	}
+	next.Body = io.MultiReader(bodies...)
+	if err := take(next); err != nil {
+		return err
+	}
+	j.At = next.Position
+	return nil
+}

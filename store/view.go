@@ -1,0 +1,46 @@
+package store
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// View is one consistent reading of the definitions and the records. It is
+// valid only during the call that is given it, which must do no I/O.
+type View struct {
+	lifecycle.View
+	Snapshot *Snapshot
+	// Version is that of the last transaction which it shows.
+	Version Version
+
+	state *state
+}
+
+// MACs returns, in order, every machine that has a record or that a group names.
+func (v View) MACs() []groups.MAC {
+	macs := slices.AppendSeq(v.Snapshot.Index.Declared(), maps.Keys(v.state.machines))
+	slices.Sort(macs)
+	return slices.Compact(macs)
+}
+
+// Bootstraps returns, in order, every bootstrap that is defined or has run.
+func (v View) Bootstraps() []lifecycle.BootstrapStatus {
+	ids := slices.Collect(maps.Keys(v.Snapshot.Bootstraps))
+	for id, gate := range v.state.gates {
+		if gate.Runs != "" {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	statuses := []lifecycle.BootstrapStatus{}
+	for _, id := range slices.Compact(ids) {
+		statuses = append(statuses, v.Bootstrap(id))
+	}
+	return statuses
+}
+
+// Seq returns that of the latest event.
+func (v View) Seq() uint64 { return v.state.seq }
