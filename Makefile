@@ -52,6 +52,7 @@ peers: ## Compare with the real Matchbox, and run its clients; see docs/testing.
 
 bench: build ## Measure beside Matchbox, dnsmasq and nginx (root, Debian); see docs/performance.md
 	internal/lab/guest/install-packages nginx-light
+	.ci/etcd
 	go build -o bin/bench ./internal/bench
 	bin/bench $(BENCHFLAGS)
 

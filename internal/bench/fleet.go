@@ -83,18 +83,22 @@ func (o *outcome) boot(ctx context.Context, n *sim.Network, from, to, atOnce int
 	return float64(to - from), all.Wait()
 }
 
-func (b *bench) fleet(ctx context.Context) error {
-	const machines = fleetSize
-	site, err := b.site("fleet", bundle(), files{
+func (b *bench) fleetSite(name string) (string, error) {
+	return b.site(name, bundle(), files{
 		"loaders/undionly.kpxe":        string(noise(74_000, 3)),
 		"data/bootstraps/control.yaml": "{members: 3, command: bootstrap, ready: probe}",
 		"data/bootstraps/workers.yaml": "{members: 500, runs: each, command: join, after: [control]}",
-	}, fleetOf(machines+1, func(n int) string {
+	}, fleetOf(fleetSize+1, func(n int) string {
 		if n < 3 {
 			return `, "bundles": ["pki"], "bootstrap": "control"`
 		}
 		return `, "bundles": ["pki"], "bootstrap": "workers"`
 	}))
+}
+
+func (b *bench) fleet(ctx context.Context) error {
+	const machines = fleetSize
+	site, err := b.fleetSite("fleet")
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func run() (err error) {
 	flag.StringVar(&b.profiles, "profiles", "", "write a CPU profile of each Pilotlight to this `folder`")
 	flag.IntVar(&b.rounds, "rounds", 3, "how many turns each server gets")
 	flag.DurationVar(&b.turn, "turn", 2*time.Second, "the length of a turn of requests")
-	only := flag.String("only", "", "run the parts that match this `pattern`: requests, scale, image, tftp, fleet, start, growth")
+	only := flag.String("only", "", "run the parts that match this `pattern`: requests, scale, image, tftp, fleet, start, growth, etcd")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	switch {
@@ -80,7 +80,7 @@ func run() (err error) {
 	for _, part := range []struct {
 		name string
 		run  func(context.Context) error
-	}{{"requests", b.requests}, {"scale", b.scale}, {"image", b.image}, {"tftp", b.tftp}, {"fleet", b.fleet}, {"start", b.start}, {"growth", b.growth}} {
+	}{{"requests", b.requests}, {"scale", b.scale}, {"image", b.image}, {"tftp", b.tftp}, {"fleet", b.fleet}, {"start", b.start}, {"growth", b.growth}, {"etcd", b.etcd}} {
 		if !wanted.MatchString(part.name) {
 			continue
 		}

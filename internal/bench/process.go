@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,8 +22,8 @@ import (
 
 // process is a server under measurement. It logs as it does when installed, to a file.
 type process struct {
-	name, address, state, apiURL string
-	cmd                          *exec.Cmd
+	name, address, tlsAddress, state, apiURL string
+	cmd                                      *exec.Cmd
 }
 
 func (b *bench) newPort() string {
@@ -56,22 +57,32 @@ func (b *bench) launch(name, address, program string, args ...string) (*process,
 
 // ours starts Pilotlight on a folder that has data, assets and perhaps loaders. With
 // those, it answers firmware too.
-func (b *bench) ours(name, site string) (*process, error) {
-	host, api, state := "127.0.0.1:", "127.0.0.1:"+b.newPort(), filepath.Join(site, "state")
-	args := []string{"serve", "--data-path", site + "/data", "--assets-path", site + "/assets", "--state-path", state, "--api-address", api}
+func (b *bench) ours(name, site string) (*process, error) { return b.serve(name, site, "state", true) }
+
+func (b *bench) serve(name, site, stateFolder string, firmware bool, more ...string) (*process, error) {
+	host, api, state := "127.0.0.1:", "127.0.0.1:"+b.newPort(), filepath.Join(site, stateFolder)
+	args := append([]string{"serve", "--data-path", site + "/data", "--assets-path", site + "/assets", "--state-path", state, "--api-address", api}, more...)
 	if _, err := os.Stat(site + "/loaders"); err == nil {
-		host, args = serverAddr+":", append(args, "--interface", "lo", "--loader-path", site+"/loaders", "--advertise-address", serverAddr)
+		if host = serverAddr + ":"; firmware {
+			args = append(args, "--interface", "lo", "--loader-path", site+"/loaders", "--advertise-address", serverAddr)
+		}
 	}
-	address, program := host+b.newPort(), b.binary
-	args = append(args, "--address", address, "--tls-address", host+b.newPort())
+	address, tlsAddress, program := host+b.newPort(), host+b.newPort(), b.binary
+	args = append(args, "--address", address, "--tls-address", tlsAddress)
 	if b.profiles != "" {
 		program, args = os.Args[0], append([]string{"profiled", filepath.Join(b.profiles, filepath.Base(site)+"-"+api[10:]+".pprof")}, args...)
 	}
-	p, err := b.launch(name, api, program, args...) // the API's port opens last
-	if err == nil {
-		p.address, p.state, p.apiURL = address, state, "http://"+api
+	p, err := b.launch(name, api, program, args...)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	p.address, p.tlsAddress, p.state, p.apiURL = address, tlsAddress, state, "http://"+api
+	response, err := http.Get(p.apiURL + "/healthz") // which is answered once all is loaded
+	if err != nil {
+		p.stop()
+		return nil, err
+	}
+	return p, response.Body.Close()
 }
 
 func (p *process) api() (*client.Client, error) {

@@ -44,9 +44,9 @@ type chaos struct {
 	network *sim.Network
 	history *history
 
-	enrolled, ready, refused atomic.Int64
-	mu                       sync.Mutex
-	random                   *rand.Rand
+	granted, ready, refused atomic.Int64
+	mu                      sync.Mutex
+	random                  *rand.Rand
 }
 
 func newChaos(t *testing.T) *chaos {
@@ -83,8 +83,8 @@ func (c *chaos) route(m *sim.Machine, r *http.Request, send func(*http.Request) 
 	answer, err := send(r)
 	if record(answer, err); err != nil {
 		c.refused.Add(1)
-	} else if strings.HasSuffix(r.URL.Path, "/enrol") {
-		c.enrolled.Add(1)
+	} else if strings.Contains(string(answer), "action\trun\n") {
+		c.granted.Add(1)
 	}
 	return answer, err
 }
@@ -134,7 +134,7 @@ func (c *chaos) until(what string, counter *atomic.Int64, goal int64) {
 	c.t.Helper()
 	tick := time.NewTicker(time.Millisecond)
 	defer tick.Stop()
-	for deadline := time.Now().Add(patience); counter.Load() < goal; <-tick.C {
+	for deadline := time.Now().Add(patience / 4); counter.Load() < goal; <-tick.C {
 		if time.Now().After(deadline) {
 			c.t.Fatalf("%s: %d of %d", what, counter.Load(), goal)
 		}
@@ -199,14 +199,14 @@ func TestAHundredClustersThroughKillsAndPartitions(t *testing.T) {
 	faults := c.faults()
 	each := clusters / len(faults)
 	for i, f := range faults {
-		began, before, after := time.Now(), int64(i*each*clusterSize), int64((i+1)*each*clusterSize)
+		began, granted, after := time.Now(), c.granted.Load(), int64((i+1)*each*clusterSize)
 		for cluster := i * each; cluster < (i+1)*each; cluster++ {
 			fleet.Go(func() { c.observe(ctx, cluster) })
 			for member := range clusterSize {
 				fleet.Go(func() { c.live(ctx, cluster*clusterSize+member) })
 			}
 		}
-		c.until("enrolments before "+f.name, &c.enrolled, before+int64(each))
+		c.until("a grant before "+f.name, &c.granted, granted+1) // so that it strikes among the gates
 		mend, readyThen := f.cause(), c.ready.Load()
 		if f.fatal {
 			refused := c.refused.Load()

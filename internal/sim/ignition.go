@@ -103,7 +103,7 @@ func (m *Machine) apply(ctx context.Context, text []byte, depth int) error {
 		target, _ := url.Parse(child.Source)
 		switch {
 		case found || child.Source == "" || target == nil:
-		case target.Hostname() == m.server.Hostname() && strings.HasPrefix(target.Path, "/sealed/"):
+		case (target.Hostname() == m.server.Hostname() || m.Network.Around != nil) && strings.HasPrefix(target.Path, "/sealed/"):
 			if text, err = m.request(ctx, http.MethodGet, child.Source, ""); err == nil {
 				m.did("sealed config")
 			}

@@ -28,7 +28,7 @@ type Network struct {
 	Unchecked func(digest string) bool
 	// Inside, if set, runs a function that opens a socket, in the machines' own namespace.
 	Inside func(func() error) error
-	// Around, if set, is given each HTTP request to send as it likes.
+	// Around, if set, is given each HTTP request to send as it likes, to any replica.
 	Around func(m *Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error)
 }
 
