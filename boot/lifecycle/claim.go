@@ -49,7 +49,7 @@ func (w World) Claim(labels groups.Labels, from netip.Addr, ticket string) Relea
 	case plan.Group.Policy() == groups.ReleaseApproved && !(claim.Approved && claim.Address == from):
 		withheld = "held for an operator: pilotlight approve " + string(m.MAC)
 	case claim.Address.IsValid() && claim.Address != from:
-		withheld = "another address has claimed this machine's config; see: pilotlight machines " + string(m.MAC)
+		withheld = "another address has claimed this machine's config; if that was this machine before a reboot, run: pilotlight approve " + string(m.MAC)
 	}
 	if withheld != "" {
 		w.addAsker(&m, from, withheld)

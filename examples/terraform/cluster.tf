@@ -16,8 +16,7 @@ resource "pilotlight_profile" "role" {
   initrd = ["/assets/initrd.img"]
   args = [
     "ignition.config.url=$${pilotlight_url}/ignition?mac=$${netX/mac:hexhyp}",
-    "ignition.firstboot",
-    "ignition.platform.id=metal",
+    "flatcar.first_boot=1",
     "console=ttyS0",
   ]
   butane  = file("${path.module}/node.yaml")

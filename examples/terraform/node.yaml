@@ -38,7 +38,7 @@ systemd:
         After=pilotlight-assets.target
 
         [Service]
-        ExecStartPre=/usr/bin/setpriv --reuid {{.etcd_user}} test -r /etc/ssl/etcd/etcd/peer.key -a -w /var/lib/etcd
+        ExecStartPre=/usr/bin/env chroot --userspec={{.etcd_user}}:{{.etcd_user}} / test -r /etc/ssl/etcd/etcd/peer.key -a -w /var/lib/etcd
         ExecStart=/usr/bin/sleep infinity
 
         [Install]

@@ -19,7 +19,7 @@ const (
 boot:
   kernel: /assets/vmlinuz
   initrd: [/assets/initrd.img]
-  args: [console=ttyS0, quiet, "ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}"]
+  args: [console=ttyS0, quiet, flatcar.first_boot=1, "ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}"]
 `
 	// template gives a test's scripts two commands. "note NAME" adds a line to /var/notes/NAME, and
 	// "pause NAME" returns once the test has made /var/NAME.

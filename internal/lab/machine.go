@@ -108,9 +108,6 @@ func (m *Machine) PowerOff() {
 	}
 }
 
-// Up reports whether the machine takes commands now.
-func (m *Machine) Up() bool { return m.read().shell != nil }
-
 // Boots counts the times that the machine has come up far enough to take commands.
 func (m *Machine) Boots() int { return m.read().boots }
 

@@ -3,8 +3,7 @@ boot:
   initrd: [/assets/initrd.img]
   args:
     - ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}
-    - ignition.firstboot
-    - ignition.platform.id=metal
+    - flatcar.first_boot=1
     - console=ttyS0
     - quiet
 ignition_id: worker.yaml
