@@ -26,7 +26,7 @@ func (w write) is(b bucket, key string) bool { return w.bucket == b && string(w.
 
 type bucket string
 
-// Format 1. Values are JSON, but for formatKey, seqKey and directoryKey.
+// Format 1. Values are JSON, but for the text and numbers in meta.
 const (
 	formatVersion = 1
 
@@ -48,4 +48,5 @@ const (
 	// Only a replica has these.
 	directoryKey = "directory"
 	positionKey  = "position" // in the journal
+	forkedKey    = "forked"
 )

@@ -15,7 +15,7 @@ const restoreBatch = 16 << 20
 func (s *Store) Dump(to io.Writer) error {
 	buffered := bufio.NewWriter(to)
 	err := s.backend.each(func(w write) error {
-		if w.bucket == replicasBucket || w.is(metaBucket, positionKey) || w.is(metaBucket, directoryKey) {
+		if w.bucket == replicasBucket || w.bucket == metaBucket && !w.is(metaBucket, formatKey) && !w.is(metaBucket, seqKey) {
 			return nil // they are about the servers, which a restore replaces
 		}
 		return encodeWrite(buffered, w)

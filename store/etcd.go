@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -28,6 +29,12 @@ type Etcd struct {
 	Key []byte
 	// Compact has etcd forget old revisions, of other programs' keys too.
 	Compact bool
+	// Begin allows a replica that finds no store there to begin an empty one.
+	Begin bool
+}
+
+func (e Etcd) open(at journal.Position) (*journal.Journal, error) {
+	return journal.Open(journal.Config{Endpoints: e.Endpoints, TLS: e.TLS, Username: e.Username, Password: e.Password, Prefix: e.Prefix, Key: e.Key, Compact: e.Compact}, at)
 }
 
 // shared is what a replica has beside its database.
@@ -38,6 +45,8 @@ type shared struct {
 	stop    func()
 	// current is when this replica last knew itself to have all entries, by its own clock.
 	current time.Time
+	// forked lasts through restarts: once etcd has grown past the fork, nothing else would show it.
+	forked bool
 
 	checkpointing atomic.Bool
 	background    sync.WaitGroup
@@ -46,7 +55,7 @@ type shared struct {
 // InUse reports whether there is a store at the prefix. It needs no Key.
 func (e Etcd) InUse(ctx context.Context) (bool, error) {
 	e.Key = make([]byte, 32)
-	j, err := journal.Open(journal.Config(e), journal.Position{})
+	j, err := e.open(journal.Position{})
 	if err != nil {
 		return false, err
 	}
@@ -55,21 +64,26 @@ func (e Etcd) InUse(ctx context.Context) (bool, error) {
 }
 
 // CopyTo begins a shared store with this one's records. It fails if there is one already.
-func (s *Store) CopyTo(ctx context.Context, e Etcd) error {
-	j, err := journal.Open(journal.Config(e), journal.Position{})
+// At the new path it leaves a replica's database that will follow that store and no other.
+func (s *Store) CopyTo(ctx context.Context, e Etcd, path string) error {
+	j, err := e.open(journal.Position{})
 	if err != nil {
 		return err
 	}
 	defer j.Close()
-	created, err := j.Create(ctx, s.Dump)
-	if err == nil && !created {
-		err = fmt.Errorf("etcd has a store below %s already; name another --etcd-prefix", e.Prefix)
+	id, err := j.Create(ctx, s.Dump)
+	if err != nil || id == "" {
+		return cmp.Or(err, fmt.Errorf("etcd has a store below %s already; name another --etcd-prefix", e.Prefix))
 	}
-	return err
+	db, err := openBolt(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.commit([]write{formatWrite(), positionWrite(journal.Position{Journal: id})}), db.close())
 }
 
-// OpenReplica opens a shared store, and begins one if there is none. The file at path is
-// this replica's copy. Once it has one, it opens even while etcd cannot be reached.
+// OpenReplica opens a shared store. The file at path is this
+// replica's copy. Once it has one, it opens even while etcd cannot be reached.
 func OpenReplica(ctx context.Context, path string, e Etcd, self Replica, log *slog.Logger) (*Store, error) {
 	s, err := openFile(path, log)
 	if err != nil {
@@ -91,7 +105,7 @@ func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {
 	if fresh && s.working.seq > 0 {
 		return errors.New("it is a single server's, whose records would be left behind; move them with pilotlight backup and restore")
 	}
-	j, err := journal.Open(journal.Config(e), at)
+	j, err := e.open(at)
 	if err != nil {
 		return err
 	}
@@ -101,7 +115,10 @@ func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {
 		s.working.hear(m, span{latest: s.now()})
 		s.published.hear(m, span{latest: s.now()})
 	}
-	if fresh {
+	if mark, _ := s.backend.get(metaBucket, []byte(forkedKey)); mark != nil {
+		s.shared.forked = true
+	}
+	if fresh && e.Begin {
 		if _, err := j.Create(ctx, s.Dump); err != nil {
 			return fmt.Errorf("%w: %w", ErrNoQuorum, err)
 		}
@@ -140,7 +157,7 @@ func (s *Store) checkpoint() {
 			})
 			return at, err
 		})
-		if err != nil && s.shared.ctx.Err() == nil {
+		if s.health.change(func(h *Health) { h.TrimErr = err }); err != nil && s.shared.ctx.Err() == nil {
 			s.log.Warn("cannot trim the history in etcd, which grows until that works", "error", err)
 		}
 	})

@@ -32,7 +32,7 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T, etcd *etcdtest.Member) *cluster {
-	return &cluster{t, Etcd{Endpoints: []string{etcd.URL}, Prefix: "/" + rand.Text(), Key: bytes.Repeat([]byte{7}, 32), Compact: true}, func(*Store) {}}
+	return &cluster{t, Etcd{Endpoints: []string{etcd.URL}, Prefix: "/" + rand.Text(), Key: bytes.Repeat([]byte{7}, 32), Compact: true, Begin: true}, func(*Store) {}}
 }
 
 func (c *cluster) join(name string) *fixture {
@@ -245,7 +245,7 @@ func TestAReplicaNeverFollowsAnEtcdThatHasLostRecords(t *testing.T) {
 	a.must(os.CopyFS(old, os.DirFS(etcd.Folder)))
 	etcd.Start()
 	a.eventually("a write", func() bool { return a.Update(t.Context(), changeEverything) == nil })
-	for _, loss := range []struct{ from, says string }{{old, "gone back"}, {t.TempDir(), "has nothing below"}} {
+	for _, loss := range []struct{ from, says string }{{t.TempDir(), "has nothing below"}, {old, "gone back"}} {
 		etcd.Stop()
 		a.must(errors.Join(os.RemoveAll(etcd.Folder), os.CopyFS(etcd.Folder, os.DirFS(loss.from))))
 		etcd.Start()
@@ -253,5 +253,16 @@ func TestAReplicaNeverFollowsAnEtcdThatHasLostRecords(t *testing.T) {
 		if err := a.Update(t.Context(), changeEverything); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), loss.says) || a.machine(declaredMAC) == nil {
 			t.Errorf("got error %v, want one that says %q, and the records kept", err, loss.says)
 		}
+	}
+
+	// Nor once a replica that cannot tell has gone on from there, and trimmed the fork away.
+	c.adjust = func(s *Store) { s.shared.journal.CheckpointEvery = 4 << 10 }
+	unaware := c.join("unaware")
+	for range 20 {
+		unaware.update(func(tx *Tx) { tx.PutToken(Token{Name: rand.Text()}) })
+		unaware.eventually("the checkpoint", func() bool { return !unaware.shared.checkpointing.Load() })
+	}
+	if a.reopen(); a.Sync(t.Context()) == nil || a.machine(declaredMAC) == nil {
+		t.Error("it has followed, and lost its records")
 	}
 }

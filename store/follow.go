@@ -20,6 +20,7 @@ func (s *Store) share(batch []request) *round {
 	for current := false; ; current = true {
 		r := s.decide(batch)
 		if err := s.health.read().Err; err != nil && (len(r.writes) > 0 || r.awaited) {
+			j.Pass(s.shared.ctx)
 			return r.fail(err)
 		}
 		read := j.Read
@@ -70,7 +71,12 @@ func (s *Store) append(writes []write) error {
 // catchUp takes in what the other replicas have written.
 func (s *Store) catchUp(read func(context.Context, func(journal.Arrival) error) error) error {
 	began := s.now()
-	err := read(s.shared.ctx, s.takeIn)
+	err := journal.ErrForked
+	if !s.shared.forked {
+		if err = read(s.shared.ctx, s.takeIn); errors.Is(err, journal.ErrForked) {
+			s.shared.forked = s.commitLocally([]write{{metaBucket, []byte(forkedKey), []byte("yes")}}) == nil
+		}
+	}
 	if err == nil {
 		s.shared.current = began
 	} else if !errors.Is(err, ErrUnavailable) {

@@ -9,6 +9,8 @@ import (
 type Health struct {
 	// Err is why writes are being refused, or nil.
 	Err error
+	// TrimErr is why the history in etcd was not trimmed at this replica's last try.
+	TrimErr error
 	// Commits took CommitTime in all. Failures are not among them.
 	Commits, Failures uint64
 	CommitTime        time.Duration

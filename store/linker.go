@@ -3,6 +3,8 @@ package store
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/cow"
+	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -41,6 +44,9 @@ func (l *linker) need(from Ref, field string, to Ref, found bool) bool {
 		if to.Kind.IsTemplate() {
 			message = fmt.Sprintf("there is no template %s/%s; add it first, or correct the name", to.Kind, to.ID)
 		}
+		if meant := l.meant(to); meant != "" {
+			message += fmt.Sprintf(" (did you mean %q?)", meant)
+		}
 		fault := Fault{Ref: from, Field: field, Message: message, Missing: to}
 		l.dangling[from] = cmp.Or(l.dangling[from], fault.String())
 		fault.Excused = l.vacated[to] || l.Legacy[from] && (to.Kind == KindProfile || to.Kind.IsTemplate())
@@ -48,6 +54,23 @@ func (l *linker) need(from Ref, field string, to Ref, found bool) bool {
 		l.faults = append(l.faults, fault)
 	}
 	return found
+}
+
+// meant returns the id that a dangling one is a slip for, or "".
+func (l *linker) meant(ref Ref) string {
+	if len(l.faults) > 20 { // each look takes as long as there are ids
+		return ""
+	}
+	ids := map[Kind][]string{KindProfile: slices.Collect(maps.Keys(l.Profiles)), KindBundle: slices.Collect(maps.Keys(l.Bundles)), KindBootstrap: slices.Collect(maps.Keys(l.Bootstraps))}
+	for template := range l.Templates {
+		ids[template.Kind] = append(ids[template.Kind], template.ID)
+	}
+	bare := func(id string) string { return strings.TrimSuffix(id, path.Ext(id)) }
+	slices.Sort(ids[ref.Kind])
+	if i := slices.IndexFunc(ids[ref.Kind], func(id string) bool { return bare(id) == bare(ref.ID) }); i >= 0 {
+		return ids[ref.Kind][i]
+	}
+	return spelling.Nearest(ref.ID, ids[ref.Kind])
 }
 
 func (l *linker) needBundles(from Ref, ids []string) {
@@ -59,6 +82,9 @@ func (l *linker) needBundles(from Ref, ids []string) {
 func (l *linker) checkProfile(p *profiles.Profile) {
 	ref := Ref{KindProfile, p.ID}
 	l.needBundles(ref, p.Bundles)
+	p.Doubts(func(field, message string) {
+		l.faults = append(l.faults, Fault{Ref: ref, Field: field, Message: message, Warning: true})
+	})
 	for _, template := range []Ref{{KindIgnition, p.IgnitionID}, {KindGeneric, p.GenericID}, {KindCloud, p.CloudID}, {KindIPXE, p.IPXEID}} {
 		if _, found := l.Templates[template]; template.ID != "" {
 			l.need(ref, string(template.Kind)+"_id", template, found)

@@ -194,5 +194,5 @@ func (s *Snapshot) Shortfall(id string) Faults {
 		return nil
 	}
 	return Faults{{Ref: Ref{KindBootstrap, id}, Field: "members", Warning: true,
-		Message: fmt.Sprintf("is %d, but groups name %d; its gate stays shut until more have bootstrap: %s", b.Members, len(machines), id)}}
+		Message: fmt.Sprintf("is %d, and the machines whose groups name this bootstrap are %d; its gate stays shut until there are enough", b.Members, len(machines))}}
 }

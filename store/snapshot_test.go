@@ -40,7 +40,7 @@ func TestSnapshotFaults(t *testing.T) {
 			g.Selector, g.Release, d.Bootstraps["control"].Members = nil, groups.ReleaseAlways, 100
 		}, nil},
 		"too few members": {func(d Definitions, _ *groups.Group) { d.Bootstraps["control"].Members = 3 },
-			[]string{`bootstrap "control": warning: members: is 3, but groups name 1`}},
+			[]string{`bootstrap "control": warning: members: is 3, and the machines whose groups name this bootstrap are 1`}},
 		"a gate on the installer": {func(d Definitions, _ *groups.Group) { d.Profiles["node"].Installer = "installer.service" },
 			[]string{`group "node": profile: "node" configures the installer`, `bootstrap "control": warning`}},
 		"one selector twice": {func(d Definitions, g *groups.Group) {

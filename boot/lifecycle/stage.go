@@ -29,7 +29,7 @@ func Stages() []Stage {
 // ParseStage returns the stage of that name.
 func ParseStage(name string) (Stage, error) {
 	if !slices.Contains(Stages(), Stage(name)) {
-		return "", fmt.Errorf("%q is not a stage; the stages are %s", name, list(Stages()[1:]))
+		return "", fmt.Errorf("%q is not a stage; the stages are %s", name, list(Stages()))
 	}
 	return Stage(name), nil
 }

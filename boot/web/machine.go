@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
+	"strings"
 
 	"github.com/coreos/go-semver/semver"
 	"github.com/labstack/echo/v4"
@@ -23,10 +24,13 @@ type origin struct {
 	peer, local netip.Addr
 	// spec is the newest that the client reads, if it is Ignition.
 	spec *semver.Version
+	// loader is true if it asks for a boot script.
+	loader bool
 }
 
 func originOf(c echo.Context) origin {
-	return origin{c.Request().Context(), c.Request().URL.RawQuery, peer(c), local(c), announcedSpec(c.Request())}
+	return origin{c.Request().Context(), c.Request().URL.RawQuery, peer(c), local(c), announcedSpec(c.Request()),
+		strings.HasPrefix(c.Path(), "/ipxe") || strings.HasPrefix(c.Path(), "/grub")}
 }
 
 // machine is who is asking, and what the definitions and records say of it.

@@ -121,7 +121,7 @@ func (s *server) bootReply(m machine, in language) (reply, error) {
 	r := reply{contentType: textType, body: script.body, plan: m.Plan, message: `got the boot script of profile "` + profile.ID + `", as group "` + m.Group.ID + `"`}
 	if missing := s.missingAssets(script.assets); len(missing) > 0 {
 		r.plan = nil
-		r.problem = fmt.Sprintf("profile %q boots /assets/%s, which is not there; put it in the folder that --assets-path names, which no link may lead out of",
+		r.problem = fmt.Sprintf("profile %q boots /assets/%s, which is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)",
 			profile.ID, strings.Join(missing, " and /assets/"))
 	}
 	return r, nil

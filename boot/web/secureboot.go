@@ -69,7 +69,7 @@ func (inMemory) Close() error { return nil }
 func (s *server) machineConfig(name string, client, local netip.Addr) []byte {
 	const nothing = "true\n" // TFTP cannot say why, and GRUB takes an empty file badly
 	query, unknown := s.queryOf(name)
-	m, err := s.identify(origin{ctx: context.Background(), query: query, peer: client, local: local})
+	m, err := s.identify(origin{ctx: context.Background(), query: query, peer: client, local: local, loader: true})
 	if err != nil {
 		return []byte(nothing)
 	}

@@ -18,8 +18,8 @@ var wipes = regexp.MustCompile(`(?i)wipe_?(table|filesystem|partition_?entry|vol
 func (s *server) harmless(m machine, servedBefore bool) bool {
 	plan := m.Plan
 	switch {
-	case m.onDisk:
-		return true // it is sent there, and an installer's config is refused it
+	case m.onDisk && m.loader:
+		return true // it is sent there
 	case plan == nil, plan.Profile.Installer != "":
 		return false
 	case plan.MAC == "" && !servedBefore: // its own group may have been written since

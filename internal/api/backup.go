@@ -18,7 +18,12 @@ func (s *server) addBackup() {
 	})
 }
 
-func (s *server) backup(ctx context.Context, _ *struct{}) (*huma.StreamResponse, error) {
+func (s *server) backup(ctx context.Context, in *struct {
+	Stale bool `query:"stale" doc:"Take it even from a replica that may lack the latest records."`
+}) (*huma.StreamResponse, error) {
+	if err := s.Catalog.Current(ctx); err != nil && !in.Stale {
+		return nil, wire.Problemf(http.StatusServiceUnavailable, "%v; for a backup of what this replica has all the same, pass --stale", err)
+	}
 	r, w := io.Pipe()
 	context.AfterFunc(ctx, func() { _ = r.Close() })
 	go func() { _ = w.CloseWithError(s.Catalog.KeepingBlobs(func() error { return s.Backup(w) })) }()

@@ -24,6 +24,9 @@ func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error)
 		status.Unready = err.Error()
 	}
 	status.Errors, status.Warnings = s.Catalog.Faults()
+	if err := s.Store.Health().TrimErr; err != nil {
+		status.Warnings = append(status.Warnings, store.Fault{File: "etcd", Warning: true, Message: "its history is not being trimmed: " + err.Error()})
+	}
 	s.Store.Read(func(v store.View) { status.Bootstraps = v.Bootstraps() })
 	return replyWith(status, nil)
 }

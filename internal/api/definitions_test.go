@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/assets"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
@@ -22,8 +21,6 @@ const (
 	template = `{"content":"variant: fcos\nversion: 1.5.0\nstorage: {files: [{path: /n, contents: {inline: '{{.n}}'}}]}"}`
 	mac      = "52:54:00:00:00:01"
 )
-
-func digest(content string) string { return assets.NewBlob([]byte(content)).Digest }
 
 // populated has one of each kind, written through the API.
 func populated(t *testing.T) *st.Server {
@@ -106,8 +103,8 @@ func TestRefusalsNameTheObjectsAndChangeNothing(t *testing.T) {
 		{"PUT /bootstraps/cluster", `{"members":1,"command":"x","after":["workers"]}`, 422, "cluster after workers after cluster"},
 		{"PUT /templates/ignition/os/node%20a.yaml", `{"content":"variant: fcos\nversion: 1.5.0\nstorge: {}"}`, 422, `:3: storge`},
 		{"PUT /bundles/b", `{"files":[{"path":"/p","source":"/etc/passwd"}]}`, 422, "files[0].source"},
-		{"PUT /bundles/b", `{"files":[{"path":"/p","sha256":"` + digest("key") + `"}]}`, 422, "files[0].sha256"},
-		{"PUT /bundles/b", `{"script_sha256":"` + digest("true") + `"}`, 422, "script_sha256"},
+		{"PUT /bundles/b", `{"files":[{"path":"/p","sha256":"` + st.Digest("key") + `"}]}`, 422, "files[0].sha256"},
+		{"PUT /bundles/b", `{"script_sha256":"` + st.Digest("true") + `"}`, 422, "script_sha256"},
 		{"PUT /bundles/b", `{"script":"` + strings.Repeat("x", 64<<20) + `"}`, 413, ""},
 		{"DELETE /profiles/node", "", 409, `group "node1": profile: still uses profile "node"`},
 		{"DELETE /bundles/pki", "", 409, `profile "node": bundles[0]`},
@@ -175,25 +172,25 @@ func TestAssetUploads(t *testing.T) {
 		return s.API("PUT", "/assets/"+name+"?sha256="+sum, content, headers...)
 	}
 	kernel := strings.Repeat("kernel", 1<<17)
-	want(t, put("os/k", kernel[1:], digest(kernel)), 422, "sha256")
+	want(t, put("os/k", kernel[1:], st.Digest(kernel)), 422, "sha256")
 	if s.Get("/assets/os/k").Status != http.StatusNotFound {
 		t.Error("a damaged upload is served")
 	}
 	for range 2 {
-		want(t, put("os/k", kernel, digest(kernel)), 200, digest(kernel))
+		want(t, put("os/k", kernel, st.Digest(kernel)), 200, st.Digest(kernel))
 	}
-	want(t, put("os/k", "other", digest("other"), "If-Match", `"`+digest("stale")+`"`), 412)
+	want(t, put("os/k", "other", st.Digest("other"), "If-Match", `"`+st.Digest("stale")+`"`), 412)
 	if s.Get("/assets/os/k").Body != kernel {
 		t.Error("the upload is not served")
 	}
 	want(t, s.API("GET", "/assets", ""), 200, `{"name":"os/k","size":786432}`, filepath.Join(s.Config.AssetsPath, "theirs"))
 
 	want(t, s.API("PUT", "/assets/x", "x"), 422, "sha256")
-	want(t, put("theirs", "x", digest("x")), 409, s.Config.AssetsPath)
-	want(t, put("os", "x", digest("x")), 409, "both a file and a folder")
-	want(t, put("os/k/below", "x", digest("x")), 409, "both a file and a folder")
+	want(t, put("theirs", "x", st.Digest("x")), 409, s.Config.AssetsPath)
+	want(t, put("os", "x", st.Digest("x")), 409, "both a file and a folder")
+	want(t, put("os/k/below", "x", st.Digest("x")), 409, "both a file and a folder")
 	for _, name := range []string{"..%2Fadmin.token", ".hidden", "a//b"} {
-		want(t, put(name, "x", digest("x")), 422, "name")
+		want(t, put(name, "x", st.Digest("x")), 422, "name")
 	}
 	want(t, s.API("GET", "/assets/..%2Fadmin.token", ""), 404)
 	want(t, s.API("DELETE", "/assets/os/k", ""), 409, `profile "node"`)
@@ -202,9 +199,9 @@ func TestAssetUploads(t *testing.T) {
 		want(t, s.API("DELETE", "/assets/os/k", ""), 204)
 	}
 	s.Stop()
-	st.Must(t, os.Chtimes(filepath.Join(s.Config.StatePath, "blobs", digest(kernel)), time.Time{}, time.Now().Add(-48*time.Hour)))
+	st.Must(t, os.Chtimes(filepath.Join(s.Config.StatePath, "blobs", st.Digest(kernel)), time.Time{}, time.Now().Add(-48*time.Hour)))
 	s.Start()
-	for _, pattern := range []string{"uploaded-assets/*", "blobs/" + digest(kernel)} {
+	for _, pattern := range []string{"uploaded-assets/*", "blobs/" + st.Digest(kernel)} {
 		if left, _ := filepath.Glob(filepath.Join(s.Config.StatePath, pattern)); len(left) > 0 {
 			t.Errorf("left behind: %v", left)
 		}
@@ -214,10 +211,10 @@ func TestAssetUploads(t *testing.T) {
 func TestLargeContentsAreKeptWhileABundleNamesThem(t *testing.T) {
 	s := populated(t)
 	uploaded, inline := strings.Repeat("u", 1<<20), strings.Repeat("i", 1<<20)
-	want(t, s.API("PUT", "/blobs/"+digest(uploaded), inline), 422)
-	want(t, s.API("GET", "/blobs/"+digest(uploaded), ""), 404)
-	want(t, s.API("PUT", "/blobs/"+digest(uploaded), uploaded), 200)
-	want(t, s.API("PUT", "/bundles/pki", `{"files":[{"path":"/u","sha256":"`+digest(uploaded)+`"},{"path":"/i","content":"`+inline+`"}]}`), 200)
+	want(t, s.API("PUT", "/blobs/"+st.Digest(uploaded), inline), 422)
+	want(t, s.API("GET", "/blobs/"+st.Digest(uploaded), ""), 404)
+	want(t, s.API("PUT", "/blobs/"+st.Digest(uploaded), uploaded), 200)
+	want(t, s.API("PUT", "/bundles/pki", `{"files":[{"path":"/u","sha256":"`+st.Digest(uploaded)+`"},{"path":"/i","content":"`+inline+`"}]}`), 200)
 	kept, _ := filepath.Glob(filepath.Join(s.Config.StatePath, "blobs", "*"))
 	s.Stop()
 	for _, name := range kept {
@@ -226,9 +223,9 @@ func TestLargeContentsAreKeptWhileABundleNamesThem(t *testing.T) {
 	s.Start()
 	node := s.Node(mac, "127.0.0.1")
 	st.Must(t, node.Boot(t.Context()))
-	want(t, s.API("PUT", "/blobs/"+digest(uploaded), uploaded), 200) // must not disturb what is served
+	want(t, s.API("PUT", "/blobs/"+st.Digest(uploaded), uploaded), 200) // must not disturb what is served
 	for _, content := range []string{uploaded, inline} {
-		if reply, err := node.Call(t.Context(), "GET", "/node/v1/blobs/"+digest(content), ""); err != nil || reply.Body != content {
+		if reply, err := node.Call(t.Context(), "GET", "/node/v1/blobs/"+st.Digest(content), ""); err != nil || reply.Body != content {
 			t.Errorf("status %d, %v", reply.Status, err)
 		}
 	}

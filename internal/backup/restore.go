@@ -18,6 +18,9 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
+// replicaFile is the staged database of a restore into etcd.
+const replicaFile = "replica.db"
+
 // Restore is a request to put a backup back.
 type Restore struct {
 	Folders
@@ -116,7 +119,7 @@ func (r Restore) unpack(ctx context.Context, backup io.Reader, folder string) (d
 	s.Read(func(v store.View) { done.Machines = len(v.MACs()) })
 	if r.Etcd != nil {
 		r.Etcd.Key = authority.StoreKey()
-		err = s.CopyTo(ctx, *r.Etcd)
+		err = s.CopyTo(ctx, *r.Etcd, filepath.Join(folder, replicaFile))
 	}
 	return done, errors.Join(err, s.Close())
 }
@@ -155,11 +158,13 @@ func (r Restore) place(staged string) error {
 			return err
 		}
 	}
-	var err error
-	if database := filepath.Join(r.State, keys.DatabaseFile); r.Etcd != nil {
-		err = durable.Remove(database) // a replica makes its own from etcd
-	} else {
-		err = durable.Rename(filepath.Join(staged, keys.DatabaseFile), database)
+	database, note := keys.DatabaseFile, func(folder string) error { return durable.Remove(filepath.Join(folder, keys.JoinedFile)) }
+	if r.Etcd != nil {
+		database, note = replicaFile, keys.NoteJoined
+	}
+	err := durable.Rename(filepath.Join(staged, database), filepath.Join(r.State, keys.DatabaseFile))
+	if err == nil {
+		err = note(r.Keys)
 	}
 	return errors.Join(err, handOver(r.State), handOver(r.Keys))
 }

@@ -17,14 +17,14 @@ import (
 )
 
 func (a *app) backup() *cobra.Command {
-	var replace bool
+	var replace, stale bool
 	c := a.remote("backup FILE", "Save the server's records, keys and uploads while it serves", func(ctx context.Context, api *client.Client, args []string) error {
 		if info, err := os.Lstat(args[0]); err == nil && !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is not a regular file; name the file to write", args[0])
 		} else if err == nil && !replace {
 			return fmt.Errorf("%s is there already; name another file, or pass --replace", args[0])
 		}
-		arriving, err := api.Backup(ctx)
+		arriving, err := api.Backup(ctx, stale)
 		if err != nil {
 			return err
 		}
@@ -42,6 +42,7 @@ func (a *app) backup() *cobra.Command {
 		})
 	})
 	c.Flags().BoolVar(&replace, "replace", false, "put it in the place of FILE, once it is whole")
+	c.Flags().BoolVar(&stale, "stale", false, "take it even from a replica that has no quorum, and may lack the latest records")
 	c.ValidArgsFunction = nil
 	return c
 }

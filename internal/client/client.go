@@ -87,10 +87,14 @@ func escape(name string) string { return strings.ReplaceAll(url.PathEscape(name)
 
 // do makes a call, and decodes its reply into out unless that is nil.
 func (c *Client) do(ctx context.Context, call call, out any) error {
+	var away error
 	for deadline := time.Now().Add(c.config.Patience); ; {
 		err := c.try(ctx, call, out)
-		if !IsAway(err) || call.once || time.Now().After(deadline) || !pause(ctx) {
+		if !IsAway(err) {
 			return err
+		}
+		if away = worse(away, err); call.once || time.Now().After(deadline) || !pause(ctx) {
+			return away
 		}
 	}
 }

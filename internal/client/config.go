@@ -40,6 +40,9 @@ func (c Config) complete() (Config, error) {
 	c.CACert = cmp.Or(c.CACert, os.Getenv("PILOTLIGHT_CA_CERT"))
 	folder := stateFolder(cmp.Or(c.StatePath, os.Getenv("PILOTLIGHT_STATE_PATH")))
 	local, _ := readLine(filepath.Join(folder, keys.URLFile))
+	if c.StatePath != "" && c.URL+local == "" { // the default may be another server
+		return c, fmt.Errorf("no server has run with the state folder %s; start pilotlight serve there, or correct --state-path", c.StatePath)
+	}
 	urls, foreign := strings.Split(cmp.Or(c.URL, local, defaultURL), ","), false
 	for i := range urls {
 		urls[i] = strings.TrimSuffix(strings.TrimRight(strings.TrimSpace(urls[i]), "/"), "/api/v1")

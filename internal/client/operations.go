@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
@@ -92,8 +93,8 @@ func (c *Client) DashboardLink(ctx context.Context) (wire.Link, error) {
 }
 
 // Backup returns a backup as it arrives. The caller must close it.
-func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
-	response, err := c.send(ctx, call{method: http.MethodGet, path: "/backup"})
+func (c *Client) Backup(ctx context.Context, stale bool) (io.ReadCloser, error) {
+	response, err := c.send(ctx, call{method: http.MethodGet, path: "/backup", query: values("stale", strconv.FormatBool(stale))})
 	if err != nil {
 		return nil, err
 	}

@@ -67,14 +67,23 @@ func (c *Client) send(ctx context.Context, call call) (response *http.Response, 
 		if call.once && !undone(failure) {
 			return nil, failure
 		}
-		if err == nil || answered {
-			err = failure
-		}
+		err = worse(err, failure)
 		if ctx.Err() != nil {
 			break
 		}
 	}
 	return nil, err
+}
+
+// worse returns the one of two failures to tell. That a write may have been made must not be
+// hidden by a later try that changed nothing.
+func worse(earlier, later error) error {
+	problem, answered := errors.AsType[*wire.Problem](earlier)
+	_, laterAnswered := errors.AsType[*wire.Problem](later)
+	if answered && (problem.Status == http.StatusGatewayTimeout || !laterAnswered) {
+		return earlier
+	}
+	return later
 }
 
 // undone reports whether a call surely changed nothing.

@@ -27,6 +27,10 @@ const (
 // DatabaseFile is the store's name in the state folder.
 const DatabaseFile = "pilotlight.db"
 
+// JoinedFile, beside the keys, says that their records are in etcd. No server then begins
+// with none, which would install every machine again.
+const JoinedFile = "in-etcd"
+
 // WebhookFile holds the secret that webhooks are signed with.
 const WebhookFile = "webhook.secret"
 
@@ -64,6 +68,20 @@ func Missing(folder string) string {
 		}
 	}
 	return ""
+}
+
+// Joined reports whether the folder has a JoinedFile.
+func Joined(folder string) bool {
+	_, err := os.Stat(filepath.Join(folder, JoinedFile))
+	return err == nil
+}
+
+// NoteJoined makes it.
+func NoteJoined(folder string) error {
+	if Joined(folder) {
+		return nil
+	}
+	return durable.WriteFile(filepath.Join(folder, JoinedFile), []byte("The records are in etcd. Remove this file only to begin again with none.\n"))
 }
 
 // Locked makes the folder if need be, and runs f while no other server that shares it does.

@@ -74,20 +74,20 @@ func TestFullDiskLeavesNoImage(t *testing.T) {
 	large := strings.Repeat("x", 2<<20)
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(large)) }))
 	defer site.Close()
-	s := st.New(t, st.Files{"profiles/p.yaml": "images: {k: {url: " + site.URL + ", sha256: " + sum(large) + "}}"})
+	s := st.New(t, st.Files{"profiles/p.yaml": "images: {k: {url: " + site.URL + ", sha256: " + st.Digest(large) + "}}"})
 	folder := s.Config.ImagesPath()
 	st.Must(t, os.MkdirAll(folder, 0o700))
 	st.Must(t, syscall.Mount("tmpfs", folder, "tmpfs", 0, "size=1m"))
 	t.Cleanup(func() { st.Must(t, syscall.Unmount(folder, syscall.MNT_DETACH)) })
 	s.Start()
 	images, err := s.Client().Pull(t.Context(), nil, nil)
-	if err == nil || images[0].Bytes != 0 || s.Get("/images/"+sum(large)+"/k").Status != http.StatusServiceUnavailable {
+	if err == nil || images[0].Bytes != 0 || s.Get("/images/"+st.Digest(large)+"/k").Status != http.StatusServiceUnavailable {
 		t.Fatalf("got %+v and %v", images, err)
 	}
 	st.Contains(t, err.Error(), "no space left", "assets prune")
 	st.Must(t, syscall.Mount("tmpfs", folder, "tmpfs", syscall.MS_REMOUNT, "size=4m"))
 	_, err = s.Client().Pull(t.Context(), nil, nil)
-	if st.Must(t, err); s.Get("/images/"+sum(large)+"/k").Body != large {
+	if st.Must(t, err); s.Get("/images/"+st.Digest(large)+"/k").Body != large {
 		t.Error("with room, it is still not served")
 	}
 }

@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"crypto/sha256"
 	"crypto/sha512"
 	"fmt"
 	"net/http"
@@ -29,13 +28,11 @@ func publish(t *testing.T) (site *httptest.Server, release func(), requests *ato
 	return site, func() { close(released) }, requests
 }
 
-func sum(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
-
 func cached(site string) st.Files {
 	return st.Cluster(2).With(st.Files{
 		"profiles/node.yaml": "boot: {kernel: '${images.kernel}', initrd: ['${images.initrd}'], args: ['rootfs=${images.initrd}']}\n" +
 			"ignition_id: node.yaml\ngeneric_id: text\nbundles: [pki]\n" +
-			fmt.Sprintf("images:\n  kernel: {url: %s/vmlinuz, sha256: %s}\n  initrd: {url: %[1]s/initrd.img, sha256: %[3]s}\n", site, sum("vmlinuz"), sum("initrd.img")),
+			fmt.Sprintf("images:\n  kernel: {url: %s/vmlinuz, sha256: %s}\n  initrd: {url: %[1]s/initrd.img, sha256: %[3]s}\n", site, st.Digest("vmlinuz"), st.Digest("initrd.img")),
 		"generic/text":     `{{image "kernel"}}`,
 		"bundles/pki.yaml": fmt.Sprintf("files: [{path: /opt/tool, url: %s/tool, sha512: %x}]\n", site, sha512.Sum512([]byte("tool"))),
 	})
@@ -54,7 +51,7 @@ func awaitProblem(t *testing.T, s *st.Server, parts ...string) {
 func TestMachinesWaitForTheImageCache(t *testing.T) {
 	site, release, requests := publish(t)
 	s := st.Start(t, cached(site.URL))
-	script, kernel, initrd := "/ipxe?mac="+st.MAC(1), "/images/"+sum("vmlinuz")+"/vmlinuz", "/images/"+sum("initrd.img")+"/initrd.img"
+	script, kernel, initrd := "/ipxe?mac="+st.MAC(1), "/images/"+st.Digest("vmlinuz")+"/vmlinuz", "/images/"+st.Digest("initrd.img")+"/initrd.img"
 	for n := range 2 {
 		if got := s.Get("/ipxe?mac=" + st.MAC(n+1)); got.Status != http.StatusServiceUnavailable {
 			t.Fatalf("before the download: %v", got)
@@ -76,7 +73,7 @@ func TestMachinesWaitForTheImageCache(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 	tool := fmt.Sprintf("%x", sha512.Sum512([]byte("tool")))
-	for _, path := range []string{"/images/" + tool + "/tool", "/images/..%2fadmin.token/x", "/images/" + sum("vmlinuz") + ".url/x"} {
+	for _, path := range []string{"/images/" + tool + "/tool", "/images/..%2fadmin.token/x", "/images/" + st.Digest("vmlinuz") + ".url/x"} {
 		if got := s.Get(path); got.Status != http.StatusNotFound {
 			t.Errorf("%s: %v", path, got)
 		}
@@ -92,14 +89,14 @@ func TestWrongDigestIsTheMachinesProblem(t *testing.T) {
 	site, release, _ := publish(t)
 	release()
 	files := cached(site.URL)
-	files["profiles/node.yaml"] = strings.Replace(files["profiles/node.yaml"], sum("vmlinuz"), sum("other"), 1)
+	files["profiles/node.yaml"] = strings.Replace(files["profiles/node.yaml"], st.Digest("vmlinuz"), st.Digest("other"), 1)
 	files["bundles/pki.yaml"] = strings.Replace(files["bundles/pki.yaml"], "/tool, sha", "/tool2, sha", 1)
 	s := st.Start(t, files)
-	if got := s.Get("/images/" + sum("other") + "/vmlinuz"); got.Status != http.StatusServiceUnavailable || strings.HasPrefix(got.Body, "vmlinuz") {
+	if got := s.Get("/images/" + st.Digest("other") + "/vmlinuz"); got.Status != http.StatusServiceUnavailable || strings.HasPrefix(got.Body, "vmlinuz") {
 		t.Errorf("got %v", got)
 	}
 	s.Get("/ipxe?mac=" + st.MAC(1))
-	awaitProblem(t, s, `image "kernel"`, "/vmlinuz", sum("vmlinuz"), "correct the digest")
+	awaitProblem(t, s, `image "kernel"`, "/vmlinuz", st.Digest("vmlinuz"), "correct the digest")
 
 	node := s.Node(st.MAC(1), "127.0.0.1")
 	st.Must(t, node.Boot(t.Context()))
@@ -114,7 +111,7 @@ func TestPruneKeepsWhatIsNamed(t *testing.T) {
 	release()
 	s := st.Start(t, cached(site.URL))
 	api := s.Client()
-	for _, wanted := range [][]assets.Image{nil, {{URL: site.URL + "/old", SHA256: sum("old")}}} {
+	for _, wanted := range [][]assets.Image{nil, {{URL: site.URL + "/old", SHA256: st.Digest("old")}}} {
 		_, err := api.Pull(t.Context(), wanted, nil)
 		st.Must(t, err)
 	}
@@ -130,7 +127,7 @@ func TestPruneKeepsWhatIsNamed(t *testing.T) {
 }
 
 func TestFaultsOfImages(t *testing.T) {
-	digest := sum("x")
+	digest := st.Digest("x")
 	for text, want := range map[string]string{
 		"images: {k: {url: 'https://a.invalid/k'}}":                                              "images.k.sha256: or else sha512 must be given",
 		"images: {k: {url: 'https://a.invalid/k', sha512: " + digest + "}}":                      "or 64 under sha256",

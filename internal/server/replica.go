@@ -40,10 +40,15 @@ func (s *Server) joinReplicas(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	etcd.Key = s.authority.StoreKey()
+	etcd.Key, etcd.Begin = s.authority.StoreKey(), !keys.Joined(cfg.KeyPath)
 	s.self.Token = fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.AdminToken)))
-	s.store, err = store.OpenReplica(ctx, filepath.Join(cfg.StatePath, keys.DatabaseFile), etcd, s.self, cfg.Log)
-	return err
+	if s.store, err = store.OpenReplica(ctx, filepath.Join(cfg.StatePath, keys.DatabaseFile), etcd, s.self, cfg.Log); err != nil {
+		return err
+	}
+	if err := keys.NoteJoined(cfg.KeyPath); err != nil { // it may be a read-only copy
+		cfg.Log.Warn("cannot note beside the keys that their records are in etcd", "error", err)
+	}
+	return nil
 }
 
 // describe says how machines, clients and the other replicas reach this one in particular.

@@ -119,12 +119,12 @@ func TestLargeContentsPassBetweenReplicasAndStayOutOfEtcd(t *testing.T) {
 	a, b, etcd := twoReplicas(t, st.Cluster(1))
 	late := a.Replica(st.Cluster(1))
 	large, kernel := strings.Repeat("large", 1<<18), strings.Repeat("kernel", 1<<18)
-	a.API("PUT", "/blobs/"+sum(large), large)
-	a.API("PUT", "/assets/os/kernel?sha256="+sum(kernel), kernel)
+	a.API("PUT", "/blobs/"+st.Digest(large), large)
+	a.API("PUT", "/assets/os/kernel?sha256="+st.Digest(kernel), kernel)
 	a.Stop()
-	st.Contains(t, b.API("POST", "/apply", `{"bundles": [{"id": "large", "files": [{"path": "/large", "sha256": "`+sum(large)+`"}]}],
+	st.Contains(t, b.API("POST", "/apply", `{"bundles": [{"id": "large", "files": [{"path": "/large", "sha256": "`+st.Digest(large)+`"}]}],
 		"groups": [{"id": "two", "selector": {"mac": "`+st.MAC(2)+`"}, "profile": "node", "bundles": ["large"], "metadata": {"hostname": "b"}}]}`).Body, "created")
-	if b.Get("/assets/os/kernel").Body != kernel || b.Do("GET", b.TLSURL+"/peer/v1/blobs/"+sum(large), "").Status != http.StatusUnauthorized {
+	if b.Get("/assets/os/kernel").Body != kernel || b.Do("GET", b.TLSURL+"/peer/v1/blobs/"+st.Digest(large), "").Status != http.StatusUnauthorized {
 		t.Error("the asset is not served, or a stranger is taken for a peer")
 	}
 	b.Stop()
@@ -136,7 +136,7 @@ func TestLargeContentsPassBetweenReplicasAndStayOutOfEtcd(t *testing.T) {
 	st.Contains(t, late.API("GET", "/backup", "").Body, "no backup was taken")
 	b.Start()
 	st.Eventually(t, "the contents", func() bool {
-		reply, _ := node.Call(t.Context(), "GET", "/node/v1/blobs/"+sum(large), "")
+		reply, _ := node.Call(t.Context(), "GET", "/node/v1/blobs/"+st.Digest(large), "")
 		return reply.Body == large && late.Get("/assets/os/kernel").Body == kernel
 	})
 	status, err := etcd.Client(clientv3.Config{}).Status(t.Context(), etcd.URL)
@@ -181,7 +181,8 @@ func TestWithoutAQuorumOnlyHarmlessBootsGoOn(t *testing.T) {
 		"profiles/plain.yaml": boot + "ignition_id: node.yaml", "profiles/install.yaml": boot + "ignition_id: node.yaml\ninstaller: installer.service",
 		"profiles/wipe.yaml": boot + "ignition_id: wipe.yaml", "ignition/wipe.yaml": "{variant: fcos, version: 1.5.0, storage: {disks: [{device: /dev/sda, wipe_table: true}]}}",
 		"groups/2.yaml": group(2, "plain"), "groups/3.yaml": group(3, "install"), "groups/4.yaml": group(4, "install"), "groups/5.yaml": group(5, "wipe"),
-		"groups/6.yaml": st.Group(6, "release: always"), "groups/rest.yaml": "{profile: plain, metadata: {hostname: any}}",
+		"groups/6.yaml": st.Group(6, "release: always"), "groups/on-disk.yaml": `{selector: {mac: "` + st.MAC(4) + `", os: installed}, profile: node, release: always, metadata: {hostname: a}}`,
+		"groups/rest.yaml": "{profile: plain, metadata: {hostname: any}}",
 	}))
 	b.Do("POST", b.TLSURL+"/node/v1/installed?attempt=1&mac="+st.MAC(4), "")
 	b.Get("/ignition?mac=" + st.MAC(7))
@@ -198,13 +199,18 @@ func TestWithoutAQuorumOnlyHarmlessBootsGoOn(t *testing.T) {
 			t.Errorf("machine %d got %d and %d, not %v: %s", n, script.Status, config.Status, want, script.Body)
 		}
 	}
-	for _, call := range [][2]string{{"GET", "/sealed/3?mac=" + st.MAC(1)}, {"GET", "/node/v1/blobs/" + sum(st.Secret)}, {"POST", "/node/v1/report"}} {
+	if reply := a.Get("/ignition?os=installed&mac=" + st.MAC(4)); reply.Status != 503 {
+		t.Errorf("an installed machine's bundles got %d", reply.Status)
+	}
+	for _, call := range [][2]string{{"GET", "/sealed/3?mac=" + st.MAC(1)}, {"GET", "/node/v1/blobs/" + st.Digest(st.Secret)}, {"POST", "/node/v1/report"}} {
 		if reply, err := node.Call(t.Context(), call[0], call[1], ""); err != nil || reply.Status != 503 || strings.Contains(reply.Body, "127.0.0.1") {
 			t.Errorf("%s gave %+v and %v", call[1], reply, err)
 		}
 	}
 	run(t, 1, "machines --state-path "+a.Config.StatePath, "no quorum", etcd.URL)
-	run(t, 0, "backup "+filepath.Join(t.TempDir(), "b")+" --state-path "+a.Config.StatePath)
+	backup := "backup " + filepath.Join(t.TempDir(), "b") + " --state-path " + a.Config.StatePath
+	run(t, 1, backup, "--stale")
+	run(t, 0, backup+" --stale")
 	etcd.Start()
 	awaitReadiness(t, a, "ok")
 	st.Must(t, node.StepUntil(t.Context(), "ready"))
@@ -223,7 +229,11 @@ func TestOnlyTheRightKeysAndDatabaseJoin(t *testing.T) {
 	single.Config.Etcd, single.Config.KeyPath = a.Config.Etcd, a.Config.KeyPath
 	startFails(t, single, "a single server's", "backup and restore")
 	b.Stop()
+	stranger.Config.KeyPath, stranger.Config.Etcd.Prefix = a.Config.KeyPath, "/misspelt"
+	startFails(t, stranger, "has nothing below /misspelt/")
 	b.Config.Etcd.Endpoints = nil
+	startFails(t, b, "are in etcd")
+	b.Config.KeyPath = ""
 	startFails(t, b, "a replica's copy")
 }
 
@@ -233,7 +243,7 @@ func TestABackupMovesIntoEtcdAndOutAgain(t *testing.T) {
 	first, second := s.Node(st.MAC(1), "127.0.0.1"), s.Node(st.MAC(2), "127.0.0.1")
 	st.Must(t, first.Boot(t.Context()))
 	st.Must(t, first.StepUntil(t.Context(), "confirmed"))
-	s.API("PUT", "/assets/k?sha256="+sum("kernel"), "kernel")
+	s.API("PUT", "/assets/k?sha256="+st.Digest("kernel"), "kernel")
 	state := " --state-path " + s.Config.StatePath
 	run(t, 0, "backup "+file+state)
 	s.Stop()
@@ -242,6 +252,9 @@ func TestABackupMovesIntoEtcdAndOutAgain(t *testing.T) {
 	into := " --replace --etcd-endpoints " + etcd.URL + " --etcd-prefix " + s.Config.Etcd.Prefix + " --key-path " + s.Config.KeyPath
 	run(t, 0, "restore "+file+state+into)
 	run(t, 1, "restore "+file+state+into, "another --etcd-prefix")
+	forgetful := st.New(t, nil)
+	forgetful.Config.StatePath = s.Config.StatePath
+	startFails(t, forgetful, "--etcd-endpoints")
 	s.Start()
 	other := s.Replica(st.Cluster(2))
 	other.Start()

@@ -117,7 +117,9 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	single := len(cfg.Etcd.Endpoints) == 0
-	if single {
+	if single && keys.Joined(cfg.KeyPath) {
+		return fmt.Errorf("the records that go with the keys in %s are in etcd; give --etcd-endpoints, or leave etcd with pilotlight backup and restore", cfg.KeyPath)
+	} else if single {
 		// The database's lock comes first, and keeps a second server from the keys.
 		if s.store, err = store.Open(filepath.Join(cfg.StatePath, keys.DatabaseFile), cfg.Log); err != nil {
 			return err

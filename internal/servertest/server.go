@@ -7,8 +7,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -261,3 +263,14 @@ func (b *Buffer) String() string {
 	defer b.mu.Unlock()
 	return b.buffer.String()
 }
+
+// Read returns a file's contents.
+func Read(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(name)
+	Must(t, err)
+	return string(data)
+}
+
+// Digest returns the SHA-256 of some contents.
+func Digest(contents string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(contents))) }

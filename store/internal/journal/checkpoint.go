@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -51,6 +52,8 @@ func (j *Journal) Checkpoint(ctx context.Context, dump func(io.Writer) (Position
 	}
 	if errors.Is(err, rpctypes.ErrCompacted) {
 		return nil
+	} else if err != nil && strings.Contains(err.Error(), "permission denied") {
+		return errors.New("compacting needs etcd's root role; grant it, or pass --etcd-no-compact and set etcd's --auto-compaction-retention")
 	}
 	return err
 }

@@ -68,19 +68,13 @@ type Journal struct {
 	etcd   *members
 	cipher cipher.AEAD
 	writer string
-	// ticket is the revision at which it joined the queue, or 0.
-	ticket int64
+	place  place
 	// checkpoint is the last that it has seen.
 	checkpoint header
 
-	stop    func()
-	watcher sync.WaitGroup
+	stop       func()
+	background sync.WaitGroup
 }
-
-// Mismatch is an error that no retry mends: what is in etcd is not what this replica belongs to.
-type Mismatch struct{ error }
-
-func mismatchf(format string, args ...any) error { return Mismatch{fmt.Errorf(format, args...)} }
 
 // Open does not call etcd.
 func Open(config Config, at Position) (*Journal, error) {
@@ -91,7 +85,7 @@ func Open(config Config, at Position) (*Journal, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	j := &Journal{At: at, Changed: make(chan struct{}, 1), CheckpointEvery: 16 << 20,
 		config: config, etcd: &members{config: config}, cipher: aead, writer: rand.Text(), stop: stop}
-	j.watcher.Go(func() {
+	j.background.Go(func() {
 		j.etcd.watch(ctx, j.key(headKey), func() {
 			select {
 			case j.Changed <- struct{}{}:
@@ -105,7 +99,8 @@ func Open(config Config, at Position) (*Journal, error) {
 // Close ends the connection.
 func (j *Journal) Close() {
 	j.stop()
-	j.watcher.Wait()
+	j.leavePlace()
+	j.background.Wait()
 	j.etcd.close()
 }
 
@@ -135,50 +130,53 @@ func (j *Journal) Exists(ctx context.Context) (bool, error) {
 	return err == nil && got.value(0) != nil, err
 }
 
-// Create begins a journal with a state, and returns false if there is one already.
-func (j *Journal) Create(ctx context.Context, state func(io.Writer) error) (created bool, _ error) {
+// Create begins a journal with a state and returns its id, or "" if there is one already.
+func (j *Journal) Create(ctx context.Context, state func(io.Writer) error) (id string, _ error) {
 	if exists, err := j.Exists(ctx); exists || err != nil {
-		return false, err
+		return "", err
 	}
 	first := Position{Journal: rand.Text(), Index: 1, ID: rand.Text()}
 	body, err := zip(state)
 	if err != nil {
-		return false, err
+		return "", err
 	}
 	checkpoint, err := j.pack(ctx, header{Position: first, Zipped: true}, body)
 	if err != nil {
-		return false, err
+		return "", err
 	}
 	ours, _ := json.Marshal(j.identityOf(first.Journal))
 	got, err := j.etcd.txn(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(j.key(identityKey)), "=", 0)},
 		[]clientv3.Op{clientv3.OpPut(j.key(identityKey), string(ours)), clientv3.OpPut(j.key(checkpointKey), checkpoint), clientv3.OpPut(j.key(headKey), first.String())},
 		[]clientv3.Op{clientv3.OpGet(j.key(identityKey))})
-	return err == nil && (got.Succeeded || string(got.value(0)) == string(ours)), err
+	if err != nil || !got.Succeeded && string(got.value(0)) != string(ours) {
+		return "", err
+	}
+	return first.Journal, nil
 }
 
-// ErrWrongKey is in the Mismatch of a journal that another key began.
+// ErrForked means that etcd lacks entries which this replica has. It must never read on.
+var ErrForked = errors.New("etcd has gone back to before what this replica has seen; take a backup from this one with --stale, and restore it under a new --etcd-prefix")
+
+// ErrWrongKey means that another key began the journal.
 var ErrWrongKey = errors.New("the replicas in etcd have other keys; copy the files in one's --key-path to this one's")
 
 // recognise checks that etcd has the journal that this replica has been reading.
 func (j *Journal) recognise(stored []byte, head Position) error {
-	const remedy = "check --etcd-endpoints and --etcd-prefix. If etcd has lost it, restore a backup under a new prefix; this replica can still give one"
+	const remedy = "check --etcd-endpoints and --etcd-prefix. If etcd has lost it, restore a backup under a new prefix; this replica can still give one, with --stale"
 	var found identity
 	switch {
 	case stored == nil:
-		return mismatchf("etcd has nothing below %s; %s", j.key(""), remedy)
+		return fmt.Errorf("etcd has nothing below %s; %s", j.key(""), remedy)
 	case json.Unmarshal(stored, &found) != nil:
-		return Mismatch{errDamaged}
+		return errDamaged
 	case found.Format != format:
-		return mismatchf("etcd has format %d and this Pilotlight knows format %d; run the newer version that wrote it", found.Format, format)
+		return fmt.Errorf("etcd has format %d and this Pilotlight knows format %d; run the newer version that wrote it", found.Format, format)
 	case !hmac.Equal(found.Proof, j.identityOf(found.Journal).Proof):
-		return Mismatch{ErrWrongKey}
+		return ErrWrongKey
 	case j.At.Journal != "" && j.At.Journal != found.Journal:
-		return mismatchf("this replica's database is a copy of another store than that in etcd; check --etcd-prefix, or remove the database to copy this one")
+		return errors.New("this replica's database is a copy of another store than that in etcd; check --etcd-prefix, or remove the database to copy this one")
 	case head.Index < j.At.Index || head.Index == j.At.Index && head != j.At:
-		return mismatchf("etcd has gone back to before what this replica has seen; %s", remedy)
+		return ErrForked
 	}
 	return nil
 }
-
-// Unwrap returns the cause.
-func (m Mismatch) Unwrap() error { return m.error }

@@ -103,7 +103,9 @@ func (m *members) txn(ctx context.Context, when []clientv3.Cmp, then, otherwise 
 				return reply{response, tries > 1}, nil
 			}
 		}
-		m.leave(index)
+		if ctx.Err() == nil {
+			m.leave(index)
+		}
 		remedy := remedyFor(err)
 		if remedy != "" || ctx.Err() != nil || tries >= len(m.config.Endpoints) && time.Since(began) > electWithin {
 			return reply{}, fmt.Errorf("%s: %w%s", m.endpoint(index), err, remedy)

@@ -75,7 +75,7 @@ func (j *Journal) advance(ctx context.Context, head Position, checkpoint []byte,
 		case next.Whole && h.Index <= j.At.Index:
 			return errDamaged
 		case !next.Whole && h.Previous != next.ID:
-			return mismatchf("etcd has another history than this replica has seen, as after a restore of etcd itself; remove this replica's database to follow etcd")
+			return ErrForked
 		}
 		next.Position, bodies = h.Position, append(bodies, body)
 	}

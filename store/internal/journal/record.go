@@ -65,14 +65,14 @@ func zip(fill func(io.Writer) error) ([]byte, error) {
 
 // pack seals a body and returns the value that stands for it. It first stores the parts
 // of a large one, which mean nothing until that value is stored too.
-func (j *Journal) pack(ctx context.Context, h header, body []byte, withEachPart ...clientv3.Op) (string, error) {
+func (j *Journal) pack(ctx context.Context, h header, body []byte) (string, error) {
 	nonce := make([]byte, j.cipher.NonceSize())
 	rand.Read(nonce)
 	h.Name = rand.Text()
 	sealed := j.cipher.Seal(nonce, nonce, body, h.bound())
 	if len(sealed) > partBytes || h.Previous == "" { // a checkpoint's header is read often, and its body seldom
 		for part := range slices.Chunk(sealed, partBytes) {
-			if _, err := j.etcd.txn(ctx, nil, append([]clientv3.Op{clientv3.OpPut(j.partKey(h, h.Parts), string(part))}, withEachPart...), nil); err != nil {
+			if _, err := j.etcd.txn(ctx, nil, []clientv3.Op{clientv3.OpPut(j.partKey(h, h.Parts), string(part))}, nil); err != nil {
 				return "", err
 			}
 			h.Parts++
