@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 )
 
 // Release is the policy for handing a machine its bundles.
@@ -111,6 +113,8 @@ func (g *Group) Check(fault func(field, message string)) {
 		switch {
 		case err != nil:
 			fault(field, err.Error())
+		case isMAC(value) && key != macLabel && (spelling.Nearest(key, []string{macLabel}) != "" || strings.HasPrefix(key, "mac") && strings.Contains(key, "addr")):
+			fault(field, `is no label that a machine sends; did you mean "mac"?`)
 		case key == "":
 			fault("selector", "has a label with no name")
 		case spelt[key] != "":
@@ -131,4 +135,9 @@ func (g *Group) Check(fault func(field, message string)) {
 			fault(fmt.Sprintf("aliases[%d]", i), err.Error())
 		}
 	}
+}
+
+func isMAC(text string) bool {
+	_, err := ParseMAC(text)
+	return err == nil
 }

@@ -1,5 +1,5 @@
 // Pilotlight boots bare-metal machines over the network, and starts a cluster's
-// bootstrap once its assets are confirmed on their disks.
+// bootstrap once its bundles are confirmed on their disks.
 package main
 
 import (

@@ -163,7 +163,7 @@ func (b *bench) growth(ctx context.Context) error {
 	site, err := b.site("growth", files{
 		"loaders/undionly.kpxe": "loader", "assets/vmlinuz": "kernel", "data/bootstraps/all.yaml": "{members: 20000, command: join}",
 		"data/bundles/key.yaml":   "files: [{path: /etc/key, content: key}]",
-		"data/profiles/node.yaml": "{bundles: [key], boot: {kernel: /assets/vmlinuz, args: ['ignition.config.url=${pilotlight_url}/ignition?mac=${mac}']}}",
+		"data/profiles/node.yaml": "{bundles: [key], boot: {kernel: /assets/vmlinuz, args: [flatcar.first_boot=1, 'ignition.config.url=${pilotlight_url}/ignition?mac=${mac}']}}",
 	})
 	if err != nil {
 		return err

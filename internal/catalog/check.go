@@ -24,7 +24,9 @@ func Check(dataPath, assetsPath string, renderer *ignition.Renderer) (*store.Sna
 	if assetsPath != "" {
 		folders = []string{assetsPath}
 	}
-	return e.snapshot, append(faults, e.passingWarnings(folders, every)...)
+	// Members are not counted while some groups may have failed to load.
+	counted := faults.Err() == nil
+	return e.snapshot, append(faults, e.passingWarnings(folders, func(ref store.Ref) bool { return counted || ref.Kind != store.KindBootstrap })...)
 }
 
 // check joins the two owners' definitions and finds all that is wrong with them.
@@ -114,7 +116,7 @@ func (e *edition) passingWarnings(folders []string, wanted func(store.Ref) bool)
 		if ref := (store.Ref{Kind: store.KindProfile, ID: id}); folders != nil && wanted(ref) {
 			for _, name := range web.MissingAssets(folders, e.snapshot.Profiles[id].Boot) {
 				faults = append(faults, store.Fault{Ref: ref, Field: "boot", Warning: true,
-					Message: fmt.Sprintf("/assets/%s is not there; put it in the folder that --assets-path names, which no link may lead out of", name)})
+					Message: fmt.Sprintf("/assets/%s is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)", name)})
 			}
 		}
 	}

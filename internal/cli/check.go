@@ -26,7 +26,13 @@ func (a *app) check() *cobra.Command {
 				assetsPath = beside
 			}
 		}
+		if _, err := os.Stat(assetsPath); assetsPath != "" && err != nil {
+			return usagef("--assets-path: %v; correct the path", err)
+		}
 		s, faults := catalog.Check(args[0], assetsPath, ignition.NewRenderer())
+		if len(s.GroupIDs())+len(s.Profiles)+len(s.Bundles)+len(s.Bootstraps)+len(s.Templates) == 0 && faults.Err() == nil {
+			faults = append(faults, store.Fault{File: args[0], Message: "holds no definition; name the folder that has groups/ and profiles/"})
+		}
 		result := checked{faults.Err() == nil, append(store.Faults{}, faults...)}
 		err := a.show(result, func() {
 			for _, fault := range faults {

@@ -63,13 +63,19 @@ func Run(ctx context.Context, p Process) int {
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "pilotlight",
-		Short: "Boot bare-metal machines, and bootstrap them once their assets are on disk",
+		Short: "Boot bare-metal machines, and bootstrap them once their bundles are on disk",
 		Long: "Pilotlight boots bare-metal machines over the network, and starts a cluster's bootstrap\n" +
-			"once its assets are confirmed on their disks.\n\n" +
+			"once its bundles are confirmed on their disks.\n\n" +
 			"Flags take one dash or two. Each has a variable: --data-path is PILOTLIGHT_DATA_PATH.",
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(c *cobra.Command, _ []string) error { return a.readEnvironment(c.Flags()) },
 	}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if strings.Contains(err.Error(), "duration") {
+			return fmt.Errorf("%w; write it like 90s or 10m", err)
+		}
+		return err
+	})
 	root.SetIn(a.Stdin)
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
@@ -129,6 +135,8 @@ func command(use, short string, run func(ctx context.Context, args []string) err
 			switch {
 			case len(args) < len(required):
 				return fmt.Errorf("%s is missing; usage: %s", required[len(args)], c.UseLine())
+			case len(args) > len(names) && c.Flags().Lookup("data-path") != nil:
+				return fmt.Errorf("%s takes no argument; for a data directory, write --data-path %s", c.Name(), args[0])
 			case len(args) > len(names) && !strings.HasSuffix(use, "...]"):
 				return fmt.Errorf("%q is one argument too many; usage: %s", args[len(names)], c.UseLine())
 			case slices.Contains(args, ""):
@@ -175,7 +183,7 @@ func (a *app) talksToServer(c *cobra.Command) *cobra.Command {
 	flags.StringVar(&a.server.URL, "url", "", "the server's API, or its replicas' with commas between (default: that of the server on this host)")
 	flags.StringVar(&a.server.Token, "token", "", "the API token; its variable keeps it out of the process list")
 	flags.StringVar(&a.server.CACert, "ca-cert", "", "the `file` of the certificate that vouches for the server")
-	flags.StringVar(&a.server.StatePath, "state-path", "", "the state `folder` of a server on this host, which has all three")
+	flags.StringVar(&a.server.StatePath, "state-path", "", "the state `folder` of a server on this host, which supplies the URL, the token and the certificate")
 	c.ValidArgsFunction = cobra.NoFileCompletions
 	return a.printsData(c)
 }

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/vincent-petithory/dataurl"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
 )
 
 // legible writes an Ignition config as YAML for people: each data: URL becomes
@@ -48,6 +51,10 @@ func decodeSources(n *yaml.Node, under string) {
 	for i := 0; i < len(n.Content); i += 2 {
 		key, value := n.Content[i], n.Content[i+1]
 		key.Style = 0
+		if key.Value == "contents" && isOurs(n) {
+			n.Content[i+1] = inline([]byte("(Pilotlight's own; --json has it)"), false)
+			continue
+		}
 		decodeSources(value, key.Value)
 		if key.Value != "source" || !strings.HasPrefix(value.Value, "data:") {
 			continue
@@ -56,6 +63,13 @@ func decodeSources(n *yaml.Node, under string) {
 			key.Value, n.Content[i+1] = "inline", inline(url.Data, under == "merge" || under == "append" || under == "replace")
 		}
 	}
+}
+
+// isOurs reports whether a file or a unit is one of those that are the same for every node.
+func isOurs(entry *yaml.Node) bool {
+	return slices.ContainsFunc(entry.Content, func(n *yaml.Node) bool {
+		return strings.HasPrefix(n.Value, assets.NodeDir+"/bin/") || strings.HasPrefix(n.Value, "pilotlight-")
+	})
 }
 
 func inline(data []byte, isConfig bool) *yaml.Node {

@@ -152,7 +152,7 @@ func (a *app) reprovision() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = a.confirm(ctx, fmt.Sprintf("%s is %s, in attempt %d. Reprovisioning forgets that:\n"+
+		err = a.confirm(ctx, fmt.Sprintf("%s is %s, in attempt %d. Once it is reprovisioned:\n"+
 			"  - at its next network boot it is provisioned afresh, and an installer will overwrite its disk\n"+
 			"  - the system on it now is no longer heard, and its secrets are released again", client.Name(m), m.Stage, m.Attempt))
 		if err != nil {

@@ -3,9 +3,7 @@ package cli_test
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -19,7 +17,7 @@ import (
 func TestRestoreHasTheRecordsKeysAndUploads(t *testing.T) {
 	s := st.Start(t, st.Cluster(1))
 	term, file, large := at(t, s), filepath.Join(t.TempDir(), "backup"), strings.Repeat("large", 1<<17)
-	s.API("PUT", fmt.Sprintf("/assets/os/kernel?sha256=%x", sha256.Sum256([]byte("kernel"))), "kernel")
+	s.API("PUT", "/assets/os/kernel?sha256="+st.Digest("kernel"), "kernel")
 	s.API("PUT", "/bundles/large", `{"files": [{"path": "/large", "content": "`+large+`"}]}`)
 	s.API("PUT", "/groups/node2", `{"selector": {"mac": "`+st.MAC(2)+`"}, "profile": "node", "bundles": ["large"], "metadata": {"hostname": "b"}}`)
 	node := s.Node(st.MAC(2), "127.0.0.1")
@@ -39,7 +37,7 @@ func TestRestoreHasTheRecordsKeysAndUploads(t *testing.T) {
 	term = at(t, s)
 	term.run("restore "+file, 0, "Restored the records of 1 machine")
 	s.Start()
-	if reply, err := node.Call(t.Context(), "GET", fmt.Sprintf("/node/v1/blobs/%x", sha256.Sum256([]byte(large))), ""); err != nil || reply.Body != large {
+	if reply, err := node.Call(t.Context(), "GET", "/node/v1/blobs/"+st.Digest(large), ""); err != nil || reply.Body != large {
 		t.Errorf("the node's large file: status %d, error %v", reply.Status, err)
 	}
 	st.Must(t, node.StepUntil(t.Context(), "ready"))

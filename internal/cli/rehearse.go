@@ -49,6 +49,7 @@ func (a *app) rehearse() *cobra.Command {
 }
 
 func (a *app) printRehearsal(result rehearsal.Result) {
+	a.printf("%s", when(len(result.Warnings) > 0, result.Warnings.Error()+"\n\n"))
 	for _, m := range result.Machines {
 		a.printf("%s  %s%s\n    %s\n", m.MAC, m.Group, when(m.MadeUp, " (a made-up machine)"), strings.Join(append([]string{"DHCP"}, m.Way...), " > "))
 		for _, note := range m.Notes {

@@ -22,7 +22,7 @@ func TestRehearseTheExamples(t *testing.T) {
 	}
 }
 
-const bootable = "boot: {kernel: /assets/vmlinuz, args: ['ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}']}\nignition_id: node.yaml\n"
+const bootable = "boot: {kernel: /assets/vmlinuz, args: [flatcar.first_boot=1, 'ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}']}\nignition_id: node.yaml\n"
 
 func rack(machines int, changes st.Files) st.Files {
 	return st.Cluster(machines).With(st.Files{"profiles/node.yaml": bootable + "bundles: [pki]\n"}).With(changes)
@@ -80,4 +80,34 @@ func TestSimulatorSharesNoCodeWithTheServer(t *testing.T) {
 	if st.Must(t, err); strings.Count(string(out), "pilotlight-boot/pilotlight") != 1 {
 		t.Errorf("it imports:\n%s", out)
 	}
+}
+
+func TestTheUsualSlipsAreNamedWithTheirRemedies(t *testing.T) {
+	profile := func(old, slip string) st.Files {
+		return st.Files{"profiles/node.yaml": strings.Replace(bootable, old, slip, 1) + "bundles: [pki]\n"}
+	}
+	group := func(old, slip string) st.Files {
+		return st.Files{"groups/node1.yaml": strings.Replace(st.Group(1, "bootstrap: cluster"), old, slip, 1)}
+	}
+	for remedy, test := range map[string]struct {
+		slip  st.Files
+		check int
+	}{
+		"add flatcar.first_boot=1":       {profile("first_boot", "firstboot"), 0},
+		"did you mean ${pilotlight_url}": {profile("pilotlight_url", "pilotlite_url"), 0},
+		"add ?mac=":                      {profile("?mac=${netX/mac:hexhyp}", ""), 0},
+		`did you mean "node.yaml"`:       {profile("node.yaml", "node"), 1},
+		`did you mean "mac"`:             {group("mac:", "mca:"), 1},
+		`did you mean "cluster"`:         {group("cluster", "clustr"), 1},
+	} {
+		dir, term := folder(t, st.Cluster(1).With(profile("", "")).With(test.slip)), at(t, nil)
+		if out := term.run("check "+dir, test.check, remedy); strings.Contains(out, "stays shut") {
+			t.Errorf("one slip brings another warning:\n%s", out)
+		}
+		term.run("rehearse "+dir, 1, remedy)
+	}
+	term := at(t, nil)
+	term.run("check "+t.TempDir(), 1, "holds no definition")
+	term.run("serve site", 2, "--data-path site")
+	term.run("machines", 1, "no server has run with the state folder")
 }

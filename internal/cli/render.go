@@ -73,7 +73,7 @@ func (a *app) explain() *cobra.Command {
 		}
 		for _, label := range args[1:] {
 			if !strings.Contains(label, "=") {
-				return wire.Explanation{}, usagef("%q is not a label; write it like os=installed", label)
+				return wire.Explanation{}, usagef("%q is not a label; write it like os=installed. To ask a directory, give it as --dir", label)
 			}
 		}
 		api, err := client.New(a.server)

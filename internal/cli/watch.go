@@ -38,7 +38,7 @@ func (a *app) coloured() bool {
 
 func paint(line string, m lifecycle.MachineStatus) string {
 	const red, green, yellow, faint = "31", "32", "33", "2"
-	colour := ""
+	var colour string
 	switch {
 	case m.Problem != "":
 		colour = red

@@ -69,7 +69,7 @@ func (l *loader) judgeSkipped(f folder, e entry) {
 	case hidden(name), setAside(name):
 	case e.mode.IsDir():
 		if f.kind != store.KindBundle && holdsDefinitions(e) {
-			fault.Message = fmt.Sprintf("is a subfolder, so its files are not loaded; move them up into %s/, or add .disabled to its name", f.name)
+			fault.Message = fmt.Sprintf("is a subfolder, so its files are not loaded; move those that are to be served up into %s/, or add .disabled to its name", f.name)
 		}
 	case e.err != nil:
 		fault.Message = e.err.Error()

@@ -116,7 +116,7 @@ func (e *exam) checkImages() {
 	before := len(e.findings)
 	for _, id := range e.profileIDs() {
 		for _, name := range web.MissingAssets(catalog.AssetFolders(e.AssetsPath, e.StatePath), e.profiles[id].Boot) {
-			e.note(Fault, "assets", "%s boots /assets/%s, which is not there; put it in the folder that --assets-path names, which no link may lead out of",
+			e.note(Fault, "assets", "%s boots /assets/%s, which is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)",
 				store.Ref{Kind: store.KindProfile, ID: id}, name)
 		}
 	}

@@ -39,6 +39,8 @@ type Result struct {
 	Bootstraps []Bootstrap `json:"bootstraps"`
 	// Unreached are the groups that no machine was served as.
 	Unreached []string `json:"unreached,omitempty"`
+	// Warnings are those that check gives.
+	Warnings store.Faults `json:"warnings,omitempty"`
 }
 
 // Machine is one machine's way.
@@ -71,7 +73,7 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
+	defer func() { result.Warnings, err = faults, errors.Join(err, os.RemoveAll(folder)) }()
 	config, err := setStage(folder, options, snapshot)
 	if err != nil {
 		return result, err

@@ -14,6 +14,8 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -76,6 +78,8 @@ func (m *Machine) did(format string, args ...any) {
 	m.Way = append(m.Way, fmt.Sprintf(format, args...))
 }
 
+var firstBoot = regexp.MustCompile(`^((flatcar|coreos)\.first_boot|ignition\.firstboot)(=|$)`)
+
 // PowerOn takes the machine as far as it gets without its agent: to its installed
 // system, if it boots an installer.
 func (m *Machine) PowerOn(ctx context.Context) error {
@@ -84,7 +88,11 @@ func (m *Machine) PowerOn(ctx context.Context) error {
 		return err
 	}
 	source := argument(args, "ignition.config.url", "flatcar.config.url", "coreos.config.url")
-	if source != "" {
+	if source != "" && !slices.ContainsFunc(args, firstBoot.MatchString) {
+		return errors.New("its kernel's arguments name a config and no first boot, so Ignition does not run")
+	} else if source != "" && !strings.Contains(source, "://") {
+		return fmt.Errorf("its config is at %.200q, which is no whole URL; begin it with ${pilotlight_url}", source)
+	} else if source != "" {
 		config, err := m.fetchOurs(ctx, source)
 		if err == nil {
 			err = m.ignite(ctx, config)
