@@ -12,7 +12,7 @@ export CGO_ENABLED ?= 0
 HELLO_MAC    := 52:54:00:a1:9c:ae
 E2E_PACKAGES  = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?e2e' .)))
 
-.PHONY: build run test race lint guest e2e e2e-firmware peers bench demo fuzz kills dist install install-provider clean help
+.PHONY: build run test race lint guest e2e e2e-firmware peers bench demo fuzz kills promises dist install install-provider clean help
 
 build: ## Build bin/pilotlight
 	go build -o bin/pilotlight ./cmd/pilotlight
@@ -65,6 +65,9 @@ fuzz: ## Run each fuzz test for FUZZTIME
 
 kills: ## Kill the server 200 times under load, and check that no report or grant is lost
 	go test -count=1 -v -timeout 30m -run TestKilledUnderLoad ./internal/server -kills 200
+
+promises: ## Add new names to internal/promises, and write the schemas
+	go test -count=1 -run 'Promised|GoAPI|OpenAPI|Metrics|Routes|Schemas' ./internal/promises ./internal/cli ./internal/provider -update
 
 dist: ## Build the archives, packages and checksums of a release into dist/
 	internal/packaging/build dist

@@ -1,10 +1,7 @@
 package provider
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -12,15 +9,14 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"github.com/pilotlight-boot/pilotlight/internal/promises"
 	"github.com/pilotlight-boot/pilotlight/internal/servertest"
 )
-
-var update = flag.Bool("update", false, "write the schema into the provider's pages")
 
 // Each page ends with its schema, below this heading.
 const schemaHeading = "## Schema\n"
 
-func TestDocsHaveTheSchema(t *testing.T) {
+func TestTheSchemaIsPromisedAndInTheManual(t *testing.T) {
 	schemas, err := providerserver.NewProtocol6(newProvider())().GetProviderSchema(t.Context(), &tfprotov6.GetProviderSchemaRequest{})
 	servertest.Must(t, err)
 	for _, diagnostic := range schemas.Diagnostics {
@@ -32,18 +28,29 @@ func TestDocsHaveTheSchema(t *testing.T) {
 			pages[folder+"/"+strings.TrimPrefix(name, typeName+"_")] = schema
 		}
 	}
+	var facts []string
 	for page, schema := range pages {
-		file := filepath.Join("../../docs/provider", page+".md")
-		text, err := os.ReadFile(file)
-		servertest.Must(t, err)
-		prose, _, _ := strings.Cut(string(text), schemaHeading)
-		want := prose + schemaHeading + "\n| Attribute | Type | | Meaning |\n|---|---|---|---|\n" + rows("", schema.Block.Attributes)
-		if *update {
-			servertest.Must(t, os.WriteFile(file, []byte(want), 0o644))
-		} else if string(text) != want {
-			t.Errorf("%s is out of date; run: go test ./internal/provider -update", file)
+		file := "docs/provider/" + page + ".md"
+		prose, _, _ := strings.Cut(servertest.Read(t, promises.Root(file)), schemaHeading)
+		promises.Generate(t, file, prose+schemaHeading+"\n| Attribute | Type | | Meaning |\n|---|---|---|---|\n"+rows("", schema.Block.Attributes))
+		facts = append(facts, factsOf(page, schema.Block.Attributes)...)
+	}
+	promises.Keep(t, "provider", facts)
+}
+
+// factsOf has what is required as one fact, so that requiring more breaks it.
+func factsOf(place string, attributes []*tfprotov6.SchemaAttribute) (facts []string) {
+	var required []string
+	for _, a := range attributes {
+		facts = append(facts, fmt.Sprintf("%s.%s %s settable=%t sensitive=%t write-only=%t", place, a.Name, typeOf(a), a.Required || a.Optional, a.Sensitive, a.WriteOnly))
+		if a.Required {
+			required = append(required, a.Name)
+		}
+		if a.NestedType != nil {
+			facts = append(facts, factsOf(place+"."+a.Name, a.NestedType.Attributes)...)
 		}
 	}
+	return append(facts, fmt.Sprint(place, " needs ", required))
 }
 
 func rows(prefix string, attributes []*tfprotov6.SchemaAttribute) (table string) {

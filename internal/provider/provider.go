@@ -76,7 +76,7 @@ func (*pilotlight) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 		"url":        schema.StringAttribute{Optional: true, Description: "The server's API, or those of its replicas with commas between. By default `PILOTLIGHT_URL`, or else the server on this host."},
 		"token":      schema.StringAttribute{Optional: true, Sensitive: true, Description: "An API token. By default `PILOTLIGHT_TOKEN`, or else `admin.token` of the server on this host."},
 		"ca_cert":    schema.StringAttribute{Optional: true, Description: "The certificate that vouches for the server, as PEM or as the name of its file. By default `PILOTLIGHT_CA_CERT`."},
-		"state_path": schema.StringAttribute{Optional: true, Description: "The state folder of a server on this host, which has all three."},
+		"state_path": schema.StringAttribute{Optional: true, Description: "The state folder of a server on this host, which supplies the URL, the token and the certificate."},
 		"retry_timeout": schema.StringAttribute{Optional: true, Validators: []validator.String{isDuration()},
 			Description: "How long a request is repeated while the server is away. By default `1m`."},
 	}}
