@@ -20,6 +20,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/etcdtest"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/tofutest"
 )
 
 func twoReplicas(t *testing.T, files st.Files) (a, b *st.Server, etcd *etcdtest.Member) {
@@ -113,6 +114,20 @@ func TestClientsMoveOn(t *testing.T) {
 	}
 	run(t, 0, "machines node1 --state-path "+a.Config.StatePath, "attempt:     2")
 	run(t, 0, "replicas list --token "+a.Token+" --url "+a.APIURL+","+b.APIURL, a.APIURL, "(this one)")
+
+	project := tofutest.New(t, exec.Command)
+	project.Env = []string{"PILOTLIGHT_URL=" + a.APIURL + "," + b.APIURL, "PILOTLIGHT_TOKEN=" + a.Token}
+	project.Write("main.tf", `
+terraform {
+  required_providers {
+    pilotlight = { source = "pilotlight-boot/pilotlight" }
+  }
+}
+resource "pilotlight_profile" "new" { name = "new" }
+`)
+	project.Must("init")
+	project.Must("apply")
+	st.Contains(t, b.API("GET", "/profiles/new", "").Body, `"id":"new"`)
 }
 
 func TestLargeContentsPassBetweenReplicasAndStayOutOfEtcd(t *testing.T) {
