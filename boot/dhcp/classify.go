@@ -67,9 +67,9 @@ func classify(datagram []byte) (request, error) {
 		UUID:     formatUUID(packet.GetOneOption(dhcpv4.OptionClientMachineIdentifier)),
 		Firmware: firmwareOf(arch),
 		Arch:     arch,
-		HTTPBoot: httpBoot,
+		httpBoot: httpBoot,
 		// A build may have its own user class, but it still lists its features.
-		IPXE: len(features) > 0 || slices.Contains(packet.UserClass(), "iPXE"),
+		ipxe: len(features) > 0 || slices.Contains(packet.UserClass(), "iPXE"),
 	}
 	return request{packet: packet, client: client, runsScript: canRunScript(features, client.Firmware)}, nil
 }

@@ -56,10 +56,10 @@ func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
 		return decision{}
 	}
 	seen := Sighting{
-		Client:    req.client,
-		Interface: at.link,
-		Address:   addrOf(req.packet.ClientIPAddr),
-		Relay:     addrOf(req.packet.GatewayIPAddr),
+		Client:  req.client,
+		link:    at.link,
+		Address: addrOf(req.packet.ClientIPAddr),
+		relay:   addrOf(req.packet.GatewayIPAddr),
 	}
 	if cfg.Admit != nil && !cfg.Admit(req.client) {
 		seen.Outcome = NotAdmitted
@@ -116,7 +116,7 @@ func loaderFile(cfg Config, client Client, server netip.Addr) (string, error) {
 	if !ok {
 		return "", fmt.Errorf("there is no iPXE loader for %s firmware: install one, or name its folder with --loader-path", client.Firmware)
 	}
-	if client.HTTPBoot {
+	if client.httpBoot {
 		return bootURL(cfg, server, loadersPath+name)
 	}
 	return name, checkFileLen(name)
@@ -127,7 +127,7 @@ func shimFile(cfg Config, client Client) (string, error) {
 	switch {
 	case !ok:
 		return "", fmt.Errorf("its profile has secure_boot, and there is no signed shim and GRUB for %s firmware: install them, or name their folder with --loader-path", client.Firmware)
-	case client.HTTPBoot:
+	case client.httpBoot:
 		return "", errors.New("its profile has secure_boot, whose GRUB finds its config by TFTP: set the machine to boot by PXE, not by HTTP Boot")
 	}
 	return name, nil

@@ -35,10 +35,10 @@ type Client struct {
 	Firmware Firmware
 	// Arch is the IANA processor architecture type, or -1 if none was sent.
 	Arch int
-	// HTTPBoot is set when the firmware asks for a URL instead of a TFTP file.
-	HTTPBoot bool
-	// IPXE is set when the request came from iPXE, ours or a ROM's.
-	IPXE bool
+	// httpBoot is set when the firmware asks for a URL instead of a TFTP file.
+	httpBoot bool
+	// ipxe is set when the request came from iPXE, ours or a ROM's.
+	ipxe bool
 }
 
 // Outcome is what became of a request.
@@ -55,12 +55,12 @@ const (
 // Sighting is one request from a boot client. A single boot makes several, as
 // clients repeat themselves and UEFI asks on both ports.
 type Sighting struct {
-	Client    Client
-	Interface string
+	Client Client
+	link   string
 	// Address is the client's own, if it has one yet: on port 4011 it does.
 	Address netip.Addr
-	// Relay is the relay agent that forwarded the request, if any.
-	Relay   netip.Addr
+	// relay is the relay agent that forwarded the request, if any.
+	relay   netip.Addr
 	Outcome Outcome
 	// File is the loader's name or the URL that was offered.
 	File string

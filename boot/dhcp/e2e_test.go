@@ -67,8 +67,8 @@ func TestEachInterfaceGetsItsOwnAnswer(t *testing.T) {
 					if us := l.subnet + ".2"; reply.TransactionID != packet.TransactionID || reply.ServerIPAddr.String() != us || !strings.HasPrefix(from, us+":") {
 						t.Fatalf("on %s, from %s: %s", l.name, from, reply.Summary())
 					}
-					if seen := <-sightings; seen.Interface != l.name {
-						t.Fatalf("sighting on %s, want %s", seen.Interface, l.name)
+					if seen := <-sightings; seen.link != l.name {
+						t.Fatalf("sighting on %s, want %s", seen.link, l.name)
 					}
 				}
 			}

@@ -49,7 +49,7 @@ func (h history) asOf(now time.Time) history {
 // exchange always gets one answer. If the guess is wrong and it was the ROM
 // trying again, its next try gets the loader.
 func (h history) chainloaded(req request) bool {
-	if !req.client.IPXE {
+	if !req.client.ipxe {
 		return false
 	}
 	if req.packet.TransactionID == h.oldXID {
@@ -72,7 +72,7 @@ func (h history) after(req request, port uint16, seen Sighting) history {
 	}
 
 	h.oldIPXE = ""
-	if req.client.IPXE && !req.runsScript {
+	if req.client.ipxe && !req.runsScript {
 		h.oldIPXE, h.oldXID = seen.Outcome, req.packet.TransactionID
 	}
 	switch {
@@ -86,7 +86,7 @@ func (h history) after(req request, port uint16, seen Sighting) history {
 	return h
 }
 
-func followsUpOn4011(c Client) bool { return c.Firmware != BIOS && !c.HTTPBoot && !c.IPXE }
+func followsUpOn4011(c Client) bool { return c.Firmware != BIOS && !c.httpBoot && !c.ipxe }
 
 // problem explains a run of offers that led nowhere, or is empty.
 func (h history) problem() string {

@@ -14,7 +14,7 @@ const skipDiscovery = "\x06\x01\x08\xff"
 func buildReply(req request, kind dhcpv4.MessageType, server netip.Addr, file string) *dhcpv4.DHCPv4 {
 	asked := req.packet
 	class := classPXE
-	if req.client.HTTPBoot {
+	if req.client.httpBoot {
 		class = classHTTP
 	}
 	reply := &dhcpv4.DHCPv4{

@@ -205,7 +205,7 @@ func (s *Server) handle(sock socket, d datagram, now time.Time) {
 	if seen.Outcome == "" {
 		return
 	}
-	s.cfg.Log.Debug("ProxyDHCP request", "mac", seen.Client.MAC.String(), "interface", seen.Interface,
+	s.cfg.Log.Debug("ProxyDHCP request", "mac", seen.Client.MAC.String(), "interface", seen.link,
 		"port", sock.port, "outcome", seen.Outcome, "file", seen.File, "problem", seen.Problem)
 	if s.cfg.Observe != nil {
 		s.cfg.Observe(seen)

@@ -56,7 +56,7 @@ func TestListenerSurvivesBadInput(t *testing.T) {
 	if from != address || reply.TransactionID != good.TransactionID || reply.ServerIPAddr.String() != "127.0.0.1" {
 		t.Errorf("from %s: %s", from, reply.Summary())
 	}
-	if seen := <-sightings; seen.Outcome != OfferedLoader || seen.File != "uefi.loader" || seen.Interface != s.cfg.Interfaces[0] {
+	if seen := <-sightings; seen.Outcome != OfferedLoader || seen.File != "uefi.loader" || seen.link != s.cfg.Interfaces[0] {
 		t.Errorf("sighting = %+v", seen)
 	}
 }

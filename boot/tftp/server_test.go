@@ -79,7 +79,7 @@ func TestFirmwareFetchesTheLoader(t *testing.T) {
 		if content != f.loader || agreed["blksize"] != tc.blksize || agreed["windowsize"] != "" {
 			t.Errorf("%s: got %d bytes with options %v", tc.client, len(content), agreed)
 		}
-		if got := f.observed(Sent); got.Name != "ipxe.efi" || got.Bytes != int64(len(f.loader)) {
+		if got := f.observed(Sent); got.Name != "ipxe.efi" || got.sent != int64(len(f.loader)) {
 			t.Errorf("%s: observed %+v", tc.client, got)
 		}
 	}

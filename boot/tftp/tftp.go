@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"net/netip"
-	"time"
 )
 
 // Config describes a Server.
@@ -48,10 +47,9 @@ type Transfer struct {
 	Client netip.Addr
 	// Name is the file asked for. When it is Missing, it is any text that the
 	// client chose.
-	Name     string
-	Outcome  Outcome
-	Bytes    int64
-	Duration time.Duration
+	Name    string
+	Outcome Outcome
+	sent    int64
 	// Err is the cause when the outcome is Failed.
 	Err error
 }

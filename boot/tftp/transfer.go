@@ -11,7 +11,6 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
-	"time"
 
 	pin "github.com/pin/tftp/v3"
 )
@@ -66,14 +65,13 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 	}
 	defer s.slots.Release(1)
 
-	start := time.Now()
 	peer.SetSize(size)
 	var source io.Reader = content
 	if _, onDisk := content.(*os.File); onDisk {
 		source = bufio.NewReaderSize(content, 32<<10)
 	}
 	n, err := out.ReadFrom(stoppableReader{s.running, source})
-	t.Bytes, t.Duration = n, time.Since(start)
+	t.sent = n
 	switch {
 	case err == nil:
 		t.Outcome = Sent
@@ -148,7 +146,7 @@ func (s *Server) report(t Transfer) {
 	if s.running.Err() != nil {
 		return
 	}
-	s.cfg.Log.Debug("TFTP request", "client", t.Client, "name", t.Name, "outcome", t.Outcome, "bytes", t.Bytes, "error", t.Err)
+	s.cfg.Log.Debug("TFTP request", "client", t.Client, "name", t.Name, "outcome", t.Outcome, "bytes", t.sent, "error", t.Err)
 	if s.cfg.Observe != nil {
 		s.cfg.Observe(t)
 	}
