@@ -23,6 +23,7 @@ func TestCheck(t *testing.T) {
 		{Group{Profile: "p", Selector: selector{"os": "a\nb"}}, "selector.os"},
 		{Group{Profile: "p", Selector: selector{" ": "a"}}, "selector"},
 		{Group{Profile: "p", Selector: selector{"OS": "a", "os": "b"}}, "selector.os"},
+		{Group{Profile: "p", Selector: selector{"uuid": "03000200-0400-0500-0006-000700080009"}}, "selector.uuid"},
 		{Group{Profile: "p", Selector: selector{"uuid": "00000000-0000-0000-0000-000000000000"}}, "selector.uuid"},
 		{Group{Profile: "p", Aliases: []string{someMAC, "eth1"}}, "aliases aliases[1]"},
 	} {

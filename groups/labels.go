@@ -62,12 +62,20 @@ func canonical(key, value string) (string, string, error) {
 		return key, string(mac), err
 	case key == uuidLabel:
 		value = strings.ToLower(strings.TrimSpace(value))
-		// Whole batches of boards ship with these, so they identify nothing.
-		if len(value) >= 32 && (strings.Trim(value, "0-") == "" || strings.Trim(value, "f-") == "") {
+		if isFiller(value) {
 			value = ""
 		}
 	}
 	return key, value, nil
+}
+
+// isFiller reports whether whole batches of boards ship with a UUID, so that it identifies nothing.
+func isFiller(uuid string) bool {
+	switch uuid {
+	case "03000200-0400-0500-0006-000700080009", "00020003-0004-0005-0006-000700080009": // a BIOS vendor's, in both byte orders
+		return true
+	}
+	return len(uuid) >= 32 && (strings.Trim(uuid, "0-") == "" || strings.Trim(uuid, "f-") == "")
 }
 
 func isText(s string) bool {

@@ -15,6 +15,7 @@ func queryCases() []queryCase {
 		{"MAC=52-54-00-A1-0C-AE&os=Installed", "mac=" + someMAC + ",os=Installed", ""},
 		{"uuid=16E7D8A7-BFA9-428B-9117-363341BB330B", "uuid=16e7d8a7-bfa9-428b-9117-363341bb330b", ""},
 		{"uuid=00000000-0000-0000-0000-000000000000&arch=x86_64", "arch=x86_64", ""},
+		{"uuid=03000200-0400-0500-0006-000700080009&arch=x86_64", "arch=x86_64", ""},
 		{"uuid=FFFFFFFF-FFFF-FFFF-FFFF-FFFFFFFFFFFF", "", ""},
 		{"os=a&os=b", "os=a", ""},
 		{"mac=&hostname=+&serial&=x&&", "", ""},

@@ -1,7 +1,6 @@
 package dhcp
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -12,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
 // The vendor classes of boot clients. A reply must repeat the class to be heard.
@@ -129,17 +130,10 @@ func formatUUID(option []byte) string {
 		return ""
 	}
 	id := option[1:]
-	if bytes.Count(id, id[:1]) == len(id) {
-		return ""
-	}
 	le := binary.LittleEndian
 	text := fmt.Sprintf("%08x-%04x-%04x-%x-%x", le.Uint32(id), le.Uint16(id[4:]), le.Uint16(id[6:]), id[8:10], id[10:])
-	switch text {
-	// A BIOS vendor's placeholder, which many boards ship with, in both byte orders.
-	case "03000200-0400-0500-0006-000700080009", "00020003-0004-0005-0006-000700080009":
-		return ""
-	}
-	return text
+	labels, _ := groups.ParseLabels("uuid=" + text) // which drops a filler, and cannot fail on hex digits
+	return labels["uuid"]
 }
 
 // addrOf converts an IPv4 address, and gives the zero Addr for 0.0.0.0, which
