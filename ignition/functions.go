@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -182,11 +181,8 @@ func orDefault(fallback, value any) any {
 
 // toJSON gives one line, which is YAML too.
 func toJSON(value any) (string, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return strings.TrimSuffix(out.String(), "\n"), err
+	out, err := marshal(value)
+	return string(out), err
 }
 
 func toYAML(value any) (string, error) {
