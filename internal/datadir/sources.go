@@ -70,14 +70,33 @@ func (l *loader) readSource(dir entry, source string) ([]assets.SourceFile, erro
 	if errors.Is(top.err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s does not exist; give the path of a file or a folder, from bundles/", shown)
 	}
-	var files []assets.SourceFile
+	return readTree(top, shown, func(e entry) error { return checkSource(l.root, e) }, l.blob)
+}
+
+// ReadSource reads a file or a folder that may be anywhere, as a bundle's source is read
+// in a data directory.
+func ReadSource(source string) ([]assets.SourceFile, error) {
+	top := openRoot(source)
+	if top.err != nil { // it goes unnamed, as it may be a key that was given as a source by mistake
+		return nil, fmt.Errorf("names no file or folder that can be read: %w", top.err)
+	}
+	return readTree(top, source, entry.checkReadable, func(e entry) (*assets.Blob, error) {
+		blob, err := assets.FileBlob(e.real, nil)
+		if err != nil {
+			return nil, unreadable(err)
+		}
+		return blob, nil
+	})
+}
+
+func readTree(top entry, shown string, check func(entry) error, read func(entry) (*assets.Blob, error)) (files []assets.SourceFile, err error) {
 	top.walk(func(e entry) bool {
 		if err != nil {
 			return false
 		}
-		if err = checkSource(l.root, e); err == nil && !e.mode.IsDir() {
+		if err = check(e); err == nil && !e.mode.IsDir() {
 			var blob *assets.Blob
-			blob, err = l.blob(e)
+			blob, err = read(e)
 			files = append(files, assets.SourceFile{Name: e.name, Blob: blob})
 		}
 		if err != nil {
@@ -117,10 +136,15 @@ func checkSource(root, e entry) error {
 		return errAssets
 	case within(filepath.Join(root.real, keys.InnerFolder), e.real):
 		return errState
-	case !e.mode.IsDir() && !e.mode.IsRegular():
+	}
+	return e.checkReadable()
+}
+
+func (e entry) checkReadable() error {
+	if e.err == nil && !e.mode.IsDir() && !e.mode.IsRegular() {
 		return errNotRegular
 	}
-	return nil
+	return e.err
 }
 
 // blob reads a file once, however many bundles hold it.

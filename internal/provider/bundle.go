@@ -3,13 +3,9 @@ package provider
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
@@ -18,6 +14,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -81,7 +78,7 @@ func newBundle(s *session) *definition[bundle, *bundle] {
 			Description: "The text of many files, by their paths below `path`. It is kept in the state."},
 		"tree_wo": schema.MapAttribute{Optional: true, Sensitive: true, WriteOnly: true, ElementType: types.StringType,
 			Description: "As `tree`, but kept out of the state and the plan."},
-		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. Only its name is kept in the state."),
+		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. Only its name is kept in the state. A folder's leftovers, such as `*~`, `*.bak` and `.git`, are left out."),
 	})
 	return &definition[bundle, *bundle]{
 		session: s, kind: store.KindBundle,
@@ -157,37 +154,12 @@ func (b *bundle) draft(report func(field, message string)) draft {
 	if !sound {
 		return draft{}
 	}
-	contents := o.Resolve(assets.Sources{Read: readSource}, fault)
+	contents := o.Resolve(assets.Sources{Read: datadir.ReadSource}, fault)
 	script := ""
 	if o.Script != "" {
 		script = assets.NewBlob([]byte(o.Script)).Digest
 	}
 	return draft{bundles: []*assets.Contents{contents}, computed: map[string]attr.Value{"digests": digests(contents.Bundle.Files, script)}}
-}
-
-func readSource(source string) ([]assets.SourceFile, error) {
-	// A key given as a source by mistake must not be repeated in the message.
-	info, err := os.Stat(source)
-	if err != nil {
-		return nil, fmt.Errorf("names no file or folder that can be read (%w); give its path, or use content_wo", errors.Unwrap(err))
-	}
-	var files []assets.SourceFile
-	add := func(name string) error {
-		blob, err := assets.FileBlob(filepath.Join(source, name), nil)
-		files = append(files, assets.SourceFile{Name: name, Blob: blob})
-		return err
-	}
-	if !info.IsDir() {
-		err = add("")
-		return files, err
-	}
-	err = fs.WalkDir(os.DirFS(source), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		return add(name)
-	})
-	return files, err
 }
 
 func digests(files []assets.File, script string) types.Map {

@@ -188,6 +188,9 @@ resource "terraform_data" "late" {
 	}
 
 	servertest.Contains(t, p.Must("plan", "-var=secret=another"), `~ "/c" =`, `~ "/e/z" =`, "1 to change")
+	p.Write("folder/deep/file~", "an editor's leftover")
+	p.Write("folder/.git/config", "version control's")
+	p.ExpectPlan()
 	p.Write("large", large+"r")
 	p.ExpectPlan("update pilotlight_bundle.pki")
 }
