@@ -133,7 +133,19 @@ func (r Restore) setAside(files []string) (string, error) {
 			err = copyFile(file, filepath.Join(folder, filepath.Base(file)))
 		}
 	}
+	// The server would soon sweep away those that the restored records do not name.
+	for _, blob := range blobsIn(r.State) {
+		if kept := filepath.Join(folder, blob); err == nil && durable.Link(filepath.Join(r.State, blob), kept) != nil {
+			err = copyFile(filepath.Join(r.State, blob), kept)
+		}
+	}
 	return folder, err
+}
+
+// blobsIn returns the uploads of a state folder, by their paths from there.
+func blobsIn(state string) []string {
+	blobs, _ := fs.Glob(os.DirFS(state), catalog.BlobsFolder+"/[0-9a-f]*") // fails only for a bad pattern
+	return blobs
 }
 
 func copyFile(from, to string) error {
@@ -146,9 +158,8 @@ func copyFile(from, to string) error {
 
 // place ends with the database, so that it never lacks what it names.
 func (r Restore) place(staged string) error {
-	blobs, _ := filepath.Glob(filepath.Join(staged, catalog.BlobsFolder, "*")) // fails only for a bad pattern
-	for _, blob := range blobs {
-		if err := durable.Rename(blob, filepath.Join(r.State, catalog.BlobsFolder, filepath.Base(blob))); err != nil {
+	for _, blob := range blobsIn(staged) {
+		if err := durable.Rename(filepath.Join(staged, blob), filepath.Join(r.State, blob)); err != nil {
 			return err
 		}
 	}

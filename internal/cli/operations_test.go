@@ -50,13 +50,13 @@ func TestRestoreHasTheRecordsKeysAndUploads(t *testing.T) {
 	}
 	st.Must(t, json.Unmarshal([]byte(term.run("restore --replace --json "+file, 0)), &done))
 	for folder, stage := range map[string]string{s.Config.StatePath: "enrolled", done.SetAside: "ready"} {
-		if folder == done.SetAside {
-			st.Must(t, os.CopyFS(filepath.Join(folder, "blobs"), os.DirFS(filepath.Join(filepath.Dir(folder), "blobs"))))
-		}
 		s.Config.StatePath = folder
 		s.Start()
 		if m := at(t, s).machine("node2"); string(m.Stage) != stage {
 			t.Errorf("in %s it is %s, not %s", folder, m.Stage, stage)
+		}
+		if kernel := s.Get("/assets/os/kernel"); kernel.Body != "kernel" {
+			t.Errorf("in %s the upload gives %d %s", folder, kernel.Status, kernel.Body)
 		}
 		s.Stop()
 	}
