@@ -51,6 +51,7 @@ func (e *exam) askServer(ctx context.Context) (_ store.Faults, running bool) {
 		return nil, false
 	}
 	e.note(OK, "server", "it is running, so its definitions are the ones checked")
+	e.replicas = status.Replicas
 	objects, err := api.List(ctx, store.KindProfile)
 	e.profiles = map[string]*profiles.Profile{}
 	for _, object := range objects {

@@ -16,6 +16,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -53,6 +54,7 @@ type exam struct {
 	loaders  *tftp.Loaders
 	profiles map[string]*profiles.Profile
 	images   []assets.ImageStatus
+	replicas []wire.Replica
 }
 
 func (e *exam) note(level Level, subject, format string, args ...any) {

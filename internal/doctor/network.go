@@ -126,11 +126,23 @@ func (e *exam) probe(ctx context.Context, name string) {
 		e.note(Fault, "probe", "cannot ask on %s: %v", name, err)
 		return
 	}
-	own := addressesOf(net.InterfaceAddrs())
-	if advertised, err := netip.ParseAddr(e.Advertise); err == nil {
-		own = append(own, advertised)
+	e.judgeOffers(name, offers, append(addressesOf(net.InterfaceAddrs()), e.otherAddresses()...))
+}
+
+// otherAddresses are those, beside this host's, at which a machine finds Pilotlight.
+func (e *exam) otherAddresses() (found []netip.Addr) {
+	hosts := []string{e.Advertise}
+	for _, replica := range e.replicas {
+		if u, err := url.Parse(replica.BootURL); err == nil {
+			hosts = append(hosts, u.Hostname())
+		}
 	}
-	e.judgeOffers(name, offers, own)
+	for _, host := range hosts {
+		if address, err := netip.ParseAddr(host); err == nil {
+			found = append(found, address)
+		}
+	}
+	return found
 }
 
 func (e *exam) judgeOffers(name string, offers []dhcp.Offer, own []netip.Addr) {
