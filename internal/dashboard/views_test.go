@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/pilotlight-boot/pilotlight/internal/etcdtest"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
 )
 
@@ -85,4 +86,15 @@ func TestFullViews(t *testing.T) {
 	light := b.eval("getComputedStyle(document.body).backgroundColor")
 	b.press("top", "Theme")
 	b.until(fmt.Sprintf("getComputedStyle(document.body).backgroundColor !== %q", light))
+}
+
+func TestAReplicaThatDiffersIsShown(t *testing.T) {
+	s := st.New(t, st.Cluster(1))
+	s.UseEtcd(etcdtest.Start(t, "http").URL)
+	s.Start()
+	s.Replica(st.Cluster(2)).Start()
+	b := signedIn(t, s)
+	b.visit("#/attention")
+	b.await("main", "serves this page", "differs from the one in force")
+	b.look("replicas")
 }
