@@ -29,7 +29,8 @@ const (
 type Client struct {
 	config  Config
 	servers *servers
-	http    *http.Client
+	// keeping uses its connections again, and fresh never does.
+	keeping, fresh *http.Client
 }
 
 // New returns a client. It does not call the server.
@@ -42,16 +43,20 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return &Client{config, &servers{urls: strings.Split(config.URL, ",")}, newHTTP(tlsConfig, true), newHTTP(tlsConfig, false)}, nil
+}
+
+func newHTTP(tlsConfig *tls.Config, keep bool) *http.Client {
 	dialer := &net.Dialer{Timeout: 5 * time.Second, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}}
-	return &Client{config, &servers{urls: strings.Split(config.URL, ",")}, &http.Client{
+	return &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig,
 			DialContext:         dialer.DialContext,
 			TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: answerWithin,
-			MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute,
+			MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, DisableKeepAlives: !keep,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	}
 }
 
 // IsNotFound reports whether the server itself said that the object does not
@@ -129,8 +134,13 @@ func (c *Client) sendTo(ctx context.Context, base string, call call, oneOfSevera
 	if err != nil {
 		return nil, err
 	}
-	request.Close = oneOfSeveral // a kept connection to a host that has lost power takes minutes to fail
-	response, err := c.http.Do(request)
+	// A kept connection may have died unseen. It can take minutes to fail, and then nobody
+	// knows whether the request was carried out.
+	via := c.keeping
+	if oneOfSeveral || call.once {
+		via = c.fresh
+	}
+	response, err := via.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -44,6 +45,26 @@ func TestOnlyWhatBearsRepeatingIsRepeated(t *testing.T) {
 	}
 	if _, err := c.Reprovision(t.Context(), "m", "key"); err != nil || calls.Load() != 3 {
 		t.Errorf("with a key: %d calls, %v", calls.Load(), err)
+	}
+}
+
+func TestAnActionIsNotSentOnAConnectionThatHasDiedUnseen(t *testing.T) {
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(`{"attempt": 2}`)) }))
+	defer other.Close()
+	first := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			panic(http.ErrAbortHandler)
+		}
+		w.Header().Set(wire.ReplicaHeader, other.URL)
+		_, _ = w.Write([]byte("{}"))
+	}))
+	defer first.Close()
+	c := newClient(t, first.URL, "t")
+	_, err := c.Status(t.Context())
+	st.Must(t, err)
+	st.Must(t, first.Listener.Close())
+	if m, err := c.Reprovision(t.Context(), "m", ""); err != nil || m.Attempt != 2 {
+		t.Errorf("attempt %d, and %v", m.Attempt, err)
 	}
 }
 
