@@ -67,7 +67,7 @@ kills: ## Kill the server 200 times under load, and check that no report or gran
 	go test -count=1 -v -timeout 30m -run TestKilledUnderLoad ./internal/server -kills 200
 
 promises: ## Add new names to internal/promises, and write the schemas
-	go test -count=1 -run 'Promised|GoAPI|OpenAPI|Metrics|Routes|Schemas' ./internal/promises ./internal/cli ./internal/provider -update
+	go test -count=1 -run 'Promised|OpenAPI|Metrics|Routes|Schemas' ./internal/promises ./internal/cli ./internal/provider -update
 
 dist: ## Build the archives, packages and checksums of a release into dist/
 	internal/packaging/build dist

@@ -39,6 +39,10 @@ type Config struct {
 	BootURL, TLSURL func(local netip.Addr) string
 	// Authority is the PEM certificate that vouches for the TLS listener.
 	Authority []byte
+	// BootNetworks are those whose hosts are believed to be the machines that they name.
+	// OnLoopback is true if the TLS listener is on loopback, which then counts as one.
+	BootNetworks []netip.Prefix
+	OnLoopback   bool
 	// Sign returns a detached signature, armoured or not. It may be nil.
 	Sign func(body []byte, armoured bool) ([]byte, error)
 	// Name is what / answers, if not "pilotlight".

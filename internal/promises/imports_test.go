@@ -1,6 +1,10 @@
 package promises_test
 
 import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,6 +13,26 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/promises"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
 )
+
+const module = "github.com/pilotlight-boot/pilotlight/"
+
+type listed struct {
+	ImportPath string
+	Imports    []string
+}
+
+func listPackages(t *testing.T) (packages []listed) {
+	cmd := exec.Command("go", "list", "-json=ImportPath,Imports", "./...")
+	cmd.Dir, cmd.Stderr = promises.Root(), os.Stderr
+	out, err := cmd.Output()
+	st.Must(t, err)
+	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
+		var p listed
+		st.Must(t, decoder.Decode(&p))
+		packages = append(packages, p)
+	}
+	return packages
+}
 
 // The layers are the rows of the map in docs/architecture.md, so that cannot drift either.
 func TestImportsRunDownTheMap(t *testing.T) {
@@ -23,7 +47,7 @@ func TestImportsRunDownTheMap(t *testing.T) {
 			layer[folder+name] = i + 1
 		}
 	}
-	for _, p := range list(t, "./...") {
+	for _, p := range listPackages(t) {
 		name := strings.TrimPrefix(p.ImportPath, module)
 		if layer[name] == 0 {
 			t.Errorf("%s is not on the map", name)

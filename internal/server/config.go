@@ -42,6 +42,8 @@ type Config struct {
 	Interfaces, LoaderPaths []string
 	// NoProxyDHCP leaves it to the site's DHCP server to name this one.
 	NoProxyDHCP bool
+	// BootNetworks are those whose hosts are believed to be the machines that they name.
+	BootNetworks []netip.Prefix
 	// RateLimit is the requests a second allowed to each booting address.
 	RateLimit int
 

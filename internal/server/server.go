@@ -185,6 +185,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
 		BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise), TLSURL: s.sealed.url("https", cfg.Advertise),
 		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Observe: s.metrics.HTTP, Log: cfg.Log,
+		BootNetworks: cfg.BootNetworks, OnLoopback: s.sealed.address.Addr().IsLoopback(),
 		// Another's DHCP server sends us every machine, also those meant to boot from disk.
 		WaitForGroup: len(cfg.Interfaces) > 0 && !cfg.NoProxyDHCP,
 	}
