@@ -13,6 +13,8 @@ type backend interface {
 	size() int64
 	// commit makes all the writes durable, or none.
 	commit(writes []write) error
+	// inPlace returns an ErrUnavailable if what is committed would not be found at the next start.
+	inPlace() error
 	close() error
 }
 

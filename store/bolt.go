@@ -12,15 +12,20 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-type boltBackend struct{ db *bolt.DB }
+type boltBackend struct {
+	db    *bolt.DB
+	place placement
+}
 
 func openBolt(path string) (*boltBackend, error) {
 	// bbolt would start afresh in it, and every installed machine be installed again.
 	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
-		return nil, errors.New("it is empty; restore a backup, or remove it to start with no records")
+		return nil, errors.New("it is empty; restore a backup")
 	}
+	b := &boltBackend{}
 	db, err := bolt.Open(path, 0o600, &bolt.Options{
-		Timeout: 2 * time.Second,
+		OpenFile: b.place.open,
+		Timeout:  2 * time.Second,
 		// Growing the mapping waits for every reader and blocks new ones.
 		InitialMmapSize: 256 << 20,
 		FreelistType:    bolt.FreelistMapType,
@@ -36,11 +41,23 @@ func openBolt(path string) (*boltBackend, error) {
 	}
 	// The default of 16 MiB a step would refuse reports on a disk with that much free.
 	db.AllocSize = 1 << 20
-	return &boltBackend{db}, nil
+	b.db = db
+	b.place.remember()
+	return b, nil
+}
+
+func (b *boltBackend) inPlace() error { return b.place.check() }
+
+// view still reads a file that was deleted, so that a backup can save it.
+func (b *boltBackend) view(read func(*bolt.Tx) error) error {
+	if b.place.overwritten.Load() {
+		return b.place.errOverwritten()
+	}
+	return b.db.View(read)
 }
 
 func (b *boltBackend) get(name bucket, key []byte) (value []byte, err error) {
-	err = b.db.View(func(tx *bolt.Tx) error {
+	err = b.view(func(tx *bolt.Tx) error {
 		if bucket := tx.Bucket([]byte(name)); bucket != nil {
 			value = bytes.Clone(bucket.Get(key))
 		}
@@ -50,7 +67,7 @@ func (b *boltBackend) get(name bucket, key []byte) (value []byte, err error) {
 }
 
 func (b *boltBackend) scan(name bucket, from []byte, reverse bool, visit func(key, value []byte) (bool, error)) error {
-	return b.db.View(func(tx *bolt.Tx) error {
+	return b.view(func(tx *bolt.Tx) error {
 		bucket := tx.Bucket([]byte(name))
 		if bucket == nil {
 			return nil
@@ -72,7 +89,7 @@ func (b *boltBackend) scan(name bucket, from []byte, reverse bool, visit func(ke
 }
 
 func (b *boltBackend) each(visit func(write) error) error {
-	return b.db.View(func(tx *bolt.Tx) error {
+	return b.view(func(tx *bolt.Tx) error {
 		return tx.ForEach(func(name []byte, records *bolt.Bucket) error {
 			in := bucket(name)
 			return records.ForEach(func(key, value []byte) error { return visit(write{in, key, value}) })
@@ -81,7 +98,7 @@ func (b *boltBackend) each(visit func(write) error) error {
 }
 
 func (b *boltBackend) size() (size int64) {
-	_ = b.db.View(func(tx *bolt.Tx) error { // a closed database has none
+	_ = b.view(func(tx *bolt.Tx) error { // a closed database has none
 		size = tx.Size()
 		return nil
 	})
@@ -89,6 +106,10 @@ func (b *boltBackend) size() (size int64) {
 }
 
 func (b *boltBackend) commit(writes []write) error {
+	if err := b.inPlace(); err != nil {
+		return err
+	}
+	defer b.place.remember()
 	return b.db.Update(func(tx *bolt.Tx) error {
 		for _, w := range writes {
 			bucket, err := tx.CreateBucketIfNotExists([]byte(w.bucket))

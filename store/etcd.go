@@ -33,6 +33,9 @@ type Etcd struct {
 	Begin bool
 }
 
+// ErrNoStore means that etcd has nothing below the prefix.
+var ErrNoStore = journal.ErrAbsent
+
 func (e Etcd) open(at journal.Position) (*journal.Journal, error) {
 	return journal.Open(journal.Config{Endpoints: e.Endpoints, TLS: e.TLS, Username: e.Username, Password: e.Password, Prefix: e.Prefix, Key: e.Key, Compact: e.Compact}, at)
 }

@@ -30,6 +30,12 @@ func Open(path string, log *slog.Logger) (*Store, error) {
 	return s, nil
 }
 
+// HasRecords reports whether anything has been stored yet.
+func (s *Store) HasRecords() (has bool) {
+	s.Read(func(v View) { has = v.Seq() > 0 || len(v.state.machines) > 0 })
+	return has
+}
+
 // openFile returns a store whose writer is not yet running.
 func openFile(path string, log *slog.Logger) (s *Store, err error) {
 	// bbolt panics, or faults on its mapping, when it meets a damaged page.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -74,19 +75,28 @@ func (s *Store) write() {
 		case do := <-s.own:
 			do()
 		case <-changed:
-			s.attend(true)
+			s.probe(true)
 		case <-probe.C:
-			if s.shared != nil {
-				s.attend(false)
-			} else if s.health.read().Err != nil {
-				s.noteHealth(s.commitLocally([]write{formatWrite()}))
-			}
+			s.probe(false)
 		case <-s.closing:
 			for len(s.queue) > 0 {
 				s.commit(s.gather(<-s.queue))
 			}
 			return
 		}
+	}
+}
+
+// probe finds out whether the store can be written. A replica also reads what the others
+// have written, which it was told of or else looks for.
+func (s *Store) probe(told bool) {
+	switch err := s.backend.inPlace(); {
+	case err != nil:
+		s.noteHealth(err)
+	case s.shared != nil:
+		s.attend(told)
+	case s.health.read().Err != nil:
+		s.noteHealth(s.commitLocally([]write{formatWrite()}))
 	}
 }
 
@@ -177,10 +187,11 @@ func (s *Store) run(tx *Tx, decide func(*Tx) error) (err error) {
 }
 
 func (s *Store) commitLocally(writes []write) error {
-	if err := s.backend.commit(writes); err != nil {
+	err := s.backend.commit(writes)
+	if err != nil && !errors.Is(err, ErrUnavailable) {
 		return unavailablef("the server cannot write to its database: %v; check that its disk has room", err)
 	}
-	return nil
+	return err
 }
 
 func (s *Store) publish(accepted []*Tx) {

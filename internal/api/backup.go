@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 
@@ -18,15 +19,32 @@ func (s *server) addBackup() {
 	})
 }
 
+// writeBackup refuses to leave out an upload that is lost, unless stale allows it.
+func (s *server) writeBackup(to io.Writer, stale bool) error {
+	whole := false
+	err := s.Catalog.KeepingBlobs(func() error {
+		whole = true
+		return s.Backup(to)
+	})
+	switch {
+	case whole:
+		return err
+	case !stale:
+		return fmt.Errorf("%w, or pass --stale for a backup without it", err)
+	}
+	s.Log.Warn("a backup lacks an upload", "error", err)
+	return s.Backup(to)
+}
+
 func (s *server) backup(ctx context.Context, in *struct {
-	Stale bool `query:"stale" doc:"Take it even from a replica that may lack the latest records."`
+	Stale bool `query:"stale" doc:"Take it even from a replica that may lack the latest records, or from a server that has lost uploads."`
 }) (*huma.StreamResponse, error) {
 	if err := s.Catalog.Current(ctx); err != nil && !in.Stale {
 		return nil, wire.Problemf(http.StatusServiceUnavailable, "%v; for a backup of what this replica has all the same, pass --stale", err)
 	}
 	r, w := io.Pipe()
 	context.AfterFunc(ctx, func() { _ = r.Close() })
-	go func() { _ = w.CloseWithError(s.Catalog.KeepingBlobs(func() error { return s.Backup(w) })) }()
+	go func() { _ = w.CloseWithError(s.writeBackup(w, in.Stale)) }()
 	// Nothing is written until the records have been copied, which is what may fail.
 	first := make([]byte, 1)
 	if _, err := io.ReadFull(r, first); err != nil {

@@ -45,10 +45,14 @@ type Header struct {
 // replicas share them.
 type Folders struct{ State, Keys string }
 
-// Write takes a backup of a running server. No blob may be removed until it returns.
-func Write(to io.Writer, s *store.Store, from Folders, version string) error {
+// Write takes a backup of a running server, which read the keys inUse at its start.
+// No blob may be removed until it returns.
+func Write(to io.Writer, s *store.Store, from Folders, inUse keys.Contents, version string) error {
 	// Through a file, so that a slow client does not hold the database.
 	records, err := os.CreateTemp(from.State, durable.TempPrefix)
+	if errors.Is(err, fs.ErrNotExist) { // the state folder is gone, and this backup is all that can save it
+		records, err = os.CreateTemp("", durable.TempPrefix)
+	}
 	if err != nil {
 		return err
 	}
@@ -65,11 +69,8 @@ func Write(to io.Writer, s *store.Store, from Folders, version string) error {
 	if err := add(archive, recordsEntry, records); err != nil {
 		return err
 	}
-	for _, name := range keys.Files() {
-		err := addFile(archive, path.Join(keysFolder, name), filepath.Join(from.Keys, name))
-		if err != nil && (name != keys.WebhookFile || !errors.Is(err, fs.ErrNotExist)) {
-			return err
-		}
+	if err := addKeys(archive, keys.Read(from.Keys), inUse); err != nil {
+		return err
 	}
 	blobs, err := os.ReadDir(filepath.Join(from.State, catalog.BlobsFolder))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -83,6 +84,24 @@ func Write(to io.Writer, s *store.Store, from Folders, version string) error {
 		}
 	}
 	return errors.Join(archive.Close(), zipped.Close())
+}
+
+// addKeys takes the authority that machines trust, whatever has become of its files.
+// It takes the other secrets as the next start would, as they may just have been replaced.
+func addKeys(archive *tar.Writer, onDisk, inUse keys.Contents) error {
+	for _, name := range keys.Files() {
+		content := onDisk[name]
+		if content == nil || name == keys.AuthorityKeyFile || name == keys.AuthorityFile {
+			content = inUse[name]
+		}
+		if content == nil {
+			continue
+		}
+		if err := add(archive, path.Join(keysFolder, name), bytes.NewReader(content)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func addFile(archive *tar.Writer, name, file string) error {
@@ -126,7 +145,7 @@ func read(from io.Reader, visit func(name string, content io.Reader) error) (h H
 	if h.Format != format {
 		return h, fmt.Errorf("it has format %d and this Pilotlight knows format %d; restore it with version %s or later", h.Format, format, h.Version)
 	}
-	required := []string{recordsEntry, path.Join(keysFolder, keys.AuthorityFile), path.Join(keysFolder, keys.TokenFile)}
+	required := []string{recordsEntry, path.Join(keysFolder, keys.AuthorityKeyFile), path.Join(keysFolder, keys.AuthorityFile), path.Join(keysFolder, keys.TokenFile)}
 	for {
 		entry, err := archive.Next()
 		switch {

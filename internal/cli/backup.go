@@ -42,7 +42,7 @@ func (a *app) backup() *cobra.Command {
 		})
 	})
 	c.Flags().BoolVar(&replace, "replace", false, "put it in the place of FILE, once it is whole")
-	c.Flags().BoolVar(&stale, "stale", false, "take it even from a replica that has no quorum, and may lack the latest records")
+	c.Flags().BoolVar(&stale, "stale", false, "take it even from a replica that has no quorum, and may lack the latest records; or from a server that has lost uploads")
 	c.ValidArgsFunction = nil
 	return c
 }

@@ -65,7 +65,7 @@ func Rename(temp, name string) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(temp))
 	}
-	return syncFolder(filepath.Dir(name))
+	return SyncFolder(filepath.Dir(name))
 }
 
 // Link makes name another name of a file, in place of whatever had it.
@@ -88,7 +88,7 @@ func Remove(name string) error {
 	} else if err != nil {
 		return err
 	}
-	return syncFolder(filepath.Dir(name))
+	return SyncFolder(filepath.Dir(name))
 }
 
 func makeFolder(name string) error {
@@ -101,10 +101,11 @@ func makeFolder(name string) error {
 	if err := os.Mkdir(name, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
-	return syncFolder(filepath.Dir(name))
+	return SyncFolder(filepath.Dir(name))
 }
 
-func syncFolder(name string) error {
+// SyncFolder makes the names in a folder durable.
+func SyncFolder(name string) error {
 	f, err := os.Open(name)
 	if err != nil {
 		return err

@@ -10,24 +10,16 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-
-	"github.com/pilotlight-boot/pilotlight/internal/durable"
 )
 
-const (
-	authorityKeyFile = "ca.key"
-	cachedLeaves     = 256
-)
+const cachedLeaves = 256
 
 // Authority vouches for the server's TLS listeners.
 type Authority struct {
@@ -40,19 +32,12 @@ type Authority struct {
 	leaves  *lru.Cache[string, *tls.Certificate]
 }
 
-// OpenAuthority reads the authority in the folder, and makes one if there is none.
+// OpenAuthority reads the authority in the folder. It makes one only if the folder has neither
+// of its files, and makes a missing certificate again from the key.
 func OpenAuthority(folder string) (*Authority, error) {
-	certFile, keyFile := filepath.Join(folder, AuthorityFile), filepath.Join(folder, authorityKeyFile)
-	// The certificate is written last, so a key without one was never trusted.
-	if _, err := os.Stat(certFile); errors.Is(err, os.ErrNotExist) {
-		if err := create(certFile, keyFile); err != nil {
-			return nil, fmt.Errorf("make the certificate authority: %w", err)
-		}
-	}
-	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	pair, err := loadPair(folder)
 	if err != nil {
-		return nil, fmt.Errorf("read the certificate authority in %s: %w; restore %s and %s from a backup, as enrolled machines trust no other",
-			folder, err, AuthorityFile, authorityKeyFile)
+		return nil, err
 	}
 	a := &Authority{PEM: encodePEM("CERTIFICATE", pair.Leaf.Raw), pair: pair}
 	if a.secret, err = x509.MarshalPKCS8PrivateKey(pair.PrivateKey); err != nil {
@@ -86,25 +71,6 @@ func timeless(name string) *x509.Certificate {
 		NotBefore: time.Unix(0, 0),
 		NotAfter:  time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
 	}
-}
-
-func create(certFile, keyFile string) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return err
-	}
-	template := timeless("Pilotlight authority")
-	template.IsCA, template.BasicConstraintsValid, template.MaxPathLenZero = true, true, true
-	template.KeyUsage = x509.KeyUsageCertSign
-	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	der, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	if err := errors.Join(certErr, keyErr); err != nil {
-		return err
-	}
-	if err := durable.WriteFile(keyFile, encodePEM("PRIVATE KEY", der)); err != nil {
-		return err
-	}
-	return durable.WriteFile(certFile, encodePEM("CERTIFICATE", cert))
 }
 
 func encodePEM(kind string, der []byte) []byte {

@@ -24,6 +24,9 @@ const (
 	PathFile = "key.path"
 )
 
+// AuthorityKeyFile holds the private key of AuthorityFile.
+const AuthorityKeyFile = "ca.key"
+
 // DatabaseFile is the store's name in the state folder.
 const DatabaseFile = "pilotlight.db"
 
@@ -35,7 +38,30 @@ const JoinedFile = "in-etcd"
 const WebhookFile = "webhook.secret"
 
 // Files are all that hold the server's identity, in the order in which to put them back.
-func Files() []string { return []string{authorityKeyFile, AuthorityFile, TokenFile, WebhookFile} }
+func Files() []string { return []string{AuthorityKeyFile, AuthorityFile, TokenFile, WebhookFile} }
+
+// Contents are those of a folder's Files, by name.
+type Contents map[string][]byte
+
+// Read returns those of a folder's Files that can be read and are not empty.
+func Read(folder string) Contents {
+	contents := Contents{}
+	for _, name := range Files() {
+		if data, err := os.ReadFile(filepath.Join(folder, name)); err == nil && len(data) > 0 {
+			contents[name] = data
+		}
+	}
+	return contents
+}
+
+// Folders returns where a state folder's keys may be: in the folder that is given for them,
+// in the one that its last server used, or in the state folder itself.
+func Folders(statePath, keyPath string) []string {
+	if noted, _ := os.ReadFile(filepath.Join(statePath, PathFile)); len(noted) > 1 {
+		return []string{keyPath, strings.TrimSuffix(string(noted), "\n"), statePath}
+	}
+	return []string{keyPath, statePath}
+}
 
 // SystemStatePath is root's state folder, and a service's.
 const SystemStatePath = "/var/lib/pilotlight-server"
@@ -62,7 +88,7 @@ func DefaultStatePath() string {
 
 // Missing returns a file that replicas must share and the folder lacks, or "".
 func Missing(folder string) string {
-	for _, name := range []string{AuthorityFile, TokenFile} {
+	for _, name := range []string{AuthorityKeyFile, TokenFile} {
 		if _, err := os.Stat(filepath.Join(folder, name)); errors.Is(err, os.ErrNotExist) {
 			return name
 		}
@@ -130,10 +156,10 @@ func WebhookKey(folder string) ([]byte, error) {
 }
 
 func readOrMake(name string, fresh func() string) (string, error) {
-	data, err := os.ReadFile(name)
-	if errors.Is(err, os.ErrNotExist) {
+	if !Exists(name) {
 		secret := fresh()
 		return secret, durable.WriteFile(name, []byte(secret+"\n"))
 	}
+	data, err := os.ReadFile(name)
 	return strings.TrimSpace(string(data)), err
 }

@@ -42,6 +42,8 @@ func format1Server(t *testing.T) *st.Server {
 	s := st.New(t, st.Files{"profiles/adopted.json": format1Adopted})
 	s.Config.RPCHold = time.Hour
 	st.Write(t, s.Config.StatePath, st.Files{"blobs/" + st.Digest(format1Kernel): format1Kernel})
+	_, err := keys.OpenAuthority(s.Config.StatePath) // the fixtures hold no private key
+	st.Must(t, err)
 	return s
 }
 

@@ -27,28 +27,43 @@ func (s *Server) joinReplicas(ctx context.Context) error {
 	if s.self, err = s.describe(); err != nil {
 		return err
 	}
-	err = keys.Locked(cfg.KeyPath, func() error {
-		if missing := keys.Missing(cfg.KeyPath); missing != "" {
-			if inUse, err := etcd.InUse(ctx); err != nil {
-				return fmt.Errorf("cannot use etcd: %w", err)
-			} else if inUse {
-				return fmt.Errorf("--key-path: %s lacks %s, and there are replicas already; copy the files in one's --key-path there", cfg.KeyPath, missing)
-			}
+	// The lock is held until the store exists, so that a replica which shares the folder finds both or neither.
+	return keys.Locked(cfg.KeyPath, func() error { return s.openReplica(ctx, etcd) })
+}
+
+func (s *Server) openReplica(ctx context.Context, etcd store.Etcd) (err error) {
+	cfg := &s.config
+	if missing := keys.Missing(cfg.KeyPath); missing != "" {
+		if inUse, err := etcd.InUse(ctx); err != nil {
+			return fmt.Errorf("cannot use etcd: %w", err)
+		} else if inUse {
+			return fmt.Errorf("--key-path: %s lacks %s, and there are replicas already; copy the files in one's --key-path there", cfg.KeyPath, missing)
 		}
-		return s.openKeys()
-	})
-	if err != nil {
+	}
+	if err := cfg.checkAuthority(keys.Joined(cfg.KeyPath) || keys.Exists(cfg.databasePath())); err != nil {
 		return err
 	}
-	etcd.Key, etcd.Begin = s.authority.StoreKey(), !keys.Joined(cfg.KeyPath)
+	// The store is begun after the keys are made, so a crash between the two must leave a mark.
+	if !keys.HasAuthority(cfg.KeyPath) {
+		if err := durable.WriteFile(cfg.beginPath(), nil); err != nil {
+			return err
+		}
+	}
+	if err := s.openKeys(); err != nil {
+		return err
+	}
+	etcd.Key, etcd.Begin = s.authority.StoreKey(), !keys.Joined(cfg.KeyPath) && keys.Exists(cfg.beginPath())
 	s.self.Token = fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.AdminToken)))
-	if s.store, err = store.OpenReplica(ctx, filepath.Join(cfg.StatePath, keys.DatabaseFile), etcd, s.self, cfg.Log); err != nil {
+	s.store, err = store.OpenReplica(ctx, cfg.databasePath(), etcd, s.self, cfg.Log)
+	if errors.Is(err, store.ErrNoStore) {
+		return fmt.Errorf("%w. To begin again with no records, create the file %s, and remove any %s from %s", err, cfg.beginPath(), keys.JoinedFile, cfg.KeyPath)
+	} else if err != nil {
 		return err
 	}
 	if err := keys.NoteJoined(cfg.KeyPath); err != nil { // it may be a read-only copy
 		cfg.Log.Warn("cannot note beside the keys that their records are in etcd", "error", err)
 	}
-	return nil
+	return durable.Remove(cfg.beginPath())
 }
 
 // describe says how machines, clients and the other replicas reach this one in particular.

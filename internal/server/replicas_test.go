@@ -16,7 +16,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/internal/cli"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/etcdtest"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
@@ -31,29 +30,6 @@ func twoReplicas(t *testing.T, files st.Files) (a, b *st.Server, etcd *etcdtest.
 	b = a.Replica(files)
 	b.Start()
 	return a, b, etcd
-}
-
-func awaitReadiness(t *testing.T, s *st.Server, text string) {
-	t.Helper()
-	st.Eventually(t, "/readyz to say "+text, func() bool { return strings.Contains(s.Do("GET", s.APIURL+"/readyz", "").Body, text) })
-}
-
-func run(t *testing.T, status int, line string, parts ...string) {
-	t.Helper()
-	var out strings.Builder
-	if got := cli.Run(t.Context(), cli.Process{Args: strings.Fields("pilotlight " + line), Getenv: func(string) string { return "" }, Stdout: &out, Stderr: &out}); got != status {
-		t.Fatalf("%s: exit status %d\n%s", line, got, &out)
-	}
-	st.Contains(t, out.String(), parts...)
-}
-
-func startFails(t *testing.T, s *st.Server, parts ...string) {
-	t.Helper()
-	err := s.TryStart()
-	if err == nil {
-		t.Fatal("it started")
-	}
-	st.Contains(t, err.Error(), parts...)
 }
 
 // These two packages' tests are all through a server, and know nothing of its store.

@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -50,6 +49,8 @@ type Server struct {
 	links     *api.Links
 
 	webhookKey []byte
+	// keyFiles are the keys as they were at the start, for a backup after their folder is lost.
+	keyFiles keys.Contents
 	// self and peers are those of a replica.
 	self  store.Replica
 	peers *peers.Peers
@@ -117,14 +118,8 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	single := len(cfg.Etcd.Endpoints) == 0
-	if single && keys.Joined(cfg.KeyPath) {
-		return fmt.Errorf("the records that go with the keys in %s are in etcd; give --etcd-endpoints, or leave etcd with pilotlight backup and restore", cfg.KeyPath)
-	} else if single {
-		// The database's lock comes first, and keeps a second server from the keys.
-		if s.store, err = store.Open(filepath.Join(cfg.StatePath, keys.DatabaseFile), cfg.Log); err != nil {
-			return err
-		}
-		if err := s.openKeys(); err != nil {
+	if single {
+		if err := keys.Locked(cfg.KeyPath, s.openSingle); err != nil {
 			return err
 		}
 	}
@@ -140,23 +135,6 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 	s.peers = peers.New(s.store, s.authority, cfg.Log)
 	s.background(s.followReplicas)
 	return nil
-}
-
-func (s *Server) openKeys() (err error) {
-	folder := s.config.KeyPath
-	if _, err := os.Stat(filepath.Join(s.config.StatePath, keys.AuthorityFile)); err == nil && keys.Missing(folder) == keys.AuthorityFile {
-		return fmt.Errorf("--key-path: %s is empty, and enrolled machines trust the keys in %s; move %s there", folder, s.config.StatePath, strings.Join(keys.Files(), ", "))
-	}
-	// The authority comes last: where it is, all are.
-	if _, err := os.Stat(filepath.Join(folder, keys.AuthorityFile)); err != nil || len(s.config.WebhookURLs) > 0 {
-		if s.webhookKey, err = keys.WebhookKey(folder); err != nil {
-			return err
-		}
-	}
-	if s.AdminToken, err = keys.AdminToken(folder); err == nil {
-		s.authority, err = keys.OpenAuthority(folder)
-	}
-	return err
 }
 
 func (s *Server) openCatalog(ctx context.Context) (err error) {
@@ -231,7 +209,7 @@ func (s *Server) serveAPI() (err error) {
 	handler := api.Handler(api.Config{
 		Store: s.store, Catalog: s.catalog, AdminToken: s.AdminToken, Replica: s.self.Name, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
 		Backup: func(to io.Writer) error {
-			return backup.Write(to, s.store, backup.Folders{State: cfg.StatePath, Keys: cfg.KeyPath}, cfg.Version)
+			return backup.Write(to, s.store, backup.Folders{State: cfg.StatePath, Keys: cfg.KeyPath}, s.keyFiles, cfg.Version)
 		},
 	})
 	s.loops = append(s.loops, s.serveHTTP(s.api, handler, secure))

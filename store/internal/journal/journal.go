@@ -157,6 +157,9 @@ func (j *Journal) Create(ctx context.Context, state func(io.Writer) error) (id s
 // ErrForked means that etcd lacks entries which this replica has. It must never read on.
 var ErrForked = errors.New("etcd has gone back to before what this replica has seen; take a backup from this one with --stale, and restore it under a new --etcd-prefix")
 
+// ErrAbsent means that there is no journal below the prefix.
+var ErrAbsent = errors.New("etcd has nothing")
+
 // ErrWrongKey means that another key began the journal.
 var ErrWrongKey = errors.New("the replicas in etcd have other keys; copy the files in one's --key-path to this one's")
 
@@ -166,7 +169,7 @@ func (j *Journal) recognise(stored []byte, head Position) error {
 	var found identity
 	switch {
 	case stored == nil:
-		return fmt.Errorf("etcd has nothing below %s; %s", j.key(""), remedy)
+		return fmt.Errorf("%w below %s; %s", ErrAbsent, j.key(""), remedy)
 	case json.Unmarshal(stored, &found) != nil:
 		return errDamaged
 	case found.Format != format:
