@@ -47,6 +47,8 @@ const (
 
 	formatKey = "format"
 	seqKey    = "seq" // of the latest event, which may since have been dropped
+	// sessionPrefix and a digest are the key of a Session.
+	sessionPrefix = "session/"
 	// Only a replica has these.
 	directoryKey = "directory"
 	positionKey  = "position" // in the journal

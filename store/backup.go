@@ -16,7 +16,7 @@ func (s *Store) Dump(to io.Writer) error {
 	buffered := bufio.NewWriter(to)
 	err := s.backend.each(func(w write) error {
 		if w.bucket == replicasBucket || w.bucket == metaBucket && !w.is(metaBucket, formatKey) && !w.is(metaBucket, seqKey) {
-			return nil // they are about the servers, which a restore replaces
+			return nil // they are about the servers and their sessions, which a restore replaces
 		}
 		return encodeWrite(buffered, w)
 	})

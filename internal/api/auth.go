@@ -20,10 +20,11 @@ const adminName = "admin"
 
 // The routes that have rules of their own.
 const (
-	tokensPath   = "/tokens"
-	backupPath   = "/backup"
-	linksPath    = "/links"
-	sessionsPath = "/sessions"
+	tokensPath     = "/tokens"
+	backupPath     = "/backup"
+	linksPath      = "/links"
+	sessionsPath   = "/sessions"
+	ownSessionPath = "/sessions/current"
 )
 
 // caller is the token that a request came with, or that its session stands for.
@@ -61,10 +62,12 @@ func (s *server) identify(secret, route string) (who caller, known bool) {
 		digest = s.Links.use(secret)
 	}
 	for _, token := range tokens {
-		session := strings.HasPrefix(secret, sessionPrefix) && s.isSessionOf(token, secret)
-		if session || subtle.ConstantTimeCompare([]byte(digest), []byte(token.Digest)) == 1 {
-			return caller{token, secret, session}, true
+		if subtle.ConstantTimeCompare([]byte(digest), []byte(token.Digest)) == 1 {
+			return caller{token, secret, false}, true
 		}
+	}
+	if strings.HasPrefix(secret, sessionPrefix) {
+		return s.sessionOf(tokens, secret)
 	}
 	return caller{}, false
 }
@@ -78,7 +81,7 @@ func (who caller) forbidden(method, route string) error {
 		return wire.Problemf(http.StatusForbidden, "a session may not do this; use a token")
 	case adminOnly && who.Name != adminName:
 		return wire.Problemf(http.StatusForbidden, "only %s may manage tokens or take a backup", keys.TokenFile)
-	case who.ReadOnly && method != http.MethodGet && !signsIn:
+	case who.ReadOnly && method != http.MethodGet && !signsIn && route != ownSessionPath:
 		return wire.Problemf(http.StatusForbidden, "token %q is read-only; use one that may write", who.Name)
 	}
 	return nil

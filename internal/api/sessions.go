@@ -7,8 +7,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -20,7 +18,7 @@ import (
 
 // A browser never keeps a token. It trades one, or a link's code, for a session, which it
 // sends as it would a token. That is not a cookie, which would go to the host's other
-// ports too. A session is signed and not stored, so it outlives a restart.
+// ports too. A session holds only while the store has it, so signing out ends it everywhere.
 
 const (
 	linkLasts    = 10 * time.Minute
@@ -62,17 +60,37 @@ func (l *Links) use(code string) string {
 	return ""
 }
 
-func (s *server) sessionSecret(token store.Token, expires int64) string {
+// seal ties a session to its token and to admin.token, so that replacing either ends it.
+func (s *server) seal(token store.Token, secret string) []byte {
 	mac := hmac.New(sha256.New, []byte(s.AdminToken))
-	_, _ = fmt.Fprintf(mac, "session %d %s", expires, token.Digest)
-	return fmt.Sprintf("%s%d_%x", sessionPrefix, expires, mac.Sum(nil))
+	_, _ = fmt.Fprintf(mac, "session %s %s", secret, token.Digest)
+	return mac.Sum(nil)
 }
 
-// isSessionOf reports whether a secret is a session of the token that has not ended.
-func (s *server) isSessionOf(token store.Token, secret string) bool {
-	text, _, _ := strings.Cut(strings.TrimPrefix(secret, sessionPrefix), "_")
-	expires, err := strconv.ParseInt(text, 10, 64)
-	return err == nil && time.Now().Unix() < expires && hmac.Equal([]byte(secret), []byte(s.sessionSecret(token, expires)))
+// sessionOf returns the one of the tokens that a session stands for, unless the session has ended.
+func (s *server) sessionOf(tokens []store.Token, secret string) (who caller, known bool) {
+	session, found := s.Store.Session(digestOf(secret))
+	for _, token := range tokens {
+		if found && token.Name == session.Token && hmac.Equal(session.Seal, s.seal(token, secret)) {
+			return caller{token, secret, true}, true
+		}
+	}
+	return caller{}, false
+}
+
+func (s *server) signIn(ctx context.Context, _ *struct{}) (*reply[wire.Session], error) {
+	who, secret := callerOf(ctx), sessionPrefix+rand.Text()
+	expires := time.Now().Add(sessionLasts).UTC()
+	err := s.Store.BeginSession(ctx, store.Session{Digest: digestOf(secret), Token: who.Name, Seal: s.seal(who.Token, secret), Expires: expires})
+	return replyWith(wire.Session{Name: who.Name, ReadOnly: who.ReadOnly, Expires: expires.Truncate(time.Second), Secret: secret}, err)
+}
+
+func (s *server) signOut(ctx context.Context, _ *struct{}) (*struct{}, error) {
+	who := callerOf(ctx)
+	if !who.session {
+		return nil, wire.Problemf(http.StatusConflict, "this request came with a token, and not a session; to end a token, run pilotlight token revoke %s", who.Name)
+	}
+	return nil, s.Store.EndSession(ctx, digestOf(who.secret))
 }
 
 func (s *server) addSessions() {
@@ -81,9 +99,6 @@ func (s *server) addSessions() {
 		func(ctx context.Context, _ *struct{}) (*reply[wire.Link], error) {
 			return replyWith(s.Links.add(callerOf(ctx).Digest), nil)
 		}, created)
-	route(s, "POST "+sessionsPath, "create-session", "Trade a token, or a link's code, for a session",
-		func(ctx context.Context, _ *struct{}) (*reply[wire.Session], error) {
-			who, expires := callerOf(ctx), time.Now().Add(sessionLasts).UTC().Truncate(time.Second)
-			return replyWith(wire.Session{Name: who.Name, ReadOnly: who.ReadOnly, Expires: expires, Secret: s.sessionSecret(who.Token, expires.Unix())}, nil)
-		}, created)
+	route(s, "POST "+sessionsPath, "create-session", "Trade a token, or a link's code, for a session", s.signIn, created)
+	route(s, "DELETE "+ownSessionPath, "end-session", "End the session that the request came with", s.signOut)
 }

@@ -29,7 +29,7 @@ func TestALinkGivesOneSessionWithItsTokensRights(t *testing.T) {
 	for path, method := range map[string]string{"/backup": "GET", "/tokens": "GET", "/links": "POST", "/sessions": "POST"} {
 		want(t, as(admin, method, path), 403, "a session may not")
 	}
-	want(t, as(strings.Replace(admin, "_", "_9", 1), "GET", "/status"), 401) // a later end
+	want(t, as(strings.Replace(admin, "_", "_9", 1), "GET", "/status"), 401)
 
 	token, err := s.Client().CreateToken(t.Context(), "watcher", true)
 	st.Must(t, err)

@@ -10,7 +10,17 @@ export function session() {
   }
 }
 
-export const signOut = () => localStorage.removeItem(stored);
+export const forgetSession = () => localStorage.removeItem(stored);
+
+// signOut keeps the session unless the server has ended it, so that it can be tried again.
+export async function signOut() {
+  try {
+    await call('DELETE', '/sessions/current');
+  } catch (error) {
+    if (error.status !== 401) throw error;
+  }
+  forgetSession();
+}
 
 // signIn takes a token, or a link's code.
 export async function signIn(secret) {
@@ -24,7 +34,7 @@ async function call(method, path, body, secret = session()?.secret) {
   let response, answer;
   try {
     response = await fetch(`api/v1${path}`, {method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(15000)});
-    answer = await response.json();
+    answer = response.status === 204 ? null : await response.json();
   } catch {
     throw new Error('the server does not answer');
   }

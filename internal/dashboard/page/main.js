@@ -1,7 +1,8 @@
 // Routing, signing in, and the loop that keeps the page up to date.
-import {get, session, signIn, signOut} from './api.js';
+import {forgetSession, get, session, signIn, signOut} from './api.js';
 import * as attention from './attention.js';
 import * as bootstraps from './bootstraps.js';
+import {tell} from './dialog.js';
 import {h, update} from './dom.js';
 import * as fleet from './fleet.js';
 import * as machine from './machine.js';
@@ -30,7 +31,7 @@ async function refresh() {
   timer = setTimeout(refresh, document.hidden ? 10000 : Math.min(10000, Math.max(1000, 8 * (performance.now() - began))));
   const error = shared.reason ?? own.reason;
   if (error?.status === 401) {
-    signOut();
+    forgetSession();
     return showSignIn('Your session has ended.');
   }
   const away = Boolean(error) && !(error.status < 500);
@@ -64,7 +65,7 @@ function showFrame({fleet: {counts}, status}, route) {
     h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'), tab('bootstraps', 'Bootstraps'), tab('attention', 'Attention', waiting, errors ? 'bad' : 'ask')),
     h('span.user', {title: `Pilotlight ${status.version}`}, session().name, session().read_only && ' (read-only)'),
     h('button.plain', {type: 'button', key: 'theme', onclick: switchTheme}, 'Theme'),
-    h('button.plain', {type: 'button', key: 'out', onclick: () => { signOut(); refresh(); }}, 'Sign out'));
+    h('button.plain', {type: 'button', key: 'out', onclick: leave}, 'Sign out'));
   update(notice, status.unready && h('p.bad', `Reports are being refused: ${status.unready}.`), errors > 0 && route.tab !== 'attention' &&
     h('p.bad', `The data directory has ${count(errors, 'error')}, so its last good state is being served. `, h('a', {href: '#/attention'}, 'Show')));
   document.title = `${counts.problems + waiting > 0 ? `(${counts.problems + waiting}) ` : ''}Pilotlight`;
@@ -93,6 +94,17 @@ async function enter(secret, ifRefused) {
     await signIn(secret);
   } catch (error) {
     if (!session()) return showSignIn(error.status === 401 ? ifRefused : `Cannot sign in: ${error.message}.`);
+  }
+  refresh();
+}
+
+async function leave() {
+  round++; // so that no answer which is on its way says that the session has ended
+  clearTimeout(timer);
+  try {
+    await signOut();
+  } catch (error) {
+    tell('You are still signed in', `The session could not be ended: ${error.message}. Try again, or revoke its token.`);
   }
   refresh();
 }
