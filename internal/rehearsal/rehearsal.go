@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"time"
@@ -98,6 +99,10 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 	images := catalog.NamedImages(snapshot)
 	r := rehearsal{snapshot: snapshot, actors: cast(snapshot, &sim.Network{
 		DHCP: sim.NewSegment(wire, s.DHCPAddress), TFTPPort: s.TFTPAddress.Port(), Unchecked: func(digest string) bool { return images[digest].By != nil },
+		Around: func(_ *sim.Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error) {
+			r.Header.Set(server.RehearsalHeader, s.RehearsalSecret)
+			return send(r)
+		},
 	})}
 	if r.api, err = client.New(client.Config{URL: s.APIURL, StatePath: config.StatePath, Token: s.AdminToken}); err != nil {
 		return result, err

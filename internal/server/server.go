@@ -39,6 +39,8 @@ type Server struct {
 	RPCAddress string
 	// DHCPAddress and TFTPAddress are those of a rehearsal.
 	DHCPAddress, TFTPAddress netip.AddrPort
+	// RehearsalSecret goes in RehearsalHeader.
+	RehearsalSecret string
 
 	config    Config
 	store     *store.Store
@@ -191,6 +193,9 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 		sealed = s.peers.Handler(s.catalog, sealed)
 	}
 	s.grubFiles = web.GRUBFiles(config)
+	if cfg.Rehearsal {
+		plain, sealed = s.keepToRehearsal(plain, sealed)
+	}
 	s.BootURL, s.TLSURL = s.boot.localURL(cfg.bootScheme()), s.sealed.localURL("https")
 	s.loops = append(s.loops, s.serveHTTP(s.boot, plain, secure), s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise, cfg.ReplicaAddress)))
 	return nil
