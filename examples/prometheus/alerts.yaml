@@ -34,7 +34,11 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "TFTP transfers from {{ $labels.instance }} break off; check firewalls, NAT and the MTU"}
       - alert: PilotlightWebhooksFailing
-        expr: increase(pilotlight_webhook_tries_total{result!="delivered"}[10m]) > 0
+        expr: pilotlight_webhook_receivers_failing > 0
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} cannot deliver webhooks; its log names the receiver"}
+      - alert: PilotlightWebhooksLost
+        expr: increase(pilotlight_webhook_tries_total{result="dropped"}[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has given up a webhook; its log names the event and the receiver"}

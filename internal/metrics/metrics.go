@@ -5,6 +5,7 @@ package metrics
 import (
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,6 +27,8 @@ type Metrics struct {
 	registry                         *prometheus.Registry
 	dhcp, tftp, http, grpc, webhooks *prometheus.CounterVec
 	httpSeconds                      *prometheus.HistogramVec
+	// failing holds the webhook receivers whose latest try failed.
+	failing sync.Map
 }
 
 // New returns the metrics of one server.
@@ -47,6 +50,9 @@ func New(s *store.Store, c *catalog.Catalog, version string) *Metrics {
 			Buckets: []float64{.001, .01, .1, 1, 10, 60},
 		}, []string{"listener", "route"}),
 	}
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: prefix + "webhook_receivers_failing", Help: "Receivers whose messages wait, as the latest try failed.",
+	}, m.countFailing)
 	// A counter that first appears at 1 shows no increase.
 	for _, outcome := range []dhcp.Outcome{dhcp.OfferedLoader, dhcp.OfferedScript, dhcp.NotAdmitted, dhcp.NoOffer} {
 		m.dhcp.WithLabelValues(string(outcome))
@@ -74,8 +80,24 @@ func (m *Metrics) TFTP(outcome tftp.Outcome) { m.tftp.WithLabelValues(string(out
 // GRPC counts a call.
 func (m *Metrics) GRPC(method, code string) { m.grpc.WithLabelValues(method, code).Inc() }
 
-// Webhook counts a try.
-func (m *Metrics) Webhook(result webhook.Result) { m.webhooks.WithLabelValues(string(result)).Inc() }
+// Webhook counts a try, and notes whether its receiver is failing.
+func (m *Metrics) Webhook(p webhook.Progress) {
+	if p.Result != "" {
+		m.webhooks.WithLabelValues(string(p.Result)).Inc()
+	}
+	if p.Result == webhook.Retried {
+		m.failing.Store(p.Receiver, true)
+	} else {
+		m.failing.Delete(p.Receiver)
+	}
+}
+
+func (m *Metrics) countFailing() (n float64) {
+	for range m.failing.Range {
+		n++
+	}
+	return n
+}
 
 // HTTP counts a request. The route is the pattern that it matched, if any.
 func (m *Metrics) HTTP(listener, route string, status int, took time.Duration) {

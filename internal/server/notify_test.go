@@ -116,20 +116,18 @@ func TestWebhooksTellOfEachKindOfProblemOnce(t *testing.T) {
 	s := st.New(t, st.Cluster(1))
 	r := newReceiver(t, s.Config.StatePath)
 	s.Config.WebhookURLs, s.Config.NoticeEvery = []string{r.url}, 5*time.Millisecond
-	r.answer(http.StatusBadRequest)
 	s.Start()
 	st.Must(t, s.Node(st.MAC(1), "127.0.0.1").Boot(t.Context()))
-	r.await(t, 2, 0) // both are given up
-	r.answer(http.StatusOK)
+	r.await(t, 0, 2) // its two stages
 	if s.Node(st.MAC(1), "127.0.0.2").Boot(t.Context()) == nil {
 		t.Fatal("a second address got the config")
 	}
 	st.Must(t, os.Remove(filepath.Join(s.Config.DataPath, "groups/node1.yaml")))
-	r.await(t, 0, 2)
+	r.await(t, 0, 4)
 	st.Write(t, s.Config.DataPath, st.Files{"groups/bad.yaml": "nonsense: 1"})
-	_, got := r.await(t, 0, 3)
+	_, got := r.await(t, 0, 5)
 	for i, want := range []string{"machine.withheld: 127.0.0.2", `machine.problem: its group "node1" is gone`, "definitions.problem: "} {
-		st.Contains(t, got[i], want)
+		st.Contains(t, got[2+i], want)
 	}
 }
 

@@ -52,9 +52,3 @@ func sign(key []byte, id string, body []byte, now time.Time) http.Header {
 		"Webhook-Id": {id}, "Webhook-Timestamp": {at}, "Webhook-Signature": {"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))},
 	}
 }
-
-// hopeless reports whether a receiver has refused this message, and not us. Any other
-// status, such as that of a wrong secret or path, may be mended.
-func hopeless(status int) bool {
-	return status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge || status == http.StatusUnprocessableEntity
-}

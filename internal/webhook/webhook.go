@@ -3,13 +3,10 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -19,11 +16,8 @@ import (
 )
 
 const (
-	page                 = 200
-	answerWithin         = 10 * time.Second
-	firstPause, maxPause = 250 * time.Millisecond, time.Minute
-	// keptFor is how long a message is worth sending.
-	keptFor = 24 * time.Hour
+	page         = 200
+	answerWithin = 10 * time.Second
 	// saveEvery bounds what a crash has sent twice.
 	saveEvery = time.Second
 	// takeOverAfter is how long another replica may leave events unsent.
@@ -40,6 +34,14 @@ const (
 	Dropped   Result = "dropped"
 )
 
+// Progress is what a sender tells of itself.
+type Progress struct {
+	// Receiver is a key that stands for the URL, and reveals nothing of it.
+	Receiver string
+	// Result is that of its latest try. It is empty if this server has stopped sending.
+	Result Result
+}
+
 // Config describes one receiver.
 type Config struct {
 	URL   string
@@ -47,13 +49,15 @@ type Config struct {
 	Store *store.Store
 	// Replica is this server's name, if it is one. One replica sends at a time.
 	Replica string
-	Observe func(Result)
+	Observe func(Progress)
 	Log     *slog.Logger
 }
 
 // Sender sends one receiver's messages, in order.
 type Sender struct {
 	Config
+	evidence
+	host    string
 	cursor  store.Cursor
 	unsaved bool
 	saved   time.Time
@@ -72,7 +76,7 @@ func CheckURL(text string) error {
 func New(ctx context.Context, cfg Config) *Sender {
 	u, _ := url.Parse(cfg.URL)
 	cfg.Log = cfg.Log.With("receiver", u.Host) // the rest of a URL is often a secret
-	s := &Sender{Config: cfg, client: &http.Client{
+	s := &Sender{Config: cfg, host: u.Host, client: &http.Client{
 		Timeout: answerWithin, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	s.cursor = store.Cursor{Name: fmt.Sprintf("webhook/%.8x", sha256.Sum256([]byte(cfg.URL))), Owner: cfg.Replica}
@@ -102,22 +106,25 @@ func (s *Sender) claim(ctx context.Context, seen store.Cursor) {
 	})
 }
 
+func (s *Sender) observe(result Result) { s.Observe(Progress{s.cursor.Name, result}) }
+
 func (s *Sender) owns(c store.Cursor) bool { return c.Name != "" && c.Owner == s.Replica }
 
 // Run sends, or stands by for the replica that does, until ctx ends.
 func (s *Sender) Run(ctx context.Context) {
 	defer s.client.CloseIdleConnections()
-	for patience := time.Duration(0); ctx.Err() == nil; patience = takeOverAfter {
+	for standBy := time.Duration(0); ctx.Err() == nil; standBy = takeOverAfter {
 		stored, latest := s.stored()
 		if s.owns(stored) {
-			s.cursor, s.unsaved = stored, true
+			s.cursor, s.unsaved, s.evidence = stored, true, newEvidence()
 			s.send(ctx)
+			s.observe("")
 			continue
 		}
 		if s.Replica != "" {
-			patience = takeOverAfter
+			standBy = takeOverAfter
 		}
-		if pause(ctx, patience) && (latest > stored.Seq || stored.Name == "" || s.Replica == "") {
+		if pause(ctx, standBy) && (latest > stored.Seq || stored.Name == "" || s.Replica == "") {
 			s.claim(ctx, stored)
 		}
 	}
@@ -147,6 +154,11 @@ func (s *Sender) send(ctx context.Context) {
 			s.Log.Error("cannot read the events for a webhook", "error", err)
 		}
 		for _, e := range events {
+			if lost := e.Seq - s.cursor.Seq - 1; lost > 0 {
+				s.Log.Error("events left the bounded history before their webhooks could be sent", "events", lost, "before", e.Seq)
+				s.observe(Dropped)
+				s.unsaved = true
+			}
 			for _, m := range messagesOf(e) {
 				if !s.deliver(ctx, m) {
 					return
@@ -174,47 +186,4 @@ func (s *Sender) save(ctx context.Context) {
 			return nil
 		}) != nil
 	}
-}
-
-// deliver returns false if this server stops sending before the message is sent or given up.
-func (s *Sender) deliver(ctx context.Context, m message) bool {
-	for wait := firstPause; s.sending(ctx); wait = min(2*wait, maxPause) {
-		status, err := s.post(ctx, m)
-		switch {
-		case err == nil:
-			s.Observe(Delivered)
-			return true
-		case ctx.Err() != nil:
-			return false
-		case hopeless(status) || time.Since(m.Timestamp) > keptFor:
-			s.Log.Warn("a webhook was given up", "seq", m.Data.Seq, "error", err)
-			s.Observe(Dropped)
-			return true
-		case wait == firstPause:
-			s.Log.Warn("a webhook failed, and will be tried again", "seq", m.Data.Seq, "error", err)
-			s.save(ctx)
-		}
-		s.Observe(Retried)
-		pause(ctx, wait)
-	}
-	return false
-}
-
-func (s *Sender) post(ctx context.Context, m message) (status int, _ error) {
-	body, _ := json.Marshal(m) // it was read from JSON
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.URL, bytes.NewReader(body))
-	if err != nil {
-		return 0, err
-	}
-	request.Header = sign(s.Key, m.id(), body, time.Now())
-	response, err := s.client.Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return 0, failed.Err // without the URL
-	}
-	defer func() { _ = response.Body.Close() }()
-	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // so that the connection can be used again
-	if response.StatusCode/100 != 2 {
-		return response.StatusCode, fmt.Errorf("it answered with status %d", response.StatusCode)
-	}
-	return response.StatusCode, nil
 }
