@@ -11,22 +11,33 @@ const redacted = "[bundle contents]"
 
 var word = regexp.MustCompile(`[A-Za-z0-9+/_.-]{12,}={0,2}`)
 
-// Redact removes the manifest's files' contents from a node's log, which may
+// Secrets are the contents of bundles' files.
+type Secrets []*Blob
+
+// Secrets returns those of the manifest's files, without its scripts.
+func (m *Manifest) Secrets() (s Secrets) {
+	for _, e := range m.entries {
+		if e.kind == kindFile {
+			s = append(s, e.blob)
+		}
+	}
+	return s
+}
+
+// Redact removes the contents from a node's log, which may
 // hold them if a script printed a file or ran under "set -x". It finds whole
 // lines, and key-like words from within a line. It cannot find what the script
 // re-encoded, and does not read large files.
-func (m *Manifest) Redact(log string) string {
+func (s Secrets) Redact(log string) string {
 	if log == "" {
 		return ""
 	}
 	log = strings.ReplaceAll(log, "\t", " ") // as may have been done on its way here
 	var files [][]byte
-	for _, e := range m.entries {
-		if e.kind != kindFile {
-			continue
-		}
-		if data, ok := e.blob.Small(); ok {
-			files = append(files, data)
+	taken := map[string]bool{}
+	for _, blob := range s {
+		if data, ok := blob.Small(); ok && !taken[blob.Digest] {
+			files, taken[blob.Digest] = append(files, data), true
 		}
 	}
 	var quoted []string

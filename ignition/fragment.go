@@ -3,13 +3,11 @@ package ignition
 import (
 	"embed"
 	"fmt"
-	"net/url"
+	"iter"
 	"strconv"
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
 //go:embed node
@@ -49,7 +47,7 @@ func embedded(name string) []byte {
 }
 
 func (f *fragment) add(name string, contents []byte) {
-	f.files = append(f.files, file{assets.NodeDir + "/" + name, 0o600, contents})
+	f.files = append(f.files, file{path: assets.NodeDir + "/" + name, mode: 0o600, contents: contents})
 }
 
 func (f *fragment) addScripts(names ...string) {
@@ -65,67 +63,93 @@ func (f *fragment) addUnit(name string, enabled bool) {
 // addDropIn adds a file and not a unit entry, which Ignition would merge with
 // the user's entry of that name.
 func (f *fragment) addDropIn(to, name string) {
-	f.files = append(f.files, file{fmt.Sprintf("%s/%s.d/pilotlight-%s", unitDir, to, name), 0o644, embedded("units/" + name)})
+	f.files = append(f.files, file{path: fmt.Sprintf("%s/%s.d/pilotlight-%s", unitDir, to, name), mode: 0o644, contents: embedded("units/" + name)})
 }
 
-// base is what an installer and a node both need. The settings alternate between
-// names and values, none of which can hold a tab or a line break.
-func base(server Server, settings ...string) *fragment {
+// settings returns the text of the node's config. The pairs alternate between names and
+// values, none of which can hold a tab or a line break.
+func settings(req Request, pairs ...string) []byte {
+	text := fmt.Appendf(nil, "url\t%s\n", req.Server.URL)
+	if len(req.Server.Replicas) > 0 {
+		text = fmt.Appendf(text, "replicas\t%s\n", strings.Join(req.Server.Replicas, " "))
+	}
+	text = fmt.Appendf(text, "mac\t%s\nquery\t%s\n", req.Labels.MAC(), req.Labels.Query())
+	for i := 0; i < len(pairs); i += 2 {
+		text = fmt.Appendf(text, "%s\t%s\n", pairs[i], pairs[i+1])
+	}
+	return text
+}
+
+func nodeSettings(req Request, ticket string) []byte {
+	if req.Began.IsZero() {
+		return settings(req, "ticket", ticket)
+	}
+	return settings(req, "ticket", ticket, "began", strconv.FormatInt(req.Began.Unix(), 10))
+}
+
+// base is what an installer and a node both need.
+func base(server Server) *fragment {
 	f := &fragment{folders: []string{assets.NodeDir}}
-	text := fmt.Appendf(nil, "url\t%s\n", server.URL)
-	if len(server.Replicas) > 0 {
-		text = fmt.Appendf(text, "replicas\t%s\n", strings.Join(server.Replicas, " "))
-	}
-	for i := 0; i < len(settings); i += 2 {
-		text = fmt.Appendf(text, "%s\t%s\n", settings[i], settings[i+1])
-	}
-	f.add("config", text)
 	f.add("ca.crt", server.Authority)
 	f.addScripts("common.sh", "hook.sh")
 	f.addUnit("pilotlight-hold.service", false)
 	return f
 }
 
-func installerFragment(server Server, unit string, mac groups.MAC, attempt int) *fragment {
-	f := base(server, "mac", string(mac), "attempt", strconv.Itoa(attempt))
-	f.addDropIn(unit, "installer.conf")
+func installerFragment(req Request) *fragment {
+	f := base(req.Server)
+	f.add(settingsFile, settings(req, "profile", req.Plan.Profile.ID))
+	f.addScripts("guard.sh", "disks.sh")
+	f.addUnit("pilotlight-guard.service", false)
+	f.addDropIn(req.Plan.Profile.Installer, "installer.conf")
 	return f
 }
 
-// nodeFragment holds the bundles' files, the scripts and the units. With hide,
-// a note stands in for the contents of each file.
-func nodeFragment(server Server, plan *lifecycle.Plan, labels groups.Labels, ticket string, hide bool) *fragment {
-	f := base(server, "mac", string(labels.MAC()), "query", labels.Query(), "ticket", ticket)
+// agentFragment holds the agent's scripts and units, and no secret.
+func agentFragment(req Request) *fragment {
+	f := base(req.Server)
 	f.addScripts("agent.sh", "bootstrap.sh", "layout.sh", "measure.sh")
 	f.add("gate.conf", embedded("units/gate.conf"))
 	f.add("fresh", nil)
 	f.add("reserve", make([]byte, reserveBytes))
-	f.add("manifest", plan.Manifest.Text())
-	room := maxInline
-	for _, blob := range plan.Manifest.Blobs() {
-		data, small := blob.Small()
-		if !small || len(data) > room {
-			continue
-		}
-		room -= len(data)
-		if hide {
-			data = fmt.Appendf(nil, "(%d bytes, hidden)\n", len(data))
-		}
-		f.add("staged/"+blob.Digest, data)
-	}
 	f.addUnit("pilotlight-agent.service", true)
 	f.addUnit("pilotlight-assets.service", false)
 	f.addUnit("pilotlight-assets.target", false)
 	f.addUnit(CommandUnit, false)
 	f.addDropIn(CommandUnit, "gate.conf")
-	if plan.Bootstrap != nil && plan.Bootstrap.Unit != "" {
-		f.addDropIn(plan.Bootstrap.Unit, "gate.conf")
+	if b := req.Plan.Bootstrap; b != nil && b.Unit != "" {
+		f.addDropIn(b.Unit, "gate.conf")
 	}
 	return f
 }
 
-// pointerFragment holds no secret, and is the same whoever asks and whenever.
-func pointerFragment(server Server, spec int64, labels groups.Labels) *fragment {
-	address, _ := url.JoinPath(server.URL, "sealed", strconv.FormatInt(spec, 10))
-	return &fragment{merge: address + "?" + labels.Query(), authority: server.Authority}
+// nodeFragment is agentFragment with the node's settings and its bundles' files inline.
+func nodeFragment(req Request, ticket string) *fragment {
+	f := agentFragment(req)
+	f.add(settingsFile, nodeSettings(req, ticket))
+	f.add(manifestFile, req.Plan.Manifest.Text())
+	for digest, data := range staged(req) {
+		f.add("staged/"+digest, data)
+	}
+	return f
+}
+
+// staged yields the digests and contents that travel with the config.
+func staged(req Request) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		room := maxInline
+		for _, blob := range req.Plan.Manifest.Blobs() {
+			data, small := blob.Small()
+			if !small || len(data) > room {
+				continue
+			}
+			room -= len(data)
+			if req.HideContents {
+				data = fmt.Appendf(nil, "(%d bytes, hidden)\n", len(data))
+			}
+			if !yield(blob.Digest, data) {
+				return
+			}
+		}
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"path"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/coreos/go-semver/semver"
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -61,8 +62,8 @@ type Request struct {
 	Labels   groups.Labels
 	RawQuery string
 	Server   Server
-	// Attempt is the machine's current one, which an installer reports in.
-	Attempt int
+	// Began is when an operator began the machine's attempt. It is zero for a first one.
+	Began time.Time
 	// HideContents puts a note in place of each bundle file's contents.
 	HideContents bool
 }
@@ -81,6 +82,8 @@ type Config struct {
 	Version semver.Version
 	// Sealed is true if it points to a sealed config.
 	Sealed bool
+	// Wipes says how an installer's config may destroy what is on the disks, before its guard has run.
+	Wipes string
 }
 
 // Render returns what /ignition serves. If the fault is the template's, the
@@ -101,11 +104,11 @@ func (r *Renderer) Render(req Request) (Config, error) {
 		if req.Labels.MAC() == "" {
 			return Config{}, errors.New("an installer must say which machine it is; add mac=${mac:hexhyp} to the query of its config's URL")
 		}
-		ours = installerFragment(req.Server, plan.Profile.Installer, req.Labels.MAC(), req.Attempt)
+		ours, out.Wipes = installerFragment(req), wipes(user.raw, 0)
 	case !plan.Managed():
 		return out, nil
 	case plan.Group.Policy() == groups.ReleaseAlways:
-		ours = nodeFragment(req.Server, plan, req.Labels, "", req.HideContents)
+		ours = nodeFragment(req, "")
 	default:
 		ours, out.Sealed = pointerFragment(req.Server, user.version.Major, req.Labels), true
 	}
@@ -119,16 +122,10 @@ func (r *Renderer) Render(req Request) (Config, error) {
 	return out, err
 }
 
-// Sealed returns the config that holds a machine's bundles and its ticket, in
-// spec 2 or 3.
-func Sealed(req Request, spec int64, ticket string) ([]byte, error) {
-	return nodeFragment(req.Server, req.Plan, req.Labels, ticket, req.HideContents).encode(spec)
-}
-
 // Live returns the whole config of a live system whose installer takes its
 // orders from kernel arguments.
 func Live(req Request) ([]byte, error) {
-	return installerFragment(req.Server, req.Plan.Profile.Installer, req.Labels.MAC(), req.Attempt).encode(3)
+	return installerFragment(req).encode(3)
 }
 
 func isRaw(name string) bool {

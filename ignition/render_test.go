@@ -95,7 +95,9 @@ func walk(t testing.TB, config []byte, w *walked) *walked {
 		return w
 	}
 	for _, f := range c.Storage.Files {
-		if w.files[f.Path] = ""; f.Contents.Source != "" {
+		if w.files[f.Path] = ""; strings.HasPrefix(f.Contents.Source, "https:") {
+			w.remote = append(w.remote, f.Contents.Source)
+		} else if f.Contents.Source != "" {
 			w.files[f.Path] = string(decode(f.Contents.Source))
 		}
 	}
@@ -155,9 +157,14 @@ func TestEveryVersionIsKept(t *testing.T) {
 			if diff := cmp.Diff(want, got.remote); diff != "" || len(got.files) != 1 || strings.Contains(string(pointer.JSON), bundledText) {
 				t.Errorf("the pointer holds %d files; %s", len(got.files), diff)
 			}
-			sealed, err := Sealed(req, pointer.Version.Major, "ticket")
-			if err != nil || !walk(t, sealed, nil).staged(bundledText) {
-				t.Errorf("the sealed config lacks the bundle's file: %v", err)
+			sealed, err := Sealed(req, pointer.Version.Major)
+			if err != nil || len(walk(t, sealed, nil).remote) != 3 {
+				t.Errorf("the sealed config does not name its three files: %v", err)
+			}
+			for _, secret := range []string{bundledText, assets.NewBlob([]byte(bundledText)).Digest, req.Plan.Manifest.Revision()} {
+				if strings.Contains(string(sealed), secret) {
+					t.Errorf("the sealed config, which Ignition may print, has %s", secret)
+				}
 			}
 		})
 	}

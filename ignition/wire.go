@@ -2,6 +2,7 @@ package ignition
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"strings"
@@ -24,6 +25,8 @@ type file struct {
 	path     string
 	mode     int
 	contents []byte
+	// url is where Ignition fetches the contents, if they are not inline.
+	url string
 }
 
 type unit struct {
@@ -96,7 +99,7 @@ func (f *fragment) encode(spec int64) ([]byte, error) {
 		c.Storage.Directories = append(c.Storage.Directories, wireNode{Filesystem: filesystem, Path: path, Mode: 0o700})
 	}
 	for _, file := range f.files {
-		c.Storage.Files = append(c.Storage.Files, wireNode{filesystem, file.path, file.mode, spec == 3, source{dataURL(file.contents)}})
+		c.Storage.Files = append(c.Storage.Files, wireNode{filesystem, file.path, file.mode, spec == 3, source{cmp.Or(file.url, dataURL(file.contents))}})
 	}
 	for _, u := range f.units {
 		if spec == 2 {

@@ -111,6 +111,9 @@ func (s *Store) Define(ctx context.Context, snapshot *Snapshot, write func(*Tx))
 			tx.checkIn(agreed)
 		}
 		write(tx)
+		if s.unmet(agreement, s.working) == nil {
+			tx.FollowRenames()
+		}
 		return nil
 	}})
 }

@@ -93,7 +93,7 @@ func TestReplicasThatContendLoseNothingAndNoneStarves(t *testing.T) {
 		for range 4 {
 			all.Go(func() {
 				for !done.Load() {
-					if err := f.Update(t.Context(), func(tx *Tx) error { return tx.Reprovision(declaredMAC, "") }); err == nil {
+					if err := f.Update(t.Context(), func(tx *Tx) error { return tx.Reprovision(declaredMAC, "", nil) }); err == nil {
 						made.Add(1)
 					} else if !errors.Is(err, ErrBehind) {
 						t.Error(err)
@@ -129,7 +129,7 @@ func TestHistoryIsBoundedAndALateReplicaCatchesUp(t *testing.T) {
 	late.current().stop()
 	a.update(func(tx *Tx) { tx.DeleteToken("ci"); tx.DeleteDocument(Ref{KindIgnition, "config"}) })
 	for range 300 {
-		a.must(a.Update(t.Context(), func(tx *Tx) error { return tx.Reprovision(declaredMAC, "") }))
+		a.must(a.Update(t.Context(), func(tx *Tx) error { return tx.Reprovision(declaredMAC, "", nil) }))
 		a.eventually("the checkpoint", func() bool { return !a.shared.checkpointing.Load() })
 	}
 	client := etcd.Client(clientv3.Config{})
@@ -146,7 +146,7 @@ func TestHistoryIsBoundedAndALateReplicaCatchesUp(t *testing.T) {
 	etcd.Start()
 	_, woken := late.startWait(t.Context(), GateTopic("control"))
 	a.eventually("a write", func() bool {
-		return a.Update(t.Context(), func(tx *Tx) error { return tx.Reset("control", false) }) == nil
+		return a.Update(t.Context(), func(tx *Tx) error { return tx.Reset("control", false, nil) }) == nil
 	})
 	<-woken
 }
@@ -227,7 +227,7 @@ func TestAWriteInDoubtTakesEffectEverywhereOrNowhere(t *testing.T) {
 	c := newCluster(t, etcdtest.Start(t, "http"))
 	a, b := c.join("a"), c.join("b")
 	a.current().disk.full.Store(true) // so etcd has the entry, and this replica cannot keep it
-	if err := a.Update(t.Context(), func(tx *Tx) error { return tx.Reprovision(declaredMAC, "") }); !errors.Is(err, ErrInDoubt) {
+	if err := a.Update(t.Context(), func(tx *Tx) error { return tx.Reprovision(declaredMAC, "", nil) }); !errors.Is(err, ErrInDoubt) {
 		t.Fatalf("got error %v, want ErrInDoubt", err)
 	}
 	a.disk.full.Store(false)

@@ -28,7 +28,7 @@ func floodOfStrangersIsBounded(f *fixture) {
 	f.must(f.Update(t.Context(), func(tx *Tx) error {
 		tx.See(lifecycle.Sighting{MAC: declaredMAC, Step: lifecycle.StepDHCP})
 		sight(tx, 0, 1)
-		return tx.Reprovision(lasting, "")
+		return tx.Reprovision(lasting, "", nil)
 	}))
 	f.flood(1)
 	f.reopen()

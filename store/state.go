@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -16,6 +17,8 @@ type state struct {
 	machines map[groups.MAC]*lifecycle.Machine
 	gates    map[string]lifecycle.Gate
 	members  map[string]map[groups.MAC]*lifecycle.Machine
+	// listing has the records, in order, that have each address among their OtherMACs.
+	listing map[groups.MAC][]*lifecycle.Machine
 	// undeclared are the lasting records that no group named when last written.
 	undeclared map[groups.MAC]struct{}
 	// history is the Seq of each kept event, by subject, oldest first.
@@ -40,6 +43,7 @@ func newState(snapshot *Snapshot) *state {
 		machines:   map[groups.MAC]*lifecycle.Machine{},
 		gates:      map[string]lifecycle.Gate{},
 		members:    map[string]map[groups.MAC]*lifecycle.Machine{},
+		listing:    map[groups.MAC][]*lifecycle.Machine{},
 		undeclared: map[groups.MAC]struct{}{},
 		history:    map[string][]uint64{},
 		tokens:     map[string]Token{},
@@ -53,6 +57,12 @@ func newState(snapshot *Snapshot) *state {
 }
 
 func (s *state) Machine(mac groups.MAC) *lifecycle.Machine { return s.machines[mac] }
+
+func (s *state) Listing(mac groups.MAC) []*lifecycle.Machine { return s.listing[mac] }
+
+func (s *state) All() iter.Seq[*lifecycle.Machine] { return maps.Values(s.machines) }
+
+func (s *state) Gates() iter.Seq[lifecycle.Gate] { return maps.Values(s.gates) }
 
 func (s *state) Gate(id string) lifecycle.Gate {
 	gate := s.gates[id]
@@ -72,6 +82,7 @@ func (s *state) declared(mac groups.MAC) bool { return len(s.snapshot.Index.Nami
 func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 	if old := s.machines[mac]; old != nil {
 		delete(s.members[old.Node.Gate], mac)
+		s.unlist(old)
 	}
 	delete(s.undeclared, mac)
 	if m == nil {
@@ -79,6 +90,7 @@ func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 		return
 	}
 	s.machines[mac] = m
+	s.list(m)
 	if gate := m.Node.Gate; gate != "" {
 		if s.members[gate] == nil {
 			s.members[gate] = map[groups.MAC]*lifecycle.Machine{}
@@ -87,6 +99,23 @@ func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 	}
 	if m.Lasting() && !s.declared(mac) {
 		s.undeclared[mac] = struct{}{}
+	}
+}
+
+func (s *state) list(m *lifecycle.Machine) {
+	for _, other := range m.OtherMACs {
+		records := append(slices.Clone(s.listing[other]), m)
+		slices.SortFunc(records, func(a, b *lifecycle.Machine) int { return cmp.Compare(a.MAC, b.MAC) })
+		s.listing[other] = records
+	}
+}
+
+func (s *state) unlist(m *lifecycle.Machine) {
+	for _, other := range m.OtherMACs {
+		s.listing[other] = slices.DeleteFunc(slices.Clone(s.listing[other]), func(listed *lifecycle.Machine) bool { return listed == m })
+		if len(s.listing[other]) == 0 {
+			delete(s.listing, other)
+		}
 	}
 }
 

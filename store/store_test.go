@@ -21,8 +21,8 @@ func changeEverything(tx *Tx) error {
 	tx.PutToken(Token{Name: "ci", Digest: "digest", Created: tx.Now})
 	tx.PutDocument(&Document{Ref: Ref{KindIgnition, "config"}, Template: []byte(tx.Now.String())})
 	key := "key of " + tx.Now.String()
-	err := errors.Join(tx.Reset("control", false), tx.Reprovision(declaredMAC, ""))
-	release := tx.Claim(labels, from, "ticket")
+	err := errors.Join(tx.Reset("control", false, nil), tx.Reprovision(declaredMAC, "", nil))
+	release := tx.Claim(labels, lifecycle.Claimant{Address: from, Trusted: true}, "ticket")
 	err = errors.Join(err, tx.Enrol(lifecycle.Enrolment{Labels: labels, Ticket: release.Ticket, Key: key, From: from}))
 	_, reportErr := tx.Report(declaredMAC, key, lifecycle.Report{From: from, Measured: true, Laid: release.Plan.Manifest.Revision()})
 	return errors.Join(err, reportErr)
@@ -62,7 +62,7 @@ func (f *fixture) expect(want string) {
 func reopenKeepsEverything(f *fixture) {
 	t := f.t
 	f.must(f.Update(t.Context(), changeEverything))
-	f.must(f.Update(t.Context(), func(tx *Tx) error { sight(tx, 100, 101); return tx.Reprovision(strangerMAC(100), "") }))
+	f.must(f.Update(t.Context(), func(tx *Tx) error { sight(tx, 100, 101); return tx.Reprovision(strangerMAC(100), "", nil) }))
 	want := f.dump()
 	f.reopen()
 	f.expect(want)
@@ -164,7 +164,7 @@ func (f *fixture) batch(decisions ...func(*Tx) error) (errs []error) {
 
 func TestTransactionsThatShareACommit(t *testing.T) {
 	f := newFixture(t)
-	reprovision := func(tx *Tx) error { return tx.Reprovision(declaredMAC, "") }
+	reprovision := func(tx *Tx) error { return tx.Reprovision(declaredMAC, "", nil) }
 	errs := f.batch(reprovision, func(tx *Tx) error { return errors.Join(reprovision(tx), lifecycle.ErrRefused) }, reprovision)
 	if attempt := f.machine(declaredMAC).Attempt; errs[0] != nil || errs[1] == nil || errs[2] != nil || attempt != 3 {
 		t.Errorf("got errors %v and attempt %d, want only the second undone", errs, attempt)
@@ -173,7 +173,7 @@ func TestTransactionsThatShareACommit(t *testing.T) {
 	// The repeat writes nothing, but its answer rests on a write that is then lost.
 	before := f.dump()
 	f.disk.full.Store(true)
-	keyed := func(tx *Tx) error { return tx.Reprovision(declaredMAC, "key") }
+	keyed := func(tx *Tx) error { return tx.Reprovision(declaredMAC, "key", nil) }
 	for _, err := range f.batch(keyed, keyed, reprovision) {
 		if !errors.Is(err, ErrUnavailable) {
 			t.Errorf("got error %v, want ErrUnavailable", err)
@@ -191,8 +191,8 @@ func concurrentUpdatesAreAllKept(f *fixture) {
 			for range each {
 				var attempt int
 				err := f.Update(t.Context(), func(tx *Tx) error {
-					attempt = tx.Attempt(declaredMAC) + 1
-					return tx.Reprovision(declaredMAC, "")
+					attempt = tx.Machines(declaredMAC)[0].Attempt + 1
+					return tx.Reprovision(declaredMAC, "", nil)
 				})
 				if _, readErr := f.Events(EventQuery{Machine: declaredMAC, Limit: 5}); err != nil || readErr != nil || f.machine(declaredMAC).Attempt < attempt {
 					t.Errorf("attempt %d cannot be read back; errors %v and %v", attempt, err, readErr)

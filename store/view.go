@@ -21,7 +21,12 @@ type View struct {
 
 // MACs returns, in order, every machine that has a record or that a group names.
 func (v View) MACs() []groups.MAC {
-	macs := slices.AppendSeq(v.Snapshot.Index.Declared(), maps.Keys(v.state.machines))
+	macs := v.Snapshot.Index.Declared()
+	for mac := range v.state.machines {
+		if m := v.Record(mac); m != nil && !v.Snapshot.Index.Names(mac) {
+			macs = append(macs, v.Address(m))
+		}
+	}
 	slices.Sort(macs)
 	return slices.Compact(macs)
 }

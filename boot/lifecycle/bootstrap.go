@@ -93,6 +93,10 @@ type Definitions interface {
 	Match(groups.Labels) *Plan
 	// Naming returns the plans that select the machine by its address.
 	Naming(groups.MAC) []*Plan
+	// Primary returns the address by which groups select the machine that has a NIC, or "" if
+	// none does. Aliases returns that machine's other addresses.
+	Primary(groups.MAC) groups.MAC
+	Aliases(groups.MAC) []groups.MAC
 	// Bootstrap returns nil for an id that is not defined.
 	Bootstrap(id string) *Bootstrap
 	// Waiting returns the plans that wait at a bootstrap's gate.

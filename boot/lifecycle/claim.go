@@ -5,6 +5,8 @@ import (
 	"crypto/subtle"
 	"encoding/hex"
 	"errors"
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -35,48 +37,65 @@ type Release struct {
 
 // Claim decides whether an address gets a machine's sealed config. The ticket
 // must be fresh and random; it is used if this is the first release.
-func (w World) Claim(labels groups.Labels, from netip.Addr, ticket string) Release {
+func (w World) Claim(labels groups.Labels, claimant Claimant, ticket string) Release {
 	plan := w.Definitions.Match(labels)
 	if plan == nil || plan.MAC == "" || !plan.Managed() {
 		return Release{Withheld: "no group with a mac selector has bundles or a bootstrap for this machine"}
 	}
 	m := w.machine(plan.MAC)
-	claim := &m.Claim
+	claim, from, mac := &m.Claim, claimant.Address, string(plan.MAC)
+	approved := claim.Approved && claim.Address == from
+	asker := Asker{Address: from, At: w.Now}
 	withheld := ""
 	switch {
 	case m.enrolled() && m.Node.Release != groups.ReleaseAlways:
-		withheld = "this machine has enrolled; its config is released again after: pilotlight reprovision " + string(m.MAC)
-	case plan.Group.Policy() == groups.ReleaseApproved && !(claim.Approved && claim.Address == from):
-		withheld = "held for an operator: pilotlight approve " + string(m.MAC)
+		withheld = "this machine has enrolled; its config is released again after: pilotlight reprovision " + mac
+	case approved:
+	case m.Forgotten != "":
+		withheld = "a system that is not on record runs on this machine; its config is released again after: pilotlight reprovision " + mac
+	case plan.Group.Policy() == groups.ReleaseApproved:
+		withheld = "held for an operator: pilotlight approve " + mac
 	case claim.Address.IsValid() && claim.Address != from:
-		withheld = "another address has claimed this machine's config; if that was this machine before a reboot, run: pilotlight approve " + string(m.MAC)
+		withheld = "another address has claimed this machine's config; if that was this machine before a reboot, run: pilotlight approve " + mac
+	case !w.proves(claimant, plan.MAC):
+		asker.Unproven, asker.Hardware = true, claimant.Hardware
+		withheld = lackOfEvidence(asker, plan.MAC)
 	}
 	if withheld != "" {
-		w.addAsker(&m, from, withheld)
+		w.addAsker(&m, asker, withheld)
 		return Release{Withheld: withheld}
 	}
+	revision := plan.Manifest.Revision()
+	if claim.Ticket != "" && maps.Equal(claim.Labels, labels) && slices.Contains(m.Given, ShortRevision(revision)) {
+		return Release{Plan: plan, Ticket: claim.Ticket} // one config takes several requests
+	}
+	m.give(revision)
 	if claim.Ticket == "" {
 		claim.Ticket = ticket
 		w.emit(&m, "claimed", "the sealed config was released to %s", from)
 	}
-	claim.Address, claim.Labels = from, labels.WithMAC(m.MAC)
+	claim.Address, claim.Labels = from, labels.WithMAC(plan.MAC)
 	claim.Askers = withoutAsker(claim.Askers, from)
-	w.Changes.PutMachine(m)
+	w.put(m)
 	return Release{Plan: plan, Ticket: claim.Ticket}
 }
 
-func (w World) addAsker(m *Machine, from netip.Addr, why string) {
+func (w World) addAsker(m *Machine, asker Asker, why string) {
+	from := asker.Address
 	i := slices.IndexFunc(m.Claim.Askers, func(a Asker) bool { return a.Address == from })
 	if i >= 0 && w.Now.Sub(m.Claim.Askers[i].At) < seenEvery {
 		return
 	}
 	// Only the first few make events, so that a crowd cannot push the history out.
 	if i < 0 && len(m.Claim.Askers) < maxAskers {
-		w.emit(m, "withheld", "%s asked for the sealed config: %s", from, why)
+		if !asker.Unproven {
+			why = fmt.Sprintf("%s asked for the sealed config: %s", from, why)
+		}
+		w.emit(m, "withheld", "%s", why)
 	}
-	askers := append(withoutAsker(m.Claim.Askers, from), Asker{from, w.Now})
+	askers := append(withoutAsker(m.Claim.Askers, from), asker)
 	m.Claim.Askers = askers[max(0, len(askers)-maxAskers):]
-	w.Changes.PutMachine(*m)
+	w.put(*m)
 }
 
 func (c *Claim) askedBy(address netip.Addr) bool {
@@ -99,18 +118,18 @@ type Enrolment struct {
 
 // Enrol accepts a node's key. It bears repeating with the same key.
 func (w World) Enrol(e Enrolment) error {
-	m := w.machine(e.Labels.MAC())
-	if m.holdsKey(e.Key) {
+	if _, err := w.keyHolder(e.Labels.MAC(), e.Key); err == nil {
 		return nil
 	}
+	m := w.machine(e.Labels.MAC())
 	node := Node{Key: hashKey(e.Key), Address: e.From, Labels: e.Labels, Release: groups.ReleaseAlways}
 	if e.Ticket != "" {
-		node.Labels, node.Release = m.Claim.Labels, groups.ReleaseOnce
+		node.Labels, node.Release = m.Claim.Labels.WithMAC(e.Labels.MAC()), groups.ReleaseOnce
 		if m.Claim.Approved {
 			node.Release = groups.ReleaseApproved
 		}
 	}
-	plan := w.Definitions.Match(node.Labels)
+	plan := w.match(&m, node.Labels)
 	switch {
 	case e.Ticket != "" && !sameSecret(e.Ticket, m.Claim.Ticket):
 		return refuse("the ticket is used up or from another attempt; run pilotlight reprovision %s and boot it afresh", m.MAC)
@@ -135,20 +154,24 @@ func (w World) Enrol(e Enrolment) error {
 	if w.holds(&m) {
 		node.Gate = m.Node.Gate
 	}
-	m.Node, m.Claim.Ticket = node, ""
+	if e.Ticket == "" {
+		m.Given = nil // they were an earlier boot's
+	}
+	m.give(plan.Manifest.Revision())
+	m.Node, m.Claim.Ticket, m.Forgotten = node, "", ""
 	m.Claim.Askers = withoutAsker(m.Claim.Askers, e.From) // it has what it asked for
 	m.Seen.Problem, m.Seen.ProblemStep = "", ""
 	w.emit(&m, "enrolled", "enrolled from %s in group %q", e.From, plan.Group.ID)
-	w.Changes.PutMachine(m)
+	w.put(m)
 	return nil
 }
 
 // Entitlement returns the plan whose files the holder of a key may fetch, which
 // is nil if there is none at present.
 func (v View) Entitlement(mac groups.MAC, key string) (*Plan, error) {
-	m := v.machine(mac)
-	if !m.holdsKey(key) {
-		return nil, ErrUnknownKey
+	m, err := v.keyHolder(mac, key)
+	if err != nil {
+		return nil, err
 	}
 	// A node that has passed its gate needs nothing more, so its key opens nothing.
 	if plan := v.nodePlan(&m); plan != nil && entitled(&m, plan) && !m.Node.Passed {
@@ -160,10 +183,12 @@ func (v View) Entitlement(mac groups.MAC, key string) (*Plan, error) {
 // pastKeys returns the keys to refuse once the present one is replaced, so that
 // an enrolment which is repeated late cannot displace a newer system.
 func (m *Machine) pastKeys() []string {
-	if !m.enrolled() {
-		return m.Node.Retired
+	keys := slices.Clone(m.Node.Retired)
+	for _, key := range []string{m.Forgotten, m.Node.Key} {
+		if key != "" {
+			keys = append(keys, key)
+		}
 	}
-	keys := append(slices.Clone(m.Node.Retired), m.Node.Key)
 	return keys[max(0, len(keys)-maxRetired):]
 }
 
@@ -175,3 +200,5 @@ func hashKey(key string) string {
 }
 
 func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+
+func shortHash(text string) string { return hashKey(text)[:16] }

@@ -26,7 +26,7 @@ func TestWhoGetsTheSealedConfig(t *testing.T) {
 		{"the same address again", groups.ReleaseOnce, claimed, 0, ""},
 		{"a second address", groups.ReleaseOnce, claimed, stranger, "another address"},
 		{"the same address once enrolled", groups.ReleaseOnce, func(s *site) { s.boot(0) }, 0, "pilotlight reprovision"},
-		{"a new address in the next attempt", groups.ReleaseOnce, func(s *site) { s.boot(0); s.must(s.Reprovision(macOf(0), "")) }, stranger, ""},
+		{"a new address in the next attempt", groups.ReleaseOnce, func(s *site) { s.boot(0); s.must(s.Reprovision(macOf(0), "", nil)) }, stranger, ""},
 		{"the owner, approved over a thief", groups.ReleaseOnce, func(s *site) { s.claim(0, stranger); approved(s) }, 0, ""},
 		{"the thief, after that", groups.ReleaseOnce, func(s *site) { s.claim(0, stranger); approved(s) }, stranger, "another address"},
 		{"anyone, with the group gone", groups.ReleaseOnce, func(s *site) { s.edit(func(d store.Definitions) { delete(d.Groups, "node0") }) }, 0, "no group"},
@@ -34,7 +34,7 @@ func TestWhoGetsTheSealedConfig(t *testing.T) {
 		{"the approved address", groups.ReleaseApproved, approved, 0, ""},
 		{"another address", groups.ReleaseApproved, approved, stranger, "pilotlight approve"},
 		{"the approved address once enrolled", groups.ReleaseApproved, func(s *site) { approved(s); s.boot(0) }, 0, "pilotlight reprovision"},
-		{"the approved address in the next attempt", groups.ReleaseApproved, func(s *site) { approved(s); s.must(s.Reprovision(macOf(0), "")) }, 0, "pilotlight approve"},
+		{"the approved address in the next attempt", groups.ReleaseApproved, func(s *site) { approved(s); s.must(s.Reprovision(macOf(0), "", nil)) }, 0, "pilotlight approve"},
 		{"a boot that began under once", groups.ReleaseAlways, func(s *site) { s.boot(0) }, 0, ""},
 	}
 	for _, test := range tests {
@@ -53,7 +53,7 @@ func TestWhoGetsTheSealedConfig(t *testing.T) {
 func TestTicket(t *testing.T) {
 	s := newSite(t, groups.ReleaseOnce)
 	stolen, others := s.claim(0, stranger).Ticket, s.claim(1, 1).Ticket
-	s.must(s.Approve(macOf(0), addressOf(0)))
+	s.must(s.Approve(macOf(0), addressOf(0), nil))
 	ticket := s.claim(0, 0).Ticket
 	if again := s.claim(0, 0).Ticket; again != ticket {
 		t.Errorf("a second fetch got ticket %q, which voids %q", again, ticket)
@@ -104,7 +104,7 @@ func TestApprove(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			s := newSite(t, test.release)
 			test.before(s)
-			s.refuses(test.refusal, func() error { return s.Approve(macOf(0), test.address) })
+			s.refuses(test.refusal, func() error { return s.Approve(macOf(0), test.address, nil) })
 		})
 	}
 }
@@ -157,7 +157,7 @@ func TestKeyIsGoodForOneNodeInOneAttempt(t *testing.T) {
 		t.Fatalf("its own key opens %v, with error %v", plan, err)
 	}
 	report, stored := s.sound(1), s.records.Machine(macOf(1)).Node.Key
-	s.must(s.Reprovision(macOf(0), ""))
+	s.must(s.Reprovision(macOf(0), "", nil))
 	writes := s.records.writes
 	for _, test := range []struct {
 		name    string
@@ -196,6 +196,6 @@ func TestDisklessHolderKeepsItsGrantThroughAReboot(t *testing.T) {
 	if answer, err := s.Report(macOf(1), "second boot", s.sound(1)); err != nil || answer.Grant != grant {
 		t.Errorf("got %+v and error %v, want the same grant", answer, err)
 	}
-	s.must(s.Reprovision(macOf(1), ""))
+	s.must(s.Reprovision(macOf(1), "", nil))
 	s.refuses("earlier boot or attempt", func() error { return s.enrol(1, "", "second boot") })
 }

@@ -5,8 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"time"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
 // recentWithin is how long a report vouches for a machine. A waiting node
@@ -33,14 +37,23 @@ func (v View) lately(t time.Time) bool {
 // grant names the permission to run. A reset changes it, which voids every
 // result that is still on its way.
 func (g Gate) grant() string {
+	if g.Inherited != "" {
+		return g.Inherited
+	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d/%s", g.Generation, g.ID))
 	return hex.EncodeToString(sum[:12])
 }
 
-func (g Gate) runs(b *Bootstrap) Runs { return cmp.Or(g.Runs, b.Runs, RunsOnce) }
+// runs takes a nil definition too.
+func (g Gate) runs(b *Bootstrap) Runs {
+	if b == nil {
+		return cmp.Or(g.Runs, RunsOnce)
+	}
+	return cmp.Or(g.Runs, b.Runs, RunsOnce)
+}
 
 // spent reports whether no machine is to run the bootstrap again.
-func (g Gate) spent() bool { return g.Runs == RunsOnce && g.Success.MAC != "" }
+func (g Gate) spent() bool { return g.Runs == RunsOnce && (g.Success.MAC != "" || g.Skipped) }
 
 // holds reports whether the machine has a grant that it has not yet used up.
 func (v View) holds(m *Machine) bool {
@@ -60,7 +73,7 @@ func (v View) holdsAnother(m *Machine, plan *Plan) bool {
 // memberPlan returns the machine's plan if that still makes it a member of the
 // gate in its record.
 func (v View) memberPlan(m *Machine) *Plan {
-	if plan := v.nodePlan(m); plan.gate() == m.Node.Gate && plan != nil && entitled(m, plan) {
+	if plan := v.nodePlan(m); plan.gate() == m.Node.Gate && plan != nil && entitled(m, plan) && !m.Node.Lapsed {
 		return plan
 	}
 	return nil
@@ -93,13 +106,14 @@ func (v View) enough(id string, want int, test func(*Machine) bool) bool {
 // ready reports whether a bootstrap is ready.
 func (v View) ready(id string) bool {
 	b := v.Definitions.Bootstrap(id)
-	return b != nil && v.enough(id, b.Members, func(m *Machine) bool { return m.Node.Ready && v.memberPlan(m) != nil })
+	return b != nil && (v.Records.Gate(id).Skipped ||
+		v.enough(id, b.Members, func(m *Machine) bool { return m.Node.Ready && v.memberPlan(m) != nil }))
 }
 
 // approach decides for a member that has just confirmed. A grant only ever
 // goes out in answer to its holder's own fresh measurement.
 func (w World) approach(m *Machine, b *Bootstrap) Answer {
-	w.Changes.PutMachine(*m) // so that it is counted as it is now
+	w.put(*m) // so that it is counted as it is now
 	gate, holds := w.Records.Gate(b.ID), w.holds(m)
 	counts := w.counts
 	if holds {
@@ -110,7 +124,7 @@ func (w World) approach(m *Machine, b *Bootstrap) Answer {
 	if !holds && gate.runs(b) == RunsOnce && gate.Holder.MAC != "" ||
 		slices.ContainsFunc(b.After, func(id string) bool { return !w.ready(id) }) ||
 		!w.enough(b.ID, b.Members, counts) ||
-		gate.runs(b) == RunsOnce && w.mustYield(m, gate) {
+		gate.runs(b) == RunsOnce && (w.mustYield(m, gate) || w.doubts(gate) != nil || w.unsettled(b.ID) != "") {
 		return Answer{Action: Wait}
 	}
 	m.Node.Grant, m.Node.Running = gate.grant(), true
@@ -122,6 +136,14 @@ func (w World) approach(m *Machine, b *Bootstrap) Answer {
 		w.emit(m, "granted", "granted bootstrap %q", b.ID)
 	}
 	return Answer{Action: Run, Grant: m.Node.Grant}
+}
+
+// unsettled says why some member's files may still be changing at their source, or returns "".
+func (v View) unsettled(id string) (why string) {
+	for _, plan := range v.Definitions.Waiting(id) {
+		why = max(why, v.Records.Unsettled(plan)) // the same one, in whatever order they come
+	}
+	return why
 }
 
 // mustYield reports whether the machine may not start a run yet: a former holder
@@ -138,7 +160,11 @@ func (v View) mustYield(m *Machine, gate Gate) bool {
 // definitions since it was granted.
 func (w World) succeed(m *Machine) {
 	gate := w.Records.Gate(m.Node.Gate)
-	w.emit(m, "succeeded", "ran bootstrap %q to success", gate.ID)
+	if gate.Reported && gate.Success.MAC == "" {
+		w.emit(m, "succeeded", "it reports that bootstrap %q has succeeded, which was not on record", gate.ID)
+	} else {
+		w.emit(m, "succeeded", "ran bootstrap %q to success", gate.ID)
+	}
 	w.pass(m)
 	if gate.Success.MAC != "" {
 		return
@@ -151,20 +177,56 @@ func (w World) succeed(m *Machine) {
 	// The others pass now, not at their next report: by then the running cluster
 	// may have changed their files, which must not be repaired.
 	for _, other := range w.members(gate.ID) {
-		if other.MAC != m.MAC && !other.Node.Passed && w.confirmed(&other) {
+		if other.MAC != m.MAC && !other.Node.Passed && w.confirmed(&other) && w.Records.Unsettled(w.nodePlan(&other)) == "" {
 			w.pass(&other)
-			w.Changes.PutMachine(other)
+			w.put(other)
 		}
 	}
 }
 
-// members returns copies of a gate's members' records, in order.
+// members returns copies of the records of those who wait at a gate or have passed it, in order.
 func (v View) members(id string) []Machine {
-	members, n := v.Records.Members(id)
-	copies := make([]Machine, 0, n)
-	for m := range members {
+	members, _ := v.Records.Members(id)
+	return sorted(members)
+}
+
+func sorted(machines iter.Seq[*Machine]) (copies []Machine) {
+	for m := range machines {
 		copies = append(copies, *m)
 	}
 	slices.SortFunc(copies, func(a, b Machine) int { return cmp.Compare(a.MAC, b.MAC) })
 	return copies
+}
+
+// roster is members, and also the machines that are on their way to the gate.
+func (v View) roster(id string) []Machine {
+	machines, anyAddress := map[groups.MAC]*Machine{}, false
+	for _, plan := range v.Definitions.Waiting(id) {
+		if plan.MAC == "" {
+			anyAddress = true
+			continue
+		}
+		m := v.machine(plan.MAC)
+		machines[m.MAC] = &m
+	}
+	members, _ := v.Records.Members(id)
+	for m := range members {
+		machines[m.MAC] = m
+	}
+	if anyAddress {
+		for m := range v.Records.All() {
+			if !m.enrolled() && (m.installed() || m.unsure() != "") && v.belongs(m, id) {
+				machines[m.MAC] = m
+			}
+		}
+	}
+	return sorted(maps.Values(machines))
+}
+
+// belongs reports whether the machine's group names the bootstrap.
+func (v View) belongs(m *Machine, id string) bool {
+	if plan := v.finalPlan(m); plan != nil {
+		return plan.gate() == id
+	}
+	return slices.ContainsFunc(v.Definitions.Naming(v.Address(m)), func(p *Plan) bool { return p.gate() == id })
 }

@@ -47,14 +47,14 @@ func TestReplayedReportsChangeNothing(t *testing.T) {
 	s.report(1, lifecycle.Probe, succeeded(grant), keep)
 	replay()
 	sent = append(sent, s.sound(1)) // on its way during the reset
-	s.must(s.Reset("control", false))
+	s.must(s.Reset("control", false, nil))
 	replay()
 }
 
 func TestReleasedGrantWaitsForItsFormerHolderToStop(t *testing.T) {
 	s := newSite(t, groups.ReleaseOnce)
 	grant := s.open()
-	s.must(s.ReleaseGrant("control"))
+	s.must(s.ReleaseGrant("control", nil))
 	s.report(0, lifecycle.Wait)
 	s.report(1, lifecycle.Stop, running(grant))
 	s.report(0, lifecycle.Wait)
@@ -89,11 +89,11 @@ func TestFilesAreLeftAloneAfterTheBootstrap(t *testing.T) {
 
 func TestOperatorIsRefused(t *testing.T) {
 	s := newSite(t, groups.ReleaseOnce)
-	s.refuses("never been seen", func() error { return s.Reprovision(macOf(stranger), "") })
-	s.refuses("nothing to release", func() error { return s.ReleaseGrant("control") })
-	s.refuses("there is no bootstrap", func() error { return s.Reset("contorl", false) })
+	s.refuses("never been seen", func() error { return s.Reprovision(macOf(stranger), "", nil) })
+	s.refuses("nothing to release", func() error { return s.ReleaseGrant("control", nil) })
+	s.refuses("there is no bootstrap", func() error { return s.Reset("contorl", false, nil) })
 	s.finish()
-	s.refuses("bootstrap reset", func() error { return s.ReleaseGrant("control") })
+	s.refuses("bootstrap reset", func() error { return s.ReleaseGrant("control", nil) })
 }
 
 func TestReprovisionKeys(t *testing.T) {
@@ -101,13 +101,13 @@ func TestReprovisionKeys(t *testing.T) {
 	for _, step := range []struct {
 		key     string
 		attempt int
-	}{{"", 2}, {"", 3}, {"a", 4}, {"a", 4}, {"b", 5}, {"a", 6}} {
-		if s.must(s.Reprovision(macOf(0), step.key)); s.Attempt(macOf(0)) != step.attempt {
-			t.Fatalf("key %q led to attempt %d, want %d", step.key, s.Attempt(macOf(0)), step.attempt)
+	}{{"", 2}, {"", 3}, {"a", 4}, {"a", 4}, {"b", 5}, {"", 6}, {"a", 6}, {"b", 6}} {
+		if s.must(s.Reprovision(macOf(0), step.key, nil)); s.status(0).Attempt != step.attempt {
+			t.Fatalf("key %q led to attempt %d, want %d", step.key, s.status(0).Attempt, step.attempt)
 		}
 	}
 	s.boot(0)
-	if s.must(s.Reprovision(macOf(0), "a")); s.status(0).Stage != lifecycle.Enrolled {
+	if s.must(s.Reprovision(macOf(0), "a", nil)); s.status(0).Stage != lifecycle.Enrolled {
 		t.Error("a repeated request undid an enrolment")
 	}
 }
@@ -116,7 +116,7 @@ func TestReprovisionTouchesOneMachine(t *testing.T) {
 	s := newSite(t, groups.ReleaseOnce)
 	s.finish()
 	s.Actor = "admin"
-	s.must(s.Reprovision(macOf(1), ""))
+	s.must(s.Reprovision(macOf(1), "", nil))
 	if e := s.events[len(s.events)-1]; e.Kind != "reprovisioned" || e.Actor != "admin" || e.Attempt != 2 {
 		t.Errorf("the event is %+v", e)
 	}
@@ -133,8 +133,8 @@ func TestResetWithReprovision(t *testing.T) {
 	s := newSite(t, groups.ReleaseOnce)
 	s.finish()
 	s.wait(time.Hour)
-	s.must(s.Reset("control", true))
-	if got := s.Bootstrap("control"); got.State != lifecycle.GateWaiting || got.Confirmed != 0 || s.Attempt(macOf(0)) != 2 || s.Attempt(macOf(1)) != 2 {
+	s.must(s.Reset("control", true, nil))
+	if got := s.Bootstrap("control"); got.State != lifecycle.GateWaiting || got.Confirmed != 0 || s.status(0).Attempt != 2 || s.status(1).Attempt != 2 {
 		t.Errorf("got %+v, want it waiting for two new attempts", got)
 	}
 }

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -36,7 +35,12 @@ type BootstrapStatus struct {
 	Ready     int      `json:"ready"`
 	Holder    Runner   `json:"holder,omitzero"`
 	Success   Runner   `json:"success,omitzero"`
+	Skipped   bool     `json:"skipped,omitempty"`
 	Members   []Member `json:"members"`
+	// Doubts name the members that keep the gate shut, because they may have run it unrecorded.
+	Doubts []string `json:"doubts,omitempty"`
+	// Basis is sent back as an action's seen.
+	Basis GateBasis `json:"basis"`
 }
 
 // Member is a machine that waits at a gate, or is expected to.
@@ -47,6 +51,12 @@ type Member struct {
 	// Missing says why the member does not count towards opening the gate.
 	Missing string `json:"missing,omitempty"`
 	Running bool   `json:"running,omitempty"`
+	// Holds is the bootstrap whose grant it holds, if any.
+	Holds string `json:"holds,omitempty"`
+	// AtGate is true if it waits at this gate or has passed it. Left is true if its group no
+	// longer names the bootstrap.
+	AtGate bool `json:"at_gate,omitempty"`
+	Left   bool `json:"left,omitempty"`
 }
 
 // String names the member and its state.
@@ -61,18 +71,14 @@ func (v View) Bootstrap(id string) BootstrapStatus {
 	if b != nil {
 		s.Runs, s.Required = gate.runs(b), b.Members
 	}
-	machines := map[groups.MAC]Machine{}
-	for _, plan := range v.Definitions.Waiting(id) {
-		if plan.MAC != "" {
-			machines[plan.MAC] = v.machine(plan.MAC)
+	s.Skipped, s.Doubts = gate.Skipped, v.doubts(gate)
+	s.Basis = GateBasis{Resets: gate.Generation, Holder: gate.Holder, Success: gate.Success, Skipped: gate.Skipped}
+	for _, m := range v.roster(id) {
+		member, basis := v.member(&m, id), v.basis(&m)
+		member.Holds = basis.Holds
+		if !member.Left {
+			s.Basis.Members = append(s.Basis.Members, basis)
 		}
-	}
-	for _, m := range v.members(id) {
-		machines[m.MAC] = m
-	}
-	for _, mac := range slices.Sorted(maps.Keys(machines)) {
-		m := machines[mac]
-		member := v.member(&m, id)
 		if member.Missing == "" {
 			s.Confirmed++
 			if member.Stage == Ready {
@@ -87,7 +93,10 @@ func (v View) Bootstrap(id string) BootstrapStatus {
 
 func (v View) member(m *Machine, id string) Member {
 	plan := v.finalPlan(m)
-	member := Member{MAC: m.MAC, Group: m.Node.Group, Stage: stage(m, plan), Running: m.Node.Running && m.Node.Gate == id}
+	member := Member{
+		MAC: v.Address(m), Group: m.Node.Group, Stage: stage(m, plan), Running: m.Node.Running && m.Node.Gate == id,
+		AtGate: m.Node.Gate == id, Left: !v.belongs(m, id),
+	}
 	if plan != nil {
 		member.Group = plan.Group.ID
 	}
@@ -97,6 +106,10 @@ func (v View) member(m *Machine, id string) Member {
 		member.Missing = fmt.Sprintf("already past bootstrap %q; reprovision it", m.Node.Gate)
 	case m.enrolled() && plan.gate() != id:
 		member.Missing = "no longer a member"
+	case m.Node.Lapsed:
+		member.Missing = "passed it before it was reset; reprovision it"
+	case m.unsure() != "":
+		member.Missing = m.unsure()
 	case member.Stage == Confirmed && !v.recent(m):
 		member.Missing = "silent"
 	default:
@@ -113,11 +126,20 @@ func (v View) summarise(s *BootstrapStatus, gate Gate, b *Bootstrap) (GateState,
 	switch {
 	case b == nil && gate.Success.MAC != "":
 		return GateSucceeded, "has succeeded, and is no longer defined"
+	case gate.Skipped:
+		return GateReady, "was skipped, as it has run and is ready elsewhere"
 	case b != nil && s.Ready >= b.Members:
 		return GateReady, "is ready"
 	case gate.spent():
-		return GateSucceeded, fmt.Sprintf("has succeeded on %s; %d of %d members are ready%s", gate.Success.MAC, s.Ready, s.Required,
+		how := "has succeeded on %s"
+		if gate.Reported {
+			how = "has succeeded, as %s reports"
+		}
+		return GateSucceeded, fmt.Sprintf(how+"; %d of %d members are ready%s", gate.Success.MAC, s.Ready, s.Required,
 			prefixed(", but not ", list(where(func(m Member) bool { return m.Stage != Ready }))))
+	case s.Doubts != nil && len(running) == 0:
+		return GateWaiting, fmt.Sprintf("may have run already, and stays shut: %s; if it has, run pilotlight bootstrap skip %s, "+
+			"and if it has not, pilotlight bootstrap release %[2]s", list(s.Doubts), gate.ID)
 	case gate.Holder.MAC != "":
 		if stuck := v.stuckHolder(gate); stuck != "" {
 			return GateRunning, stuck
@@ -141,7 +163,9 @@ func (v View) summarise(s *BootstrapStatus, gate Gate, b *Bootstrap) (GateState,
 			return GateWaiting, fmt.Sprintf("comes after bootstrap %q, which %s", id, v.Bootstrap(id).Summary)
 		}
 	}
-	switch {
+	switch unsettled := v.unsettled(b.ID); {
+	case unsettled != "":
+		return GateWaiting, "waits for its members' files to come to rest: " + unsettled
 	case gate.Holder.MAC != "":
 		return GateRunning, fmt.Sprintf("has not yet succeeded on its holder %s, which will run it again", gate.Holder.MAC)
 	case gate.Success.MAC != "":

@@ -12,10 +12,18 @@ const maxUndeclared = 50000
 
 // OnDisk reports whether a machine must be sent to its disk instead of being
 // given the plan, which may be nil. An enrolment shows a finished system as
-// surely as the installer's own report does.
+// surely as the installer's own report does, and so does the guard's finding.
 func (v View) OnDisk(mac groups.MAC, plan *Plan) bool {
-	m := v.Records.Machine(mac)
-	return m != nil && (m.installed() || m.enrolled() && plan != nil && plan.Profile.Installer != "")
+	m := v.Record(mac)
+	switch {
+	case m == nil:
+		return false
+	case m.installed():
+		return true
+	case plan == nil:
+		return m.Install.Found != ""
+	}
+	return plan.Profile.Installer != "" && (m.enrolled() || m.Install.Found != "" || m.Forgotten != "")
 }
 
 // Installed records an installer's report: a success, unless it has a failure.
@@ -41,18 +49,18 @@ func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
 		m.Install.At = w.Now
 		w.emit(&m, "installed", "the installer succeeded; it boots from its disk until it is reprovisioned")
 	}
-	w.Changes.PutMachine(m)
+	w.put(m)
 	return nil
 }
 
 // couldInstall covers for a sighting that was lost in a crash or a flood.
 func (v View) couldInstall(m *Machine) bool {
-	plans := append(v.Definitions.Naming(m.MAC), v.Definitions.Match(m.Seen.Labels.WithMAC(m.MAC)))
+	plans := append(v.Definitions.Naming(v.Address(m)), v.match(m, m.Seen.Labels))
 	return slices.ContainsFunc(plans, func(p *Plan) bool { return p != nil && p.Profile.Installer != "" })
 }
 
 func (v View) checkRoom(m *Machine) error {
-	if m.Lasting() || len(v.Definitions.Naming(m.MAC)) > 0 || v.Records.Undeclared() < maxUndeclared {
+	if m.Lasting() || v.namedAs(m) != "" || v.Records.Undeclared() < maxUndeclared {
 		return nil
 	}
 	return refuse("the limit of %d machines that no group names is reached; give %s a group with a mac selector", maxUndeclared, m.MAC)

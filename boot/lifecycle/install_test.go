@@ -46,7 +46,7 @@ func TestInstallOnce(t *testing.T) {
 	}
 	expect(true, lifecycle.Installed, "")
 
-	s.must(s.Reprovision(mac, ""))
+	s.must(s.Reprovision(mac, "", nil))
 	s.refuses("attempt 1", func() error { return s.Installed(mac, 1, lifecycle.Failure{}) })
 	expect(false, lifecycle.Expected, "")
 }
@@ -90,7 +90,7 @@ func TestStrangersCannotCrowdOutADeclaredMachine(t *testing.T) {
 func TestEnrolmentKeepsTheInstallerAway(t *testing.T) {
 	s, installer := installingSite(t)
 	labels := groups.Labels{"mac": string(macOf(0)), "os": "installed"}
-	s.must(s.enrol(0, s.Claim(labels, addressOf(0), "ticket").Ticket, keyOf(0)))
+	s.must(s.enrol(0, s.Claim(labels, trusted(addressOf(0)), "ticket").Ticket, keyOf(0)))
 	if !s.OnDisk(macOf(0), installer) {
 		t.Error("an enrolled machine whose installer never reported would be installed again")
 	}

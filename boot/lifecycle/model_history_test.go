@@ -67,7 +67,7 @@ func (h *history) apply(e *edition) {
 
 func (h *history) claim(n *node, from netip.Addr) (ticket string) {
 	h.serial++
-	release := h.world.Claim(n.labels, from, "ticket"+strconv.Itoa(h.serial))
+	release := h.world.Claim(n.labels, trusted(from), "ticket"+strconv.Itoa(h.serial))
 	h.note("%s asks for node%d's sealed config: %s%s", from, n.index, release.Ticket, release.Withheld)
 	if release.Plan != nil {
 		h.judgeRelease(n.index, from)
@@ -123,14 +123,14 @@ func (h *history) operate(what string, act func() error) bool {
 }
 
 func (h *history) reprovision(n *node) {
-	if h.operate("reprovision of "+string(n.mac), func() error { return h.world.Reprovision(n.mac, "") }) {
+	if h.operate("reprovision of "+string(n.mac), func() error { return h.world.Reprovision(n.mac, "", nil) }) {
 		h.seen.addIf(h.oracle.holds(n.index, control), holderReprovisioned)
 		h.oracle.reprovision(n.index)
 	}
 }
 
 func (h *history) approve(n *node) {
-	if h.operate("approval of "+string(n.mac), func() error { return h.world.Approve(n.mac, addressOf(n.index)) }) {
+	if h.operate("approval of "+string(n.mac), func() error { return h.world.Approve(n.mac, addressOf(n.index), nil) }) {
 		m := &h.oracle.machines[n.index]
 		m.approved, m.claimant = true, addressOf(n.index)
 	}
@@ -138,7 +138,7 @@ func (h *history) approve(n *node) {
 
 func (h *history) release(id gateID) {
 	gate := &h.oracle.gates[id]
-	released := h.operate("release of "+id.String(), func() error { return h.world.ReleaseGrant(id.String()) })
+	released := h.operate("release of "+id.String(), func() error { return h.world.ReleaseGrant(id.String(), nil) })
 	if held := gate.holder != (runner{}); released != held {
 		h.breach("rule 3: %s held: %t, but released: %t", id, held, released)
 	}
@@ -153,7 +153,7 @@ func (h *history) reset(id gateID, reprovision bool) {
 		}
 	}
 	what := "reset of " + id.String() + ", reprovision " + strconv.FormatBool(reprovision)
-	if !h.operate(what, func() error { return h.world.Reset(id.String(), reprovision) }) {
+	if !h.operate(what, func() error { return h.world.Reset(id.String(), reprovision, nil) }) {
 		return
 	}
 	h.seen.addIf(h.oracle.gates[id].succeeded, resetAfterSuccess)

@@ -10,11 +10,11 @@ import (
 // no event has told of: it has stalled or fallen silent, or an edit has stranded it.
 func (v View) untold(m *Machine) (problem, digest string) {
 	plan := v.finalPlan(m)
-	if problem = v.nodeProblem(m, plan); problem == "" && cmp.Or(m.Seen.Problem, m.Install.Failure.Message) == "" {
+	if problem = v.nodeProblem(m, plan); problem == "" && cmp.Or(m.Seen.Problem, m.Install.Failure.Message, v.diskProblem(m)) == "" {
 		problem = v.stalled(m, plan)
 	}
 	if problem != "" {
-		digest = hashKey(problem)[:16]
+		digest = shortHash(problem)
 	}
 	if digest == m.Told.Problem {
 		return "", ""
@@ -35,6 +35,6 @@ func (w World) Notice(mac groups.MAC) {
 	if problem, digest := w.untold(&m); problem != "" {
 		w.emit(&m, "problem", "%s", problem)
 		m.Told.Problem = digest
-		w.Changes.PutMachine(m)
+		w.put(m)
 	}
 }

@@ -1,35 +1,79 @@
 package lifecycle
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// Reprovision starts a machine's next attempt. A grant that the old attempt
-// holds stays with it, as that system may still be working. A request with
-// the key of the one that began the current attempt is a repeat, and does nothing.
-func (w World) Reprovision(mac groups.MAC, key string) error {
-	if w.Records.Machine(mac) == nil && len(w.Definitions.Naming(mac)) == 0 {
+// maxPastCauses is far more attempts than a machine has in its life.
+const maxPastCauses = 1000
+
+// Reprovision starts a machine's next attempt. A grant that the old attempt holds stays with
+// it, as that system may still be working. A request with a key that has begun any attempt
+// of the machine is a repeat, and does nothing.
+func (w World) Reprovision(mac groups.MAC, key string, seen *MachineBasis) error {
+	if !w.Known(mac) {
 		return refuse("%s has never been seen and no group names it; check the address", mac)
 	}
 	old := w.machine(mac)
-	if key != "" && key == old.Cause {
+	if key != "" && (key == old.Cause || slices.Contains(old.PastCauses, shortHash(key))) {
 		return nil
 	}
-	m := Machine{MAC: mac, Attempt: old.Attempt + 1, Cause: key, Seen: Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID}}
-	m.Node.Retired = old.pastKeys()
-	w.emit(&m, "reprovisioned", "attempt %d begins at its next network boot", m.Attempt)
-	w.Changes.PutMachine(m)
+	var changed changes
+	if seen != nil {
+		changed.noteRun(*seen, w.basis(&old))
+	}
+	if err := changed.err(); err != nil {
+		return err
+	}
+	w.beginAttempt(old, key)
 	return nil
 }
 
+// Known reports whether a machine has a record, or a group that may match it.
+func (v View) Known(mac groups.MAC) bool {
+	return v.Record(mac) != nil || v.Definitions.Primary(mac) != "" || v.Definitions.Match(groups.Labels{}.WithMAC(mac)) != nil
+}
+
+func (w World) beginAttempt(old Machine, key string) {
+	m := Machine{
+		MAC: old.MAC, OtherMACs: old.OtherMACs, Attempt: old.Attempt + 1, Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.PastCauses,
+		Seen: Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID},
+	}
+	if !m.Began.After(old.Began) { // two in one second, or a clock that was set back
+		m.Began = old.Began.Add(time.Second)
+	}
+	if old.Cause != "" {
+		causes := append(slices.Clone(old.PastCauses), shortHash(old.Cause))
+		m.PastCauses = causes[max(0, len(causes)-maxPastCauses):]
+	}
+	m.Node.Retired = old.pastKeys()
+	// Any other record of the machine would now outrank this one.
+	for _, other := range w.lastingRecords(w.Address(&old)) {
+		if other.MAC != m.MAC {
+			m.Node.Retired = append(m.Node.Retired, other.pastKeys()...)
+			w.Changes.PutMachine(Machine{MAC: other.MAC, Attempt: 1})
+		}
+	}
+	w.emit(&m, "reprovisioned", "attempt %d begins at its next network boot", m.Attempt)
+	w.put(m)
+}
+
 // Approve lets one address have a machine's secrets in this attempt. The address
-// may be left zero if only one has asked.
-func (w World) Approve(mac groups.MAC, address netip.Addr) error {
+// may be left zero if only one has asked. Only an operator who has seen an earlier
+// approval can replace it.
+func (w World) Approve(mac groups.MAC, address netip.Addr, seen *MachineBasis) error {
 	m := w.machine(mac)
+	var changed changes
+	if seen != nil {
+		changed.noteClaim(*seen, w.basis(&m))
+	}
+	if err := changed.err(); err != nil {
+		return err
+	}
 	plan := w.finalPlan(&m)
 	switch {
 	case plan == nil || !plan.Managed() || plan.Group.Policy() == groups.ReleaseAlways:
@@ -47,6 +91,9 @@ func (w World) Approve(mac groups.MAC, address netip.Addr) error {
 			return refuse("several addresses have asked for the config of %s (%s); name the right one", mac, list(asking))
 		}
 	}
+	if seen == nil && m.Claim.Approved && m.Claim.Address != address {
+		return refuse("%s is already approved for %s; to replace that, send the machine's basis as seen", m.Claim.Address, mac)
+	}
 	switch open := m.Node.Release == groups.ReleaseAlways; {
 	case open && m.Claim.askedBy(address):
 		// It has booted afresh, so the key on record is gone, and must not be
@@ -61,7 +108,7 @@ func (w World) Approve(mac groups.MAC, address netip.Addr) error {
 	}
 	m.Claim.Address, m.Claim.Approved, m.Claim.Askers = address, true, nil
 	w.emit(&m, "approved", "%s was approved", address)
-	w.Changes.PutMachine(m)
+	w.put(m)
 	return nil
 }
 
@@ -77,49 +124,4 @@ func (v View) asking(m *Machine, plan *Plan) []netip.Addr {
 		}
 	}
 	return addresses
-}
-
-// ReleaseGrant takes a bootstrap's grant from its holder, so that another member
-// may have it.
-func (w World) ReleaseGrant(id string) error {
-	gate := w.Records.Gate(id)
-	switch {
-	case gate.spent():
-		return refuse("bootstrap %q has already succeeded; to run it again, use pilotlight bootstrap reset", id)
-	case gate.Holder.MAC == "":
-		return refuse("no machine holds the grant of bootstrap %q, so there is nothing to release", id)
-	}
-	gate.Released, gate.Holder = gate.Holder.MAC, Runner{}
-	w.Changes.PutGate(gate)
-	w.emitGate(id, "released", fmt.Sprintf("the grant was taken from %s", gate.Released))
-	return nil
-}
-
-// Reset forgets that a bootstrap has run. Its members go back to the gate as
-// they are, or, with reprovision, each starts a new attempt.
-func (w World) Reset(id string, reprovision bool) error {
-	gate, members := w.Records.Gate(id), w.members(id)
-	if gate == (Gate{ID: id}) && len(members) == 0 && w.Definitions.Bootstrap(id) == nil {
-		return refuse("there is no bootstrap %q, and no record of one", id)
-	}
-	w.Changes.PutGate(Gate{ID: id, Generation: gate.Generation + 1})
-	w.emitGate(id, "reset", "its record was cleared, so it will run again")
-	for _, m := range members {
-		if reprovision {
-			if err := w.Reprovision(m.MAC, ""); err != nil {
-				return err
-			}
-			continue
-		}
-		node := &m.Node
-		node.Grant, node.Confirmed, node.Passed, node.Ready = "", "", false, false
-		node.Turn++ // a report on its way was made under the old record
-		w.emit(&m, "reset", "back at the gate of bootstrap %q", id)
-		w.Changes.PutMachine(m)
-	}
-	return nil
-}
-
-func (w World) emitGate(id, kind, message string) {
-	w.Changes.Emit(Event{Time: w.Now, Kind: kind, Bootstrap: id, Message: message, Actor: w.Actor})
 }

@@ -14,14 +14,31 @@ import (
 type Machine struct {
 	MAC     groups.MAC `json:"mac"`
 	Attempt int        `json:"attempt"`
-	// Cause is the key of the request that began the attempt, if it had one.
-	Cause string `json:"cause,omitempty"`
+	// OtherMACs are the machine's further addresses, by which the record is also found.
+	OtherMACs []groups.MAC `json:"other_macs,omitempty"`
+	// Began is when an operator began the attempt. Cause is the key of that request, if it had
+	// one, and PastCauses are digests of the keys of earlier attempts.
+	Began      time.Time `json:"began,omitzero"`
+	Cause      string    `json:"cause,omitempty"`
+	PastCauses []string  `json:"past_causes,omitempty"`
+	// Group is the last with a selector that the machine booted by.
+	Group FormerGroup `json:"group,omitzero"`
+	// Given are the short revisions that it has been sent in this attempt.
+	Given []string `json:"given,omitempty"`
+	// Forgotten is the SHA-256 of a key that is not on record, and under which the machine reports.
+	Forgotten string `json:"forgotten,omitempty"`
 
 	Seen    Seen    `json:"seen,omitzero"`
 	Install Install `json:"install,omitzero"`
 	Claim   Claim   `json:"claim,omitzero"`
 	Node    Node    `json:"node,omitzero"`
 	Told    Told    `json:"told,omitzero"`
+}
+
+// FormerGroup is as much of a group as tells whether another is less specific.
+type FormerGroup struct {
+	ID       string        `json:"id"`
+	Selector groups.Labels `json:"selector"`
 }
 
 // Told is what the machine's events have said, so that nothing is said twice.
@@ -31,7 +48,7 @@ type Told struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// Seen is what the server observed. Anyone can cause it, so it decides nothing.
+// Seen is what the server observed. Anyone can cause it, so it permits nothing.
 type Seen struct {
 	At       time.Time     `json:"at,omitzero"`
 	Step     Step          `json:"step,omitempty"` // the latest
@@ -52,10 +69,16 @@ type Seen struct {
 	ProblemStep Step `json:"problem_step,omitempty"`
 }
 
-// Install is what an installer reported.
+// Install is what an installer and its guard reported.
 type Install struct {
 	At      time.Time `json:"at,omitzero"`
 	Failure Failure   `json:"failure,omitzero"`
+	// Blank is true if the attempt began on disks with no system, so any that is there now is its own.
+	Blank bool `json:"blank,omitempty"`
+	// Found describes a system that the guard kept the installer from.
+	Found string `json:"found,omitempty"`
+	// Void is true if the reprovision that began the attempt no longer permits an overwrite.
+	Void bool `json:"void,omitempty"`
 }
 
 // Claim says who may fetch the sealed config.
@@ -74,6 +97,9 @@ type Claim struct {
 type Asker struct {
 	Address netip.Addr `json:"address"`
 	At      time.Time  `json:"at"`
+	// Unproven is true if it was held for lack of evidence. Hardware is its NIC's address, if that was seen.
+	Unproven bool       `json:"unproven,omitempty"`
+	Hardware groups.MAC `json:"hardware,omitempty"`
 }
 
 // Node is what the enrolled system reported, and what it was told.
@@ -108,6 +134,10 @@ type Node struct {
 	Running bool   `json:"running,omitempty"`
 	Passed  bool   `json:"passed,omitempty"`
 	Ready   bool   `json:"ready,omitempty"`
+	// Lapsed is true if Gate was reset after the node had passed it and left.
+	Lapsed bool `json:"lapsed,omitempty"`
+	// Unheard is true from a restore of the records until the node's next report.
+	Unheard bool `json:"unheard,omitempty"`
 }
 
 // Failure is something that went wrong on a machine.
@@ -130,6 +160,16 @@ type Gate struct {
 	Released groups.MAC `json:"released,omitempty"`
 	// Success is the first that was reported.
 	Success Runner `json:"success,omitzero"`
+	// Reported is true if Success names a member that told of it, and may not have run it.
+	Reported bool `json:"reported,omitempty"`
+	// Skipped is an operator's word that it has run and is ready elsewhere.
+	Skipped bool `json:"skipped,omitempty"`
+	// Waived is an operator's word that no member has run it unrecorded.
+	Waived bool `json:"waived,omitempty"`
+	// Deleted is true once the definition has gone, and was not renamed.
+	Deleted bool `json:"deleted,omitempty"`
+	// Inherited is the grant that it had under its earlier name.
+	Inherited string `json:"inherited,omitempty"`
 }
 
 // Runner is a machine in one attempt, and when it got the grant or succeeded.
@@ -157,9 +197,16 @@ type Event struct {
 
 // Reader is one consistent state of the records.
 type Reader interface {
-	// Machine returns nil for a machine with no record. The caller must not
+	// Machine returns the record that is kept under an address, or nil. The caller must not
 	// change what it returns.
 	Machine(groups.MAC) *Machine
+	// Listing returns the records that have the address among their OtherMACs.
+	Listing(groups.MAC) []*Machine
+	// All and Gates return every record, in no order.
+	All() iter.Seq[*Machine]
+	Gates() iter.Seq[Gate]
+	// Unsettled says why a plan's files may still be changing at their source, or returns "".
+	Unsettled(*Plan) string
 	// Gate returns a gate with only its ID set if there is no record.
 	Gate(id string) Gate
 	// Members returns the machines whose Node.Gate is id, and their number.
@@ -182,8 +229,12 @@ type Writer interface {
 // Lasting reports whether the record holds more than sightings, so that losing
 // it could wipe a disk or release a secret.
 func (m *Machine) Lasting() bool {
-	return m.Attempt > 1 || m.installed() || m.enrolled() || m.Claim.Address.IsValid()
+	return m.Attempt > 1 || m.provisioned() || m.Claim.Address.IsValid() ||
+		m.Install.Blank || m.Install.Found != "" || m.Forgotten != "" || m.Group.Selector.MAC() != ""
 }
+
+// provisioned reports whether the attempt has produced a system.
+func (m *Machine) provisioned() bool { return m.installed() || m.enrolled() }
 
 func (m *Machine) installed() bool { return !m.Install.At.IsZero() }
 func (m *Machine) enrolled() bool  { return m.Node.Key != "" }

@@ -14,10 +14,11 @@ import (
 // records holds a handful of records in memory. The store's own tests cover
 // what a database adds.
 type records struct {
-	Machines []*lifecycle.Machine
-	Gates    []lifecycle.Gate
+	Machines   []*lifecycle.Machine
+	Bootstraps []lifecycle.Gate
 
 	undeclared int
+	unsettled  string
 	writes     int
 	onEvent    func(lifecycle.Event)
 }
@@ -31,10 +32,23 @@ func (r *records) Machine(mac groups.MAC) *lifecycle.Machine {
 	return nil
 }
 
+func (r *records) Listing(mac groups.MAC) (listing []*lifecycle.Machine) {
+	for _, m := range r.Machines {
+		if slices.Contains(m.OtherMACs, mac) {
+			listing = append(listing, m)
+		}
+	}
+	return listing
+}
+
+func (r *records) All() iter.Seq[*lifecycle.Machine] { return slices.Values(r.Machines) }
+func (r *records) Gates() iter.Seq[lifecycle.Gate]   { return slices.Values(r.Bootstraps) }
+func (r *records) Unsettled(*lifecycle.Plan) string  { return r.unsettled }
+
 func (r *records) Gate(id string) lifecycle.Gate {
-	for i := range r.Gates {
-		if r.Gates[i].ID == id {
-			return r.Gates[i]
+	for i := range r.Bootstraps {
+		if r.Bootstraps[i].ID == id {
+			return r.Bootstraps[i]
 		}
 	}
 	return lifecycle.Gate{ID: id}
@@ -63,7 +77,7 @@ func (r *records) PutMachine(m lifecycle.Machine) {
 
 func (r *records) PutGate(gate lifecycle.Gate) {
 	r.writes++
-	r.Gates = append(slices.DeleteFunc(r.Gates, func(g lifecycle.Gate) bool { return g.ID == gate.ID }), gate)
+	r.Bootstraps = append(slices.DeleteFunc(r.Bootstraps, func(g lifecycle.Gate) bool { return g.ID == gate.ID }), gate)
 }
 
 func (r *records) Emit(e lifecycle.Event) {
@@ -76,6 +90,6 @@ func (r *records) Emit(e lifecycle.Event) {
 // restart keeps only what survives the encoding in which the store writes records.
 func (r *records) restart() error {
 	data, err := json.Marshal(r)
-	r.Machines, r.Gates = nil, nil
+	r.Machines, r.Bootstraps = nil, nil
 	return errors.Join(err, json.Unmarshal(data, r))
 }

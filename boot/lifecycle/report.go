@@ -26,8 +26,11 @@ type Report struct {
 	// Succeeded the one under which it last succeeded.
 	Running   string
 	Succeeded string
+	// Passed is the grant under which the node was told that it has passed its gate.
+	Passed string
 	// Probed is true if the probe has just passed.
-	Probed  bool
+	Probed bool
+	// Failure has a log that the caller has redacted.
 	Failure Failure
 }
 
@@ -60,16 +63,29 @@ type Answer struct {
 	Advanced bool
 	Revision string
 	Grant    string
+	// Passed is for the node to keep, and to send back in each report.
+	Passed string
 	// Bootstrap is the gate that the node is at, if any.
 	Bootstrap *Bootstrap
 }
 
 // Report records what a node reported and decides what it does next.
 func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
-	m := w.machine(mac)
-	if !m.holdsKey(key) {
-		return Answer{}, ErrUnknownKey
+	m, err := w.keyHolder(mac, key)
+	if err != nil {
+		return Answer{}, err
 	}
+	// Anyone can enrol under release: always, so such a node speaks for its own record alone.
+	if r.Turn > m.Node.Turn && !m.Node.Unheard && m.Node.Release != groups.ReleaseAlways {
+		w.Restored()
+		w.Changes.Emit(Event{Time: w.Now, Kind: "restored",
+			Message: fmt.Sprintf("the records have gone back: %s has had an answer that they do not show", w.Address(&m))})
+	}
+	// The definitions may have changed while no server ran.
+	if id := m.Node.Gate; id != "" && (w.Records.Gate(id).Runs == "" || w.Definitions.Bootstrap(id) == nil) {
+		w.FollowRenames()
+	}
+	m = *w.Records.Machine(m.MAC)
 	node := &m.Node
 	if r.Turn != node.Turn {
 		return Answer{Action: Again, Turn: node.Turn}, nil
@@ -83,20 +99,26 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	stage := nodeStage(&m, plan)
 	if plan != nil {
 		node.Group = plan.Group.ID
-		node.Failure.Log = plan.Manifest.Redact(node.Failure.Log)
-	} else {
-		node.Failure.Log = "" // there is no telling what to redact
 	}
-	if r.Succeeded != "" && r.Succeeded == node.Grant && !node.Passed {
+	switch {
+	case node.Passed:
+	case r.Succeeded != "" && r.Succeeded == node.Grant:
 		w.succeed(&m)
+	default:
+		w.believe(&m, plan, r)
 	}
+	node.Unheard, m.Forgotten = false, ""
+	m.give(r.Laid)
 	answer := w.advance(&m, plan, r)
 	if node.Failure.Message != "" && node.Failure.Message != before.Message {
 		w.emit(&m, "problem", "%s", node.Failure)
 	}
-	w.Changes.PutMachine(m)
+	w.put(m)
 	answer.Turn, answer.Stage = node.Turn, nodeStage(&m, plan)
 	answer.Advanced = answer.Stage != stage
+	if node.Passed && node.Gate != "" && !node.Lapsed {
+		answer.Passed = w.Records.Gate(node.Gate).grant()
+	}
 	answer.Bootstrap = w.Definitions.Bootstrap(node.Gate)
 	return answer, nil
 }
@@ -129,7 +151,11 @@ func (w World) advance(m *Machine, plan *Plan, r Report) Answer {
 		node.Gate, node.Grant = plan.gate(), ""
 	}
 	if !w.confirm(m, plan.Manifest, r) {
+		m.give(plan.Manifest.Revision())
 		return Answer{Action: Repair, Revision: plan.Manifest.Revision()}
+	}
+	if w.Records.Unsettled(plan) != "" {
+		return Answer{Action: Wait}
 	}
 	if plan.Bootstrap == nil || w.Records.Gate(node.Gate).spent() {
 		w.pass(m)
@@ -146,14 +172,14 @@ func (w World) confirm(m *Machine, manifest *assets.Manifest, r Report) bool {
 	node.Compared, node.Differing, node.Differences = revision, len(differences), differences[:min(len(differences), maxDifferences)]
 	if len(differences) == 0 && r.Laid == revision {
 		if node.Confirmed = revision; was != revision {
-			w.emit(m, "confirmed", "its files match revision %.12s", revision)
+			w.emit(m, "confirmed", "its files match its bundles")
 		}
 		return true
 	}
 	node.Confirmed = ""
 	switch {
 	case was != "" && was != revision:
-		w.emit(m, "repairing", "revision %.12s replaces %.12s", revision, was)
+		w.emit(m, "repairing", "its bundles have changed")
 	case was != "":
 		w.emit(m, "repairing", "its files have changed: %s", describe(node))
 	case differed && r.Laid == revision && r.Failure.Message == "":

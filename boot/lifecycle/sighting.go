@@ -81,13 +81,14 @@ func (w World) See(s Sighting) {
 		seen.Installing = seen.Installing || s.Plan.Profile.Installer != ""
 		seen.Served = seen.Served || s.Step == StepConfig || s.Plan.Profile.IgnitionID == ""
 	}
+	regrouped := s.Plan != nil && s.Step == StepScript && m.bootsBy(s.Plan.Group)
 	if s.Problem != "" {
 		seen.Problem, seen.ProblemStep = s.Problem, s.Step
 	} else if s.Step == seen.ProblemStep || seen.ProblemStep == StepLoader && s.Step == StepScript {
 		seen.Problem, seen.ProblemStep = "", ""
 	}
 
-	news := before.Step != seen.Step || before.Problem != seen.Problem || before.Booting != seen.Booting ||
+	news := regrouped || before.Step != seen.Step || before.Problem != seen.Problem || before.Booting != seen.Booting ||
 		!before.ReachedAt.Equal(seen.ReachedAt) || before.Served != seen.Served || before.Installing != seen.Installing || !maps.Equal(before.Labels, seen.Labels)
 	if !news && before.Address == seen.Address && w.Now.Sub(before.At) < seenEvery {
 		return
@@ -100,5 +101,14 @@ func (w World) See(s Sighting) {
 	case before.At.IsZero():
 		w.emit(&m, "discovered", "asked to boot, and no group matches it")
 	}
-	w.Changes.PutMachine(m)
+	w.put(m)
+}
+
+// bootsBy notes the group whose script the machine got, and reports whether that is news.
+func (m *Machine) bootsBy(g *groups.Group) bool {
+	if len(g.Selector) == 0 || g.ID == m.Group.ID && len(g.Selector) == len(m.Group.Selector) {
+		return false
+	}
+	m.Group = FormerGroup{ID: g.ID, Selector: g.Labels()}
+	return true
 }

@@ -40,7 +40,7 @@ func TestSightingsNeverMoveAMachineBackwards(t *testing.T) {
 				s.wait(10 * time.Second)
 				s.See(sighting)
 				after := *s.records.Machine(macOf(0))
-				if after.Seen, after.Told = before.Seen, before.Told; !reflect.DeepEqual(before, after) || !s.status(0).Stage.Reached(stage) {
+				if after.Seen, after.Told, after.Group = before.Seen, before.Told, before.Group; !reflect.DeepEqual(before, after) || !s.status(0).Stage.Reached(stage) {
 					t.Fatalf("%s, seed %d: %+v took it from %s to %s, or changed more than what was seen", name, seed, sighting, stage, s.status(0).Stage)
 				}
 			}

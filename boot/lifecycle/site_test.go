@@ -79,16 +79,20 @@ func (s *site) refuses(phrase string, act func() error) {
 	}
 }
 
+func trusted(address netip.Addr) lifecycle.Claimant {
+	return lifecycle.Claimant{Address: address, Trusted: true}
+}
+
 func (s *site) claim(machine, from int) lifecycle.Release {
 	s.tickets++
-	return s.Claim(labelsOf(machine), addressOf(from), "ticket"+strconv.Itoa(s.tickets))
+	return s.Claim(labelsOf(machine), trusted(addressOf(from)), "ticket"+strconv.Itoa(s.tickets))
 }
 
 func (s *site) enrol(i int, ticket, key string) error {
 	return s.Enrol(lifecycle.Enrolment{Labels: labelsOf(i), Ticket: ticket, Key: key, From: addressOf(i)})
 }
 
-func (s *site) approve(i int) error { return s.Approve(macOf(i), netip.Addr{}) }
+func (s *site) approve(i int) error { return s.Approve(macOf(i), netip.Addr{}, nil) }
 
 func keyOf(i int) string { return "key of node" + strconv.Itoa(i) }
 

@@ -57,13 +57,13 @@ func stage(m *Machine, plan *Plan) Stage {
 	switch {
 	case m.enrolled():
 		return nodeStage(m, plan)
-	case plan != nil && !plan.Managed() && (m.installed() || m.Seen.Served && !m.Seen.Installing):
+	case plan != nil && !plan.Managed() && (m.installed() || m.Seen.Served && !m.Seen.Installing && m.Install.Found == ""):
 		return Ready // it will report nothing, so no later stage applies
 	case m.installed():
 		return Installed
 	case plan == nil:
 		return Discovered
-	case m.Seen.Booting || m.Claim.Ticket != "" || len(m.Claim.Askers) > 0:
+	case m.Seen.Booting || m.Install.Found != "" || m.Claim.Ticket != "" || len(m.Claim.Askers) > 0:
 		return Booting
 	}
 	return Expected

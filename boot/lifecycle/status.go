@@ -45,6 +45,9 @@ type MachineStatus struct {
 	Firmware string    `json:"firmware,omitempty"`
 	UUID     string    `json:"uuid,omitempty"`
 	LastSeen time.Time `json:"last_seen,omitzero"`
+
+	// Basis is sent back as an action's seen.
+	Basis MachineBasis `json:"basis"`
 }
 
 // Machines returns the status of each machine. It needs no record to have one.
@@ -55,7 +58,7 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 		m := v.machine(mac)
 		plan := v.finalPlan(&m)
 		s := MachineStatus{
-			MAC: mac, Stage: stage(&m, plan), Attempt: m.Attempt, Problem: v.problem(&m, plan),
+			MAC: v.Address(&m), Basis: v.basis(&m), Stage: stage(&m, plan), Attempt: m.Attempt, Problem: v.problem(&m, plan),
 			Group: m.Node.Group, Bootstrap: cmp.Or(m.Node.Gate, plan.gate()),
 			Differences: m.Node.Differences, Installed: m.installed(), ReleasedTo: text(m.Claim.Address),
 			Address: text(cmp.Or(m.Node.Address, m.Seen.Address)), Firmware: m.Seen.Firmware, UUID: m.Seen.UUID,
@@ -91,18 +94,22 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 		return "no group matches it" + known(m.Seen) + "; for one to paste, run: pilotlight explain " + string(m.MAC)
 	case stage == Ready || plan == nil:
 		return ""
+	case m.unsure() != "" && !m.enrolled():
+		return "it boots from its disk until it is reprovisioned"
 	case stage == Expected:
 		return "it has not asked to boot; power it on, set to boot from the network"
 	case stage == Bootstrapped:
 		return fmt.Sprintf("the ready probe of bootstrap %q has not passed", m.Node.Gate)
 	case m.Node.Differing > 0:
 		return describe(&m.Node)
+	case stage == Confirmed:
+		return v.Records.Unsettled(plan)
 	case m.enrolled():
 		return "it has not confirmed the current revision of its files"
 	case m.Claim.Ticket != "":
 		return fmt.Sprintf("%s fetched the sealed config and has not enrolled", m.Claim.Address)
 	case v.awaitsApproval(m, plan):
-		return fmt.Sprintf("%s asked for the sealed config; if that is this machine, run pilotlight approve %s", list(v.asking(m, plan)), m.MAC)
+		return fmt.Sprintf("%s asked for the sealed config; if that is this machine, run pilotlight approve %s", list(v.asking(m, plan)), v.Address(m))
 	case stage == Installed:
 		return "it has not enrolled since it was installed"
 	case m.Seen.Installing:
@@ -127,8 +134,22 @@ func known(seen Seen) string {
 }
 
 func (v View) awaitsApproval(m *Machine, plan *Plan) bool {
-	return plan != nil && plan.Group.Policy() == groups.ReleaseApproved && !m.Claim.Approved && !m.enrolled() &&
-		len(v.asking(m, plan)) > 0
+	return plan != nil && !m.Claim.Approved && !m.enrolled() && len(v.asking(m, plan)) > 0 &&
+		(plan.Group.Policy() == groups.ReleaseApproved || v.unproven(m, plan) != nil)
+}
+
+// unproven returns the latest asker that is held for lack of evidence, while the real machine
+// has not claimed its config.
+func (v View) unproven(m *Machine, plan *Plan) *Asker {
+	if plan == nil || plan.Group.Policy() != groups.ReleaseOnce || m.Claim.Address.IsValid() {
+		return nil
+	}
+	for _, a := range slices.Backward(m.Claim.Askers) {
+		if a.Unproven && v.Now.Sub(a.At) < askerKept {
+			return &a
+		}
+	}
+	return nil
 }
 
 func (v View) problem(m *Machine, plan *Plan) string {
@@ -136,7 +157,7 @@ func (v View) problem(m *Machine, plan *Plan) string {
 	if !m.enrolled() {
 		failure = m.Install.Failure
 	}
-	messages := []string{failure.Message, v.nodeProblem(m, plan), v.claimProblem(m, plan), m.Seen.Problem}
+	messages := []string{failure.Message, v.diskProblem(m), v.nodeProblem(m, plan), v.claimProblem(m, plan), m.Seen.Problem}
 	failure.Message = strings.Join(slices.DeleteFunc(messages, func(s string) bool { return s == "" }), ". Also: ")
 	if failure.Message == "" { // a known cause beats a likely one
 		failure.Message = v.stalled(m, plan)
@@ -145,15 +166,17 @@ func (v View) problem(m *Machine, plan *Plan) string {
 }
 
 func (v View) nodeProblem(m *Machine, plan *Plan) string {
-	switch node := &m.Node; {
-	case !m.enrolled() || node.Ready:
+	switch node, mac := &m.Node, v.Address(m); {
+	case node.Lapsed && plan.gate() == node.Gate:
+		return fmt.Sprintf("bootstrap %q was reset while it was not a member, so it has the system of an earlier run; run pilotlight reprovision %s", node.Gate, mac)
+	case !m.enrolled() || node.Ready || m.Forgotten != "":
 		return ""
 	case node.Passed && v.Definitions.Bootstrap(node.Gate) == nil:
 		return fmt.Sprintf("bootstrap %q is no longer defined, so its probe is unknown; restore it", node.Gate)
 	case plan == nil && !node.Passed:
-		return fmt.Sprintf("its group %q is gone or no longer matches it; restore the group, or run pilotlight reprovision %s", node.Group, m.MAC)
+		return fmt.Sprintf("its group %q is gone or no longer matches it; restore the group, or run pilotlight reprovision %s", node.Group, mac)
 	case !node.Passed && !entitled(m, plan):
-		return fmt.Sprintf("it enrolled under release: %s, and its group now has release: %s; run pilotlight approve %s", node.Release, plan.Group.Policy(), m.MAC)
+		return fmt.Sprintf("it enrolled under release: %s, and its group now has release: %s; run pilotlight approve %s", node.Release, plan.Group.Policy(), mac)
 	case v.holdsAnother(m, plan):
 		return fmt.Sprintf("it holds the grant of bootstrap %q, which its group no longer names; name it again, or run pilotlight bootstrap release %s", node.Gate, node.Gate)
 	case !node.ReportedAt.IsZero() && v.silent(m):
@@ -163,18 +186,21 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 }
 
 func (v View) claimProblem(m *Machine, plan *Plan) string {
-	asking := v.asking(m, plan)
+	asking, mac := v.asking(m, plan), v.Address(m)
+	if asker := v.unproven(m, plan); asker != nil {
+		return lackOfEvidence(*asker, mac)
+	}
 	switch {
 	case len(m.Claim.Askers) == 0 || len(asking) == 0 || v.awaitsApproval(m, plan):
 		return ""
 	case !m.enrolled() && !m.Claim.Address.IsValid():
 		return "" // it was held under a policy that has since been eased
 	case m.Node.Release == groups.ReleaseAlways:
-		return fmt.Sprintf("%s asked for its sealed config and was refused; if that is this machine, run pilotlight approve %s", list(asking), m.MAC)
+		return fmt.Sprintf("%s asked for its sealed config and was refused; if that is this machine, run pilotlight approve %s", list(asking), mac)
 	case m.enrolled():
-		return fmt.Sprintf("%s asked for its sealed config after it had enrolled, and was refused; if the machine lost its disk or has none, run pilotlight reprovision %s", list(asking), m.MAC)
+		return fmt.Sprintf("%s asked for its sealed config after it had enrolled, and was refused; if the machine lost its disk or has none, run pilotlight reprovision %s", list(asking), mac)
 	}
-	return fmt.Sprintf("%s asked for its sealed config and was refused, as it is for %s; if that is wrong, treat its secrets as known and run pilotlight approve %s", list(asking), m.Claim.Address, m.MAC)
+	return fmt.Sprintf("%s asked for its sealed config and was refused, as it is for %s; if that is wrong, treat its secrets as known and run pilotlight approve %s", list(asking), m.Claim.Address, mac)
 }
 
 // describe names the paths that differ.

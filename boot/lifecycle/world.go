@@ -34,16 +34,8 @@ func (refusal) Unwrap() error   { return ErrRefused }
 
 func refuse(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
 
-// machine returns a copy of the record, or that of a first attempt.
-func (v View) machine(mac groups.MAC) Machine {
-	if m := v.Records.Machine(mac); m != nil {
-		return *m
-	}
-	return Machine{MAC: mac, Attempt: 1}
-}
-
-// Attempt returns the number of the machine's current attempt.
-func (v View) Attempt(mac groups.MAC) int { return v.machine(mac).Attempt }
+// Began returns when an operator began the machine's current attempt. It is zero for a first one.
+func (v View) Began(mac groups.MAC) time.Time { return v.machine(mac).Began }
 
 // emit changes m, which the caller must put afterwards.
 func (w World) emit(m *Machine, kind, format string, args ...any) {
@@ -60,7 +52,7 @@ func (w World) emit(m *Machine, kind, format string, args ...any) {
 // nodePlan returns the plan of an enrolled machine, or nil if its group is gone.
 // It follows a renamed group, but never slides into a catch-all or an installer.
 func (v View) nodePlan(m *Machine) *Plan {
-	plan := v.Definitions.Match(m.Node.Labels)
+	plan := v.match(m, m.Node.Labels)
 	if plan == nil || plan.Group.ID != m.Node.Group && (plan.MAC == "" || !plan.Managed()) {
 		return nil
 	}
@@ -73,11 +65,11 @@ func (v View) finalPlan(m *Machine) *Plan {
 	if m.enrolled() {
 		return v.nodePlan(m)
 	}
-	seen := v.Definitions.Match(m.Seen.Labels.WithMAC(m.MAC))
+	seen := v.match(m, m.Seen.Labels)
 	if seen != nil && seen.Managed() {
 		return seen
 	}
-	named := v.Definitions.Naming(m.MAC)
+	named := v.Definitions.Naming(v.Address(m))
 	for _, plan := range named {
 		if plan.Managed() {
 			return plan

@@ -1,19 +1,14 @@
 package web
 
 import (
-	"crypto/rand"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/coreos/go-semver/semver"
-	"github.com/labstack/echo/v4"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // liveRoute has the config of a live system that installs from kernel arguments.
@@ -37,6 +32,9 @@ func (s *server) config(m machine) (reply, error) {
 	if err != nil {
 		return reply{}, fmt.Errorf("its Ignition config cannot be made: %w", err)
 	}
+	if err := m.mayWipe(config); err != nil {
+		return reply{}, err
+	}
 	r := reply{contentType: jsonType, body: config.JSON, plan: m.Plan,
 		message: fmt.Sprintf("got the Ignition config of profile %q, as group %q", profile.ID, m.Plan.Group.ID)}
 	// Spec 2 clients announce less than they can read, so only the spec is compared.
@@ -46,6 +44,15 @@ func (s *server) config(m machine) (reply, error) {
 			client, profile.IgnitionID, config.Version)
 	}
 	return r, nil
+}
+
+// mayWipe refuses an installer's config that would act before the guard could stop it.
+func (m machine) mayWipe(config ignition.Config) error {
+	if config.Wipes == "" || m.reprovisioned {
+		return nil
+	}
+	return fmt.Errorf("it is held, as the Ignition config of installer %q %s before the disks can be checked for a system; "+
+		"if all on them may be lost, run pilotlight reprovision %s", m.Plan.Profile.ID, config.Wipes, m.labels.MAC())
 }
 
 func (s *server) liveConfig(m machine) (reply, error) {
@@ -77,34 +84,4 @@ func announcedSpec(r *http.Request) *semver.Version {
 		return nil
 	}
 	return &semver.Version{Major: version.Major, Minor: version.Minor, Patch: version.Patch}
-}
-
-// sealed releases a machine's secrets, once the claim is durable. A claim that
-// is held or refused gets 503, so that the machine is still asking when an
-// operator has put things right.
-func (s *server) sealed(c echo.Context) error {
-	spec, _ := strconv.ParseInt(c.Param("spec"), 10, 64)
-	if spec != 2 && spec != 3 {
-		return echo.ErrNotFound
-	}
-	query, from, ticket := c.Request().URL.RawQuery, peer(c), rand.Text()
-	var release lifecycle.Release
-	var labels groups.Labels
-	err := s.Store.Update(c.Request().Context(), func(tx *store.Tx) (err error) {
-		if labels, err = readLabels(query, tx.Snapshot()); err == nil {
-			release = tx.Claim(labels, from, ticket)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if release.Plan == nil {
-		return failf(http.StatusServiceUnavailable, "%s", release.Withheld)
-	}
-	body, err := ignition.Sealed(s.request(machine{origin: originOf(c), Selection: store.Selection{Plan: release.Plan}, labels: labels}), spec, release.Ticket)
-	if err != nil {
-		return err
-	}
-	return send(c, jsonType, body)
 }

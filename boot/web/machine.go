@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/coreos/go-semver/semver"
 	"github.com/labstack/echo/v4"
@@ -39,8 +40,9 @@ type machine struct {
 	store.Selection
 	snapshot *store.Snapshot
 	labels   groups.Labels
-	attempt  int
-	onDisk   bool
+	began    time.Time
+	// reprovisioned is true if an operator has allowed its disks to be overwritten.
+	onDisk, reprovisioned bool
 }
 
 // reply is what a machine is sent, and what goes in its history.
@@ -72,19 +74,24 @@ func (m machine) planned() error {
 
 func (s *server) identify(from origin) (m machine, err error) {
 	m.origin = from
-	var servedBefore, inForce bool
+	var inForce bool
 	read := func(v store.View) {
-		if m.labels, err = readLabels(from.query, v.Snapshot); err == nil {
-			mac := m.labels.MAC()
-			m.snapshot, m.Selection, inForce = v.Snapshot, v.Snapshot.Select(m.labels), v.InForce()
-			m.attempt, m.onDisk = v.Attempt(mac), v.OnDisk(mac, m.Plan)
-			record := v.Records.Machine(mac)
-			servedBefore = record != nil && record.Seen.Served && !record.Seen.Installing
+		if m.labels, err = readLabels(from.query, v.Snapshot); err != nil {
+			return
+		}
+		mac := m.labels.MAC()
+		m.snapshot, m.Selection, inForce = v.Snapshot, v.Snapshot.Select(m.labels), v.InForce()
+		m.began = v.Began(mac)
+		m.onDisk, m.reprovisioned = v.OnDisk(mac, m.Plan), v.Reprovisioned(mac)
+		if hold := v.Fallen(mac, m.Plan); hold != "" {
+			m.Selection = store.Selection{Hold: hold}
 		}
 	}
 	unavailable := s.Store.Current(from.ctx, read)
+	// A replica with no quorum may have missed an install or an edit. The one answer that
+	// cannot then do harm is the way to the disk.
 	if errors.Is(unavailable, store.ErrNoQuorum) {
-		if s.Store.Read(read); err != nil || inForce && s.harmless(m, servedBefore) {
+		if s.Store.Read(read); err != nil || inForce && m.onDisk && m.loader {
 			unavailable = nil
 		}
 	}
@@ -95,7 +102,7 @@ func (s *server) composer(m machine) Composer { return Composer{s.Renderer, m.sn
 
 func (s *server) request(m machine) ignition.Request {
 	return ignition.Request{
-		Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Attempt: m.attempt,
+		Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Began: m.began,
 		Server: ignition.Server{BootURL: s.BootURL(m.local), URL: s.TLSURL(m.local), Replicas: s.replicas(), Authority: s.Authority},
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -112,6 +113,9 @@ func (s *server) entitlement(c echo.Context, releasing bool) (mac groups.MAC, ke
 
 func (s *server) report(c echo.Context) error {
 	mac, key, _, err := s.entitlement(c, false) // before a stranger can make us read much
+	if errors.Is(err, lifecycle.ErrUnknownKey) {
+		s.noteStray(c, mac, key)
+	}
 	if err != nil {
 		return err
 	}
@@ -119,6 +123,7 @@ func (s *server) report(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	report.Failure.Log = s.redact(mac, key, report)
 	var answer lifecycle.Answer
 	var version store.Version
 	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) (err error) {
@@ -137,6 +142,31 @@ func (s *server) report(c echo.Context) error {
 	return send(c, textType, encodeAnswer(answer, pause, s.replicas()))
 }
 
+// redact returns a report's log without the files that the node may have had.
+func (s *server) redact(mac groups.MAC, key string, report lifecycle.Report) string {
+	var revisions []string
+	var current *assets.Manifest
+	s.Store.Read(func(v store.View) { revisions, current = v.Given(mac, key, report.Laid) })
+	s.secrets.remember(current)
+	return s.secrets.redact(report.Failure.Log, revisions)
+}
+
+// noteStray records a system that the records have lost. The node repeats its report, so a
+// failure needs no handling.
+func (s *server) noteStray(c echo.Context, mac groups.MAC, key string) {
+	stray, unknown := lifecycle.Stray{MAC: mac, Key: key, From: s.claimant(c)}, false
+	if seconds, err := strconv.ParseInt(c.QueryParam("began"), 10, 64); err == nil {
+		stray.Began = time.Unix(seconds, 0)
+	}
+	s.Store.Read(func(v store.View) { unknown = v.Unknown(stray) })
+	if unknown {
+		_ = s.Store.Update(c.Request().Context(), func(tx *store.Tx) error {
+			tx.NoteStray(stray)
+			return nil
+		})
+	}
+}
+
 // hold returns when the node may have something to do. If it cannot wait, it
 // returns how long the node should.
 func (s *server) hold(ctx context.Context, mac groups.MAC, answer lifecycle.Answer, since store.Version) time.Duration {
@@ -151,6 +181,7 @@ func (s *server) hold(ctx context.Context, mac groups.MAC, answer lifecycle.Answ
 		return limit
 	}
 	topics := []store.Topic{store.MachineTopic(mac)}
+	s.Store.Read(func(v store.View) { topics = append(topics, store.MachineTopic(v.Key(mac))) })
 	if answer.Stage != lifecycle.Ready { // which only an operator's action on the machine undoes
 		topics = append(topics, store.DefinitionsTopic)
 		if b := answer.Bootstrap; b != nil {
@@ -174,6 +205,7 @@ func (s *server) blob(c echo.Context) error {
 	if plan == nil || plan.Manifest.Blob(digest) == nil {
 		return failf(http.StatusNotFound, "this machine's current revision has no such file")
 	}
+	s.secrets.remember(plan.Manifest)
 	if image := plan.Manifest.Blob(digest).Image(); image != nil {
 		return s.bundleImage(c, mac, *image)
 	}
@@ -186,24 +218,4 @@ func (s *server) blob(c echo.Context) error {
 	c.Response().Header().Set("Content-Type", "application/octet-stream")
 	serveContent(c, "", time.Time{}, content)
 	return nil
-}
-
-// installed needs no credential: an installer's config is open to anyone, so
-// none could be kept from them. A false report keeps a disk from being written,
-// and can never cause a write.
-func (s *server) installed(c echo.Context) error {
-	mac, macErr := groups.ParseMAC(c.QueryParam("mac"))
-	attempt, attemptErr := strconv.Atoi(c.QueryParam("attempt"))
-	if macErr != nil || attemptErr != nil {
-		return failf(http.StatusBadRequest, "the query needs a mac and an attempt")
-	}
-	report, err := readReport(c, maxOtherBytes)
-	if err != nil {
-		return err
-	}
-	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) error { return tx.Installed(mac, attempt, report.Failure) })
-	if err != nil {
-		return err
-	}
-	return c.NoContent(http.StatusNoContent)
 }

@@ -23,6 +23,7 @@ const (
 	maxMessage = 2000
 	maxLog     = 4000
 	maxWord    = 128
+	maxFound   = 300
 )
 
 // fields visits each line's name and value.
@@ -48,6 +49,8 @@ func parseReport(body string) (r lifecycle.Report, err error) {
 			r.Running = value
 		case "succeeded":
 			r.Succeeded = value
+		case "passed":
+			r.Passed = value
 		case "probed":
 			r.Probed = value != ""
 		case "measured":
@@ -121,6 +124,7 @@ func encodeAnswer(a lifecycle.Answer, pause time.Duration, replicas []string) []
 	field("stage", string(a.Stage))
 	field("revision", a.Revision)
 	field("grant", a.Grant)
+	field("passed", a.Passed)
 	field("replicas", strings.Join(replicas, " "))
 	if pause > 0 {
 		field("pause", strconv.Itoa(int(pause.Seconds())))

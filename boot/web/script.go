@@ -111,6 +111,11 @@ func (s *server) bootReply(m machine, in language) (reply, error) {
 		return reply{}, err
 	}
 	script, err := s.compose(m, in)
+	// Ignition gives up after two minutes, where a loader keeps asking.
+	if err == nil && m.Plan.Profile.ConfiguresInstaller() && !m.reprovisioned {
+		config, _ := s.composer(m).Config(s.request(m)) // its own request may have other labels, and says what is wrong
+		err = m.mayWipe(config)
+	}
 	if err == nil {
 		err = s.wantImages(m.Plan)
 	}

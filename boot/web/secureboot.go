@@ -98,7 +98,7 @@ func (s *server) queryOf(name string) (_ string, unknown []string) {
 	if mac, err := groups.ParseMAC(values[0]); err == nil && query.Get("uuid") == "" { // it has no smbios command
 		unknown = append(unknown, "uuid", "serial")
 		s.Store.Read(func(v store.View) {
-			if m := v.Records.Machine(v.Snapshot.Index.Primary(mac)); m != nil {
+			if m := v.Record(mac); m != nil {
 				query.Set("uuid", m.Seen.UUID)
 			}
 		})

@@ -65,10 +65,11 @@ type server struct {
 	// assetsSeen says when each was last found.
 	assetsSeen *lru.Cache[string, time.Time]
 	scripts    *lru.Cache[scriptKey, bootScript]
+	secrets    secrets
 }
 
 func newServer(cfg Config) *server {
-	s := &server{Config: cfg}
+	s := &server{Config: cfg, secrets: newSecrets()}
 	s.assetsSeen, _ = lru.New[string, time.Time](1024) // these fail only for a size below one
 	s.scripts, _ = lru.New[scriptKey, bootScript](1024)
 	if !cfg.AnswerAtOnce {
@@ -108,9 +109,11 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 
 	node := s.newEcho("tls", limiter)
 	node.GET("/sealed/:spec", s.sealed)
+	node.GET("/sealed/files/:name", s.sealedFile)
 	node.POST("/node/v1/enrol", s.enrol)
 	node.POST("/node/v1/report", s.report)
 	node.GET("/node/v1/blobs/:digest", s.blob)
+	node.POST("/node/v1/guard", s.guard)
 	node.POST("/node/v1/installed", s.installed)
 	return boot, node
 }

@@ -12,6 +12,7 @@ func (s *server) addBootstraps() {
 	route(s, "GET /status", "get-status", "Read the state of the data directory and of every bootstrap", s.status)
 	route(s, "GET /bootstraps/{id}/status", "get-bootstrap-status", "Read what a bootstrap is waiting for", s.bootstrapStatus)
 	route(s, "POST /bootstraps/{id}/release", "release", "Take a bootstrap's grant from its holder", s.release)
+	route(s, "POST /bootstraps/{id}/skip", "skip", "Record that a bootstrap has run and is ready elsewhere", s.skip)
 	route(s, "POST /bootstraps/{id}/reset", "reset", "Forget that a bootstrap has run", s.reset)
 }
 
@@ -44,29 +45,4 @@ func (s *server) bootstrapStatus(_ context.Context, in *struct {
 }) (out *bootstrapReply, err error) {
 	s.Store.Read(func(v store.View) { out, err = replyWith(knownBootstrap(v.View, in.ID)) })
 	return out, err
-}
-
-func (s *server) actOnGate(ctx context.Context, id string, action func(*store.Tx) error) (*bootstrapReply, error) {
-	out := &bootstrapReply{}
-	return out, s.act(ctx, func(tx *store.Tx) error {
-		_, err := knownBootstrap(tx.View, id)
-		if err == nil {
-			err = action(tx)
-			out.Body = tx.Bootstrap(id)
-		}
-		return err
-	})
-}
-
-func (s *server) release(ctx context.Context, in *struct {
-	ID string `path:"id"`
-}) (*bootstrapReply, error) {
-	return s.actOnGate(ctx, in.ID, func(tx *store.Tx) error { return tx.ReleaseGrant(in.ID) })
-}
-
-func (s *server) reset(ctx context.Context, in *struct {
-	ID   string `path:"id"`
-	Body *wire.Reset
-}) (*bootstrapReply, error) {
-	return s.actOnGate(ctx, in.ID, func(tx *store.Tx) error { return tx.Reset(in.ID, in.Body != nil && in.Body.Reprovision) })
 }

@@ -44,6 +44,9 @@ func (s *server) query(f EventFilter, limit int) (q store.EventQuery, err error)
 	if f.Machine != "" {
 		q.Machine, err = resolve(s.Store.Snapshot(), f.Machine)
 	}
+	if q.Machine != "" {
+		s.Store.Read(func(v store.View) { q.Machine = v.Key(q.Machine) })
+	}
 	return q, err
 }
 

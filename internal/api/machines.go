@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -29,6 +28,7 @@ func (s *server) addMachines() {
 	route(s, "GET /machines/{machine}/wait", "wait", "Wait for one attempt of one machine to reach a stage", s.wait)
 	route(s, "POST /machines/{machine}/approve", "approve", "Release a machine's secrets to an address", s.approve)
 	route(s, "POST /machines/{machine}/reprovision", "reprovision", "Start a machine's next attempt", s.reprovision)
+	route(s, "POST /reprovision", "reprovision-all", "Start the next attempt of several machines, or of none", s.reprovisionAll)
 }
 
 // Named is the machine in a route. It is exported for huma to see.
@@ -82,7 +82,7 @@ func (s *server) getMachine(_ context.Context, in *Named) (out *machineReply, er
 		if mac, err = resolve(v.Snapshot, in.Machine); err != nil {
 			return
 		}
-		if v.Records.Machine(mac) == nil && len(v.Snapshot.Naming(mac)) == 0 {
+		if v.Record(mac) == nil && len(v.Snapshot.Naming(mac)) == 0 {
 			err = wire.NoSuch("%s has never been seen, and no group names it", mac)
 			return
 		}
@@ -99,40 +99,6 @@ func (s *server) listFiles(_ context.Context, in *Named) (out *reply[wire.List[l
 		}
 	})
 	return out, err
-}
-
-func (s *server) actOn(ctx context.Context, name string, action func(*store.Tx, groups.MAC) error) (*machineReply, error) {
-	out := &machineReply{}
-	return out, s.act(ctx, func(tx *store.Tx) error {
-		mac, err := resolve(tx.Snapshot(), name)
-		if err == nil {
-			err = action(tx, mac)
-			out.Body = tx.Machines(mac)[0]
-		}
-		return err
-	})
-}
-
-func (s *server) approve(ctx context.Context, in *struct {
-	Named
-	Body *wire.Approve
-}) (*machineReply, error) {
-	var address netip.Addr
-	if in.Body != nil && in.Body.Address != "" {
-		var err error
-		if address, err = netip.ParseAddr(in.Body.Address); err != nil {
-			return nil, invalid("address", fmt.Errorf("%q is not an IP address", in.Body.Address))
-		}
-	}
-	return s.actOn(ctx, in.Machine, func(tx *store.Tx, mac groups.MAC) error { return tx.Approve(mac, address.Unmap()) })
-}
-
-func (s *server) reprovision(ctx context.Context, in *struct {
-	Named
-	Body *wire.Reprovision
-}) (*machineReply, error) {
-	key := cmp.Or(in.Body, &wire.Reprovision{}).Key
-	return s.actOn(ctx, in.Machine, func(tx *store.Tx, mac groups.MAC) error { return tx.Reprovision(mac, key) })
 }
 
 func (s *server) wait(ctx context.Context, in *struct {
@@ -155,14 +121,15 @@ func (s *server) wait(ctx context.Context, in *struct {
 	for attempt := in.Attempt; ; {
 		var machine lifecycle.MachineStatus
 		var version store.Version
-		s.Store.Read(func(v store.View) { machine, version = v.Machines(mac)[0], v.Version })
+		var key groups.MAC
+		s.Store.Read(func(v store.View) { machine, version, key = v.Machines(mac)[0], v.Version, v.Key(mac) })
 		attempt = cmp.Or(attempt, machine.Attempt)
 		p := progress(machine, attempt, goal)
 		if p.Reached || p.Superseded || in.Seen != "" && in.Seen != p.Cursor || ctx.Err() != nil || errors.Is(s.Store.Health().Err, store.ErrNoQuorum) {
 			return replyWith(p, nil)
 		}
 		look, stop := context.WithTimeout(ctx, lookEvery)
-		s.Store.Wait(look, version, store.MachineTopic(mac), store.DefinitionsTopic)
+		s.Store.Wait(look, version, store.MachineTopic(key), store.DefinitionsTopic)
 		stop()
 	}
 }

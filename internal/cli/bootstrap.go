@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,13 +14,13 @@ import (
 )
 
 func (a *app) bootstrap() *cobra.Command {
-	children := []*cobra.Command{a.bootstrapStatus(), a.release(), a.reset()}
+	children := []*cobra.Command{a.bootstrapStatus(), a.release(), a.skip(), a.reset()}
 	for _, c := range children {
 		c.ValidArgsFunction = a.completeFirst(func(ctx context.Context, api *client.Client) ([]string, error) {
 			return ids(ctx, api, store.KindBootstrap)
 		})
 	}
-	return parent("bootstrap", "Show a bootstrap's gate, release its grant, or reset it", children...)
+	return parent("bootstrap", "Show a bootstrap's gate, release its grant, skip it or reset it", children...)
 }
 
 func (a *app) bootstrapStatus() *cobra.Command {
@@ -66,56 +65,6 @@ func (a *app) printBootstrap(b lifecycle.BootstrapStatus) {
 	}
 	a.printf("\n")
 	a.table(rows)
-}
-
-func (a *app) release() *cobra.Command {
-	return a.destructive(a.remote("release ID", "Take the grant from its holder, so that another member may run", func(ctx context.Context, api *client.Client, args []string) error {
-		b, err := api.Bootstrap(ctx, args[0])
-		// With no holder there is nothing to ask about, and the server says why.
-		if err == nil && b.Holder.MAC != "" {
-			err = a.confirm(ctx, fmt.Sprintf("%s holds the grant of bootstrap %q. Releasing it lets another member run the bootstrap.\n"+
-				"If the holder is cut off but still working, both will run it: make sure that it is powered off.", b.Holder.MAC, b.ID))
-		}
-		if err == nil {
-			b, err = api.Release(ctx, b.ID)
-		}
-		if err != nil {
-			return err
-		}
-		return a.show(b, func() { a.printf("The grant is free. Bootstrap %q %s\n", b.ID, b.Summary) })
-	}))
-}
-
-func (a *app) reset() *cobra.Command {
-	var reprovision bool
-	c := a.destructive(a.remote("reset ID", "Forget that a bootstrap has run, so that it runs again", func(ctx context.Context, api *client.Client, args []string) error {
-		b, err := api.Bootstrap(ctx, args[0])
-		if err == nil {
-			err = a.confirm(ctx, resetConsequences(b, reprovision))
-		}
-		if err == nil {
-			b, err = api.Reset(ctx, b.ID, reprovision)
-		}
-		if err != nil {
-			return err
-		}
-		return a.show(b, func() { a.printf("The record is cleared. Bootstrap %q %s\n", b.ID, b.Summary) })
-	}))
-	c.Flags().BoolVar(&reprovision, "reprovision", false, "also start a new attempt for each member, to build the cluster afresh")
-	return c
-}
-
-func resetConsequences(b lifecycle.BootstrapStatus, reprovision bool) string {
-	lines := []string{fmt.Sprintf("Bootstrap %q %s. Resetting it forgets that, so it WILL RUN AGAIN.", b.ID, b.Summary)}
-	if reprovision {
-		lines = append(lines, "These members start a new attempt, and an installer will overwrite their disks at their next network boot:")
-	} else {
-		lines = append(lines, "These members go back to the gate as they are, and their files are put back as the bundles have them:")
-	}
-	for _, m := range b.Members {
-		lines = append(lines, "  - "+m.String())
-	}
-	return strings.Join(lines, "\n")
 }
 
 func (a *app) status() *cobra.Command {

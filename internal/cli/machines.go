@@ -131,36 +131,3 @@ func (a *app) wait() *cobra.Command {
 	completeStage(c, "for")
 	return a.takesMachine(c)
 }
-
-func (a *app) approve() *cobra.Command {
-	var address string
-	c := a.remote("approve MAC", "Release a machine's secrets to the address that asked for them", func(ctx context.Context, api *client.Client, args []string) error {
-		m, err := api.Approve(ctx, args[0], address)
-		if err != nil {
-			return err
-		}
-		return a.show(m, func() { a.printf("%s may now have the secrets of %s\n", m.ReleasedTo, client.Name(m)) })
-	})
-	// Not --address, whose variable is that of serve.
-	c.Flags().StringVar(&address, "ip", "", "the `address` to approve, if it has not asked yet or several have")
-	return a.takesMachine(c)
-}
-
-func (a *app) reprovision() *cobra.Command {
-	return a.takesMachine(a.destructive(a.remote("reprovision MAC", "Start a machine's next attempt", func(ctx context.Context, api *client.Client, args []string) error {
-		m, err := api.Machine(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		err = a.confirm(ctx, fmt.Sprintf("%s is %s, in attempt %d. Once it is reprovisioned:\n"+
-			"  - at its next network boot it is provisioned afresh, and an installer will overwrite its disk\n"+
-			"  - the system on it now is no longer heard, and its secrets are released again", client.Name(m), m.Stage, m.Attempt))
-		if err != nil {
-			return err
-		}
-		if m, err = api.Reprovision(ctx, string(m.MAC), ""); err != nil {
-			return err
-		}
-		return a.show(m, func() { a.printf("%s begins attempt %d at its next network boot\n", client.Name(m), m.Attempt) })
-	})))
-}

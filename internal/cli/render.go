@@ -53,7 +53,8 @@ func (a *app) render() *cobra.Command {
 		}
 		return err
 	})
-	c.Long = "Show what a machine would be served, with Ignition's data: URLs decoded. --json gives the configs as they are sent.\n" +
+	c.Long = "Show what a machine would be served, with Ignition's data: URLs decoded. --json leaves them encoded.\n" +
+		"The sealed config is shown with the files that it fetches in place.\n" +
 		"A group's id may stand for the MAC. The server's address, its authority and the machine's ticket are stand-ins."
 	c.Flags().BoolVar(&contents, "show-contents", false, "show the contents of bundles, which may be secret")
 	return takesFolder(a.printsData(c))

@@ -3,8 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
+	"net/netip"
 	"os"
 	"os/signal"
 	"strings"
@@ -75,6 +77,7 @@ func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 	f.StringVar(&config.APIAddress, "api-address", "", "the `host:port` of the API, which uses TLS off loopback (default 127.0.0.1:8090)")
 	f.StringVar(&config.APICertFile, "api-cert-file", "", "a certificate `file` for the API, in place of one from Pilotlight's authority")
 	f.StringVar(&config.APIKeyFile, "api-key-file", "", "the `file` of that certificate's key")
+	f.Var((*networks)(&config.BootNetworks), "boot-network", "take the word of the hosts in this routed or translated `CIDR` that they are the machines they name; repeatable")
 	f.IntVar(&config.RateLimit, "rate-limit", 1000, "the `requests` a second allowed to each booting address; 0 for no limit")
 	f.StringVar(&extra.logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 	f.StringVar(&extra.logFormat, "log-format", "text", "the `format` of the log: text or json")
@@ -96,6 +99,23 @@ func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 		f.Lookup(name).Annotations = map[string][]string{matchboxFlag: {}}
 	}
 }
+
+// networks is a repeatable flag.
+type networks []netip.Prefix
+
+func (n *networks) Set(text string) error {
+	for part := range strings.SplitSeq(text, ",") {
+		network, err := netip.ParsePrefix(strings.TrimSpace(part))
+		if err != nil {
+			return fmt.Errorf("%q is not a network; write it like 10.20.0.0/24", part)
+		}
+		*n = append(*n, network.Masked())
+	}
+	return nil
+}
+
+func (n *networks) String() string { return strings.Trim(fmt.Sprint(*n), "[]") }
+func (*networks) Type() string     { return "list of networks, like 10.20.0.0/24" }
 
 // parseLevel also knows the names that only Matchbox has.
 func parseLevel(name string) (level slog.Level, _ error) {

@@ -69,6 +69,33 @@ func (c *Client) Reset(ctx context.Context, id string, reprovision bool) (lifecy
 		json: wire.Reset{Reprovision: reprovision}, once: true})
 }
 
+// ApproveSeen is Approve for the machine as it was shown.
+func (c *Client) ApproveSeen(ctx context.Context, seen lifecycle.MachineBasis, address string) (lifecycle.MachineStatus, error) {
+	return fetch[lifecycle.MachineStatus](ctx, c, call{method: http.MethodPost, path: machinePath(string(seen.MAC)) + "/approve",
+		json: wire.Approve{Address: address, Seen: &seen}, once: true})
+}
+
+// ReprovisionAll starts the next attempt of all the machines, unless one is no longer as it was shown.
+func (c *Client) ReprovisionAll(ctx context.Context, seen []lifecycle.MachineBasis) ([]lifecycle.MachineStatus, error) {
+	list, err := fetch[wire.List[lifecycle.MachineStatus]](ctx, c, call{method: http.MethodPost, path: "/reprovision", json: wire.ReprovisionAll{Seen: seen}, once: true})
+	return list.Items, err
+}
+
+// ReleaseSeen takes a bootstrap's grant from the holder that was shown.
+func (c *Client) ReleaseSeen(ctx context.Context, id string, seen *lifecycle.GateBasis) (lifecycle.BootstrapStatus, error) {
+	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/release", json: wire.GateAction{Seen: seen}, once: true})
+}
+
+// Skip records that a bootstrap has run and is ready elsewhere.
+func (c *Client) Skip(ctx context.Context, id string, seen *lifecycle.GateBasis) (lifecycle.BootstrapStatus, error) {
+	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/skip", json: wire.GateAction{Seen: seen}, once: true})
+}
+
+// ResetSeen forgets that a bootstrap has run, unless it is no longer as it was shown.
+func (c *Client) ResetSeen(ctx context.Context, id string, reset wire.Reset) (lifecycle.BootstrapStatus, error) {
+	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/reset", json: reset, once: true})
+}
+
 // Tokens lists the named tokens.
 func (c *Client) Tokens(ctx context.Context) ([]wire.Token, error) {
 	list, err := get[wire.List[wire.Token]](ctx, c, "/tokens")

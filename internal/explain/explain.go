@@ -88,10 +88,13 @@ func (q Question) Notes(v lifecycle.View) (notes []string) {
 	if v.OnDisk(mac, q.snapshot.Match(q.labels)) {
 		notes = append(notes, fmt.Sprintf("it is installed, so /ipxe and /grub send it to its disk until: pilotlight reprovision %s", mac))
 	}
-	if m := v.Records.Machine(mac); m != nil && m.Seen.Firmware+m.Seen.UUID != "" {
+	if hold := v.Fallen(mac, q.snapshot.Match(q.labels)); hold != "" {
+		notes = append(notes, "it is held: "+hold)
+	}
+	if m := v.Record(mac); m != nil && m.Seen.Firmware+m.Seen.UUID != "" {
 		notes = append(notes, fmt.Sprintf("it has shown the firmware %s and the UUID %s", cmp.Or(m.Seen.Firmware, "(none)"), cmp.Or(m.Seen.UUID, "(none)")))
 	}
-	if m := v.Records.Machine(mac); m != nil && m.Seen.Labels != nil {
+	if m := v.Record(mac); m != nil && m.Seen.Labels != nil {
 		if other := q.snapshot.Index.Match(m.Seen.Labels); other != nil && other != q.snapshot.Index.Match(q.labels) {
 			notes = append(notes, fmt.Sprintf("it has asked with other labels, {%s}, and those match group %q", m.Seen.Labels, other.ID))
 		}

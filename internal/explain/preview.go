@@ -65,7 +65,7 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 	}
 	composer, profile := web.Composer{Renderer: renderer, Template: q.snapshot.Template}, plan.Profile
 	request := ignition.Request{
-		Plan: plan, Labels: q.labels, RawQuery: q.query, Attempt: 1, HideContents: !showContents,
+		Plan: plan, Labels: q.labels, RawQuery: q.query, HideContents: !showContents,
 		Server: ignition.Server{BootURL: "http://pilotlight.invalid:8080", URL: "https://pilotlight.invalid:8443", Authority: []byte("(the server's ca.crt)\n")},
 	}
 	served := func(body []byte, err error) string {
@@ -83,7 +83,7 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 	if profile.IgnitionID != "" || plan.Managed() || profile.ConfiguresInstaller() {
 		config, err := composer.Config(request)
 		if p.Ignition = []byte(served(config.JSON, err)); config.Sealed {
-			p.Sealed = []byte(served(ignition.Sealed(request, config.Version.Major, "(issued when the config is released)")))
+			p.Sealed = []byte(served(ignition.Unsealed(request, config.Version.Major, "(issued when the config is released)")))
 		}
 	}
 	if profile.GenericID != "" {

@@ -1,12 +1,14 @@
 package sim
 
 import (
+	"archive/tar"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/sha512"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -27,7 +29,7 @@ type node struct {
 }
 
 // Managed reports whether the machine was given an agent.
-func (m *Machine) Managed() bool { return m.system.setting("query") != "" }
+func (m *Machine) Managed() bool { return m.system.setting("query") != "" && !m.system.isInstaller() }
 
 // hasUnit reports whether Ignition or a bundle gives the machine a systemd unit.
 func (m *Machine) hasUnit(name string) bool {
@@ -55,11 +57,19 @@ var ErrLostReport = errors.New("a report was lost")
 
 func (m *Machine) prepare() {
 	m.credential, m.has = "Bearer "+m.system.setting("mac")+"/"+rand.Text()+rand.Text(), map[string]bool{}
+	for archive := tar.NewReader(strings.NewReader(m.system.files[nodeDir+"staged.tar"])); ; {
+		header, err := archive.Next()
+		if err != nil {
+			break // what is missing is fetched
+		}
+		content, _ := io.ReadAll(archive)
+		m.has[header.Name] = digestLike(header.Name, string(content)) == header.Name
+	}
 	for path, content := range m.system.files {
 		if digest, staged := strings.CutPrefix(path, nodeDir+"staged/"); staged {
 			m.has[digest] = digestLike(digest, content) == digest
 		}
-		if strings.HasPrefix(path, nodeDir+"staged/") || strings.HasPrefix(path, nodeDir+"bin/") {
+		if strings.HasPrefix(path, nodeDir+"staged") || strings.HasPrefix(path, nodeDir+"bin/") {
 			delete(m.system.files, path) // a fleet of them would fill the memory
 		}
 	}

@@ -90,6 +90,11 @@ func (m *Machine) apply(ctx context.Context, text []byte, depth int) error {
 	}
 	for _, f := range c.Storage.Files {
 		data, _, err := f.Contents.inline()
+		if target, _ := url.Parse(f.Contents.Source); err == nil && m.isSealed(target) {
+			if data, err = m.request(ctx, http.MethodGet, f.Contents.Source, ""); err != nil {
+				return err
+			}
+		}
 		if err != nil {
 			return fmt.Errorf("the contents of %s cannot be decoded: %w", f.Path, err)
 		}
@@ -103,7 +108,7 @@ func (m *Machine) apply(ctx context.Context, text []byte, depth int) error {
 		target, _ := url.Parse(child.Source)
 		switch {
 		case found || child.Source == "" || target == nil:
-		case (target.Hostname() == m.server.Hostname() || m.Network.Around != nil) && strings.HasPrefix(target.Path, "/sealed/"):
+		case m.isSealed(target):
 			if text, err = m.request(ctx, http.MethodGet, child.Source, ""); err == nil {
 				m.did("sealed config")
 			}
@@ -120,6 +125,10 @@ func (m *Machine) apply(ctx context.Context, text []byte, depth int) error {
 		}
 	}
 	return nil
+}
+
+func (m *Machine) isSealed(target *url.URL) bool {
+	return target != nil && (target.Hostname() == m.server.Hostname() || m.Network.Around != nil) && strings.HasPrefix(target.Path, "/sealed/")
 }
 
 // field reads lines of a name, a tab and a value.
@@ -139,7 +148,7 @@ func (s *system) setting(name string) string {
 	return field(s.files[nodeDir+"config"], name)
 }
 
-func (s *system) isInstaller() bool { return s.setting("attempt") != "" }
+func (s *system) isInstaller() bool { return s.setting("profile") != "" }
 
 var configURL = regexp.MustCompile(`https?://[^\s"'/]+/ignition\?[^\s"'$\\]+([\s"']|$)`)
 

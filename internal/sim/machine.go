@@ -118,12 +118,20 @@ func (m *Machine) PowerOn(ctx context.Context) error {
 // install fetches the installed system's config, reports, and boots again.
 func (m *Machine) install(ctx context.Context, source string) error {
 	live := m.system
+	var permit string
+	if live.isInstaller() {
+		var err error
+		survey := fmt.Sprintf("query\t%s\nprofile\t%s\nfound\t\n", live.setting("query"), live.setting("profile")) // its disks are blank
+		if permit, err = m.call(ctx, http.MethodPost, "guard", survey); err != nil {
+			return err
+		}
+	}
 	config, err := m.fetchOurs(ctx, source)
 	if err != nil {
 		return err
 	}
 	if live.isInstaller() {
-		query := url.Values{"mac": {live.setting("mac")}, "attempt": {live.setting("attempt")}}
+		query := url.Values{"mac": {live.setting("mac")}, "attempt": {field(permit, "attempt")}}
 		if _, err := m.call(ctx, http.MethodPost, "installed?"+query.Encode(), ""); err != nil {
 			return err
 		}

@@ -60,17 +60,30 @@ type Progress struct {
 
 // Reprovision asks for a machine's next attempt.
 type Reprovision struct {
-	Key string `json:"key,omitempty" maxLength:"200" doc:"Makes the request bear repeating: with the key that began the current attempt, it does nothing."`
+	Key  string                  `json:"key,omitempty" maxLength:"200" doc:"Makes the request idempotent: with a key that has begun any attempt of the machine, it does nothing."`
+	Seen *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis of the status that was shown. If that has changed, the action is refused."`
+}
+
+// ReprovisionAll asks for the next attempt of several machines.
+type ReprovisionAll struct {
+	Seen []lifecycle.MachineBasis `json:"seen" minItems:"1" doc:"The basis of each machine. If any has changed, none is reprovisioned."`
+}
+
+// GateAction releases or skips a bootstrap.
+type GateAction struct {
+	Seen *lifecycle.GateBasis `json:"seen,omitempty" doc:"The basis of the status that was shown. If that has changed, the action is refused."`
 }
 
 // Approve releases a machine's secrets.
 type Approve struct {
-	Address string `json:"address,omitempty" doc:"The address to approve. It may be left out if only one has asked."`
+	Address string                  `json:"address,omitempty" doc:"The address to approve. It may be left out if only one has asked."`
+	Seen    *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis of the status that was shown. If that has changed, the action is refused."`
 }
 
 // Reset clears a bootstrap's record.
 type Reset struct {
-	Reprovision bool `json:"reprovision,omitempty" doc:"Also start a new attempt for each member."`
+	Reprovision bool                 `json:"reprovision,omitempty" doc:"Also start a new attempt for each member."`
+	Seen        *lifecycle.GateBasis `json:"seen,omitempty" doc:"The basis of the status that was shown. If that has changed, the action is refused."`
 }
 
 // Token is a named credential.

@@ -43,12 +43,21 @@ prepare() {
     rm -rf "$state" && mkdir "$state" && sync "$home" && rm "$home/fresh" && sync "$home" || exit
   fi
   mkdir -p "$state" "$staged" || exit
+  unpack
   [[ -s $state/credential ]] && return
   local mac=${config[mac]-} nic
   for nic in /sys/class/net/*/device /sys/class/net/[!l]*/address; do
     [[ -n $mac ]] || recall mac "${nic%/*}/address"
   done
   durably "$state/credential" "Authorization: Bearer $mac/$(head -c 33 /dev/urandom | base64)" || exit
+}
+
+# The sealed config brings the small files as one archive. Whatever does not come out of it
+# whole is fetched later.
+unpack() {
+  [[ -e $home/staged.tar ]] || return 0
+  tar --extract --touch --no-same-owner --file "$home/staged.tar" --directory "$staged" || rm -f "$staged"/*
+  sync --file-system "$staged" && rm "$home/staged.tar"
 }
 
 enrol() {
@@ -131,15 +140,17 @@ probe() {
 # The run is looked at before its result, so that a run which has ended is never
 # reported without one.
 write_report() {
-  local laid succeeded path
+  local laid succeeded passed path
   check_run
   recall succeeded "$state/succeeded"
   recall laid "$state/laid"
+  recall passed "$state/finished"
   {
     field turn "$turn"
     field laid "$laid"
     field running "$running"
     field succeeded "$succeeded"
+    field passed "$passed"
     field probed "$probed"
     field failure "$failure"
     field log "$failure_log"
@@ -158,7 +169,7 @@ write_report() {
 take_stage() {
   case ${answer[stage]-} in
     bootstrapped | ready)
-      [[ -e $state/finished ]] || durably "$state/finished" yes
+      [[ -e $state/finished ]] || durably "$state/finished" "${answer[passed]-yes}"
       [[ $failed_step == probe && ${answer[stage]} != ready ]] || clear_failure
       ;;
     enrolled | confirmed)
@@ -198,7 +209,7 @@ due() {
 step() {
   if enrol; then
     write_report
-    call report "$run/answer" --header "@$state/credential" --data-binary "@$run/request"
+    call "report?began=${config[began]-}" "$run/answer" --header "@$state/credential" --data-binary "@$run/request"
   fi
   case $status in
     200) ;;

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What Pilotlight's scripts on a node share. They use bash, coreutils, curl and
+# What Pilotlight's scripts on a node share. They use bash, coreutils, curl, tar and
 # systemd, and nothing else.
 # shellcheck disable=SC2034 # the scripts that source this one use its variables
 
@@ -12,6 +12,8 @@ state=$home/state   # survives a reboot
 staged=$home/staged # contents waiting to be placed, named by their SHA-256
 run=${PILOTLIGHT_RUN:-/run/pilotlight} # gone after a reboot
 [[ -d $run ]] || mkdir -p "$run"
+no_authorities=$run/no-authorities # in place of the public ones, which curl would trust beside ours
+[[ -d $no_authorities ]] || mkdir "$no_authorities"
 export TMPDIR=$run # for here-strings, which must work on a full disk
 
 say() { printf '%s\n' "$*" >&2; }
@@ -45,7 +47,7 @@ durably() {
 # HTTP status, or to 000 if no whole reply came. If that replica is away, the next
 # call goes to another.
 call() {
-  status=$(curl --disable --silent --show-error --noproxy '*' --cacert "$home/ca.crt" \
+  status=$(curl --disable --silent --show-error --noproxy '*' --cacert "$home/ca.crt" --capath "$no_authorities" \
     --connect-timeout 5 --speed-limit 1 --speed-time 40 --header Expect: \
     --output "$2" --write-out '%{http_code}' "${@:3}" "${servers[0]}/node/v1/$1") || status=000
   [[ $status != @(000|503) ]] || servers=("${servers[@]:1}" "${servers[0]}")

@@ -31,7 +31,13 @@ bootstrap_ended() {
   systemctl start --no-block pilotlight-agent.service 2>/dev/null || true
 }
 
-installer_begin() { printf '%(%s)T\n' -1 >"$run/began"; }
+installer_begin() {
+  if [[ ! -s $run/attempt ]]; then
+    say "$unit has not been allowed to start; see: journalctl -u pilotlight-guard"
+    return 1
+  fi
+  printf '%(%s)T\n' -1 >"$run/began"
+}
 
 # The live system keeps nothing, so its reboot waits until the server has heard.
 installer_succeeded() {
@@ -58,7 +64,7 @@ installer_failed() {
 installer_ended() { :; }
 
 tell_installed() {
-  call "installed?mac=${config[mac]}&attempt=${config[attempt]}" /dev/null --data-binary @- "$@"
+  call "installed?mac=${config[mac]}&attempt=$(<"$run/attempt")" /dev/null --data-binary @- "$@"
   [[ $status == 2?? || $status == 409 ]] # a refusal will not change
 }
 

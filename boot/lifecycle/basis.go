@@ -1,0 +1,142 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// An operator's action may carry the basis of the status that the operator was shown. It is
+// refused if what matters to it has changed since.
+
+// MachineBasis is what an action on a machine depends on.
+type MachineBasis struct {
+	MAC     groups.MAC `json:"mac"`
+	Attempt int        `json:"attempt"`
+	// Holds is the bootstrap whose grant it holds, if any.
+	Holds  string `json:"holds,omitempty"`
+	Passed bool   `json:"passed,omitempty"`
+	Unsure bool   `json:"unsure,omitempty"`
+	// ReleasedTo is the address that may have its secrets, and Approved is true if an operator chose that.
+	ReleasedTo string `json:"released_to,omitempty"`
+	Approved   bool   `json:"approved,omitempty"`
+}
+
+// GateBasis is what an action on a bootstrap depends on.
+type GateBasis struct {
+	Resets  int    `json:"resets,omitempty"`
+	Holder  Runner `json:"holder,omitzero"`
+	Success Runner `json:"success,omitzero"`
+	Skipped bool   `json:"skipped,omitempty"`
+	// Members leaves out the machines that have left it.
+	Members []MachineBasis `json:"members,omitempty"`
+}
+
+func (v View) basis(m *Machine) MachineBasis {
+	b := MachineBasis{
+		MAC: v.Address(m), Attempt: m.Attempt, Passed: m.Node.Passed, Unsure: m.unsure() != "",
+		ReleasedTo: text(m.Claim.Address), Approved: m.Claim.Approved,
+	}
+	if m.Node.Gate != "" && v.holds(m) {
+		b.Holds = m.Node.Gate
+	}
+	return b
+}
+
+// changes lists what differs from what was seen.
+type changes []string
+
+func (c *changes) note(differs bool, format string, args ...any) {
+	if differs {
+		*c = append(*c, fmt.Sprintf(format, args...))
+	}
+}
+
+func (c changes) err() error {
+	if len(c) == 0 {
+		return nil
+	}
+	return refuse("nothing was done, because this has changed since you looked: %s; look again, and repeat it if you still mean it",
+		strings.ReplaceAll(list(c), ", ", "; "))
+}
+
+func (c *changes) noteAttempt(seen, now MachineBasis) {
+	c.note(now.Attempt != seen.Attempt, "%s is now in attempt %d and was in attempt %d", now.MAC, now.Attempt, seen.Attempt)
+}
+
+// noteRun compares what a reprovision would destroy.
+func (c *changes) noteRun(seen, now MachineBasis) {
+	c.noteAttempt(seen, now)
+	c.note(now.Holds != "" && now.Holds != seen.Holds, "%s now holds the grant of bootstrap %q", now.MAC, now.Holds)
+	c.note(now.Passed && !seen.Passed, "%s has passed its gate", now.MAC)
+}
+
+func (c *changes) noteClaim(seen, now MachineBasis) {
+	c.noteAttempt(seen, now)
+	if now.ReleasedTo == "" || now.ReleasedTo == seen.ReleasedTo && now.Approved == seen.Approved {
+		return
+	}
+	c.note(now.Approved, "%s has been approved for %s", now.ReleasedTo, now.MAC)
+	c.note(!now.Approved, "%s has claimed the secrets of %s", now.ReleasedTo, now.MAC)
+}
+
+func (r Runner) same(other Runner) bool {
+	return r.MAC == other.MAC && r.Attempt == other.Attempt && r.At.Equal(other.At)
+}
+
+// gateChanges compares the gate's own record, and who keeps it shut.
+func (v View) gateChanges(id string, seen *GateBasis) (c changes) {
+	if seen == nil {
+		return nil
+	}
+	now := v.Bootstrap(id).Basis
+	c.note(now.Resets != seen.Resets, "bootstrap %q has been reset", id)
+	c.note(now.Skipped && !seen.Skipped, "bootstrap %q has been skipped", id)
+	succeeded := now.Success.MAC != "" && !now.Success.same(seen.Success)
+	c.note(succeeded, "bootstrap %q has succeeded on %s", id, now.Success.MAC)
+	c.note(!succeeded && !now.Holder.same(seen.Holder), "the grant of bootstrap %q is now held by %s and was held by %s",
+		id, cmp.Or(now.Holder.MAC, "no machine"), cmp.Or(seen.Holder.MAC, "no machine"))
+	shown := byMAC(seen.Members)
+	for _, m := range now.Members {
+		c.note(m.Unsure && !shown[m.MAC].Unsure, "%s may have run it unrecorded", m.MAC)
+	}
+	return c
+}
+
+// memberChanges compares the machines that a reset would touch. One whose group has gone
+// since is still touched: a destroy removes the groups before their bootstrap.
+func (v View) memberChanges(id string, seen *GateBasis) (c changes) {
+	if seen == nil {
+		return nil
+	}
+	shown := byMAC(seen.Members)
+	for _, m := range v.Bootstrap(id).Basis.Members {
+		c.note(shown[m.MAC].MAC == "", "%s has become a member", m.MAC)
+	}
+	for _, was := range seen.Members {
+		m := v.machine(was.MAC)
+		c.noteRun(was, v.basis(&m))
+		c.note(!v.belongs(&m, id) && v.hasOtherWork(&m), "%s has left the bootstrap", was.MAC)
+	}
+	return c
+}
+
+// hasOtherWork reports whether a group gives the machine a system to run.
+func (v View) hasOtherWork(m *Machine) bool {
+	for _, plan := range v.Definitions.Naming(v.Address(m)) {
+		if !plan.Profile.ConfiguresInstaller() {
+			return true
+		}
+	}
+	return m.enrolled() && v.nodePlan(m) != nil
+}
+
+func byMAC(machines []MachineBasis) map[groups.MAC]MachineBasis {
+	index := make(map[groups.MAC]MachineBasis, len(machines))
+	for _, m := range machines {
+		index[m.MAC] = m
+	}
+	return index
+}

@@ -1,0 +1,47 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// A machine's log may quote the files of any revision that it was ever given.
+
+const (
+	maxGiven = 64
+	// lostRevision stands for those that were dropped from a full list. No manifest has it.
+	lostRevision = "lost"
+)
+
+// ShortRevision is the form in which a record lists a revision.
+func ShortRevision(revision string) string { return revision[:min(len(revision), 16)] }
+
+func (m *Machine) give(revision string) {
+	short := ShortRevision(revision)
+	if short == "" || slices.Contains(m.Given, short) {
+		return
+	}
+	m.Given = append(slices.Clone(m.Given), short)
+	if len(m.Given) > maxGiven {
+		m.Given = m.Given[1:]
+		m.Given[0] = lostRevision
+	}
+}
+
+// Given returns the short revisions whose files a node may have had, counting the one that
+// it says it has laid out. It also returns the current manifest, which is nil if the group is gone.
+func (v View) Given(mac groups.MAC, key, laid string) (revisions []string, current *assets.Manifest) {
+	m, err := v.keyHolder(mac, key)
+	if err != nil {
+		return nil, nil
+	}
+	m.give(m.Node.Confirmed)
+	m.give(laid)
+	if plan := v.nodePlan(&m); plan != nil {
+		current = plan.Manifest
+		m.give(current.Revision())
+	}
+	return m.Given, current
+}

@@ -1,0 +1,128 @@
+package lifecycle
+
+import (
+	"fmt"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// Survey is what the guard on a machine says before its installer starts.
+type Survey struct {
+	// Labels and Profile are those with which the installer was served.
+	Labels  groups.Labels
+	Profile string
+	// Found describes the systems on its fixed disks. It is empty if there is none.
+	Found string
+	From  Claimant
+}
+
+// Permit is the answer to a Survey.
+type Permit struct {
+	// Refusal is empty if the installer may start, and Attempt is then the one that it reports in.
+	Refusal string
+	Attempt int
+}
+
+// Guard decides whether an installer may start. A system is overwritten only under an
+// operator's reprovision, or if this attempt's own unfinished install left it.
+func (w World) Guard(s Survey) (Permit, error) {
+	m := w.machine(s.Labels.MAC())
+	plan := w.match(&m, s.Labels)
+	if plan == nil || plan.Profile.ID != s.Profile || plan.Profile.Installer == "" || w.Fallen(m.MAC, plan) != "" {
+		return Permit{Refusal: fmt.Sprintf("this machine's group no longer gives it the installer of profile %q", s.Profile)}, nil
+	}
+	if err := w.checkRoom(&m); err != nil {
+		return Permit{}, err
+	}
+	goAhead := Permit{Attempt: m.Attempt}
+	switch {
+	case m.provisioned() || m.Forgotten != "":
+		return Permit{Refusal: "this machine is installed already; to install it again, run pilotlight reprovision " + string(w.Address(&m))}, nil
+	case m.reprovisioned() || m.Install.Blank:
+		return goAhead, nil
+	case s.Found == "":
+		// Blank lets a later try overwrite a system, so only the machine itself may set it.
+		if w.proves(s.From, m.MAC) {
+			m.Install.Blank, m.Install.Found, m.Seen.Installing = true, "", true
+			w.emit(&m, "installing", "its disks hold no system, so the installer starts")
+			w.put(m)
+		}
+		return goAhead, nil
+	case m.Install.Found == "":
+		m.Install.Found = s.Found
+		w.emit(&m, "problem", "%s", w.diskProblem(&m))
+		w.put(m)
+	}
+	return Permit{Refusal: w.diskProblem(&m)}, nil
+}
+
+// reprovisioned reports whether an operator has allowed a system to be overwritten, and no
+// install has used that up.
+func (m *Machine) reprovisioned() bool { return m.Attempt > 1 && !m.Install.Void && !m.provisioned() }
+
+// Reprovisioned reports whether a machine may be served what wipes its disks unasked.
+func (v View) Reprovisioned(mac groups.MAC) bool {
+	m := v.Record(mac)
+	return m != nil && m.reprovisioned()
+}
+
+// diskProblem says why a system that may be on the machine is being kept, or returns "".
+func (v View) diskProblem(m *Machine) string {
+	const kept, voided = "its disks hold a system that this server has no record of (%s), so the installer was stopped and it boots from its disk",
+		"its reprovision was voided when the records were restored, as it may have been used since"
+	var problem string
+	switch {
+	case m.Forgotten != "":
+		problem = "a system on it reports with a key that is not on record, so the records were lost or restored since it enrolled; it is left as it is"
+	case m.provisioned():
+		return ""
+	case m.Install.Found != "" && m.Install.Void:
+		problem = voided + "; " + fmt.Sprintf(kept, m.Install.Found)
+	case m.Install.Found != "":
+		problem = fmt.Sprintf(kept, m.Install.Found)
+	case m.Install.Void && !m.Install.Blank && !m.Seen.Served:
+		problem = voided
+	default:
+		return ""
+	}
+	return problem + "; to overwrite it, run pilotlight reprovision " + string(v.Address(m))
+}
+
+// Fallen says why a machine is kept from an installer that matches it only because its own
+// group has gone, or returns "".
+func (v View) Fallen(mac groups.MAC, plan *Plan) string {
+	if plan == nil || plan.Profile.Installer == "" {
+		return ""
+	}
+	m := v.Record(mac)
+	if m == nil || m.Group.ID == "" || m.Group.ID == plan.Group.ID {
+		return ""
+	}
+	selector := m.Group.Selector
+	if selector.MAC() != "" {
+		selector = selector.WithMAC(v.Address(m))
+	}
+	former := &groups.Group{Selector: selector}
+	heir := v.Definitions.Match(selector)
+	if heir != nil && len(heir.Group.Selector) == len(selector) || !former.Outranks(plan.Group) {
+		return ""
+	}
+	return fmt.Sprintf("its group %q is gone, and group %q would give it an installer; restore its group, or to install it, run pilotlight reprovision %s",
+		m.Group.ID, plan.Group.ID, v.Address(m))
+}
+
+// GroupGone keeps the machine of a group whose hold has ended from falling to an installer,
+// though it may never have asked to boot.
+func (w World) GroupGone(g *groups.Group) {
+	selector := g.Labels()
+	if selector.MAC() == "" {
+		return
+	}
+	m := w.machine(selector.MAC())
+	next := w.Definitions.Match(selector)
+	if next == nil || next.Profile.Installer == "" || !g.Outranks(next.Group) || m.Group.ID != "" || m.reprovisioned() || m.provisioned() {
+		return
+	}
+	m.Group = FormerGroup{ID: g.ID, Selector: selector}
+	w.put(m)
+}

@@ -1,0 +1,54 @@
+package lifecycle
+
+import "fmt"
+
+// FollowRenames moves the record of each bootstrap that has just been renamed: its
+// definition has gone, and its members' groups name another that has no record. If they do
+// not at that moment, it was deleted, and a later bootstrap of theirs is a new one.
+func (w World) FollowRenames() {
+	var changed []Gate
+	for gate := range w.Records.Gates() {
+		if gate.Runs != "" && gate.Deleted != (w.Definitions.Bootstrap(gate.ID) == nil) {
+			changed = append(changed, gate)
+		}
+	}
+	for _, gate := range changed {
+		if heir := w.heir(gate); heir != "" {
+			w.rename(gate, heir)
+			continue
+		}
+		gate.Deleted = !gate.Deleted
+		w.Changes.PutGate(gate)
+	}
+}
+
+func (v View) heir(gate Gate) (id string) {
+	if gate.Deleted {
+		return "" // it is defined again
+	}
+	for _, m := range v.members(gate.ID) {
+		switch named := v.nodePlan(&m).gate(); {
+		case named == "" || m.Node.Lapsed:
+		case id != "" && named != id:
+			return ""
+		default:
+			id = named
+		}
+	}
+	if _, waiting := v.Records.Members(id); waiting > 0 || v.Records.Gate(id).Runs != "" {
+		return ""
+	}
+	return id
+}
+
+func (w World) rename(old Gate, id string) {
+	renamed := old
+	renamed.ID, renamed.Generation, renamed.Inherited = id, w.Records.Gate(id).Generation, old.grant()
+	w.Changes.PutGate(renamed)
+	w.Changes.PutGate(Gate{ID: old.ID, Generation: old.Generation + 1})
+	for _, m := range w.members(old.ID) {
+		m.Node.Gate = id
+		w.put(m)
+	}
+	w.emitGate(id, "renamed", fmt.Sprintf("it is bootstrap %q renamed, and has that one's record", old.ID))
+}

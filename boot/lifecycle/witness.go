@@ -1,0 +1,180 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// The records can be lost or wound back, so the machines are a second witness of what has
+// happened.
+
+// maxLostResets is how many resets that the records have lost a node's word may come after.
+const maxLostResets = 16
+
+// Restored withdraws whatever the records permit that may have been used since they were
+// saved, and returns the machines whose reprovision it voided. It reads no definitions.
+func (w World) Restored() (voided []groups.MAC) {
+	for _, m := range sorted(w.Records.All()) {
+		switch {
+		case m.enrolled() && !m.Node.Unheard:
+			m.Node.Unheard = true
+		case m.enrolled(), !m.reprovisioned() && !m.Install.Blank && !m.Claim.Approved:
+			continue
+		default:
+			if m.reprovisioned() {
+				m.Install.Void = true
+				voided = append(voided, m.MAC)
+				w.Changes.Emit(Event{Time: w.Now, Kind: "voided", Machine: m.MAC, Attempt: m.Attempt, Actor: w.Actor,
+					Message: "its reprovision was voided, as the records have gone back and it may have been used since"})
+			}
+			m.Install.Blank = false
+			if m.Claim.Approved {
+				m.Claim = Claim{}
+			}
+		}
+		w.Changes.PutMachine(m)
+	}
+	for _, gate := range w.gates() {
+		if gate.Waived {
+			gate.Waived = false
+			w.Changes.PutGate(gate)
+		}
+	}
+	return voided
+}
+
+// Stray is a report under a key that is not on record.
+type Stray struct {
+	MAC  groups.MAC
+	Key  string
+	From Claimant
+	// Began is when the attempt began in which the node got its config. It is zero for a first one.
+	Began time.Time
+}
+
+// Unknown reports whether a stray report shows a system that the records have lost, and
+// that is not yet noted.
+func (v View) Unknown(s Stray) bool {
+	m := v.machine(s.MAC)
+	switch {
+	case m.Forgotten != "" || m.holdsKey(s.Key) || slices.Contains(m.Node.Retired, hashKey(s.Key)):
+		return false
+	case !m.Lasting() && v.Definitions.Primary(s.MAC) == "":
+		return false
+	case s.Began.Before(m.Began): // it is the system that the operator means to replace
+		return false
+	case m.enrolled() && !m.Node.Unheard && !v.silent(&m): // the system on record is alive
+		return false
+	}
+	return v.proves(s.From, s.MAC) || s.From.Address == m.Claim.Address || s.From.Address == m.Node.Address
+}
+
+// NoteStray records such a system. It may have used the machine's reprovision, and may have
+// run the bootstrap.
+func (w World) NoteStray(s Stray) {
+	if !w.Unknown(s) {
+		return
+	}
+	m := w.machine(s.MAC)
+	m.Forgotten = hashKey(s.Key)
+	m.Install.Void, m.Install.Blank = m.Attempt > 1, false
+	w.emit(&m, "problem", "%s", w.diskProblem(&m))
+	w.put(m)
+}
+
+// believe takes a node's word for a run that the records do not have.
+func (w World) believe(m *Machine, plan *Plan, r Report) {
+	node := &m.Node
+	finished := node.Unheard && !r.Measured && r.Running == ""
+	if finished && node.Gate == "" && plan.gate() == "" {
+		node.Confirmed = r.Laid
+		w.pass(m)
+		return
+	}
+	for _, id := range slices.Compact([]string{node.Gate, plan.gate()}) {
+		if id == "" || id != node.Gate && w.holds(m) {
+			continue
+		}
+		gate := w.Records.Gate(id)
+		gate.Runs = gate.runs(w.Definitions.Bootstrap(id))
+		passed := r.Passed
+		// The first release's agent does not say under which grant it passed.
+		if passed == "" && finished && id == node.Gate && gate.Generation == 0 {
+			passed = gate.grant()
+		}
+		switch {
+		case gate.adopt(r.Succeeded):
+		case gate.adopt(passed):
+			if gate.Success.MAC != "" || gate.Skipped {
+				node.Gate, node.Confirmed = id, r.Laid
+				w.pass(m)
+				return
+			}
+			gate.Reported = true
+		case r.Running != node.Grant && gate.Holder.MAC == "" && !gate.spent() && gate.adopt(r.Running):
+			// To stop it would leave a run half done, and start another.
+			if gate.Runs == RunsOnce {
+				gate.Holder = Runner{m.MAC, m.Attempt, w.Now}
+			}
+			node.Gate, node.Grant, node.Confirmed = id, r.Running, r.Laid
+			w.Changes.PutGate(gate)
+			w.emit(m, "granted", "it is running bootstrap %q under a grant that was not on record, and keeps it", id)
+			return
+		default:
+			continue
+		}
+		node.Gate, node.Confirmed = id, r.Laid
+		w.Changes.PutGate(gate)
+		w.succeed(m)
+		return
+	}
+}
+
+// adopt reports whether a grant is the gate's own, or one that it gave after resets that the
+// record has lost. In that case it takes those resets in.
+func (g *Gate) adopt(grant string) bool {
+	if grant == "" || grant == g.grant() {
+		return grant != ""
+	}
+	for lost := 1; lost <= maxLostResets; lost++ {
+		later := Gate{ID: g.ID, Generation: g.Generation + lost, Runs: g.Runs}
+		if later.grant() == grant {
+			*g = later
+			return true
+		}
+	}
+	return false
+}
+
+// unsure says why a machine may have run its bootstrap without the records showing it, or returns "".
+func (m *Machine) unsure() string {
+	switch {
+	case m.Forgotten != "" || m.Install.Found != "" && !m.provisioned():
+		return "has a system that is not on record"
+	case m.Node.Unheard && !m.Node.Passed:
+		return "has not reported since the records were restored"
+	}
+	return ""
+}
+
+// doubts returns the members that keep a gate shut, because one of them may have run it.
+func (v View) doubts(gate Gate) (doubts []string) {
+	if gate.Waived || gate.spent() || gate.runs(v.Definitions.Bootstrap(gate.ID)) != RunsOnce {
+		return nil
+	}
+	for _, m := range v.roster(gate.ID) {
+		if why := m.unsure(); why != "" {
+			doubts = append(doubts, fmt.Sprint(v.Address(&m), " ", why))
+		}
+	}
+	return doubts
+}
+
+// gates returns copies of the gates' records, in order.
+func (v View) gates() []Gate {
+	return slices.SortedFunc(v.Records.Gates(), func(a, b Gate) int { return cmp.Compare(a.ID, b.ID) })
+}

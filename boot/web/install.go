@@ -1,0 +1,73 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// An installer's config is open to anyone, so its requests can carry no credential.
+
+// guard answers the guard that runs before an installer. A false survey can keep a disk from
+// being written. It permits a write only if it comes with the evidence that a claim needs.
+func (s *server) guard(c echo.Context) error {
+	body, err := readBody(c, maxOtherBytes)
+	if err != nil {
+		return err
+	}
+	survey, query, surveyed := lifecycle.Survey{From: s.claimant(c)}, "", false
+	_ = fields(body, func(name, value string) error {
+		switch name {
+		case "query":
+			query = value
+		case "profile":
+			survey.Profile = value
+		case "found":
+			survey.Found, surveyed = printable(value, maxFound), true
+		}
+		return nil
+	})
+	var permit lifecycle.Permit
+	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) (err error) {
+		if survey.Labels, err = readLabels(query, tx.Snapshot()); err != nil {
+			return err
+		}
+		if survey.Labels.MAC() == "" || !surveyed {
+			return failf(http.StatusBadRequest, "the request needs a query with a mac, and what was found")
+		}
+		permit, err = tx.Guard(survey)
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case permit.Refusal != "":
+		return failf(http.StatusConflict, "%s", permit.Refusal)
+	}
+	return send(c, textType, fmt.Appendf(nil, "attempt\t%d\n", permit.Attempt))
+}
+
+// installed records how an installer ended. A false report keeps a disk from being written,
+// and can never cause a write.
+func (s *server) installed(c echo.Context) error {
+	mac, macErr := groups.ParseMAC(c.QueryParam("mac"))
+	attempt, attemptErr := strconv.Atoi(c.QueryParam("attempt"))
+	if macErr != nil || attemptErr != nil {
+		return failf(http.StatusBadRequest, "the query needs a mac and an attempt")
+	}
+	report, err := readReport(c, maxOtherBytes)
+	if err != nil {
+		return err
+	}
+	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) error { return tx.Installed(mac, attempt, report.Failure) })
+	if err != nil {
+		return err
+	}
+	return c.NoContent(http.StatusNoContent)
+}

@@ -1,0 +1,50 @@
+package web
+
+import (
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+)
+
+const (
+	rememberedRevisions = 1 << 14
+	logWithheld         = "(its log is withheld, as it may quote files that have since left its bundles; see journalctl on the machine)"
+)
+
+// secrets has the files of the revisions that machines were lately given, in memory only. A
+// node may quote a file long after it was replaced here.
+type secrets struct {
+	*lru.Cache[string, assets.Secrets]
+}
+
+func newSecrets() secrets {
+	cache, _ := lru.New[string, assets.Secrets](rememberedRevisions) // fails only for a size below one
+	return secrets{cache}
+}
+
+func (s secrets) remember(m *assets.Manifest) {
+	if m == nil {
+		return
+	}
+	revision := lifecycle.ShortRevision(m.Revision())
+	if _, known := s.Get(revision); !known {
+		s.Add(revision, m.Secrets())
+	}
+}
+
+// redact removes the files of all the revisions from a log, or withholds it if one of them is not known.
+func (s secrets) redact(log string, revisions []string) string {
+	if log == "" {
+		return ""
+	}
+	var all assets.Secrets
+	for _, revision := range revisions {
+		files, known := s.Get(revision)
+		if !known {
+			return logWithheld
+		}
+		all = append(all, files...)
+	}
+	return all.Redact(log)
+}

@@ -1,0 +1,71 @@
+package web
+
+import (
+	"crypto/rand"
+	"net/http"
+	"strconv"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// sealed serves the config that names a machine's secret files. It has no secret itself, but
+// is held like them, so that a machine waits before Ignition has touched its disks.
+func (s *server) sealed(c echo.Context) error {
+	spec, _ := strconv.ParseInt(c.Param("spec"), 10, 64)
+	if spec != 2 && spec != 3 {
+		return echo.ErrNotFound
+	}
+	req, _, err := s.claim(c)
+	if err != nil {
+		return err
+	}
+	body, err := ignition.Sealed(req, spec)
+	if err != nil {
+		return err
+	}
+	return send(c, jsonType, body)
+}
+
+// sealedFile serves one of those files.
+func (s *server) sealedFile(c echo.Context) error {
+	if !ignition.IsSealedFile(c.Param("name")) {
+		return echo.ErrNotFound
+	}
+	req, ticket, err := s.claim(c)
+	if err != nil {
+		return err
+	}
+	body, err := ignition.SealedFile(req, c.Param("name"), ticket)
+	if err != nil {
+		return err
+	}
+	return send(c, echo.MIMEOctetStream, body)
+}
+
+// claim returns once the claim is durable. One that is held or refused gets 503, so that the
+// machine is still asking when an operator has put things right.
+func (s *server) claim(c echo.Context) (req ignition.Request, ticket string, _ error) {
+	m, claimant, fresh := machine{origin: originOf(c)}, s.claimant(c), rand.Text()
+	var release lifecycle.Release
+	err := s.Store.Update(m.ctx, func(tx *store.Tx) (err error) {
+		var labels groups.Labels
+		if labels, err = readLabels(m.query, tx.Snapshot()); err == nil {
+			release, m.labels = tx.Claim(labels, claimant, fresh), labels
+			m.began = tx.Began(labels.MAC())
+		}
+		return err
+	})
+	if err != nil {
+		return req, "", err
+	}
+	if m.Plan = release.Plan; m.Plan == nil {
+		return req, "", failf(http.StatusServiceUnavailable, "%s", release.Withheld)
+	}
+	s.secrets.remember(m.Plan.Manifest)
+	return s.request(m), release.Ticket, nil
+}

@@ -1,0 +1,41 @@
+#!/bin/bash
+# Runs before an installer, and succeeds only if the server allows it to start. The server may
+# have lost its records, so it is told what is on the disks. Without its word, the machine
+# reboots, and the server then sends it to its disk.
+set -u
+# shellcheck source-path=SCRIPTDIR source=common.sh
+source "${BASH_SOURCE[0]%/*}/common.sh"
+# shellcheck source-path=SCRIPTDIR source=disks.sh
+source "$bin/disks.sh"
+
+declare -A answer=()
+last_said=
+
+# The disks are read again at each try, as a controller may be slow to show them.
+ask() {
+  local found
+  udevadm settle --timeout 60
+  found=$(find_systems /sys /dev) || return
+  {
+    field query "${config[query]}"
+    field profile "${config[profile]}"
+    field found "$found"
+  } >"$run/survey"
+  call guard "$run/answer" --data-binary "@$run/survey"
+  [[ $status == 200 ]]
+}
+
+until ask; do
+  why='the server cannot be reached'
+  [[ ${status-000} == 000 ]] || why=$(<"$run/answer")
+  [[ $why == "$last_said" ]] || say "Pilotlight: the installer is held: $why"
+  last_said=$why
+  if ((SECONDS >= ${PILOTLIGHT_GUARD_WAIT:-300})); then
+    say "Pilotlight: nothing was installed; rebooting"
+    systemctl reboot
+    sleep infinity # a failure would start the installer's own handling of one
+  fi
+  sleep 5
+done
+read_fields answer "$run/answer"
+printf '%s\n' "${answer[attempt]}" >"$run/attempt"
