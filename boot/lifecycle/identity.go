@@ -103,7 +103,12 @@ func (w World) put(m Machine) {
 		if enrolled := m.Node.Labels.MAC(); enrolled != "" && !slices.Contains(others, enrolled) {
 			others = append(others, enrolled)
 		}
-		m.OtherMACs = slices.DeleteFunc(others, func(mac groups.MAC) bool { return mac == m.MAC })
+		m.OtherMACs = nil
+		for _, other := range others {
+			if other != m.MAC {
+				m.OtherMACs = append(m.OtherMACs, other)
+			}
+		}
 	}
 	w.Changes.PutMachine(m)
 }

@@ -100,6 +100,9 @@ func chooseMachines(ctx context.Context, api *client.Client, names []string, boo
 func (a *app) reprovision() *cobra.Command {
 	var bootstrap string
 	c := a.remote("reprovision [MACHINE...]", "Start the next attempt of machines, which lets an installer overwrite their disks", func(ctx context.Context, api *client.Client, args []string) error {
+		if len(args) > 0 && bootstrap == a.Getenv("PILOTLIGHT_BOOTSTRAP") { // which is a filter for other commands
+			bootstrap = ""
+		}
 		seen, text, err := chooseMachines(ctx, api, args, bootstrap)
 		if err != nil {
 			return err

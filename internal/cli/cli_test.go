@@ -57,7 +57,7 @@ func folder(t *testing.T, files st.Files) string {
 func TestWrongUsageExitsWith2(t *testing.T) {
 	term := at(t, st.Start(t, nil))
 	for line, text := range map[string]string{
-		"machnes": "machines", "check": "DIR is missing", "check a b": "too many", "serve --nonsense": "nonsense", "bootstrap": "status, release, reset",
+		"machnes": "machines", "check": "DIR is missing", "check a b": "too many", "serve --nonsense": "nonsense", "bootstrap": "status, release, skip, reset",
 		"bootstrap start x": "status", "wait m --for done": "the stages are", "wait m --timeout 5": "timeout", "get things": "the kinds are",
 		"serve --log-level loud": "log-level", "delete machine m": "reprovision",
 	} {
@@ -150,7 +150,7 @@ func TestDestructiveCommandsAskFirst(t *testing.T) {
 	term.typed = "y\n"
 	term.run("bootstrap release cluster", 0, "The grant is free")
 	term.run("bootstrap release cluster", 1, "nothing to release")
-	term.run("bootstrap reset cluster --yes --reprovision", 0, "overwrite their disks")
+	term.run("bootstrap reset cluster --yes --reprovision", 0, "overwrite its disk", "node1 ("+st.MAC(1)+")")
 	term.run("reprovision node1 -y", 0, "attempt 3")
 	term.run("approve node1 --ip 192.0.2.7", 0, "192.0.2.7 may now")
 	term.run("events --limit 1", 0, "approved", "(by admin)")

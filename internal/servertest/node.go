@@ -1,12 +1,15 @@
 package servertest
 
 import (
+	"archive/tar"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strconv"
@@ -100,6 +103,9 @@ func (n *Node) merge(ctx context.Context, source string) error {
 		if err == nil && file.Contents.Source != "" {
 			n.Files[file.Path], err = n.fetch(ctx, file.Contents.Source)
 		}
+		if err == nil && file.Path == nodeDir+"staged.tar" {
+			err = n.unpack(n.Files[file.Path])
+		}
 	}
 	for _, child := range append(config.Ignition.Config.Merge, config.Ignition.Config.Append...) {
 		if err == nil {
@@ -107,6 +113,24 @@ func (n *Node) merge(ctx context.Context, source string) error {
 		}
 	}
 	return err
+}
+
+// unpack stages the files of an archive, as the agent does.
+func (n *Node) unpack(text string) error {
+	archive := tar.NewReader(strings.NewReader(text))
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		content, err := io.ReadAll(archive)
+		if err != nil {
+			return err
+		}
+		n.Files[nodeDir+"staged/"+header.Name] = string(content)
+	}
 }
 
 // Enrol offers the node's key, with the ticket from its config.
