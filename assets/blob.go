@@ -29,6 +29,8 @@ type Blob struct {
 	info  fs.FileInfo // that file, as it was when hashed
 	image *Image
 	late  func() (io.ReadSeekCloser, error)
+	// privateKey is what hashing found in a large blob.
+	privateKey bool
 }
 
 // Image returns where the contents are published, if only a Cache can open them.
@@ -47,6 +49,9 @@ func NewBlob(data []byte) *Blob {
 func LateBlob(digest string, open func() (io.ReadSeekCloser, error)) *Blob {
 	return &Blob{Digest: digest, Size: maxBlob, late: open}
 }
+
+// IsLate reports whether the blob was made by LateBlob.
+func (b *Blob) IsLate() bool { return b.late != nil }
 
 // FileBlob hashes a regular file. If previous was made from the same large
 // file, and that has not changed, it is returned instead of hashing again.
@@ -73,12 +78,12 @@ func FileBlob(name string, previous *Blob) (*Blob, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	hash := sha256.New()
-	size, err := io.Copy(hash, f)
+	hash, keys := sha256.New(), &keyFinder{}
+	size, err := io.Copy(io.MultiWriter(hash, keys), f)
 	if err != nil {
 		return nil, err
 	}
-	return &Blob{Digest: hex.EncodeToString(hash.Sum(nil)), Size: size, file: name, info: info}, nil
+	return &Blob{Digest: hex.EncodeToString(hash.Sum(nil)), Size: size, file: name, info: info, privateKey: keys.found}, nil
 }
 
 func (b *Blob) unchanged(now fs.FileInfo) bool {

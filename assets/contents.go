@@ -100,7 +100,7 @@ func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Conte
 			for dir := path.Dir(at); len(dir) >= len(path.Clean(f.Path)); dir = path.Dir(dir) {
 				add(kindParent, field, dir, folder, nil)
 			}
-			add(kindFile, field, at, f.filled("0644"), file.Blob)
+			add(kindFile, field, at, f.filled(file.Blob.defaultMode()), file.Blob)
 		}
 	}
 	if strings.TrimSpace(b.Script) != "" {

@@ -1,0 +1,67 @@
+package assets
+
+import (
+	"bytes"
+	"encoding/base64"
+	"regexp"
+)
+
+// maxKeyHeader bounds the first line of a key, in either spelling.
+const maxKeyHeader = 96
+
+var (
+	// keyHeader covers PKCS #1 and #8, EC, DSA, OpenSSH, SSH2 and PGP keys.
+	keyHeader = regexp.MustCompile(`BEGIN [A-Z0-9 ]{0,32}PRIVATE KEY(?: BLOCK)? ?----`)
+	// encodedHeader is the start of any PEM block in base64, as a kubeconfig holds one.
+	encodedHeader = regexp.MustCompile(`LS0tLS1CRUdJTi[A-Za-z0-9+/]{50}`)
+)
+
+func holdsPrivateKey(data []byte) bool {
+	if keyHeader.Match(data) {
+		return true
+	}
+	for _, encoded := range encodedHeader.FindAll(data, -1) {
+		header, _ := base64.StdEncoding.AppendDecode(nil, encoded) // the pattern admits only whole base64
+		if keyHeader.Match(header) {
+			return true
+		}
+	}
+	return false
+}
+
+// keyFinder looks for a private key in what is written to it, in pieces of any size.
+type keyFinder struct {
+	found bool
+	tail  []byte
+}
+
+func (f *keyFinder) Write(p []byte) (int, error) {
+	if !f.found {
+		f.tail = append(f.tail, p...)
+		f.found = holdsPrivateKey(f.tail)
+		f.tail = bytes.Clone(f.tail[max(0, len(f.tail)-maxKeyHeader):])
+	}
+	return len(p), nil
+}
+
+// HoldsPrivateKey reports whether the contents have a PEM private key in them. It is
+// false for an image, which is not at hand when its mode is decided.
+func (b *Blob) HoldsPrivateKey() bool { return b.privateKey || holdsPrivateKey(b.data) }
+
+// WithPrivateKey returns a copy that is known to hold a private key. It is for
+// contents that cannot be read yet.
+func (b *Blob) WithPrivateKey() *Blob {
+	marked := *b
+	marked.privateKey = true
+	return &marked
+}
+
+// PrivateMode is the mode of a secret file that is given none.
+const PrivateMode Mode = "0600"
+
+func (b *Blob) defaultMode() Mode {
+	if b.HoldsPrivateKey() {
+		return PrivateMode
+	}
+	return "0644"
+}
