@@ -15,6 +15,7 @@ type Document struct {
 	Ref
 	// Legacy marks what Matchbox's API wrote last, or is expected to write next.
 	Legacy bool `json:"legacy,omitempty"`
+	Owner
 
 	Group     *groups.Group        `json:"group,omitempty"`
 	Profile   *profiles.Profile    `json:"profile,omitempty"`
@@ -24,6 +25,9 @@ type Document struct {
 	// the others are kept outside the database.
 	Bundle *assets.Bundle    `json:"bundle,omitempty"`
 	Blobs  map[string][]byte `json:"blobs,omitempty"`
+	// PrivateKeys are the digests of the large contents that hold one. A replica must
+	// know a file's mode before it has the file.
+	PrivateKeys []string `json:"private_keys,omitempty"`
 }
 
 func documentKey(ref Ref) []byte { return fmt.Appendf(nil, "%s/%s", ref.Kind, ref.ID) }

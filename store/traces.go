@@ -30,6 +30,7 @@ type Adoption struct {
 type Upload struct {
 	Name   string `json:"name"`
 	SHA256 string `json:"sha256"`
+	Owner
 }
 
 // Group returns as much of a deleted group as says which machines it had.

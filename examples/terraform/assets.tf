@@ -1,4 +1,4 @@
-# What must be on disk. The contents are write-only: the state holds their digests.
+# What must be on disk. The contents are write-only: the state holds keyed digests, and a file with no mode is 0600.
 
 locals {
   # No key belongs in a repository, so each file has a stand-in.
@@ -40,7 +40,7 @@ resource "pilotlight_bundle" "control_plane" {
   files = [
     { path = "/etc/ssl/etcd/etcd", tree_wo = local.trees.etcd, mode = "0400", owner = var.etcd_user, group = var.etcd_user },
     # The control plane's pods run as nobody, and must read these.
-    { path = "/etc/kubernetes/pki", tree_wo = local.trees.pki, selinux = "container_file_t" },
+    { path = "/etc/kubernetes/pki", tree_wo = local.trees.pki, owner = 65534, selinux = "container_file_t" },
     { path = "/etc/kubernetes/manifests", tree_wo = local.trees.static },
     { path = "/opt/bootstrap/assets/manifests", tree_wo = local.trees.manifests },
   ]

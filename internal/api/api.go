@@ -32,6 +32,8 @@ type Config struct {
 	Store      *store.Store
 	Catalog    *catalog.Catalog
 	AdminToken string
+	// DigestKey keys the digests that a read-only token sees. Replicas have the same.
+	DigestKey []byte
 	// Replica is this server's name, if it is one.
 	Replica string
 	Links   *Links
@@ -61,7 +63,7 @@ func Handler(cfg Config) http.Handler {
 			return next(c)
 		}
 	})
-	e.Use(s.count, s.keepCurrent, s.authenticate)
+	e.Use(s.count, s.keepCurrent, s.authenticate, s.conceal)
 	anyone := func(path string, handle echo.HandlerFunc) {
 		s.open[path] = true
 		e.Match([]string{http.MethodGet, http.MethodHead}, path, handle)
@@ -85,6 +87,7 @@ func Handler(cfg Config) http.Handler {
 	s.api = humaecho.NewV4(e, config)
 
 	s.addDefinitions()
+	s.addDigests()
 	s.addUploads()
 	s.addImages()
 	s.addMachines()

@@ -78,15 +78,15 @@ func addKind[T any, P object[T]](s *server, name store.Kind) {
 	route(s, "DELETE "+path+"/{id}", "delete-"+id, "Delete one "+noun, k.delete)
 }
 
-func (k kind[T, P]) list(context.Context, *struct{}) (*reply[wire.List[T]], error) {
+func (k kind[T, P]) list(ctx context.Context, _ *struct{}) (*reply[wire.List[T]], error) {
 	var items []T
 	for _, o := range k.Catalog.List(k.name) {
-		items = append(items, *o.(P))
+		items = append(items, *k.shown(ctx, o).(P))
 	}
 	return list(items)
 }
 
-func (k kind[T, P]) get(_ context.Context, in *struct {
+func (k kind[T, P]) get(ctx context.Context, in *struct {
 	ID string `path:"id"`
 }) (*tagged[T], error) {
 	ref := store.Ref{Kind: k.name, ID: in.ID}
@@ -94,6 +94,7 @@ func (k kind[T, P]) get(_ context.Context, in *struct {
 	if o == nil {
 		return nil, wire.NoSuch("there is no %s", ref)
 	}
+	o = k.shown(ctx, o)
 	return &tagged[T]{http.StatusOK, o.About().ETag, *o.(P)}, nil
 }
 

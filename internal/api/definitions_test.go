@@ -183,7 +183,7 @@ func TestAssetUploads(t *testing.T) {
 	if s.Get("/assets/os/k").Body != kernel {
 		t.Error("the upload is not served")
 	}
-	want(t, s.API("GET", "/assets", ""), 200, `{"name":"os/k","size":786432}`, filepath.Join(s.Config.AssetsPath, "theirs"))
+	want(t, s.API("GET", "/assets", ""), 200, `{"name":"os/k","size":786432,"writer":"api"}`, filepath.Join(s.Config.AssetsPath, "theirs"))
 
 	want(t, s.API("PUT", "/assets/x", "x"), 422, "sha256")
 	want(t, put("theirs", "x", st.Digest("x")), 409, s.Config.AssetsPath)
@@ -194,7 +194,7 @@ func TestAssetUploads(t *testing.T) {
 	}
 	want(t, s.API("GET", "/assets/..%2Fadmin.token", ""), 404)
 	want(t, s.API("DELETE", "/assets/os/k", ""), 409, `profile "node"`)
-	want(t, s.API("POST", "/apply", `{"prune":true}`), 200)
+	want(t, s.API("PUT", "/profiles/node", `{}`), 200)
 	for range 2 {
 		want(t, s.API("DELETE", "/assets/os/k", ""), 204)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-func (s *server) explain(_ context.Context, in *struct {
+func (s *server) explain(ctx context.Context, in *struct {
 	Machine string   `path:"machine" doc:"A MAC address, or the id of a group, which stands for its selector."`
 	Labels  []string `query:"label,explode" doc:"Another label that the machine sends, as KEY=VALUE. Repeatable."`
 	AsSeen  bool     `query:"as_seen" doc:"Begin with the labels that the machine last sent."`
@@ -33,6 +33,9 @@ func (s *server) explain(_ context.Context, in *struct {
 	explanation := question.Explain(s.Catalog.Renderer)
 	if explanation.Notes = notes; in.Rivals > 0 {
 		explanation.Rivals = explanation.Rivals[:min(in.Rivals, len(explanation.Rivals))]
+	}
+	if callerOf(ctx).ReadOnly {
+		s.keyPreview(&explanation.Preview)
 	}
 	return replyWith(explanation, nil)
 }

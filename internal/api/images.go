@@ -14,8 +14,9 @@ func (s *server) addImages() {
 		return list(images)
 	}
 	route(s, "GET /images", "list-images", "List the image cache, and the images that it lacks",
-		func(context.Context, *struct{}) (*reply[wire.List[wire.CachedImage]], error) {
-			return listed(s.Catalog.ListImages())
+		func(ctx context.Context, _ *struct{}) (*reply[wire.List[wire.CachedImage]], error) {
+			images, err := s.Catalog.ListImages()
+			return listed(s.shownImages(ctx, images), err)
 		})
 	route(s, "POST /images/pull", "pull-images", "Start downloads, and check the images that are there; it does not wait",
 		func(_ context.Context, in *struct{ Body wire.Pull }) (*reply[wire.List[wire.CachedImage]], error) {

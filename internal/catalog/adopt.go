@@ -30,7 +30,7 @@ func (c *Catalog) adopt(ctx context.Context, before *edition, actor string, requ
 	s.owned, s.adopted = s.owned.Fork(), maps.Clone(s.adopted)
 	var adopted []wire.Adopted
 	for _, ref := range refs {
-		document := &store.Document{Ref: ref, Legacy: true}
+		document := &store.Document{Ref: ref, Legacy: true, Owner: store.Owner{Writer: store.WriterMatchbox}}
 		switch ref.Kind {
 		case store.KindGroup:
 			document.Group = s.dir.Groups[ref.ID]

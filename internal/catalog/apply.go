@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -30,7 +31,8 @@ func (c *Catalog) Apply(ctx context.Context, actor string, request *wire.Apply) 
 }
 
 func (c *Catalog) apply(ctx context.Context, before *edition, actor string, request *wire.Apply, legacy bool) (wire.Applied, error) {
-	w, err := before.accept(request, c.uploaded(ctx, request.DryRun))
+	sender := writerOf(request, legacy)
+	w, err := before.accept(request, sender.Writer, c.uploaded(ctx, request.DryRun))
 	if err != nil {
 		return wire.Applied{}, err
 	}
@@ -38,13 +40,17 @@ func (c *Catalog) apply(ctx context.Context, before *edition, actor string, requ
 	if err := before.meets(request.Conditions, changes); err != nil {
 		return wire.Applied{}, err
 	}
-	made := slices.DeleteFunc(slices.Clone(changes), func(c wire.Change) bool { return c.Action == wire.Unchanged })
+	victims := w.assignOwners(before, request, sender, changes)
+	made := slices.DeleteFunc(slices.Clone(changes), func(c wire.Change) bool { return !w.alters(before, c) })
 	next := before
 	if len(made) > 0 {
 		if next, err = c.checkWrites(before, w, made, legacy); err != nil {
 			return wire.Applied{}, err
 		}
 		next.errors = before.errors
+	}
+	if err := w.unconfirmed(before, victims, request.Confirmed); err != nil && !request.DryRun {
+		return wire.Applied{}, err
 	}
 	if len(made) > 0 && !request.DryRun {
 		if err := c.commit(ctx, actor, next, w, made); err != nil {
@@ -53,7 +59,7 @@ func (c *Catalog) apply(ctx context.Context, before *edition, actor string, requ
 	}
 	written := func(ref store.Ref) bool { return w[ref] != nil }
 	warnings := slices.DeleteFunc(slices.Clone(next.warnings), func(f store.Fault) bool { return !written(f.Ref) })
-	return wire.Applied{Changes: changes, Warnings: append(warnings, next.passingWarnings(c.AssetFolders(), written)...)}, nil
+	return wire.Applied{Changes: changes, Victims: victims, Warnings: append(warnings, next.passingWarnings(c.AssetFolders(), written)...)}, nil
 }
 
 // checkWrites returns the edition that the writes make, unless it is at fault.
@@ -79,7 +85,7 @@ func (c *Catalog) checkWrites(before *edition, w writes, made []wire.Change, leg
 }
 
 // accept checks each write of a request taken alone.
-func (e *edition) accept(request *wire.Apply, uploaded find) (writes, error) {
+func (e *edition) accept(request *wire.Apply, writer store.Writer, uploaded find) (writes, error) {
 	w := writes{}
 	var faults, foreign store.Faults
 	add := func(ref store.Ref, o *object) {
@@ -93,6 +99,7 @@ func (e *edition) accept(request *wire.Apply, uploaded find) (writes, error) {
 		w[ref] = o
 	}
 	for _, sent := range request.Objects() {
+		sent = e.withPasswords(sent, &faults)
 		add(sent.Ref(), accept(sent, e.finder(sent.Ref(), uploaded, request.DryRun), &faults))
 	}
 	for _, ref := range request.Delete {
@@ -102,8 +109,8 @@ func (e *edition) accept(request *wire.Apply, uploaded find) (writes, error) {
 		add(ref, nil)
 	}
 	if request.Prune {
-		for ref := range e.owned.All() {
-			if _, named := w[ref]; !named {
+		for ref, o := range e.owned.All() {
+			if _, named := w[ref]; !named && o.Writer == writer {
 				w[ref] = nil
 			}
 		}
@@ -117,6 +124,18 @@ func (e *edition) accept(request *wire.Apply, uploaded find) (writes, error) {
 	return w, nil
 }
 
+// withPasswords lets an object that was read be sent back, although its passwords were hidden.
+func (e *edition) withPasswords(sent wire.Object, faults *store.Faults) wire.Object {
+	restored, whole := wire.WithPasswords(sent, func() []byte {
+		stored, _ := json.Marshal(Show(e.snapshot, sent.Ref())) // it came from JSON or YAML
+		return stored
+	})
+	if !whole {
+		faultsOf(sent.Ref(), faults)("", "has "+assets.HiddenPassword+" in a URL that is new or has changed; write the password in its place")
+	}
+	return restored
+}
+
 // finder lets a bundle name what it holds now, and whatever was uploaded. A dry
 // run uploads nothing, so there every digest is taken on trust.
 func (e *edition) finder(ref store.Ref, uploaded find, trusting bool) find {
@@ -125,10 +144,10 @@ func (e *edition) finder(ref store.Ref, uploaded find, trusting bool) find {
 		held = old.contents.Blobs()
 	}
 	return func(digest string) *assets.Blob {
-		if blob := held[digest]; blob != nil {
+		if blob := held[digest]; blob != nil && !blob.IsLate() {
 			return blob
 		}
-		blob := uploaded(digest)
+		blob := cmp.Or(uploaded(digest), held[digest]) // only a file that is at hand shows whether it holds a key
 		if blob == nil && trusting {
 			return &assets.Blob{Digest: digest}
 		}
@@ -142,9 +161,9 @@ func (w writes) changes(before *edition) []wire.Change {
 	changes := make([]wire.Change, 0, len(w))
 	for ref, o := range w {
 		was, is := Show(before.snapshot, ref), o.show()
-		change := wire.Change{Ref: ref, Action: wire.Updated, ETag: etag(is)}
+		change := wire.Change{Ref: ref, Action: wire.Updated, ETag: wire.ETagOf(is)}
 		switch {
-		case change.ETag == etag(was):
+		case change.ETag == wire.ETagOf(was):
 			change.Action = wire.Unchanged
 		case was == nil:
 			change.Action = wire.Created
@@ -189,7 +208,7 @@ func (e *edition) meets(conditions []wire.Condition, changes []wire.Change) erro
 		if slices.ContainsFunc(changes, func(change wire.Change) bool { return change.Ref == c.Ref && change.Action == wire.Unchanged }) {
 			continue
 		}
-		if field, message := unmet(c.IfMatch, c.IfNoneMatch, etag(Show(e.snapshot, c.Ref))); field != "" {
+		if field, message := unmet(c.IfMatch, c.IfNoneMatch, wire.ETagOf(Show(e.snapshot, c.Ref))); field != "" {
 			faults = append(faults, store.Fault{Ref: c.Ref, Field: field, Message: message})
 		}
 	}
@@ -248,7 +267,11 @@ func (c *Catalog) commit(ctx context.Context, actor string, next *edition, w wri
 			} else {
 				tx.PutDocument(w[change.Ref].Document)
 			}
-			if i < maxChangeEvents {
+			switch {
+			case i >= maxChangeEvents:
+			case change.Action == wire.Unchanged:
+				emit(tx, actor, string(wire.Updated), fmt.Sprintf("%s now belongs to %s", change.Ref, w[change.Ref].Writer.Phrase()))
+			default:
 				emit(tx, actor, string(change.Action), fmt.Sprintf("%s was %s", change.Ref, change.Action))
 			}
 		}

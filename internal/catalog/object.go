@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -95,8 +94,11 @@ func (o *object) setContents(contents *assets.Contents) {
 	for digest, blob := range contents.Blobs() {
 		if data, small := blob.Small(); small {
 			o.Blobs[digest] = data
+		} else if blob.HoldsPrivateKey() {
+			o.PrivateKeys = append(o.PrivateKeys, digest)
 		}
 	}
+	slices.Sort(o.PrivateKeys)
 }
 
 // restore makes a stored document ready to be served.
@@ -107,7 +109,11 @@ func restore(d *store.Document, uploaded find, faults *store.Faults) *object {
 			if data, held := d.Blobs[digest]; held {
 				return assets.NewBlob(data)
 			}
-			return uploaded(digest)
+			blob := uploaded(digest)
+			if blob != nil && slices.Contains(d.PrivateKeys, digest) {
+				return blob.WithPrivateKey()
+			}
+			return blob
 		}}, func(field, _ string) {
 			faultsOf(d.Ref, faults)(field, "has contents that are missing or damaged in the state folder's blobs/; restore that folder from a backup")
 		})
@@ -194,19 +200,6 @@ func show(d store.Shared, g *groups.Group, ref store.Ref) wire.Object {
 	return nil
 }
 
-// etag is a digest of what Show returned, so writing the same again keeps it. It
-// is empty for nil.
-func etag(shown wire.Object) string {
-	if shown == nil {
-		return ""
-	}
-	data, _ := json.Marshal(shown) // it came from JSON or YAML
-	if t, ok := shown.(*wire.Template); ok {
-		data = []byte(t.Content) // which JSON would change if it is not UTF-8
-	}
-	return `"` + assets.NewBlob(data).Digest[:32] + `"`
-}
-
 // Get returns a definition, or nil.
 func (c *Catalog) Get(ref store.Ref) wire.Object { return c.current.Load().get(ref) }
 
@@ -224,7 +217,10 @@ func (e *edition) get(ref store.Ref) wire.Object {
 	shown := Show(e.snapshot, ref)
 	if shown != nil {
 		file, _ := e.dir.File(ref)
-		*shown.About() = wire.Meta{ETag: etag(shown), File: file}
+		*shown.About() = wire.Meta{ETag: wire.ETagOf(shown), File: file}
+		if o := e.owned.Get(ref); o != nil {
+			shown.About().Owner = o.Owner
+		}
 	}
 	return shown
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,32 @@ import (
 type AssetWrite struct {
 	Actor, Name          string
 	IfMatch, IfNoneMatch string
+	// Owner takes the asset over. Without one, an asset keeps its owner, and a new one is the API's.
+	Owner store.Owner
+}
+
+// AssetOwner returns who owns an uploaded asset.
+func (c *Catalog) AssetOwner(name string) (owner store.Owner) {
+	c.Store.Read(func(v store.View) { owner = v.UploadOwner(name) })
+	return owner
+}
+
+// ClaimAsset gives an uploaded asset another owner, and leaves its contents.
+func (c *Catalog) ClaimAsset(ctx context.Context, w AssetWrite) (wire.Asset, error) {
+	err := c.edit(ctx, func(before *edition) error {
+		digest := before.uploads[w.Name]
+		if digest == "" {
+			return wire.NoSuch("no asset %q has been uploaded", w.Name)
+		}
+		if field, message := unmet(w.IfMatch, w.IfNoneMatch, digest); field != "" {
+			return errPrecondition(store.Fault{Field: field, Message: message})
+		}
+		return c.replaceUpload(ctx, before, w, digest)
+	})
+	if err != nil {
+		return wire.Asset{}, err
+	}
+	return c.Asset(w.Name)
 }
 
 // admit reports whether writing the digest, empty for a delete, changes anything.
@@ -84,7 +111,12 @@ func (c *Catalog) replaceUpload(ctx context.Context, before *edition, w AssetWri
 	if users := before.booting(w.Name); changes && digest == "" && users != nil {
 		return wire.Problemf(http.StatusConflict, "what is in use cannot be deleted").With(users...)
 	}
-	if changes {
+	owner := c.AssetOwner(w.Name)
+	if before.uploads[w.Name] == "" {
+		owner.Writer = store.WriterAPI
+	}
+	w.Owner = cmp.Or(w.Owner, owner)
+	if changes || digest != "" && w.Owner != owner {
 		next := *before
 		next.uploads, next.derived = maps.Clone(before.uploads), true
 		if next.uploads[w.Name] = digest; digest == "" {
@@ -107,7 +139,7 @@ func recordUpload(tx *store.Tx, w AssetWrite, digest string) {
 		action = wire.Deleted
 		tx.DeleteUpload(w.Name)
 	} else {
-		tx.PutUpload(store.Upload{Name: w.Name, SHA256: digest})
+		tx.PutUpload(store.Upload{Name: w.Name, SHA256: digest, Owner: w.Owner})
 	}
 	emit(tx, w.Actor, string(action), fmt.Sprintf("asset %q was %s", w.Name, action))
 }

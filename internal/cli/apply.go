@@ -19,18 +19,21 @@ import (
 )
 
 func (a *app) apply() *cobra.Command {
-	var request wire.Apply
+	request := wire.Apply{Writer: store.WriterApply}
 	c := a.remote("apply DIR", "Write a directory's definitions through the API, all or none", func(ctx context.Context, api *client.Client, args []string) error {
 		dir := datadir.Load(args[0], nil)
 		if err := fillRequest(ctx, api, &request, dir); err != nil {
 			return fmt.Errorf("nothing was applied:\n%w", err)
 		}
-		if request.Prune && !request.DryRun && len(request.Objects()) == 0 {
-			if err := a.confirm(ctx, args[0]+" holds no definitions, so --prune will delete all that the API owns."); err != nil {
+		applied, err := api.Apply(ctx, &request)
+		if victims := client.Unconfirmed(err); victims != nil {
+			warning := when(len(request.Objects()) == 0, args[0]+" holds no definitions.\n")
+			if err := a.confirm(ctx, warning+describeVictims(victims)); err != nil {
 				return err
 			}
+			request.Confirmed = victims
+			applied, err = api.Apply(ctx, &request)
 		}
-		applied, err := api.Apply(ctx, &request)
 		if problem, ok := errors.AsType[*wire.Problem](err); ok {
 			problem.Errors = locate(dir, problem.Errors)
 		}
@@ -41,8 +44,16 @@ func (a *app) apply() *cobra.Command {
 		return a.show(applied, func() { a.printApplied(applied, request.DryRun) })
 	})
 	c.Flags().BoolVar(&request.DryRun, "dry-run", false, "check and show the changes, but make none")
-	c.Flags().BoolVar(&request.Prune, "prune", false, "also delete every definition that the API owns and DIR lacks, Terraform's too")
+	c.Flags().BoolVar(&request.Prune, "prune", false, "also delete every definition that an earlier apply wrote and DIR lacks; it names them and asks first")
 	return takesFolder(a.destructive(c))
+}
+
+func describeVictims(victims []wire.Victim) string {
+	lines := []string{"This deletes or takes over " + count(len(victims), "definition") + ":"}
+	for _, v := range victims {
+		lines = append(lines, fmt.Sprintf("  %s %s", v.Ref, v.Fate()))
+	}
+	return strings.Join(lines, "\n")
 }
 
 // locate names the local file of each fault that is not in a file of the server's.
@@ -86,6 +97,9 @@ func (a *app) printApplied(applied wire.Applied, dryRun bool) {
 		if total[change.Action]++; change.Action != wire.Unchanged {
 			a.printf("%s %s\n    %s\n", change.Ref, change.Action, indent(strings.TrimRight(change.Diff, "\n"), 4))
 		}
+	}
+	if dryRun && len(applied.Victims) > 0 {
+		a.notef("%s", describeVictims(applied.Victims))
 	}
 	for _, warning := range applied.Warnings {
 		a.notef("%s", warning)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"path/filepath"
 	"strconv"
@@ -25,22 +24,33 @@ func (a *app) assets() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		asset, err := api.Asset(ctx, name)
-		if asset.SHA256 != blob.Digest {
-			asset, err = api.PutAsset(ctx, name, blob)
-		}
+		asset, err := a.pushAsset(ctx, api, name, blob)
 		if err != nil {
 			return err
 		}
 		return a.show(asset, func() { a.printf("/assets/%s has sha256 %s\n", asset.Name, asset.SHA256) })
 	})
 	push.ValidArgsFunction = nil // files
-	return parent("assets", "List, upload and download kernels and images", list, push, a.pull(), a.prune())
+	return parent("assets", "List, upload and download kernels and images", list, a.destructive(push), a.pull(), a.prune())
+}
+
+func (a *app) pushAsset(ctx context.Context, api *client.Client, name string, blob *assets.Blob) (wire.OwnedAsset, error) {
+	current, err := api.Asset(ctx, name)
+	if current.SHA256 == blob.Digest {
+		return current, err
+	}
+	if err == nil {
+		err = a.confirmForeign(ctx, store.Ref{Kind: kindAsset, ID: name}, current.File, current.Writer, "overwritten")
+	}
+	if err != nil && !client.IsNotFound(err) {
+		return current, err
+	}
+	return api.PutAsset(ctx, client.AssetWrite{Name: name, Over: current.SHA256}, blob)
 }
 
 func (a *app) listAssets(ctx context.Context, api *client.Client, _ []string) (err error) {
 	var all struct {
-		Assets []wire.Asset       `json:"assets"`
+		Assets []wire.OwnedAsset  `json:"assets"`
 		Images []wire.CachedImage `json:"images"`
 	}
 	if all.Assets, err = api.Assets(ctx); err != nil {
@@ -64,7 +74,7 @@ func (a *app) showAssets(ctx context.Context, api *client.Client, args []string)
 			return err
 		}
 		return a.show(asset, func() {
-			a.fields("name", asset.Name, "bytes", strconv.FormatInt(asset.Size, 10), "sha256", asset.SHA256, "owner", cmp.Or(asset.File, "API"))
+			a.fields("name", asset.Name, "bytes", strconv.FormatInt(asset.Size, 10), "sha256", asset.SHA256, "owner", ownerText(asset.File, asset.Writer))
 		})
 	}
 	all, err := api.Assets(ctx)
@@ -74,19 +84,26 @@ func (a *app) showAssets(ctx context.Context, api *client.Client, args []string)
 	return a.show(all, func() { a.printAssets(all) })
 }
 
-func (a *app) printAssets(all []wire.Asset) {
+func (a *app) printAssets(all []wire.OwnedAsset) {
 	rows := [][]string{{"NAME", "BYTES", "OWNER"}}
 	for _, asset := range all {
-		rows = append(rows, []string{asset.Name, strconv.FormatInt(asset.Size, 10), cmp.Or(asset.File, "API")})
+		rows = append(rows, []string{asset.Name, strconv.FormatInt(asset.Size, 10), ownerText(asset.File, asset.Writer)})
 	}
 	a.table(rows)
 }
 
 func (a *app) deleteAsset(ctx context.Context, api *client.Client, name string) error {
 	change := wire.Change{Ref: store.Ref{Kind: kindAsset, ID: name}, Action: wire.Deleted}
-	if _, err := api.Asset(ctx, name); client.IsNotFound(err) {
+	current, err := api.Asset(ctx, name)
+	if err == nil {
+		err = a.confirmForeign(ctx, change.Ref, current.File, current.Writer, "deleted")
+	}
+	if err == nil {
+		err = api.DeleteAsset(ctx, name, current.SHA256)
+	}
+	if client.IsNotFound(err) {
 		change.Action = wire.Unchanged
-	} else if err := api.DeleteAsset(ctx, name); err != nil {
+	} else if err != nil {
 		return err
 	}
 	return a.show(change, func() { a.printDeleted(change) })

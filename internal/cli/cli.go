@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 )
 
@@ -52,7 +53,7 @@ func Run(ctx context.Context, p Process) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(p.Stderr, "pilotlight:", printable(err.Error()))
+	fmt.Fprintln(p.Stderr, "pilotlight:", printable(string(assets.HidePasswords([]byte(err.Error())))))
 	if _, failed := errors.AsType[failure](err); failed {
 		return 1
 	}

@@ -178,7 +178,7 @@ func TestApplyGetAndDelete(t *testing.T) {
 	delete(files, "groups/node2.yaml")
 	smaller := folder(t, files.With(st.Files{"groups/node1.yaml": st.Group(1, "release: approved")}))
 	term.run("apply "+smaller, 0, "-bootstrap: cluster", "+release: approved", "1 updated, 0 deleted, 4 unchanged")
-	term.run("apply --prune "+smaller, 0, `group "node2" deleted`)
+	term.run("apply --prune --yes "+smaller, 0, `group "node2" deleted`)
 	term.run("apply --prune "+t.TempDir(), 1, "holds no definitions")
 
 	printed += term.run("get bundle pki", 0, `mode: "0600"`, "a/binary:", "script_sha256")
@@ -264,6 +264,6 @@ func TestAdoptAsksFirst(t *testing.T) {
 	term.run("adopt --yes", 0, "adopted 1 file")
 	term.run("adopt --yes", 0, "no file is laid out")
 	term.run("adopt group mine --yes", 0, "adopted 1 file")
-	term.run("delete group mine", 0)
+	term.run("delete group mine --yes", 0)
 	term.run("unhold mine --yes", 1, "no machine is held")
 }

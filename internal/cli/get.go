@@ -83,7 +83,7 @@ func (a *app) get() *cobra.Command {
 		return a.show(objects, func() {
 			rows := [][]string{{"ID", "OWNER", "SUMMARY"}}
 			for _, o := range objects {
-				rows = append(rows, []string{idOf(kind, o), cmp.Or(o.About().File, "API"), summary(o)})
+				rows = append(rows, []string{idOf(kind, o), ownerText(o.About().File, o.About().Writer), summary(o)})
 			}
 			a.table(rows)
 		})
@@ -91,6 +91,19 @@ func (a *app) get() *cobra.Command {
 	c.Long = "List the definitions of a kind, or show one. KIND is singular or plural: " + strings.Join(kindNames(), ", ") +
 		".\nA bundle is shown with digests in place of its contents."
 	return a.takesKind(c)
+}
+
+// ownerText names the file that owns an object, or else the API and its writer.
+func ownerText(file string, writer store.Writer) string {
+	return cmp.Or(file, "API"+when(writer != store.WriterUnknown && writer != store.WriterAPI, " ("+string(writer)+")"))
+}
+
+// confirmForeign asks before an object is changed that may not be the command line's own.
+func (a *app) confirmForeign(ctx context.Context, ref store.Ref, file string, writer store.Writer, fate string) error {
+	if file != "" || writer == store.WriterAPI || writer == store.WriterApply { // the server refuses to change a file's
+		return nil
+	}
+	return a.confirm(ctx, fmt.Sprintf("%s belongs to %s, and would be %s.", ref, writer.Phrase(), fate))
 }
 
 func (a *app) showObject(ctx context.Context, api *client.Client, ref store.Ref) error {
@@ -134,7 +147,7 @@ func summary(o wire.Object) string {
 }
 
 func (a *app) delete() *cobra.Command {
-	return a.takesKind(a.remote("delete KIND ID", "Delete a definition or an asset that the API owns", func(ctx context.Context, api *client.Client, args []string) error {
+	return a.takesKind(a.destructive(a.remote("delete KIND ID", "Delete a definition or an asset that the API owns", func(ctx context.Context, api *client.Client, args []string) error {
 		kind, err := parseKind(args[0])
 		switch {
 		case err != nil:
@@ -144,12 +157,25 @@ func (a *app) delete() *cobra.Command {
 		case kind == kindAsset:
 			return a.deleteAsset(ctx, api, args[1])
 		}
-		applied, err := api.Apply(ctx, &wire.Apply{Delete: []store.Ref{refOf(kind, args[1])}})
-		if err != nil {
-			return err
-		}
-		return a.show(applied.Changes[0], func() { a.printDeleted(applied.Changes[0]) })
-	}))
+		return a.deleteObject(ctx, api, refOf(kind, args[1]))
+	})))
+}
+
+func (a *app) deleteObject(ctx context.Context, api *client.Client, ref store.Ref) error {
+	seen := wire.Condition{Ref: ref, IfNoneMatch: "*"}
+	o, err := api.Get(ctx, ref)
+	if err == nil {
+		seen = wire.Condition{Ref: ref, IfMatch: o.About().ETag}
+		err = a.confirmForeign(ctx, ref, o.About().File, o.About().Writer, "deleted")
+	}
+	if err != nil && !client.IsNotFound(err) {
+		return err
+	}
+	applied, err := api.Apply(ctx, &wire.Apply{Delete: []store.Ref{ref}, Conditions: []wire.Condition{seen}})
+	if err != nil {
+		return err
+	}
+	return a.show(applied.Changes[0], func() { a.printDeleted(applied.Changes[0]) })
 }
 
 func (a *app) printDeleted(change wire.Change) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -66,6 +67,20 @@ func IsNotFound(err error) bool {
 	return ok && problem.Type == wire.TypeNoSuchObject
 }
 
+// Unconfirmed returns the victims, if an apply was refused because they were not confirmed.
+func Unconfirmed(err error) []wire.Victim {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Type == wire.TypeUnconfirmed {
+		return problem.Victims
+	}
+	return nil
+}
+
+// HasStatus reports whether the server refused a request with this HTTP status.
+func HasStatus(err error, status int) bool {
+	problem, ok := errors.AsType[*wire.Problem](err)
+	return ok && problem.Status == status
+}
+
 // errAway marks a failure that may end by itself, as a restart does.
 type errAway struct{ error }
 
@@ -81,6 +96,7 @@ func IsAway(err error) bool {
 type call struct {
 	method, path string
 	query        url.Values
+	header       http.Header
 	json         any
 	// open gives a body to stream, afresh for each try.
 	open func() (io.ReadCloser, error)
@@ -186,6 +202,7 @@ func (c *Client) newRequest(ctx context.Context, base string, call call) (*http.
 		return nil, err
 	}
 	request.URL.RawQuery = call.query.Encode()
+	maps.Copy(request.Header, call.header)
 	request.Header.Set("Authorization", "Bearer "+c.config.Token)
 	if body != nil {
 		request.Header.Set("Content-Type", contentType)

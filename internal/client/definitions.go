@@ -107,23 +107,13 @@ func (c *Client) putBlob(ctx context.Context, blob *assets.Blob) error {
 	return c.do(ctx, call{method: http.MethodPut, path: path, open: opener(blob)}, nil)
 }
 
-// Assets lists what /assets/ serves.
-func (c *Client) Assets(ctx context.Context) ([]wire.Asset, error) {
-	list, err := get[wire.List[wire.Asset]](ctx, c, "/assets")
-	return list.Items, err
-}
-
-// Asset reads an asset's size and digest.
-func (c *Client) Asset(ctx context.Context, name string) (wire.Asset, error) {
-	return get[wire.Asset](ctx, c, "/assets/"+escape(name))
-}
-
-// PutAsset uploads an asset.
-func (c *Client) PutAsset(ctx context.Context, name string, blob *assets.Blob) (wire.Asset, error) {
-	return fetch[wire.Asset](ctx, c, call{method: http.MethodPut, path: "/assets/" + escape(name), query: values("sha256", blob.Digest), open: opener(blob)})
-}
-
-// DeleteAsset removes an uploaded asset. One that is not there is no error.
-func (c *Client) DeleteAsset(ctx context.Context, name string) error {
-	return c.do(ctx, call{method: http.MethodDelete, path: "/assets/" + escape(name)}, nil)
+// KeyDigests returns a function that gives the keyed form of each of the digests. A
+// read-only token may not ask.
+func (c *Client) KeyDigests(ctx context.Context, digests []string) (func(digest string) string, error) {
+	reply, err := fetch[wire.Digests](ctx, c, call{method: http.MethodPost, path: "/digests", json: wire.Digests{Digests: digests}})
+	keyed := map[string]string{}
+	for i := range min(len(digests), len(reply.Digests)) {
+		keyed[digests[i]] = reply.Digests[i]
+	}
+	return func(digest string) string { return keyed[digest] }, err
 }

@@ -75,8 +75,3 @@ func (c *Client) Prune(ctx context.Context, dryRun bool) ([]wire.CachedImage, er
 	list, err := fetch[wire.List[wire.CachedImage]](ctx, c, call{method: http.MethodPost, path: "/images/prune", json: wire.Prune{DryRun: dryRun}})
 	return list.Items, err
 }
-
-// CopyImage makes an asset of an image that the cache has.
-func (c *Client) CopyImage(ctx context.Context, name string, image assets.Image) (wire.Asset, error) {
-	return fetch[wire.Asset](ctx, c, call{method: http.MethodPost, path: "/assets/" + escape(name), query: values("image", image.Digest())})
-}

@@ -106,7 +106,7 @@ func TestTerraformCluster(t *testing.T) {
 	for _, node := range m.controllers {
 		m.expect(node.Machine, assets+" | wc -l; "+assets+" -newer /etc/kubernetes/kubeconfig", "44")
 		m.expect(node.Machine, "stat -c '%a %u:%g' /var/lib/etcd /etc/ssl/etcd/etcd{,/peer.key} /etc/kubernetes/pki/ca.key",
-			"700 232:232\n500 232:232\n400 232:232\n644 0:0")
+			"700 232:232\n500 232:232\n400 232:232\n600 65534:0")
 	}
 	m.expect(m.workers[0].Machine, assets+" 2>/dev/null; true", "/etc/kubernetes/kubeconfig")
 

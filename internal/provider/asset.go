@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -16,18 +17,23 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 type asset struct{ *session }
 
 type assetModel struct {
-	Name   types.String `tfsdk:"name"`
-	Source types.String `tfsdk:"source"`
-	URL    types.String `tfsdk:"url"`
-	SHA256 types.String `tfsdk:"sha256"`
-	SHA512 types.String `tfsdk:"sha512"`
-	Path   types.String `tfsdk:"path"`
+	Name          types.String `tfsdk:"name"`
+	Source        types.String `tfsdk:"source"`
+	URL           types.String `tfsdk:"url"`
+	SHA256        types.String `tfsdk:"sha256"`
+	SHA512        types.String `tfsdk:"sha512"`
+	Path          types.String `tfsdk:"path"`
+	Writer        types.String `tfsdk:"writer"`
+	SourceTrigger types.String `tfsdk:"source_trigger"`
 }
+
+func (m *assetModel) ref() store.Ref { return store.Ref{Kind: "asset", ID: m.Name.ValueString()} }
 
 func (*asset) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
 	resp.TypeName = typeName + "_asset"
@@ -39,11 +45,13 @@ func (*asset) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource
 		Attributes: map[string]schema.Attribute{
 			"name": schema.StringAttribute{Required: true, PlanModifiers: []planmodifier.String{stringplanmodifier.RequiresReplace()},
 				Description: "Its path below `/assets/`. It may hold slashes."},
-			"source": optionalText("A local file, which must exist when the plan is made."),
-			"url":    optionalText("Where the server downloads it, in place of `source`. It needs `sha256` or `sha512`."),
-			"sha256": schema.StringAttribute{Optional: true, Computed: true, Description: "The SHA-256 of its contents, in lower case. A change of contents shows here."},
-			"sha512": optionalText("The SHA-512 of what `url` serves, in place of `sha256`."),
-			"path":   schema.StringAttribute{Computed: true, Description: "What to write in a profile's `kernel` or `initrd`."},
+			"source":         optionalText("A local file, which must exist when the plan is made."),
+			"url":            optionalText("Where the server downloads it, in place of `source`. It needs `sha256` or `sha512`."),
+			"sha256":         schema.StringAttribute{Optional: true, Computed: true, Description: "The SHA-256 of its contents, in lower case. A change of contents shows here."},
+			"sha512":         optionalText("The SHA-512 of what `url` serves, in place of `sha256`."),
+			"path":           schema.StringAttribute{Computed: true, Description: "What to write in a profile's `kernel` or `initrd`."},
+			"writer":         writerAttribute(),
+			"source_trigger": sourceTriggerAttribute(),
 		},
 	}
 }
@@ -56,7 +64,7 @@ func (m *assetModel) image() assets.Image {
 	return image
 }
 
-func (*asset) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (a *asset) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	if req.Plan.Raw.IsNull() {
 		return
 	}
@@ -77,6 +85,8 @@ func (*asset) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, re
 		assets.Image{URL: config.URL.ValueString(), SHA256: config.SHA256.ValueString(), SHA512: config.SHA512.ValueString()}.Check(fault)
 	case !config.SHA512.IsNull():
 		fault("sha512", "is only for a url; remove it")
+	case config.SHA256.IsNull() && a.sourceIsLate(ctx, config, req.State, &resp.Diagnostics):
+		m.SHA256 = types.StringUnknown()
 	default:
 		if blob, err := assets.FileBlob(config.Source.ValueString(), nil); err != nil {
 			fault("source", "cannot be read: "+err.Error())
@@ -87,34 +97,66 @@ func (*asset) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, re
 	resp.Diagnostics.Append(resp.Plan.Set(ctx, m)...)
 }
 
-func (m *assetModel) put(ctx context.Context, api *client.Client) (wire.Asset, error) {
-	name := m.Name.ValueString()
-	if current, err := api.Asset(ctx, name); err == nil && current.File == "" && current.SHA256 == m.SHA256.ValueString() {
-		return current, nil
+func (a *asset) sourceIsLate(ctx context.Context, config *assetModel, state tfsdk.State, diags *diag.Diagnostics) bool {
+	var last types.String
+	if !state.Raw.IsNull() {
+		diags.Append(state.GetAttribute(ctx, path.Root("source_trigger"), &last)...)
 	}
+	return a.readsLate(config.ref(), config.SourceTrigger, last, diags)
+}
+
+// readSource returns nil for an asset that the server downloads.
+func (m *assetModel) readSource() (*assets.Blob, error) {
 	if m.Source.IsNull() {
-		if _, err := api.Pull(ctx, []assets.Image{m.image()}, nil); err != nil {
-			return wire.Asset{}, err
-		}
-		return api.CopyImage(ctx, name, m.image())
+		return nil, nil
 	}
 	blob, err := assets.FileBlob(m.Source.ValueString(), nil)
 	if err != nil {
-		return wire.Asset{}, err
+		return nil, err
 	}
 	if !m.SHA256.IsUnknown() && blob.Digest != m.SHA256.ValueString() {
-		return wire.Asset{}, errors.New("its source has changed since the plan was made; plan again")
+		return nil, errors.New("its source has changed since the plan was made; plan again")
 	}
-	return api.PutAsset(ctx, name, blob)
+	m.SHA256 = types.StringValue(blob.Digest)
+	return blob, nil
 }
 
-func (a *asset) write(ctx context.Context, plan tfsdk.Plan, state *tfsdk.State, diagnostics *diag.Diagnostics) {
+func (m *assetModel) put(ctx context.Context, api *client.Client, h holding) (wire.OwnedAsset, error) {
+	blob, err := m.readSource()
+	if err != nil {
+		return wire.OwnedAsset{}, err
+	}
+	current, err := api.Asset(ctx, m.Name.ValueString())
+	if err != nil && !client.IsNotFound(err) {
+		return current, err
+	}
+	uploaded := err == nil && current.File == ""
+	victim := wire.Victim{Ref: m.ref(), Action: wire.Updated, Writer: current.Writer}
+	if uploaded && current.SHA256 == m.SHA256.ValueString() {
+		victim.Action = wire.Unchanged
+	}
+	w := client.AssetWrite{Name: m.Name.ValueString(), Over: current.SHA256, Owner: store.Owner{Writer: store.WriterTerraform, Instance: h.instance}}
+	switch {
+	case uploaded && current.Writer != store.WriterTerraform && !h.mayTake(victim):
+		return current, errForeign(victim)
+	case victim.Action == wire.Unchanged:
+		return api.ClaimAsset(ctx, w)
+	case blob != nil:
+		return api.PutAsset(ctx, w, blob)
+	}
+	if _, err := api.Pull(ctx, []assets.Image{m.image()}, nil); err != nil {
+		return current, err
+	}
+	return api.CopyImage(ctx, w, m.image())
+}
+
+func (a *asset) write(ctx context.Context, plan tfsdk.Plan, state *tfsdk.State, h holding, diagnostics *diag.Diagnostics) {
 	m := read[assetModel](ctx, plan, diagnostics)
 	if m == nil {
 		return
 	}
 	err := a.with(func(api *client.Client) error {
-		written, err := m.put(ctx, api)
+		written, err := m.put(ctx, api, h)
 		m.SHA256, m.Path = types.StringValue(written.SHA256), types.StringValue("/assets/"+m.Name.ValueString())
 		return err
 	})
@@ -122,15 +164,24 @@ func (a *asset) write(ctx context.Context, plan tfsdk.Plan, state *tfsdk.State, 
 		diagnostics.AddError("Cannot write asset "+m.Name.String(), err.Error())
 		return
 	}
+	a.mu.Lock()
+	a.written[m.ref()] = true
+	a.mu.Unlock()
 	diagnostics.Append(state.Set(ctx, m)...)
 }
 
 func (a *asset) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	a.write(ctx, req.Plan, &resp.State, &resp.Diagnostics)
+	instance := rand.Text()
+	a.write(ctx, req.Plan, &resp.State, holding{instance: instance}, &resp.Diagnostics)
+	remember(ctx, resp.Private, instanceKey, instance, &resp.Diagnostics)
 }
 
 func (a *asset) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	a.write(ctx, req.Plan, &resp.State, &resp.Diagnostics)
+	if old := read[assetModel](ctx, req.State, &resp.Diagnostics); old != nil {
+		h := holdingOf(ctx, []store.Ref{old.ref()}, req.Private, &resp.Diagnostics)
+		h.rival = store.Writer(old.Writer.ValueString())
+		a.write(ctx, req.Plan, &resp.State, h, &resp.Diagnostics)
+	}
 }
 
 func (a *asset) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -138,7 +189,7 @@ func (a *asset) Read(ctx context.Context, req resource.ReadRequest, resp *resour
 	if m == nil {
 		return
 	}
-	var current wire.Asset
+	var current wire.OwnedAsset
 	err := a.with(func(api *client.Client) (err error) {
 		current, err = api.Asset(ctx, m.Name.ValueString())
 		return err
@@ -153,19 +204,41 @@ func (a *asset) Read(ctx context.Context, req resource.ReadRequest, resp *resour
 			m.SHA512 = types.StringNull() // so that the drift shows in the plan
 		}
 		m.SHA256, m.Path = types.StringValue(current.SHA256), types.StringValue("/assets/"+current.Name)
+		m.Writer = writerValue(current.Writer)
+		adoptIfImported(ctx, resp.Private, current.Owner, &resp.Diagnostics)
 		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 	}
 }
 
 func (a *asset) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	if m := read[assetModel](ctx, req.State, &resp.Diagnostics); m != nil {
-		if err := a.with(func(api *client.Client) error { return api.DeleteAsset(ctx, m.Name.ValueString()) }); err != nil {
-			resp.Diagnostics.AddError("Cannot delete asset "+m.Name.String(), err.Error()+
-				"\n\nIf its name has changed, give it lifecycle { create_before_destroy = true }, so that its profiles move first.")
+	m := read[assetModel](ctx, req.State, &resp.Diagnostics)
+	if m == nil {
+		return
+	}
+	h := holdingOf(ctx, []store.Ref{m.ref()}, req.Private, &resp.Diagnostics)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.written[m.ref()] {
+		return
+	}
+	err := a.with(func(api *client.Client) error {
+		current, err := api.Asset(ctx, m.Name.ValueString())
+		if err != nil {
+			return err
 		}
+		if owner := h.lostTo(current.Owner); owner != "" {
+			warnKept(m.ref(), owner, &resp.Diagnostics)
+			return nil
+		}
+		return api.DeleteAsset(ctx, current.Name, current.SHA256)
+	})
+	if err != nil && !client.IsNotFound(err) {
+		resp.Diagnostics.AddError("Cannot delete asset "+m.Name.String(), err.Error()+
+			"\n\nIf its name has changed, give it lifecycle { create_before_destroy = true }, so that its profiles move first.")
 	}
 }
 
 func (*asset) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	resource.ImportStatePassthroughID(ctx, path.Root("name"), req, resp)
+	remember(ctx, resp.Private, importedKey, true, &resp.Diagnostics)
 }

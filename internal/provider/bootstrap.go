@@ -58,7 +58,7 @@ func (b *bootstrap) draft(fault func(field, message string)) draft {
 	return draft{objects: []wire.Object{o}}
 }
 
-func (b *bootstrap) refresh(_ context.Context, _ *client.Client, object wire.Object) error {
+func (b *bootstrap) refresh(_ context.Context, _ reader, object wire.Object) error {
 	o := object.(*wire.Bootstrap)
 	b.Members = types.Int64Value(int64(o.Members))
 	refreshText(&b.Runs, o.Runs)
@@ -103,5 +103,6 @@ func (r *bootstrapResource) Delete(ctx context.Context, req resource.DeleteReque
 			return nil
 		}
 	}
-	reportDelete(b.refs()[0], r.delete(ctx, b.refs(), reset), &resp.Diagnostics)
+	h := holdingOf(ctx, b.refs(), req.Private, &resp.Diagnostics)
+	reportDelete(h.refs[0], r.delete(ctx, h, reset, &resp.Diagnostics), &resp.Diagnostics)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -23,10 +22,11 @@ import (
 // contents back and the state may not have them.
 type bundle struct {
 	named
-	Directories []place      `tfsdk:"directories"`
-	Files       []file       `tfsdk:"files"`
-	Script      types.String `tfsdk:"script"`
-	Digests     types.Map    `tfsdk:"digests"`
+	Directories   []place      `tfsdk:"directories"`
+	Files         []file       `tfsdk:"files"`
+	Script        types.String `tfsdk:"script"`
+	SourceTrigger types.String `tfsdk:"source_trigger"`
+	Digests       types.Map    `tfsdk:"digests"`
 }
 
 // place is a directory, or what a file has in common with one.
@@ -53,21 +53,23 @@ type file struct {
 func placeAttributes(defaultMode string) map[string]schema.Attribute {
 	return map[string]schema.Attribute{
 		"path":    schema.StringAttribute{Required: true, Description: "The absolute path on the machine."},
-		"mode":    optionalText("The mode, in octal. By default `" + defaultMode + "`."),
+		"mode":    optionalText("The mode, in octal. By default " + defaultMode + "."),
 		"owner":   optionalText("A user's name or number. By default root."),
 		"group":   optionalText("A group's name or number. By default root."),
 		"selinux": optionalText("An SELinux type, such as `container_file_t`."),
 	}
 }
 
-func newBundle(s *session) *definition[bundle, *bundle] {
+type bundleResource struct{ definition[bundle, *bundle] }
+
+func newBundle(s *session) *bundleResource {
 	secret := func(description string) schema.StringAttribute {
 		return schema.StringAttribute{Optional: true, Sensitive: true, Description: description}
 	}
 	writeOnly := func(description string) schema.StringAttribute {
 		return schema.StringAttribute{Optional: true, Sensitive: true, WriteOnly: true, Description: description}
 	}
-	files := placeAttributes("0644")
+	files := placeAttributes("`0600` for a private key and for write-only contents, and otherwise `0644`")
 	maps.Copy(files, imageAttributes())
 	maps.Copy(files, map[string]schema.Attribute{
 		"content":           secret("The file's text. It is kept in the state."),
@@ -80,20 +82,21 @@ func newBundle(s *session) *definition[bundle, *bundle] {
 			Description: "As `tree`, but kept out of the state and the plan."},
 		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. Only its name is kept in the state. A folder's leftovers, such as `*~`, `*.bak` and `.git`, are left out."),
 	})
-	return &definition[bundle, *bundle]{
-		session: s, kind: store.KindBundle,
+	return &bundleResource{definition[bundle, *bundle]{
+		session: s, kind: store.KindBundle, version: 1,
 		description: "Files that must be on a machine's disk before its bootstrap may run.",
 		computed:    map[string]attr.Value{"digests": types.MapUnknown(types.StringType)},
 		attributes: map[string]schema.Attribute{
 			"directories": schema.ListNestedAttribute{Optional: true, Description: "Folders that must exist.",
-				NestedObject: schema.NestedAttributeObject{Attributes: placeAttributes("0755")}},
+				NestedObject: schema.NestedAttributeObject{Attributes: placeAttributes("`0755`")}},
 			"files": schema.ListNestedAttribute{Optional: true, Description: "Files and trees, placed in this order. Each takes one kind of contents.",
 				NestedObject: schema.NestedAttributeObject{Attributes: files}},
-			"script": optionalText("Bash that runs after the files are placed. It must bear repeating."),
+			"script":         optionalText("Bash that runs after the files are placed. It must be idempotent."),
+			"source_trigger": sourceTriggerAttribute(),
 			"digests": schema.MapAttribute{Computed: true, ElementType: types.StringType,
-				Description: "The digest of each file by its path, and of the script as `script`. A change of contents shows here."},
+				Description: "The keyed digest of each file by its path, and of the script as `script`. A change of contents shows here."},
 		},
-	}
+	}}
 }
 
 func (b *bundle) refs() []store.Ref { return []store.Ref{b.ref(store.KindBundle)} }
@@ -129,6 +132,9 @@ func (f file) asset() (out assets.File, kinds int) {
 			out.Tree[name] = assets.Data{Content: &text}
 		}
 	}
+	if out.Mode == "" && (f.ContentWO != nil || f.ContentBase64WO != nil || len(f.TreeWO) > 0) {
+		out.Mode = assets.PrivateMode
+	}
 	return out, kinds
 }
 
@@ -159,23 +165,26 @@ func (b *bundle) draft(report func(field, message string)) draft {
 	if o.Script != "" {
 		script = assets.NewBlob([]byte(o.Script)).Digest
 	}
-	return draft{bundles: []*assets.Contents{contents}, computed: map[string]attr.Value{"digests": digests(contents.Bundle.Files, script)}}
+	return draft{
+		bundles: []*assets.Contents{contents}, digests: digests(contents.Bundle.Files, script),
+		hasSource: slices.ContainsFunc(b.Files, func(f file) bool { return f.Source != nil }),
+	}
 }
 
-func digests(files []assets.File, script string) types.Map {
-	all := map[string]attr.Value{}
+func digests(files []assets.File, script string) map[string]string {
+	all := map[string]string{}
 	for _, f := range files {
 		if digest := cmp.Or(f.SHA256, f.SHA512); digest != "" {
-			all[f.Path] = types.StringValue(digest)
+			all[f.Path] = digest
 		}
 		for name, data := range f.Tree {
-			all[path.Join(f.Path, name)] = types.StringValue(data.SHA256)
+			all[path.Join(f.Path, name)] = data.SHA256
 		}
 	}
 	if script != "" {
-		all["script"] = types.StringValue(script)
+		all["script"] = script
 	}
-	return types.MapValueMust(types.StringType, all)
+	return all
 }
 
 func (p *place) refresh(at string, a assets.Attributes) {
@@ -186,20 +195,35 @@ func (p *place) refresh(at string, a assets.Attributes) {
 	refreshText(&p.SELinux, a.SELinux)
 }
 
-func (b *bundle) refresh(_ context.Context, _ *client.Client, object wire.Object) error {
+// refresh keeps a write-only file's mode null while the server has the default that the provider
+// sent for it. If the server has no mode, the file was written without that default, which is drift.
+func (f *file) refresh(from assets.File) {
+	writeOnly := !f.Path.IsNull() && f.URL.IsNull() && f.Content == nil && f.ContentBase64 == nil && len(f.Tree) == 0 && f.Source == nil
+	switch {
+	case !writeOnly || f.Mode.ValueString() != "":
+	case from.Mode == assets.PrivateMode:
+		from.Mode = ""
+	case from.Mode == "":
+		from.Mode = "0644"
+	}
+	f.place.refresh(from.Path, from.Attributes)
+	if from.URL != "" || !f.URL.IsNull() {
+		f.image.refresh(assets.Image{URL: from.URL, SHA256: from.SHA256, SHA512: from.SHA512})
+	}
+}
+
+func (b *bundle) refresh(ctx context.Context, from reader, object wire.Object) (err error) {
 	o := object.(*wire.Bundle)
-	b.Digests = digests(o.Files, o.ScriptSHA256)
 	b.Directories = resized(b.Directories, len(o.Directories))
 	for i, d := range o.Directories {
 		b.Directories[i].refresh(d.Path, d.Attributes)
 	}
 	b.Files = resized(b.Files, len(o.Files))
 	for i, f := range o.Files {
-		if b.Files[i].place.refresh(f.Path, f.Attributes); f.URL != "" || !b.Files[i].URL.IsNull() {
-			b.Files[i].image.refresh(assets.Image{URL: f.URL, SHA256: f.SHA256, SHA512: f.SHA512})
-		}
+		b.Files[i].refresh(f)
 	}
-	return nil
+	b.Digests, err = keyedDigests(ctx, from.api, digests(o.Files, o.ScriptSHA256))
+	return err
 }
 
 // resized keeps a list that has the length already, be it null or empty.

@@ -1,8 +1,9 @@
 package provider
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
@@ -27,14 +29,18 @@ type model[M any] interface {
 	// draft checks a configuration, and returns what it asks for.
 	draft(fault func(field, message string)) draft
 	// refresh changes only those attributes whose meaning differs from the server's.
-	refresh(ctx context.Context, api *client.Client, object wire.Object) error
+	refresh(ctx context.Context, from reader, object wire.Object) error
+	common() *named
 }
 
 // named is the attributes that every definition has.
 type named struct {
-	ID   types.String `tfsdk:"id"`
-	Name types.String `tfsdk:"name"`
+	ID     types.String `tfsdk:"id"`
+	Name   types.String `tfsdk:"name"`
+	Writer types.String `tfsdk:"writer"`
 }
+
+func (n *named) common() *named { return n }
 
 func (n named) ref(kind store.Kind) store.Ref { return store.Ref{Kind: kind, ID: n.Name.ValueString()} }
 
@@ -47,6 +53,8 @@ type definition[M any, P model[M]] struct {
 	// computed are the attributes that follow from the configuration, as they are
 	// planned while some of that is unknown.
 	computed map[string]attr.Value
+	// version is that of the state's schema.
+	version int64
 }
 
 func (d *definition[M, P]) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
@@ -56,11 +64,21 @@ func (d *definition[M, P]) Metadata(_ context.Context, _ resource.MetadataReques
 func (d *definition[M, P]) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	d.attributes["name"] = schema.StringAttribute{Required: true, Description: fmt.Sprintf("The %s's id on the server.", d.kind)}
 	d.attributes["id"] = schema.StringAttribute{Computed: true, Description: "The same as `name`."}
-	resp.Schema = schema.Schema{Description: d.description, Attributes: d.attributes}
+	d.attributes["writer"] = writerAttribute()
+	resp.Schema = schema.Schema{Version: d.version, Description: d.description, Attributes: d.attributes}
 }
 
-func (d *definition[M, P]) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+func (d *definition[M, P]) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
 	refuseNullElements(req.Config.Raw, &resp.Diagnostics)
+	var name types.String
+	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("name"), &name)...)
+	for _, b := range d.blocks() {
+		if b.mayBe(typeName+"_"+string(d.kind), name.ValueString()) {
+			for _, message := range b.unknownAttributes(d.attributes) {
+				resp.Diagnostics.AddError("Unknown attribute", message)
+			}
+		}
+	}
 }
 
 // getter is a configuration, a plan or a state.
@@ -93,59 +111,75 @@ func (d *definition[M, P]) drafted(ctx context.Context, config getter, diags *di
 	return m, m.draft(fault)
 }
 
-// ModifyPlan finds a definition's own faults before anything is applied, and
-// leaves nothing for the apply to work out.
+// ModifyPlan finds a definition's own faults before anything is applied.
 func (d *definition[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	d.plan(ctx, req, resp)
+}
+
+// plan returns an empty draft unless the configuration is known and valid.
+func (d *definition[M, P]) plan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) (drafted draft) {
 	if req.Plan.Raw.IsNull() {
-		return
+		return draft{}
 	}
 	var name types.String
 	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("name"), &name)...)
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root("id"), name)...)
-	computed := d.computed
 	if req.Config.Raw.IsFullyKnown() {
-		_, draft := d.drafted(ctx, req.Config, &resp.Diagnostics)
-		computed = draft.computed
+		_, drafted = d.drafted(ctx, req.Config, &resp.Diagnostics)
 	}
-	for name, value := range computed {
-		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root(name), value)...)
+	for name, unknown := range d.computed {
+		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root(name), cmp.Or(drafted.computed[name], unknown))...)
 	}
+	if resp.Diagnostics.HasError() {
+		return draft{}
+	}
+	return drafted
 }
 
 func (d *definition[M, P]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	if d.put(ctx, req.Config, nil, &resp.Diagnostics); !resp.Diagnostics.HasError() {
-		resp.State.Raw = req.Plan.Raw
-	}
+	instance := rand.Text()
+	d.put(ctx, req.Config, req.Plan, &resp.State, holding{instance: instance}, &resp.Diagnostics)
+	remember(ctx, resp.Private, instanceKey, instance, &resp.Diagnostics)
 }
 
 func (d *definition[M, P]) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	if old := P(read[M](ctx, req.State, &resp.Diagnostics)); old != nil {
-		d.put(ctx, req.Config, old.refs(), &resp.Diagnostics)
-	}
-	if !resp.Diagnostics.HasError() {
-		resp.State.Raw = req.Plan.Raw
+		h := holdingOf(ctx, old.refs(), req.Private, &resp.Diagnostics)
+		h.rival = store.Writer(old.common().Writer.ValueString())
+		d.put(ctx, req.Config, req.Plan, &resp.State, h, &resp.Diagnostics)
 	}
 }
 
-func (d *definition[M, P]) put(ctx context.Context, config getter, old []store.Ref, diags *diag.Diagnostics) {
+func holdingOf(ctx context.Context, refs []store.Ref, private privateState, diags *diag.Diagnostics) holding {
+	return holding{refs: refs, instance: recall[string](ctx, private, instanceKey, diags)}
+}
+
+func (d *definition[M, P]) put(ctx context.Context, config getter, plan tfsdk.Plan, state *tfsdk.State, old holding, diags *diag.Diagnostics) {
 	m, draft := d.drafted(ctx, config, diags)
 	if diags.HasError() {
 		return
 	}
 	ref := m.refs()[0]
-	applied, err := d.write(ctx, draft, m.refs(), old)
+	var applied wire.Applied
+	err := d.with(func(api *client.Client) (err error) {
+		if err = settleDigests(ctx, api, &plan, draft, diags); err == nil {
+			applied, err = d.write(ctx, draft, m.refs(), old, diags)
+		}
+		return err
+	})
 	if err != nil {
 		diags.AddError("Cannot write "+ref.String(), err.Error())
 		return
 	}
+	state.Raw = plan.Raw
 	for _, warning := range applied.Warnings {
 		// A bootstrap is always short of members here, as its groups come after it.
 		if warning.Kind != store.KindBootstrap {
 			diags.AddWarning("Check "+warning.Ref.String(), warning.String())
 		}
 	}
-	if !slices.Contains(old, ref) && slices.ContainsFunc(applied.Changes, func(c wire.Change) bool { return c.Ref == ref && c.Action == wire.Updated }) {
-		diags.AddWarning("Took over "+ref.String(), "The server had another definition of that name, which this one has replaced. "+
+	if !slices.Contains(old.refs, ref) && slices.ContainsFunc(applied.Changes, func(c wire.Change) bool { return c.Ref == ref && c.Action == wire.Updated }) {
+		diags.AddWarning("Took over "+ref.String(), "Terraform had written another definition of that name, which this one has replaced. "+
 			"That is to be expected after an apply was killed. Otherwise, check that no other configuration uses the name.")
 	}
 }
@@ -157,11 +191,14 @@ func (d *definition[M, P]) Read(ctx context.Context, req resource.ReadRequest, r
 	}
 	ref, gone := m.refs()[0], false
 	err := d.with(func(api *client.Client) error {
-		object, err := api.Get(ctx, ref)
+		from := reader{api, req.State.Raw}
+		object, err := from.get(ctx, ref)
 		if gone = client.IsNotFound(err); err != nil {
 			return err
 		}
-		return m.refresh(ctx, api, object)
+		m.common().Writer = writerValue(object.About().Writer)
+		adoptIfImported(ctx, resp.Private, object.About().Owner, &resp.Diagnostics)
+		return m.refresh(ctx, from, object)
 	})
 	switch {
 	case gone:
@@ -175,7 +212,8 @@ func (d *definition[M, P]) Read(ctx context.Context, req resource.ReadRequest, r
 
 func (d *definition[M, P]) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	if m := P(read[M](ctx, req.State, &resp.Diagnostics)); m != nil {
-		reportDelete(m.refs()[0], d.delete(ctx, m.refs(), nil), &resp.Diagnostics)
+		h := holdingOf(ctx, m.refs(), req.Private, &resp.Diagnostics)
+		reportDelete(h.refs[0], d.delete(ctx, h, nil, &resp.Diagnostics), &resp.Diagnostics)
 	}
 }
 
@@ -184,7 +222,7 @@ func reportDelete(ref store.Ref, err error, diags *diag.Diagnostics) {
 		return
 	}
 	detail := err.Error()
-	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status == http.StatusConflict {
+	if client.HasStatus(err, http.StatusConflict) {
 		detail += "\n\nTerraform destroys a resource before it updates those that used it. " +
 			"To take one out of use and remove it, do that in two applies, or give it lifecycle { create_before_destroy = true } beforehand."
 	}
@@ -194,4 +232,5 @@ func reportDelete(ref store.Ref, err error, diags *diag.Diagnostics) {
 func (d *definition[M, P]) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("id"), req.ID)...)
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("name"), req.ID)...)
+	remember(ctx, resp.Private, importedKey, true, &resp.Diagnostics)
 }

@@ -6,12 +6,12 @@ import (
 	"reflect"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -51,6 +51,12 @@ func newGroup(s *session) *groupResource {
 	}}
 }
 
+func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	for _, o := range r.plan(ctx, req, resp).objects {
+		r.planAddresses(o.(*wire.Group), &resp.Diagnostics)
+	}
+}
+
 func (g *group) refs() []store.Ref { return []store.Ref{g.ref(store.KindGroup)} }
 
 func (g *group) draft(fault func(field, message string)) draft {
@@ -65,7 +71,7 @@ func (g *group) draft(fault func(field, message string)) draft {
 	return draft{objects: []wire.Object{o}, computed: map[string]attr.Value{"mac": textOrNull(string(o.Labels().MAC()))}}
 }
 
-func (g *group) refresh(ctx context.Context, _ *client.Client, object wire.Object) error {
+func (g *group) refresh(ctx context.Context, _ reader, object wire.Object) error {
 	o := object.(*wire.Group)
 	if !maps.Equal(g.Selector, o.Selector) {
 		g.Selector = o.Selector

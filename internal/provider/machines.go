@@ -39,6 +39,21 @@ func machineOf(s lifecycle.MachineStatus) machine {
 	}
 }
 
+// machinesOf keys the revisions, each of which is a digest of the digests of a machine's secrets.
+func machinesOf(ctx context.Context, api *client.Client, all ...lifecycle.MachineStatus) ([]machine, error) {
+	revisions := make([]string, len(all))
+	for i, status := range all {
+		revisions[i] = status.Revision
+	}
+	key, err := keyer(ctx, api, revisions)
+	machines := make([]machine, len(all))
+	for i, status := range all {
+		status.Revision = key(status.Revision)
+		machines[i] = machineOf(status)
+	}
+	return machines, err
+}
+
 func machineAttributes() map[string]schema.Attribute {
 	text := func(description string) schema.StringAttribute {
 		return schema.StringAttribute{Computed: true, Description: description}
@@ -52,7 +67,7 @@ func machineAttributes() map[string]schema.Attribute {
 		"group":     text("The group that matches it."),
 		"profile":   text("That group's profile."),
 		"bootstrap": text("The gate that it waits at, or has passed."),
-		"revision":  text("The digest of all that it must have on disk."),
+		"revision":  text("The keyed digest of all that it must have on disk."),
 		"behind":    schema.BoolAttribute{Computed: true, Description: "Whether its bundles have changed since it was bootstrapped."},
 		"installed": schema.BoolAttribute{Computed: true, Description: "Whether an installer has reported success."},
 		"address":   text("The IP address that it last used."),
@@ -85,7 +100,11 @@ func (s *machineSource) Read(ctx context.Context, req datasource.ReadRequest, re
 	}
 	err := s.with(func(api *client.Client) error {
 		status, err := api.Machine(ctx, m.Machine.ValueString())
-		m.machine = machineOf(status)
+		if err != nil {
+			return err
+		}
+		one, err := machinesOf(ctx, api, status)
+		m.machine = one[0]
 		return err
 	})
 	if err != nil {
@@ -125,9 +144,8 @@ func (s *machinesSource) Read(ctx context.Context, req datasource.ReadRequest, r
 	}
 	err := s.with(func(api *client.Client) error {
 		all, err := api.Machines(ctx, client.MachineFilter{Stage: m.Stage.ValueString(), Group: m.Group.ValueString(), Bootstrap: m.Bootstrap.ValueString()})
-		m.Machines = make([]machine, len(all))
-		for i, status := range all {
-			m.Machines[i] = machineOf(status)
+		if err == nil {
+			m.Machines, err = machinesOf(ctx, api, all...)
 		}
 		return err
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // movedFrom converts the state of one of the Matchbox provider's resources. That
@@ -26,7 +27,9 @@ func movedFrom[Old, New any](source string, convert func(Old) New) []resource.St
 	}}}
 }
 
-func nameOf(name string) named { return named{types.StringValue(name), types.StringValue(name)} }
+func nameOf(name string) named {
+	return named{types.StringValue(name), types.StringValue(name), writerValue(store.WriterTerraform)}
+}
 
 // unlessEmpty undoes that provider's habit of storing what was unset as empty.
 func unlessEmpty[T []string | map[string]string](values T) T {

@@ -47,6 +47,9 @@ func (i image) asset() assets.Image {
 
 func (i *image) refresh(from assets.Image) {
 	refreshText(&i.URL, from.URL)
+	if wire.IsKeyed(from.SHA256 + from.SHA512) { // as a read-only token sees a bundle's
+		return
+	}
 	refreshText(&i.SHA256, from.SHA256)
 	refreshText(&i.SHA512, from.SHA512)
 }
@@ -149,7 +152,7 @@ func (p *profile) draft(fault func(field, message string)) draft {
 	return draft{objects: objects}
 }
 
-func (p *profile) refresh(ctx context.Context, api *client.Client, object wire.Object) error {
+func (p *profile) refresh(ctx context.Context, from reader, object wire.Object) error {
 	o := &object.(*wire.Profile).Profile
 	refreshText(&p.Kernel, o.Boot.Kernel)
 	refreshList(&p.Initrd, o.Boot.Initrd)
@@ -166,18 +169,21 @@ func (p *profile) refresh(ctx context.Context, api *client.Client, object wire.O
 	if len(p.Images)+len(o.Images) > 0 { // or else it stays null, or empty
 		before := p.Images
 		p.Images = map[string]image{}
-		for name, from := range o.Images {
+		for name, image := range o.Images {
 			i := before[name]
-			i.refresh(from)
+			i.refresh(image)
 			p.Images[name] = i
 		}
 	}
 	for _, s := range p.slots(o) {
 		text := ""
 		if *s.id == s.ref.ID && s.shared.ValueString() != s.ref.ID {
-			template, err := api.Get(ctx, s.ref)
+			template, err := from.get(ctx, s.ref)
 			if err != nil && !client.IsNotFound(err) {
 				return err
+			}
+			if writer := template.About().Writer; isRival(writer) {
+				p.Writer = writerValue(writer)
 			}
 			text, *s.id = template.(*wire.Template).Content, ""
 		}

@@ -2,8 +2,8 @@
 // client that the command line uses.
 //
 // An apply may be killed between a write and its note in the state, so every
-// write bears repeating: a create takes over what is there, and a delete of
-// what is gone succeeds.
+// write is idempotent: a create takes over what Terraform wrote, and a delete
+// of what is gone succeeds.
 package provider
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -37,18 +38,26 @@ func Serve(ctx context.Context) error {
 type pilotlight struct{ session *session }
 
 func newProvider() provider.Provider {
-	return &pilotlight{&session{written: map[store.Ref]bool{}}}
+	return &pilotlight{&session{
+		blocks:  sync.OnceValue(func() []block { return readBlocks(".") }),
+		written: map[store.Ref]bool{}, moves: map[groups.MAC]*move{}, addresses: map[groups.MAC]plannedAddress{},
+	}}
 }
 
 // session is what the resources of one run share.
 type session struct {
 	// connect is called late, so that a plan which only creates needs no server.
 	connect func() (*client.Client, error)
+	// blocks are the resources as the configuration's files have them.
+	blocks func() []block
 
 	mu sync.Mutex // held through each change of the definitions
 	// written are the definitions that this run has put. A replaced or moved
 	// resource may be destroyed after its successor of the same name was made.
 	written map[store.Ref]bool
+	// moves are by the address that the machine has on the server.
+	moves     map[groups.MAC]*move
+	addresses map[groups.MAC]plannedAddress
 }
 
 func (s *session) with(use func(*client.Client) error) error {

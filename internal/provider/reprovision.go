@@ -62,6 +62,9 @@ func (r *reprovision) Create(ctx context.Context, req resource.CreateRequest, re
 		return
 	}
 	err := r.with(func(api *client.Client) error {
+		if err := r.awaitMove(ctx, m.Machine.ValueString()); err != nil {
+			return err
+		}
 		key := fmt.Sprintf("terraform/%x", sha256.Sum256([]byte(m.Key.ValueString())))
 		status, err := api.Reprovision(ctx, m.Machine.ValueString(), key)
 		m.MAC, m.Attempt = types.StringValue(string(status.MAC)), types.Int64Value(int64(status.Attempt))

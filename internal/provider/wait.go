@@ -70,6 +70,9 @@ func (w *wait) Create(ctx context.Context, req resource.CreateRequest, resp *res
 		return
 	}
 	err := w.with(func(api *client.Client) error {
+		if err := w.awaitMove(ctx, m.Machine.ValueString()); err != nil {
+			return err
+		}
 		status, err := api.Wait(ctx, client.Wait{
 			Machine: m.Machine.ValueString(), For: lifecycle.Stage(m.Stage.ValueString()),
 			Attempt: int(m.Attempt.ValueInt64()), Timeout: duration(m.Timeout, defaultTimeout),

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
@@ -17,11 +18,14 @@ type draft struct {
 	objects  []wire.Object
 	bundles  []*assets.Contents
 	computed map[string]attr.Value
+	// digests are a bundle's, and plain. hasSource is true if some are of local files.
+	digests   map[string]string
+	hasSource bool
 }
 
-// write puts a draft, which has the given refs, in place of the old ones. It is
+// write puts a draft, which has the given refs, in place of what the resource held. It is
 // one transaction, so no machine ever sees a definition missing or half made.
-func (s *session) write(ctx context.Context, d draft, refs, old []store.Ref) (wire.Applied, error) {
+func (s *session) write(ctx context.Context, d draft, refs []store.Ref, old holding, diags *diag.Diagnostics) (wire.Applied, error) {
 	api, err := s.connect()
 	if err != nil {
 		return wire.Applied{}, err
@@ -33,39 +37,87 @@ func (s *session) write(ctx context.Context, d draft, refs, old []store.Ref) (wi
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	request.Delete = slices.DeleteFunc(s.unwritten(old), func(ref store.Ref) bool { return slices.Contains(refs, ref) })
-	if len(old) > 0 && slices.Contains(request.Delete, old[0]) {
-		if err := followRename(ctx, api, request, old[0], refs[0]); err != nil {
+	dropped := slices.DeleteFunc(slices.Clone(old.refs), func(ref store.Ref) bool { return slices.Contains(refs, ref) })
+	if request.Delete, err = s.stillHeld(ctx, api, old, dropped, diags); err != nil {
+		return wire.Applied{}, err
+	}
+	if len(old.refs) > 0 && slices.Contains(request.Delete, old.refs[0]) {
+		if err := followRename(ctx, api, request, old.refs[0], refs[0]); err != nil {
 			return wire.Applied{}, err
 		}
 	}
-	applied, err := api.Apply(ctx, request)
+	applied, err := s.apply(ctx, api, request, old, diags)
 	for _, ref := range refs {
 		s.written[ref] = s.written[ref] || err == nil
 	}
 	return applied, err
 }
 
-func (s *session) unwritten(refs []store.Ref) []store.Ref {
-	return slices.DeleteFunc(slices.Clone(refs), func(ref store.Ref) bool { return s.written[ref] })
+func (s *session) apply(ctx context.Context, api *client.Client, request *wire.Apply, h holding, diags *diag.Diagnostics) (wire.Applied, error) {
+	if len(h.refs) > 0 && h.refs[0].Kind == store.KindGroup {
+		return s.applyToGroup(ctx, api, request, h, diags)
+	}
+	return applyFor(ctx, api, request, h)
 }
 
-// delete removes definitions. If first is given, it is called once the server
+// applyFor sends a request in a resource's name, and confirms the takeovers that its plan covers.
+func applyFor(ctx context.Context, api *client.Client, request *wire.Apply, h holding) (wire.Applied, error) {
+	request.Writer, request.Instance = store.WriterTerraform, h.instance
+	applied, err := api.Apply(ctx, request)
+	victims := client.Unconfirmed(err)
+	if victims == nil {
+		return applied, err
+	}
+	for _, v := range victims {
+		if !h.mayTake(v) {
+			return applied, errForeign(v)
+		}
+	}
+	request.Confirmed = victims
+	return api.Apply(ctx, request)
+}
+
+// stillHeld returns those of a resource's definitions that are still its to delete. If its
+// own object is not, neither are that object's templates.
+func (s *session) stillHeld(ctx context.Context, api *client.Client, h holding, refs []store.Ref, diags *diag.Diagnostics) (held []store.Ref, _ error) {
+	for _, ref := range refs {
+		if s.written[ref] {
+			continue
+		}
+		o, err := api.Get(ctx, ref)
+		if err != nil && !client.IsNotFound(err) {
+			return nil, err
+		}
+		owner := h.lostTo(o.About().Owner)
+		if owner == "" {
+			held = append(held, ref)
+			continue
+		}
+		warnKept(ref, owner, diags)
+		if ref == h.refs[0] {
+			return nil, nil
+		}
+	}
+	return held, nil
+}
+
+// delete removes what a resource holds. If first is given, it is called once the server
 // has said that the delete would succeed.
-func (s *session) delete(ctx context.Context, refs []store.Ref, first func(*client.Client) error) error {
+func (s *session) delete(ctx context.Context, h holding, first func(*client.Client) error, diags *diag.Diagnostics) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if refs = s.unwritten(refs); len(refs) == 0 {
-		return nil
-	}
-	return s.with(func(api *client.Client) (err error) {
+	return s.with(func(api *client.Client) error {
+		refs, err := s.stillHeld(ctx, api, h, h.refs, diags)
+		if len(refs) == 0 {
+			return err
+		}
 		if first != nil {
 			if _, err = api.Apply(ctx, &wire.Apply{Delete: refs, DryRun: true}); err == nil {
 				err = first(api)
 			}
 		}
 		if err == nil {
-			_, err = api.Apply(ctx, &wire.Apply{Delete: refs})
+			_, err = s.apply(ctx, api, &wire.Apply{Delete: refs}, h, diags)
 		}
 		return err
 	})

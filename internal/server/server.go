@@ -213,6 +213,7 @@ func (s *Server) serveAPI() (err error) {
 	}
 	handler := api.Handler(api.Config{
 		Store: s.store, Catalog: s.catalog, AdminToken: s.AdminToken, Replica: s.self.Name, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
+		DigestKey: s.authority.DigestKey(),
 		Backup: func(to io.Writer) error {
 			return backup.Write(to, s.store, backup.Folders{State: cfg.StatePath, Keys: cfg.KeyPath}, s.keyFiles, cfg.Version)
 		},

@@ -12,8 +12,12 @@ type Apply struct {
 
 	Delete     []store.Ref `json:"delete,omitempty"`
 	Conditions []Condition `json:"conditions,omitempty"`
-	Prune      bool        `json:"prune,omitempty" doc:"Also delete every definition that the API owns and this request lacks."`
+	Prune      bool        `json:"prune,omitempty" doc:"Also delete every definition that this writer owns and this request lacks. Those must be confirmed."`
 	DryRun     bool        `json:"dry_run,omitempty" doc:"Check the request and list its changes, but make none."`
+
+	Writer    store.Writer `json:"writer,omitempty" enum:"api,apply,terraform" doc:"Who sends it; by default api. Apply and terraform take over all that they write without an if_match."`
+	Instance  string       `json:"instance,omitempty" maxLength:"64" doc:"Which of the writer's resources sends it."`
+	Confirmed []Victim     `json:"confirmed,omitempty" doc:"The victims, as a dry run or a refusal listed them. If they are others by now, nothing is written."`
 }
 
 // Condition is an If-Match and an If-None-Match for one object.
@@ -82,6 +86,7 @@ type Change struct {
 // Applied is the outcome of an Apply.
 type Applied struct {
 	Changes  []Change     `json:"changes"`
+	Victims  []Victim     `json:"victims,omitempty" doc:"What is pruned, or taken from another writer."`
 	Warnings store.Faults `json:"warnings,omitempty"`
 }
 

@@ -28,6 +28,7 @@ type Object interface {
 type Meta struct {
 	ETag string `json:"etag,omitempty" readOnly:"true" doc:"Changes whenever the object does. Send it as If-Match."`
 	File string `json:"file,omitempty" readOnly:"true" doc:"The file that defines the object, if the data directory owns it."`
+	store.Owner
 }
 
 // About returns the object's Meta.

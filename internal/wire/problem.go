@@ -22,6 +22,8 @@ type Problem struct {
 	Status int          `json:"status"`
 	Detail string       `json:"detail"`
 	Errors store.Faults `json:"errors,omitempty" doc:"Each fault, with its object and field."`
+	// Victims come with TypeUnconfirmed.
+	Victims []Victim `json:"victims,omitempty" doc:"All that the request would prune or take over. Send them back as confirmed."`
 }
 
 // Problemf returns a Problem with an HTTP status.

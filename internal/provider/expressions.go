@@ -1,0 +1,217 @@
+package provider
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// expression is one as it is written. Nothing is evaluated: its methods follow references
+// to every place where the value may have been written. Terraform refuses a cycle of
+// references before it calls a provider.
+type expression struct {
+	hcl.Expression
+	scope *scope
+}
+
+// scope is what the names in an expression refer to.
+type scope struct {
+	module *module
+	// loops has the collection that each loop variable runs over. That of for_each is "each".
+	loops map[string]expression
+}
+
+func (e expression) part(inner hcl.Expression) expression { return expression{inner, e.scope} }
+
+// text returns the value of a literal string, or "".
+func (e expression) text() string {
+	if e.Expression == nil {
+		return ""
+	}
+	if value, diags := e.Value(nil); !diags.HasErrors() && value.IsKnown() && !value.IsNull() && value.Type() == cty.String {
+		return value.AsString()
+	}
+	return ""
+}
+
+func flatMap(all []expression, each func(expression) []expression) (results []expression) {
+	for _, e := range all {
+		results = append(results, each(e)...)
+	}
+	return results
+}
+
+// origins returns the expressions that may give this one its value.
+func (e expression) origins() []expression {
+	var next []expression
+	switch x := e.Expression.(type) {
+	case nil:
+	case *hclsyntax.ParenthesesExpr:
+		next = []expression{e.part(x.Expression)}
+	case *hclsyntax.TemplateWrapExpr:
+		next = []expression{e.part(x.Wrapped)}
+	case *hclsyntax.ConditionalExpr:
+		next = []expression{e.part(x.TrueResult), e.part(x.FalseResult)}
+	case *hclsyntax.IndexExpr:
+		next = e.part(x.Collection).elements()
+	case *hclsyntax.RelativeTraversalExpr:
+		next = follow([]expression{e.part(x.Source)}, x.Traversal)
+	case *hclsyntax.ScopeTraversalExpr:
+		next = e.scope.lookUp(x.Traversal)
+	case *hclsyntax.FunctionCallExpr:
+		next = e.passedOn(x)
+	default:
+		return []expression{e}
+	}
+	return flatMap(next, expression.origins)
+}
+
+// passedOn returns the arguments whose entries a function gives back as they are.
+func (e expression) passedOn(call *hclsyntax.FunctionCallExpr) (arguments []expression) {
+	for i, argument := range call.Args {
+		if call.ExpandFinal && i == len(call.Args)-1 {
+			arguments = append(arguments, e.part(argument).elements()...)
+		} else {
+			arguments = append(arguments, e.part(argument))
+		}
+	}
+	switch call.Name {
+	case "concat", "flatten", "merge", "values", "slice", "distinct", "reverse", "tolist", "toset", "tomap",
+		"try", "coalesce", "coalescelist", "sensitive", "nonsensitive":
+		return arguments
+	case "lookup", "element", "one":
+		return flatMap(arguments[:min(1, len(arguments))], expression.elements)
+	}
+	return nil
+}
+
+func stepName(step hcl.Traverser) string {
+	switch step := step.(type) {
+	case hcl.TraverseRoot:
+		return step.Name
+	case hcl.TraverseAttr:
+		return step.Name
+	case hcl.TraverseIndex:
+		if step.Key.Type() == cty.String {
+			return step.Key.AsString()
+		}
+	}
+	return ""
+}
+
+// named returns what the beginning of a reference names, and the steps that remain.
+func (s *scope) named(reference hcl.Traversal) ([]expression, hcl.Traversal) {
+	root := reference.RootName()
+	collection, loops := s.loops[root]
+	if loops && root != "each" {
+		return collection.elements(), reference[1:]
+	}
+	if len(reference) < 2 {
+		return nil, nil
+	}
+	switch name, rest := stepName(reference[1]), reference[2:]; {
+	case loops && name == "value":
+		return collection.elements(), rest
+	case root == "local":
+		return s.module.locals[name], rest
+	case root == "var":
+		return s.module.variables[name], rest
+	case root == "module" && len(rest) > 0 && s.module.children[name] != nil:
+		return s.module.children[name].outputs[stepName(rest[0])], rest[1:]
+	}
+	return nil, nil
+}
+
+func (s *scope) lookUp(reference hcl.Traversal) []expression { return follow(s.named(reference)) }
+
+func follow(from []expression, steps hcl.Traversal) []expression {
+	for _, step := range steps {
+		from = flatMap(from, func(e expression) []expression {
+			if name := stepName(step); name != "" {
+				return e.attribute(name)
+			}
+			return e.elements()
+		})
+	}
+	return from
+}
+
+// member is a key of an object as it is written, and its value.
+type member struct{ key, value expression }
+
+func (e expression) members() (members []member) {
+	for _, origin := range e.origins() {
+		pairs, _ := hcl.ExprMap(origin.Expression) // anything but an object has none
+		for _, pair := range pairs {
+			members = append(members, member{origin.part(pair.Key), origin.part(pair.Value)})
+		}
+	}
+	return members
+}
+
+func (e expression) attribute(name string) (values []expression) {
+	for _, m := range e.members() {
+		if m.key.text() == name {
+			values = append(values, m.value)
+		}
+	}
+	return values
+}
+
+// elements returns what a list or a map may hold.
+func (e expression) elements() (elements []expression) {
+	for _, origin := range e.origins() {
+		if loop, ok := origin.Expression.(*hclsyntax.ForExpr); ok {
+			inner := &scope{origin.scope.module, map[string]expression{}}
+			maps.Copy(inner.loops, origin.scope.loops)
+			inner.loops[loop.ValVar] = origin.part(loop.CollExpr)
+			elements = append(elements, expression{loop.ValExpr, inner})
+		}
+		items, _ := hcl.ExprList(origin.Expression) // anything but a list has none
+		for _, item := range items {
+			elements = append(elements, origin.part(item))
+		}
+		for _, m := range origin.members() {
+			elements = append(elements, m.value)
+		}
+	}
+	return elements
+}
+
+func (e expression) isList() bool {
+	if loop, ok := e.Expression.(*hclsyntax.ForExpr); ok {
+		return loop.KeyExpr == nil
+	}
+	_, diags := hcl.ExprList(e.Expression)
+	return !diags.HasErrors()
+}
+
+// entries returns the objects of a list or a map, also from within the lists that flatten undoes.
+func (e expression) entries() []expression {
+	return flatMap(flatMap(e.elements(), expression.origins), func(element expression) []expression {
+		if element.isList() {
+			return element.entries()
+		}
+		return []expression{element}
+	})
+}
+
+// resources returns the references to resources and modules that the value is made from.
+func (e expression) resources() (references []hcl.Traversal) {
+	if e.Expression == nil {
+		return nil
+	}
+	for _, reference := range e.Variables() {
+		_, loops := e.scope.loops[reference.RootName()]
+		if !loops && !slices.Contains([]string{"local", "var", "data", "ephemeral", "path", "terraform", "tofu", "count", "each"}, reference.RootName()) {
+			references = append(references, reference)
+		}
+		for _, origin := range e.scope.lookUp(reference) {
+			references = append(references, origin.resources()...)
+		}
+	}
+	return references
+}

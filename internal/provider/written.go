@@ -1,0 +1,100 @@
+package provider
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/pilotlight-boot/pilotlight/internal/spelling"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// nestedNames returns the attributes that each entry of an attribute may have, if it has entries.
+func nestedNames(attribute schema.Attribute) []string {
+	switch nested := attribute.(type) {
+	case schema.ListNestedAttribute:
+		return slices.Sorted(maps.Keys(nested.NestedObject.Attributes))
+	case schema.MapNestedAttribute:
+		return slices.Sorted(maps.Keys(nested.NestedObject.Attributes))
+	}
+	return nil
+}
+
+// unknownAttributes returns a message for each attribute that Terraform will drop from the block's entries.
+func (b block) unknownAttributes(attributes map[string]schema.Attribute) (messages []string) {
+	for _, argument := range slices.Sorted(maps.Keys(attributes)) {
+		known := nestedNames(attributes[argument])
+		if known == nil {
+			continue
+		}
+		for _, entry := range b.arguments[argument].entries() {
+			for _, m := range entry.members() {
+				name := m.key.text()
+				if name == "" || slices.Contains(known, name) {
+					continue
+				}
+				remedy := "remove it, or write one of " + strings.Join(known, ", ")
+				if meant := spelling.Nearest(name, known); meant != "" {
+					remedy = fmt.Sprintf("did you mean %q?", meant)
+				}
+				at := m.key.Range()
+				messages = append(messages, fmt.Sprintf("%s:%d: an entry of %s has no attribute %q; %s", at.Filename, at.Start.Line, argument, name, remedy))
+			}
+		}
+	}
+	return messages
+}
+
+// sourceRewriter names a resource that may rewrite one of the block's sources during an
+// apply, with nothing in the plan to show it. It returns "" if there is none.
+func (b block) sourceRewriter() string {
+	references := append(b.arguments["depends_on"].resources(), b.arguments["source"].resources()...)
+	for _, entry := range b.arguments["files"].entries() {
+		for _, source := range entry.attribute("source") {
+			references = append(references, source.resources()...)
+		}
+	}
+	for _, reference := range references {
+		if len(reference) > 1 && !strings.HasPrefix(reference.RootName(), typeName+"_") && !isComputed(reference) {
+			return reference.RootName() + "." + stepName(reference[1])
+		}
+	}
+	return ""
+}
+
+// isComputed reports whether a reference is unknown in a plan that replaces its resource.
+// The source is then read during the apply in any case.
+func isComputed(reference hcl.Traversal) bool {
+	last := stepName(reference[len(reference)-1])
+	return len(reference) > 2 && (last == "id" || last == "output")
+}
+
+func sourceTriggerAttribute() schema.StringAttribute {
+	return optionalText("A value that changes whenever another resource rewrites a `source`, such as that resource's `id`.")
+}
+
+// readsLate reports whether a resource's sources are to be read during the apply, whatever they
+// hold now. Terraform calls no provider for a resource that its plan leaves alone, so unless a
+// trigger says when they are rewritten, every plan has to update it.
+func (s *session) readsLate(ref store.Ref, trigger, lastTrigger types.String, diags *diag.Diagnostics) bool {
+	if !trigger.IsNull() {
+		return !trigger.Equal(lastTrigger)
+	}
+	for _, b := range s.blocks() {
+		if !b.mayBe(typeName+"_"+string(ref.Kind), ref.ID) {
+			continue
+		}
+		if rewriter := b.sourceRewriter(); rewriter != "" {
+			diags.AddWarning(ref.String()+" is read again in every apply", fmt.Sprintf(
+				"%s may rewrite its source after the plan is made. For a clean plan, set source_trigger to a value that changes when it does, such as %[1]s.id.", rewriter))
+			return true
+		}
+	}
+	return false
+}
