@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -31,6 +32,9 @@ type Etcd struct {
 	Compact bool
 	// Begin allows a replica that finds no store there to begin an empty one.
 	Begin bool
+	// Doubt, if set, is asked once after a start. It says why the replica cannot rule out that
+	// etcd has gone back, or returns "".
+	Doubt func(Rejoining) string
 }
 
 // ErrNoStore means that etcd has nothing below the prefix.
@@ -50,6 +54,9 @@ type shared struct {
 	current time.Time
 	// forked lasts through restarts: once etcd has grown past the fork, nothing else would show it.
 	forked bool
+	// doubt is nil once it has been asked. startedAt is how far the copy had come at the start.
+	doubt     func(Rejoining) string
+	startedAt journal.Position
 
 	checkpointing atomic.Bool
 	background    sync.WaitGroup
@@ -66,6 +73,19 @@ func (e Etcd) InUse(ctx context.Context) (bool, error) {
 	return j.Exists(ctx)
 }
 
+// CheckUnused fails if there is a store at the prefix. It needs no Key.
+func (e Etcd) CheckUnused(ctx context.Context) error {
+	inUse, err := e.InUse(ctx)
+	if inUse {
+		return e.errInUse()
+	}
+	return err
+}
+
+func (e Etcd) errInUse() error {
+	return fmt.Errorf("etcd has a store below %s already; name another --etcd-prefix", e.Prefix)
+}
+
 // CopyTo begins a shared store with this one's records. It fails if there is one already.
 // At the new path it leaves a replica's database that will follow that store and no other.
 func (s *Store) CopyTo(ctx context.Context, e Etcd, path string) error {
@@ -76,13 +96,21 @@ func (s *Store) CopyTo(ctx context.Context, e Etcd, path string) error {
 	defer j.Close()
 	id, err := j.Create(ctx, s.Dump)
 	if err != nil || id == "" {
-		return cmp.Or(err, fmt.Errorf("etcd has a store below %s already; name another --etcd-prefix", e.Prefix))
+		return cmp.Or(err, e.errInUse())
+	}
+	// The copy has the records from the first, as a later restore takes what it lacks for revoked.
+	var records bytes.Buffer
+	if err := s.Dump(&records); err != nil {
+		return err
+	}
+	if err := Restore(path, &records); err != nil {
+		return err
 	}
 	db, err := openBolt(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(db.commit([]write{formatWrite(), positionWrite(journal.Position{Journal: id})}), db.close())
+	return errors.Join(db.commit([]write{positionWrite(journal.Position{Journal: id})}), db.close())
 }
 
 // OpenReplica opens a shared store. The file at path is this
@@ -112,7 +140,7 @@ func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {
 	if err != nil {
 		return err
 	}
-	s.shared = &shared{journal: j, self: self}
+	s.shared = &shared{journal: j, self: self, doubt: e.Doubt, startedAt: at}
 	s.shared.ctx, s.shared.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for _, m := range s.working.machines {
 		s.working.hear(m, span{latest: s.now()})
@@ -126,8 +154,11 @@ func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {
 			return fmt.Errorf("%w: %w", ErrNoQuorum, err)
 		}
 	}
-	if err := s.catchUp(j.Read); fresh || errors.Is(err, journal.ErrWrongKey) {
+	if err := s.catchUp(j.Read); err != nil && (fresh || errors.Is(err, journal.ErrWrongKey)) {
 		return err
+	}
+	if err := s.checkRewind(); err != nil {
+		s.noteHealth(err)
 	}
 	return nil
 }

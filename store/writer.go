@@ -94,9 +94,24 @@ func (s *Store) probe(told bool) {
 	case err != nil:
 		s.noteHealth(err)
 	case s.shared != nil:
-		s.attend(told)
+		s.follow(told)
 	case s.health.read().Err != nil:
 		s.noteHealth(s.commitLocally([]write{formatWrite()}))
+	}
+}
+
+// follow is a replica's probe. It commits nothing before it has checked that etcd has not gone back.
+func (s *Store) follow(told bool) {
+	if s.shared.doubt == nil {
+		s.attend(told)
+	} else {
+		_ = s.catchUp(s.shared.journal.Read) // it notes a failure in the health
+	}
+	if err := s.checkRewind(); err != nil {
+		s.noteHealth(err)
+	}
+	if s.shared.journal.Notice() != "" && s.health.read().Err == nil {
+		s.commit(nil)
 	}
 }
 
@@ -136,6 +151,10 @@ func (s *Store) commit(batch []request) {
 
 func (s *Store) decide(batch []request) *round {
 	r := &round{results: make([]error, len(batch))}
+	if err := s.heedNotice(r); err != nil {
+		r.writes = nil
+		return r.fail(err)
+	}
 	for i, request := range batch {
 		r.awaited = r.awaited || request.done != nil
 		if r.results[i] = s.unmet(request.needs, s.working); r.results[i] != nil {

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
@@ -28,6 +29,9 @@ type Restore struct {
 	Replace bool
 	// Etcd, if set, gets the records in place of the state folder. It must have none.
 	Etcd *store.Etcd
+	// Confirm is asked before anything is forgotten, and stops the restore with an error.
+	// It must be set with Replace.
+	Confirm func(Header, Losses) error
 }
 
 // Restored is what a restore did.
@@ -36,14 +40,23 @@ type Restored struct {
 	// Machines counts those that have a record.
 	Machines int `json:"machines"`
 	// SetAside is the folder that has the state which was replaced.
-	SetAside string `json:"set_aside,omitempty"`
+	SetAside  string `json:"set_aside,omitempty"`
+	Forgotten Losses `json:"forgotten,omitzero"`
+	// Voided are the machines whose reprovision no longer holds.
+	Voided []Machine `json:"voided,omitempty"`
+	Credentials
 }
 
 // From unpacks and checks the whole backup before it changes anything.
 func (r Restore) From(ctx context.Context, backup io.Reader) (done Restored, err error) {
-	present := r.present()
-	if len(present) > 0 && !r.Replace {
-		return done, fmt.Errorf("%s is there already; name an empty folder, or pass --replace to set the present state aside", present[0])
+	present := r.findPresent()
+	if len(present.files) > 0 && !r.Replace {
+		return done, fmt.Errorf("%s is there already; name an empty folder, or pass --replace to set the present state aside", present.files[0])
+	}
+	if r.Etcd != nil {
+		if err := r.Etcd.CheckUnused(ctx); err != nil {
+			return done, err
+		}
 	}
 	unlock, err := lock(filepath.Join(r.State, keys.DatabaseFile))
 	if err != nil {
@@ -58,29 +71,49 @@ func (r Restore) From(ctx context.Context, backup io.Reader) (done Restored, err
 		return done, err
 	}
 	defer func() { _ = os.RemoveAll(staged) }()
-	if done, err = r.unpack(ctx, backup, staged); err != nil {
+	header, records, err := unpack(backup, staged)
+	if err != nil {
 		return done, err
 	}
-	if len(present) > 0 {
-		if done.SetAside, err = r.setAside(present); err != nil {
+	done = Restored{Header: header, Machines: len(records.Machines)}
+	if len(present.files) > 0 {
+		if done.Forgotten, err = r.confirm(&present, header, records, staged); err != nil {
+			return done, err
+		}
+	}
+	tokens, credentials, err := present.carryOver(records.Tokens, filepath.Join(staged, keysFolder))
+	if err != nil {
+		return done, err
+	}
+	done.Credentials = credentials
+	voided, err := r.prepare(ctx, staged, tokens)
+	if err != nil {
+		return done, err
+	}
+	for _, mac := range voided {
+		done.Voided = append(done.Voided, nameOf(mac, records, present.records))
+	}
+	if len(present.files) > 0 {
+		if done.SetAside, err = r.setAside(present.files); err != nil {
 			return done, err
 		}
 	}
 	return done, r.place(staged)
 }
 
-// present returns the files that a restore would overwrite.
-func (r Restore) present() (files []string) {
-	candidates := []string{filepath.Join(r.State, keys.DatabaseFile)}
-	for _, name := range keys.Files() {
-		candidates = append(candidates, filepath.Join(r.Keys, name))
+// confirm reads the present records, and asks unless the backup has all that they have.
+func (r Restore) confirm(p *present, h Header, backup store.Summary, staged string) (Losses, error) {
+	if err := p.readRecords(r.State, staged); err != nil {
+		return Losses{}, err
 	}
-	for _, file := range candidates {
-		if _, err := os.Lstat(file); err == nil {
-			files = append(files, file)
-		}
+	losses := Losses{Unknown: p.unknown}
+	if p.unknown == "" {
+		losses = compare(p.records, backup, p.continues(keys.Read(filepath.Join(staged, keysFolder))))
 	}
-	return files
+	if !losses.Any() {
+		return losses, nil
+	}
+	return losses, r.Confirm(h, losses)
 }
 
 // lock takes the lock that a server holds on its database, even if that is damaged.
@@ -97,35 +130,44 @@ func lock(database string) (unlock func(), _ error) {
 	return func() { _ = f.Close() }, nil
 }
 
-func (r Restore) unpack(ctx context.Context, backup io.Reader, folder string) (done Restored, err error) {
+// unpack fills the folder from the backup, and checks that a server could use it.
+func unpack(backup io.Reader, folder string) (h Header, records store.Summary, err error) {
 	database := filepath.Join(folder, keys.DatabaseFile)
-	done.Header, err = read(backup, func(name string, content io.Reader) error {
+	h, err = read(backup, func(name string, content io.Reader) error {
 		if name == recordsEntry {
 			return store.Restore(database, content)
 		}
 		return durable.Copy(filepath.Join(folder, name), content)
 	})
+	if err == nil {
+		_, err = keys.OpenAuthority(filepath.Join(folder, keysFolder))
+	}
+	if err == nil {
+		records, err = store.Summarise(database)
+	}
+	return h, records, err
+}
+
+// prepare makes the staged records safe to serve, and only then copies them to etcd if they go there.
+func (r Restore) prepare(ctx context.Context, staged string, tokens []store.Token) (voided []groups.MAC, err error) {
+	s, err := store.Open(filepath.Join(staged, keys.DatabaseFile), slog.New(slog.DiscardHandler))
 	if err != nil {
-		return done, err
+		return nil, err
 	}
-	authority, err := keys.OpenAuthority(filepath.Join(folder, keysFolder))
+	defer func() { err = errors.Join(err, s.Close()) }()
+	if voided, err = s.Restored(ctx, tokens); err != nil || r.Etcd == nil {
+		return voided, err
+	}
+	authority, err := keys.OpenAuthority(filepath.Join(staged, keysFolder))
 	if err != nil {
-		return done, err
+		return nil, err
 	}
-	s, err := store.Open(database, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return done, err
-	}
-	s.Read(func(v store.View) { done.Machines = len(v.MACs()) })
-	if r.Etcd != nil {
-		r.Etcd.Key = authority.StoreKey()
-		err = s.CopyTo(ctx, *r.Etcd, filepath.Join(folder, replicaFile))
-	}
-	return done, errors.Join(err, s.Close())
+	r.Etcd.Key = authority.StoreKey()
+	return voided, s.CopyTo(ctx, *r.Etcd, filepath.Join(staged, replicaFile))
 }
 
 // setAside leaves the files in their places too: a server that found no database after
-// a crash here would start with no records.
+// a crash here would refuse to start.
 func (r Restore) setAside(files []string) (string, error) {
 	folder, err := os.MkdirTemp(r.State, time.Now().UTC().Format("replaced-20060102-"))
 	for _, file := range files {

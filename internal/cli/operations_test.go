@@ -48,7 +48,7 @@ func TestRestoreHasTheRecordsKeysAndUploads(t *testing.T) {
 	var done struct {
 		SetAside string `json:"set_aside"`
 	}
-	st.Must(t, json.Unmarshal([]byte(term.run("restore --replace --json "+file, 0)), &done))
+	st.Must(t, json.Unmarshal([]byte(term.run("restore --replace --yes --json "+file, 0)), &done))
 	for folder, stage := range map[string]string{s.Config.StatePath: "enrolled", done.SetAside: "ready"} {
 		s.Config.StatePath = folder
 		s.Start()

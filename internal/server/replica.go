@@ -53,6 +53,7 @@ func (s *Server) openReplica(ctx context.Context, etcd store.Etcd) (err error) {
 		return err
 	}
 	etcd.Key, etcd.Begin = s.authority.StoreKey(), !keys.Joined(cfg.KeyPath) && keys.Exists(cfg.beginPath())
+	etcd.Doubt = s.doubt
 	s.self.Token = fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.AdminToken)))
 	s.store, err = store.OpenReplica(ctx, cfg.databasePath(), etcd, s.self, cfg.Log)
 	if errors.Is(err, store.ErrNoStore) {

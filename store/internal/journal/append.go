@@ -51,8 +51,9 @@ func (j *Journal) Append(ctx context.Context, body []byte) (Appended, error) {
 	if ticket != 0 {
 		nobodyBefore = clientv3.Compare(clientv3.CreateRevision(j.key(queueKey)), ">", ticket-1).WithPrefix()
 	}
-	got, err := j.etcd.txn(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.Value(j.key(headKey)), "=", j.At.String()), nobodyBefore},
-		[]clientv3.Op{clientv3.OpPut(entryKey, value), clientv3.OpPut(j.key(headKey), h.Position.String()), clientv3.OpDelete(own)},
+	noticeRead := clientv3.Compare(clientv3.ModRevision(j.key(noticeKey)), "=", j.notice.revision)
+	got, err := j.etcd.txn(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.Value(j.key(headKey)), "=", j.At.String()), nobodyBefore, noticeRead},
+		[]clientv3.Op{clientv3.OpPut(entryKey, value), clientv3.OpPut(j.key(headKey), h.Position.String()), clientv3.OpDelete(own), clientv3.OpDelete(j.key(noticeKey))},
 		append(enqueue, clientv3.OpGet(entryKey), clientv3.OpGet(j.key(checkpointKey))))
 	if j.leavePlace(); err != nil {
 		return Appended{}, err
@@ -69,6 +70,7 @@ func (j *Journal) Append(ctx context.Context, body []byte) (Appended, error) {
 			return Appended{}, ErrLost
 		}
 	}
+	j.notice = notice{}
 	// A large state is not stored again before entries of about its weight have come.
 	every, since := max(j.CheckpointEvery, 8*partBytes*uint64(j.checkpoint.Parts-1)), j.checkpoint.Total
 	return Appended{h.Position, (h.Total-since)/every > (j.At.Total-since)/every}, nil

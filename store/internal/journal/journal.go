@@ -9,6 +9,7 @@
 //	identity          the format, the journal's id, and a proof of the key
 //	head              the Position of the last entry
 //	queue/WRITER      a writer that has lost, and waits for its turn
+//	notice            the word of a replica that etcd may have gone back, until the next entry
 //	log/INDEX         an entry
 //	checkpoint        the whole state at one Position, which stands for the entries up to there
 //	parts/INDEX/...   the body of an entry or checkpoint that is too large for one request
@@ -38,6 +39,7 @@ const (
 	identityKey   = "identity"
 	headKey       = "head"
 	queueKey      = "queue/"
+	noticeKey     = "notice"
 	logKey        = "log/"
 	checkpointKey = "checkpoint"
 	partsKey      = "parts/"
@@ -69,6 +71,7 @@ type Journal struct {
 	cipher cipher.AEAD
 	writer string
 	place  place
+	notice notice
 	// checkpoint is the last that it has seen.
 	checkpoint header
 

@@ -31,7 +31,7 @@ func (j *Journal) read(ctx context.Context, take func(Arrival) error) (first *mv
 		got, err := j.etcd.txn(ctx, nil, []clientv3.Op{
 			clientv3.OpGet(j.key(identityKey)), clientv3.OpGet(j.key(headKey)), clientv3.OpGet(j.key(checkpointKey)),
 			clientv3.OpGet(j.indexed(logKey, j.At.Index+1), clientv3.WithRange(j.indexed(logKey, j.At.Index+1+entriesAtOnce))),
-			clientv3.OpGet(j.key(queueKey), clientv3.WithFirstCreate()...),
+			clientv3.OpGet(j.key(queueKey), clientv3.WithFirstCreate()...), clientv3.OpGet(j.key(noticeKey)),
 		}, nil)
 		if err != nil {
 			return nil, err
@@ -44,6 +44,7 @@ func (j *Journal) read(ctx context.Context, take func(Arrival) error) (first *mv
 		if j.checkpoint, _, err = readHeader(got.value(2)); err != nil {
 			return nil, err
 		}
+		j.notice = noticeIn(got.found(5))
 		err = j.advance(ctx, head, got.value(2), got.found(3), take)
 		switch queue := got.found(4); {
 		case errors.Is(err, errTrimmed) && !trimmed:
