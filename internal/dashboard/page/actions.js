@@ -1,54 +1,82 @@
-// The four things that an operator can do here. Each says what will happen, and asks.
+// What an operator can do here. Each action names the machines that it will touch, and asks.
+// It sends the basis of the status that its prompt showed, so the server refuses it if that has changed.
 import {post, session} from './api.js';
-import {h} from './dom.js';
+import {ask} from './dialog.js';
+import {h, update} from './dom.js';
 import {count, nameOf} from './parts.js';
 
 function action(label, danger, open) {
   return !session().read_only && h('button', {type: 'button', key: label, class: danger ? 'danger' : 'primary', onclick: open}, `${label}…`);
 }
 
-// The dialog keeps what it was opened with, whatever changes behind it. Cancel has the focus.
-function ask(title, label, danger, content, act) {
-  const dialog = document.getElementById('dialog');
-  const failure = h('p.failure', {role: 'alert'});
-  const go = h('button', {class: danger ? 'danger solid' : 'primary'}, label);
-  async function onsubmit(event) {
-    event.preventDefault();
-    go.disabled = true;
-    try {
-      await act(new FormData(event.target));
-      dialog.close();
-    } catch (error) {
-      failure.textContent = error.status ? `Refused: ${error.message}.` : 'The server did not answer, so this may or may not have been done. Close this and look.';
-      go.disabled = !error.status;
-    }
-  }
-  dialog.replaceChildren(h('form', {onsubmit}, h('h2', {id: 'dialog-title'}, title), content, failure,
-    h('div.buttons', h('button', {type: 'button', autofocus: true, onclick: () => dialog.close()}, 'Cancel'), go)));
-  dialog.showModal();
+// touched lists every one of the machines, with a holder of a grant first so that it is in sight.
+function touched(machines) {
+  if (machines.length === 0) return h('p.sub', 'No machine.');
+  return h('ul.touched', {tabindex: 0, 'aria-label': count(machines.length, 'machine')}, machines.toSorted((a, b) => !a.holds - !b.holds).map((m) =>
+    h('li', nameOf(m), ' ', h('span.minor', m.stage), m.holds && h('strong.failure', ` holds the grant of ${m.holds}`))));
 }
 
+const itself = (m) => touched([{...m, holds: m.basis.holds}]);
+
 export const approve = (m) => m.asking && action('Approve', false, () => ask(`Approve ${nameOf(m)}?`, 'Approve', false, [
+  itself(m),
   h('p', 'The address that you choose gets this machine’s bundles, with any keys in them. Check on its console or in your DHCP leases that it is this machine’s.'),
+  m.basis.released_to && h('p', h('strong', `${m.basis.released_to} ${m.basis.approved ? 'is approved already' : 'has claimed them'}.`), ' Choosing another address takes them from it.'),
   m.asking.map((address) => h('label.choice', h('input', {type: 'radio', name: 'address', value: address, required: true, checked: m.asking.length === 1}), h('code', address))),
-], (form) => post(`/machines/${m.mac}/approve`, {address: form.get('address')})));
+], (form) => post(`/machines/${m.mac}/approve`, {address: form.get('address'), seen: m.basis})));
 
 export const reprovision = (m) => action('Reprovision', true, () => ask(`Reprovision ${nameOf(m)}?`, 'Reprovision', true, [
-  h('p', `It is ${m.stage}, in attempt ${m.attempt}. Reprovisioning forgets that.`),
+  itself(m),
+  h('p', `This ends attempt ${m.attempt}.`),
   h('ul',
     h('li', 'At its next network boot it is provisioned afresh, and ', h('strong', 'an installer will overwrite its disk'), '.'),
-    h('li', 'The system on it now is no longer heard, and its secrets are released again.')),
-], () => post(`/machines/${m.mac}/reprovision`, {key: `dashboard, after attempt ${m.attempt}`})));
+    h('li', 'The system on it now is no longer heard, and its secrets are released again.'),
+    m.basis.holds && h('li', 'The grant stays with that system, which may still be running the bootstrap, until you release it.')),
+], () => post(`/machines/${m.mac}/reprovision`, {seen: m.basis})));
 
 const path = (b) => `/bootstraps/${encodeURIComponent(b.id)}`;
+const staying = (b) => b.members.filter((m) => !m.left);
 
-export const release = (b) => b.holder && action('Release', true, () => ask(`Release the grant of ${b.id}?`, 'Release', true, [
-  h('p', `${b.holder.mac} holds it. Releasing it lets another member run the bootstrap.`),
-  h('p', 'If the holder is cut off but still working, both will run it: ', h('strong', 'make sure that it is powered off'), '.'),
-], () => post(`${path(b)}/release`)));
+// A holder may have left the bootstrap, or have been reprovisioned.
+const holder = (b) => b.holder && {mac: b.holder.mac, ...b.members.find((m) => m.mac === b.holder.mac), holds: b.id};
+const stopsHolder = (b) => b.holder && h('p', h('strong', `${nameOf(holder(b))} holds the grant`), ', and its run is stopped.');
 
-export const reset = (b) => action('Reset', true, () => ask(`Reset ${b.id}?`, 'Reset', true, [
-  h('p', `It ${b.summary}. Resetting forgets that, so `, h('strong', 'it will run again'), '.'),
-  h('p', `Its ${count(b.members.length, 'member')} will go back to the gate, and their files be put back as the bundles have them.`),
-  h('label.choice', h('input', {type: 'checkbox', name: 'reprovision'}), 'Also reprovision them: an installer will overwrite their disks'),
-], (form) => post(`${path(b)}/reset`, {reprovision: form.has('reprovision')})));
+export const release = (b) => (b.holder || b.doubts) && action('Release', true, () => ask(`Release the grant of ${b.id}?`, 'Release', true, [
+  b.holder && [
+    touched([holder(b)]),
+    h('p', 'Releasing it stops that run, and lets another member run the bootstrap.'),
+    h('p', 'If the holder is cut off but still working, both will run it: ', h('strong', 'make sure that it is powered off'), '.'),
+  ],
+  b.doubts && [
+    h('p', h('strong', 'It may have run already.'), ' Releasing it lets it run, although:'),
+    h('ul.touched', {tabindex: 0}, b.doubts.map((doubt) => h('li', doubt))),
+  ],
+], () => post(`${path(b)}/release`, {seen: b.basis})));
+
+const skippable = (b) => b.defined && !b.skipped && b.state !== 'ready';
+
+export const skip = (b) => skippable(b) && action('Skip', true, () => ask(`Skip ${b.id}?`, 'Skip', true, [
+  h('p', `It ${b.summary}.`),
+  h('p', 'Skipping records that it has run and is ready elsewhere, so ', h('strong', 'what comes after it goes on'), '.'),
+  b.runs === 'each' ? h('p', 'No machine is touched: its members still run it, as it runs on each.') : [
+    stopsHolder(b),
+    h('p', 'It will not run until it is reset. These members pass its gate once their files are confirmed:'),
+    touched(staying(b)),
+  ],
+], () => post(`${path(b)}/skip`, {seen: b.basis})));
+
+function resetEffect(b, reprovisioning) {
+  if (reprovisioning) return [h('p', 'These machines begin a new attempt, and ', h('strong', 'an installer will overwrite their disks'), ':'), touched(staying(b))];
+  return [h('p', 'These machines go back to the gate, and their files are put back as the bundles have them:'), touched(staying(b).filter((m) => m.at_gate))];
+}
+
+export const reset = (b) => action('Reset', true, () => {
+  const effect = h('div', {'aria-live': 'polite'}, resetEffect(b, false));
+  const onchange = (event) => update(effect, resetEffect(b, event.target.checked));
+  ask(`Reset ${b.id}?`, 'Reset', true, [
+    h('p', `It ${b.summary}. Resetting forgets that, so `, h('strong', 'it will run again'), '.'),
+    stopsHolder(b),
+    h('label.choice', h('input', {type: 'checkbox', name: 'reprovision', onchange}), 'Also reprovision its members'),
+    effect,
+  ], (form) => post(`${path(b)}/reset`, {reprovision: form.has('reprovision'), seen: b.basis}));
+});

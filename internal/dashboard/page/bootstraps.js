@@ -1,5 +1,5 @@
 // The gates: all of them, or one with its members.
-import {release, reset} from './actions.js';
+import {release, reset, skip} from './actions.js';
 import {get} from './api.js';
 import {h} from './dom.js';
 import {ago, badge, bootstrapLink, callout, count, empty, facts, machineLink, section, table, track} from './parts.js';
@@ -34,7 +34,7 @@ export const one = {
     const runner = (r) => r && [machineLink(b.members.find((m) => m.mac === r.mac) ?? r), `, ${ago(r.at, fleet.now)}`];
     const members = b.members.toSorted((x, y) => !x.missing - !y.missing);
     return [
-      h('div.heading', h('h1', b.id, ' ', badge(tones[b.state], b.state)), h('div.buttons', release(b), reset(b))),
+      h('div.heading', h('h1', b.id, ' ', badge(tones[b.state], b.state)), h('div.buttons', release(b), skip(b), reset(b))),
       callout(tones[b.state], b.id, `${b.summary}.`),
       meter(b),
       facts(['Confirmed', `${b.confirmed} of ${b.required}`], ['Ready', `${b.ready} of ${b.required}`], ['Runs', {once: 'once, on one member', each: 'on each member'}[b.runs]],
@@ -43,7 +43,7 @@ export const one = {
         table('members', ['Machine', 'Stage', 'At the gate'], members.slice(0, shown).map((m) => h('tr', {key: m.mac},
           h('td.who', machineLink(m), h('span.sub', m.mac)), h('td', track(m)),
           h('td.wide', m.missing ? badge('ask', m.missing === m.stage ? 'missing' : `missing: ${m.missing}`) : badge('good', 'confirmed'), ' ',
-            b.holder?.mac === m.mac && badge('busy', 'holder'), ' ', m.running && badge('busy', 'running'))))),
+            m.left && badge('idle', 'has left'), ' ', b.holder?.mac === m.mac && badge('busy', 'holder'), ' ', m.running && badge('busy', 'running'))))),
         more(members, 'member'),
       ]),
     ];

@@ -3,9 +3,54 @@ import {h} from './dom.js';
 
 const dialog = document.getElementById('dialog');
 
+// A request that has gone cannot be called back, so the dialog stays until its outcome is known.
+// A browser lets a second Escape through the cancel event, so the key itself is refused too.
+let sending = false;
+dialog.addEventListener('cancel', (event) => sending && event.preventDefault());
+addEventListener('keydown', (event) => sending && event.key === 'Escape' && event.preventDefault());
+
+const heading = (title) => h('h2', {id: 'dialog-title'}, title);
+const closer = (label) => h('button', {type: 'button', autofocus: true, onclick: () => dialog.close()}, label);
+
+function open(...content) {
+  dialog.replaceChildren(...content);
+  dialog.showModal();
+  dialog.scrollTop = 0; // the focus is on a button at its end
+}
+
 // tell shows a failure that has no other place on the page.
 export function tell(title, text) {
-  dialog.replaceChildren(h('h2', {id: 'dialog-title'}, title), h('p.failure', {role: 'alert'}, text),
-    h('div.buttons', h('button', {type: 'button', autofocus: true, onclick: () => dialog.close()}, 'Close')));
-  dialog.showModal();
+  open(heading(title), h('p.failure', {role: 'alert'}, text), h('div.buttons', closer('Close')));
+}
+
+// Only a 4xx or a 503 says for certain that nothing was done.
+function describe(error) {
+  if (error.status < 500 || error.status === 503) return `Refused: ${error.message}.`;
+  return `This may or may not have been done: ${error.message}. Close this and look.`;
+}
+
+// ask keeps what it was opened with, whatever changes behind it. Cancel has the focus.
+export function ask(title, label, danger, content, act) {
+  const fields = h('fieldset', content), failure = h('p.failure', {role: 'alert'});
+  const cancel = closer('Cancel'), go = h('button', {class: danger ? 'danger solid' : 'primary'}, label);
+  async function onsubmit(event) {
+    event.preventDefault();
+    const form = new FormData(event.target);
+    sending = fields.disabled = cancel.disabled = go.disabled = true;
+    failure.textContent = '';
+    try {
+      await act(form);
+      dialog.close();
+    } catch (error) {
+      failure.textContent = describe(error);
+      // Only a server that was unavailable is worth asking again with the same prompt.
+      fields.disabled = go.disabled = error.status !== 503;
+      cancel.textContent = 'Close';
+      cancel.disabled = false;
+      cancel.focus();
+    } finally {
+      sending = false;
+    }
+  }
+  open(h('form', {onsubmit}, heading(title), fields, failure, h('div.buttons', cancel, go)));
 }
