@@ -70,11 +70,15 @@ type Shared struct {
 
 	// Legacy has those that come through Matchbox's API, whose clients write one
 	// at a time and in any order. Where they do not fit yet, machines are held.
-	Legacy    map[Ref]bool
+	Legacy map[Ref]bool
+	// Vacancies are those of profiles and templates, and Vacant has those of groups.
 	Vacancies []*Vacancy
+	Vacant    Vacant
 
 	// Directory is a digest of those that came from files. Only a replica has it.
 	Directory string
+	// Unsettled is nil if no server is following those files.
+	Unsettled *Unsettled
 }
 
 // NewDefinitions returns an empty set.

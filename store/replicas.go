@@ -22,6 +22,8 @@ type Replica struct {
 	// Directory is a digest of the data directory that it has loaded, and Token one of its admin.token.
 	Directory string `json:"directory"`
 	Token     string `json:"token"`
+	// Proposed is the digest of a data directory that it will load once another replica has that too.
+	Proposed string `json:"proposed,omitempty"`
 }
 
 func replicasOf(s *state) map[string]Replica { return s.replicas }
@@ -45,6 +47,9 @@ func (s *Store) Peers() (peers []Replica) {
 
 // InForce is false on a replica whose data directory is not the agreed one.
 func (v View) InForce() bool { return v.Snapshot.Directory == v.state.directory }
+
+// InForce is View's, for the snapshot that the transaction has now.
+func (tx *Tx) InForce() bool { return tx.store.working.aside() == nil }
 
 // aside says why a replica must decide nothing, if its data directory is not the agreed one.
 func (s *state) aside() error {
@@ -84,6 +89,31 @@ func (tx *Tx) checkIn(edited bool) {
 		tx.do(func(s *state) { s.directory = record.Directory }, func(s *state) { s.directory = old })
 		tx.writes = append(tx.writes, write{metaBucket, []byte(directoryKey), []byte(record.Directory)})
 	}
+}
+
+// Propose tells the other replicas that this one has a data directory which it will not put in
+// force alone. It returns the replicas that would have to stand aside, or nil once it may be
+// loaded. An empty digest withdraws the proposal.
+func (s *Store) Propose(ctx context.Context, directory string) (objectors []string, _ error) {
+	err := s.submit(ctx, request{needs: nothing, decide: func(tx *Tx) error {
+		s.shared.self.Proposed = directory
+		tx.checkIn(false)
+		objectors = s.working.objectors(s.shared.self.Name, directory)
+		return nil
+	}})
+	return objectors, err
+}
+
+func (s *state) objectors(self, proposed string) []string {
+	if s.aside() != nil { // it displaces nothing, whatever it loads
+		return nil
+	}
+	for name, r := range s.replicas {
+		if name != self && (r.Proposed == proposed || r.Directory == proposed) {
+			return nil
+		}
+	}
+	return s.having(s.directory, self)
 }
 
 // ForgetReplica drops the record of a replica, and returns false if there is none. One that

@@ -10,7 +10,7 @@ import (
 // Selection is what the definitions say of one machine. All of it is empty if no
 // group matches.
 type Selection struct {
-	// Group is nil while the machine's own is deleted, or has a twin.
+	// Group is nil while the machine's own has gone away, or has a twin.
 	Group *groups.Group
 	// Plan is nil if the machine is held, and Hold then says why.
 	Plan *lifecycle.Plan
@@ -21,11 +21,10 @@ type Selection struct {
 // the machine's own cannot be served.
 func (s *Snapshot) Select(labels groups.Labels) Selection {
 	g := s.Index.Match(labels)
-	if len(s.Vacancies) > 0 {
-		gone := s.vacant.Match(labels)
-		if gone != nil && (g == nil || g.ID != gone.ID && gone.Outranks(g)) {
-			return Selection{Hold: fmt.Sprintf("its group %q was deleted through Matchbox's API, and may be about to be replaced; "+
-				"it is held until that group is back or --rpc-hold has passed, or until you run: pilotlight unhold %q", gone.ID, gone.ID)}
+	if s.Vacant.Len() > 0 {
+		if v := s.Vacant.holding(labels, g); v != nil {
+			return Selection{Hold: fmt.Sprintf("its group %q %s, and may be about to be replaced; "+
+				"it is held until a group selects it as that one did or --rpc-hold has passed, or until you run: pilotlight unhold %q", v.ID, s.Fate(v), v.ID)}
 		}
 	}
 	switch {
@@ -40,12 +39,17 @@ func (s *Snapshot) Select(labels groups.Labels) Selection {
 // Match returns the plan for a machine with these labels, or nil.
 func (s *Snapshot) Match(labels groups.Labels) *lifecycle.Plan { return s.Select(labels).Plan }
 
-func vacantIndex(vacancies []*Vacancy) *groups.Index {
-	var gone []*groups.Group
-	for _, v := range vacancies {
-		if v.Kind == KindGroup {
-			gone = append(gone, v.Group())
-		}
+// Fate says what became of a vacancy's group, as the rest of a sentence that begins with it.
+func (s *Snapshot) Fate(v *Vacancy) string {
+	switch remains := s.Group(v.ID) != nil; {
+	case remains && v.AliasOf != "":
+		return fmt.Sprintf("lost the alias %s", v.Selector.MAC())
+	case remains:
+		return "was given another selector"
+	case v.Origin == FromDirectory:
+		return "is no longer in the data directory"
+	case v.Origin == FromMatchbox:
+		return "was deleted through Matchbox's API"
 	}
-	return groups.NewIndex(gone, func(_, _ *groups.Group, _, _ string) {}) // of two alike, either holds
+	return "was deleted through the API"
 }

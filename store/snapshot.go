@@ -25,7 +25,6 @@ type Snapshot struct {
 
 	holds  map[string]string // why a group has no plan
 	twins  map[*groups.Group]string
-	vacant *groups.Index
 	public map[string]assets.Image // the profiles' images, by digest
 	// touched are the only machines whose plans differ from those of the snapshot
 	// that this was derived from. It is nil if any may.
@@ -37,7 +36,7 @@ type Snapshot struct {
 // is fit for finding further faults but never for serving.
 func NewSnapshot(d Definitions) (*Snapshot, Faults) {
 	s := &Snapshot{Shared: d.Shared, waiting: map[string]cow.Map[string, *lifecycle.Plan]{},
-		holds: map[string]string{}, twins: map[*groups.Group]string{}, vacant: vacantIndex(d.Vacancies), public: map[string]assets.Image{}}
+		holds: map[string]string{}, twins: map[*groups.Group]string{}, public: map[string]assets.Image{}}
 	l := newLinker(s)
 	for _, v := range d.Vacancies {
 		l.vacated[v.Ref] = true
@@ -75,6 +74,7 @@ func NewSnapshot(d Definitions) (*Snapshot, Faults) {
 		}
 		l.faults = append(l.faults, fault)
 	})
+	s.Vacant = d.Vacant.against(s.Index)
 	for _, id := range slices.Sorted(maps.Keys(d.Bootstraps)) {
 		l.checkBootstrap(d.Bootstraps[id])
 	}
@@ -128,6 +128,7 @@ func (s *Snapshot) WithGroups(changes map[string]*groups.Group) *Snapshot {
 	if next.Index = s.Index.With(removed, added); next.Index == nil {
 		return nil
 	}
+	next.Vacant = s.Vacant.afterAdding(added, next.Index)
 	next.touched = nil
 	for _, g := range slices.Concat(removed, added) {
 		next.touched = append(next.touched, g.Labels().MAC())

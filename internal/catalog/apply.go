@@ -68,7 +68,7 @@ func (c *Catalog) checkWrites(before *edition, w writes, made []wire.Change, leg
 	if legacy {
 		s.vacancies = w.vacate(before, made)
 	} else if next := c.checker.checkGroups(before, s, made); next != nil {
-		return next, nil
+		return next.vacating(before, made, legacy), nil
 	}
 	pace := onlyNew
 	if slices.ContainsFunc(made, func(c wire.Change) bool { return c.Kind.IsTemplate() }) {
@@ -81,7 +81,7 @@ func (c *Catalog) checkWrites(before *edition, w writes, made []wire.Change, leg
 	if len(faults) > 0 {
 		return nil, w.refusal(faults)
 	}
-	return next, nil
+	return next.vacating(before, made, legacy), nil
 }
 
 // accept checks each write of a request taken alone.

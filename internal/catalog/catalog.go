@@ -17,13 +17,14 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/cow"
 	"github.com/pilotlight-boot/pilotlight/internal/datadir"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// retryEvery is how soon a reload that could not be stored is tried again.
+// retryEvery is how soon a change that could not be stored is tried again.
 const retryEvery = 5 * time.Second
 
 // Config says where definitions and their files are.
@@ -33,8 +34,12 @@ type Config struct {
 	Images   *assets.Cache
 	// DataPath and AssetsPath may be empty. What is uploaded goes below StatePath.
 	DataPath, AssetsPath, StatePath string
-	// Hold is how long a group that Matchbox's API deleted holds its machines.
+	// AbsentPath is where the data directory was looked for, if DataPath is empty because it is not there.
+	AbsentPath string
+	// Hold is how long a group that has gone away holds its machines.
 	Hold time.Duration
+	// Rehearsal keeps no gate waiting for files to come to rest.
+	Rehearsal bool
 	// Peers is nil for a single server.
 	Peers Peers
 	Log   *slog.Logger
@@ -46,7 +51,7 @@ type Catalog struct {
 	blobs     *blobFolder
 	digests   *digestCache
 	nudge     chan struct{}
-	vacated   chan struct{} // has Run look at the vacancies again
+	vacated   chan struct{} // has the background look at the holds again
 	installed chan struct{} // has the background look for untried groups
 	current   atomic.Pointer[edition]
 	swapping  sync.RWMutex // held while the store has an edition that current does not
@@ -55,18 +60,23 @@ type Catalog struct {
 	fetching  singleflight.Group
 	unstocked atomic.Pointer[store.Faults]
 
-	mu      sync.Mutex // held from reading an edition until the next is in force
-	checker *checker
-	read    *datadir.Set // the directory as last read, good or not
+	// inForceSince is when this server's data directory came in force. It is nil while a replica stands aside.
+	inForceSince atomic.Pointer[time.Time]
+
+	mu        sync.Mutex // held from reading an edition until the next is in force
+	checker   *checker
+	directory directory
+	places    places
 }
 
 // sources are all that an edition is made from.
 type sources struct {
 	dir       *datadir.Set                // without the files that were adopted
 	owned     cow.Map[store.Ref, *object] // by the API
-	vacancies []*store.Vacancy
-	adopted   map[store.Ref]string // the digests of those files
-	uploads   map[string]string    // the digests of the assets that the API was given, by name
+	vacancies []*store.Vacancy            // of profiles and templates
+	vacant    store.Vacant                // the same as the snapshot's
+	adopted   map[store.Ref]string        // the digests of those files
+	uploads   map[string]string           // the digests of the assets that the API was given, by name
 }
 
 func (s sources) with(change func(*sources)) sources {
@@ -85,6 +95,8 @@ type edition struct {
 	derived bool
 	// errors are why the directory as it is now is not dir.
 	errors store.Faults
+	// gone are the groups whose holds end with this edition. It is nil once the edition is in force.
+	gone []*groups.Group
 }
 
 // Open loads the stored definitions and the data directory, and puts them in
@@ -96,22 +108,29 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	c.checker = newChecker(cfg.Renderer)
 	c.checker.replicated = cfg.Peers != nil
 	c.unstocked.Store(&store.Faults{})
+	c.inForceSince.Store(&time.Time{})
+	dir, err := c.firstLook(ctx)
+	if err != nil {
+		return nil, err
+	}
 	arrived, err := cfg.Store.Arrived()
 	if err != nil {
 		return nil, err
 	}
-	c.read = c.readDirectory()
-	stored, _, faults := c.takeIn(sources{dir: c.read}, arrived)
+	stored, _, faults := c.takeIn(sources{dir: dir}, arrived, false)
 	first, more := c.checker.check(stored, sample)
+	vacancies := cfg.Store.Vacancies()
+	faults = append(faults, c.emptied(dir, directoryGroups(vacancies))...)
 	if err := append(faults, more...).Err(); err != nil {
 		return nil, fmt.Errorf("the definitions cannot be served:\n%w", err)
 	}
+	first.addVacancies(vacancies)
+	first.errors = dir.Partials
+	c.tellGates(first.dir)
 	if err := c.swap(first, func() error { return cfg.Store.Serve(arrived, first.snapshot) }); err != nil {
 		return nil, err
 	}
-	if len(first.vacancies)+len(first.adopted) < len(stored.vacancies)+len(stored.adopted) {
-		_ = c.install(ctx, first, func(*store.Tx) {}) // or else the next write drops those that have lapsed
-	}
+	_ = c.storeTraces(ctx, first, len(first.adopted) < len(stored.adopted)) // Run tries again
 	c.logLoaded(first)
 	c.removePartials()
 	c.placeOrWarn(first)
@@ -121,11 +140,31 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 
 // install stores an edition and puts it in force, together with whatever else also writes.
 func (c *Catalog) install(ctx context.Context, next *edition, also func(*store.Tx)) error {
+	if c.Hold == 0 {
+		next.endHolds(func(*store.Vacancy) bool { return true })
+	}
+	before, gone := c.current.Load(), next.gone
+	next.gone = nil
+	var vacancies map[string]store.Vacancy
+	if !next.derived {
+		vacancies = c.vacanciesToStore(next)
+	}
 	return c.swap(next, func() error {
 		// Without its cancellation: the store and the catalog must not disagree.
 		return c.Store.Define(context.WithoutCancel(ctx), next.snapshot, func(tx *store.Tx) {
 			if !next.derived {
-				tx.SetTraces(next.vacancies, next.adopted)
+				tx.SetAdoptions(next.adopted)
+			}
+			// A replica that stands aside has no say in which machines are held.
+			if tx.InForce() {
+				if next.derived {
+					tx.ChangeVacancies(before.vacant, next.vacant)
+				} else {
+					tx.SetVacancies(vacancies)
+				}
+				for _, g := range gone {
+					tx.GroupGone(g)
+				}
 			}
 			also(tx)
 		})
@@ -175,36 +214,21 @@ func (c *Catalog) Run(ctx context.Context) {
 		helpers.Go(func() { c.keepStocked(ctx) })
 	}
 	if c.DataPath != "" {
-		helpers.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.Reload) })
+		helpers.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.directory.stir, c.Reload) })
 	}
+	helpers.Go(func() { c.followDirectory(ctx) })
+	helpers.Go(func() { c.followStanding(ctx) })
+	helpers.Go(func() { c.endHoldsInTime(ctx) })
 	sweeps := time.NewTicker(unusedKept)
 	defer sweeps.Stop()
-	var retry <-chan time.Time
 	for {
-		var due <-chan time.Time
-		if retry == nil {
-			due = c.nextHoldEnds()
-		}
-		var err error
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.vacated:
-			continue
 		case <-sweeps.C:
 			c.mu.Lock()
 			c.sweep(c.current.Load())
 			c.mu.Unlock()
-			continue
-		case <-due:
-			_, err = c.endHolds(ctx, "", func(v *store.Vacancy) bool { return !c.holdEnds(v).After(time.Now()) })
-		case <-c.nudge:
-			err = c.reload(ctx)
-		case <-retry:
-			err = c.reload(ctx)
-		}
-		if retry = nil; err != nil {
-			retry = time.After(retryEvery)
 		}
 	}
 }

@@ -19,7 +19,9 @@ import (
 // snapshot is fit to serve only if the faults are all warnings. With no assets
 // folder, the images that profiles name are not looked for.
 func Check(dataPath, assetsPath string, renderer *ignition.Renderer) (*store.Snapshot, store.Faults) {
-	e, faults := newChecker(renderer).check(sources{dir: datadir.Load(dataPath, nil)}, everyTrial)
+	dir := datadir.Read(dataPath, nil)
+	e, faults := newChecker(renderer).check(sources{dir: dir}, everyTrial)
+	faults = append(faults, dir.Partials...)
 	var folders []string
 	if assetsPath != "" {
 		folders = []string{assetsPath}
@@ -37,7 +39,8 @@ func (c *checker) check(s sources, pace pace) (*edition, store.Faults) {
 	}
 	all := store.Definitions{Groups: maps.Clone(dir.Groups), Shared: store.Shared{
 		Profiles: maps.Clone(dir.Profiles), Bundles: maps.Clone(dir.Bundles), Bootstraps: maps.Clone(dir.Bootstraps), Templates: maps.Clone(dir.Templates),
-		Legacy: map[store.Ref]bool{}, Vacancies: s.vacancies, Directory: c.fingerprint,
+		Legacy: map[store.Ref]bool{}, Vacancies: s.vacancies, Vacant: s.vacant,
+		Directory: c.fingerprint, Unsettled: &c.unsettled,
 	}}
 	var faults store.Faults
 	for ref, o := range s.owned.All() {
@@ -56,8 +59,9 @@ func (c *checker) check(s sources, pace pace) (*edition, store.Faults) {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Line, b.Line))
 	})
 	faults = slices.Compact(faults)
+	s.vacancies, s.vacant = stillNamed(s.vacancies, between), snapshot.Vacant
 	// A file that was changed after its adoption is the directory's again.
-	s.vacancies, s.adopted = stillVacant(snapshot, between), maps.Clone(s.adopted)
+	s.adopted = maps.Clone(s.adopted)
 	maps.DeleteFunc(s.adopted, func(ref store.Ref, _ string) bool {
 		_, read := dir.File(ref)
 		return read
@@ -93,6 +97,7 @@ func (c *checker) checkGroups(before *edition, s sources, made []wire.Change) *e
 			}
 		}
 	}
+	s.vacant = snapshot.Vacant
 	return &edition{sources: s, snapshot: snapshot, warnings: before.warnings, untried: before.untried, derived: true}
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -53,30 +52,36 @@ func (c *Catalog) follow() error {
 		return err
 	}
 	before := c.current.Load()
-	s, made, faults := c.takeIn(before.sources, arrived)
+	vacancies, onlyGroups := c.Store.ArrivedVacancies(arrived)
+	s, made, faults := c.takeIn(before.sources, arrived, onlyGroups)
 	var next *edition
-	if arrived.OnlyDocuments && !slices.ContainsFunc(made, func(m wire.Change) bool { d := arrived.Documents[m.Ref]; return d != nil && d.Legacy }) {
+	if onlyGroups && !slices.ContainsFunc(made, func(m wire.Change) bool { d := arrived.Documents[m.Ref]; return d != nil && d.Legacy }) {
 		next = c.checker.checkGroups(before, s, made)
 	}
 	if next == nil {
 		next, faults = c.checker.check(s, later)
 	}
-	if next.errors = before.errors; faults.Err() != nil { // they were written to fit a directory that this one may have become
-		c.read = c.readDirectory()
-		s.dir = c.read.Without(s.adopted)
-		next, faults = c.checker.check(s, later)
+	next.errors = before.errors
+	misfit := faults.Err() != nil
+	if misfit { // they were written to fit a directory that this one may have become
+		if look := c.look(before); look.fit() {
+			s.dir = look.Without(s.adopted)
+			next, faults = c.checker.check(s, later)
+			next.addVacancies(c.Store.Vacancies())
+		}
 	}
 	if faults.Err() != nil {
 		c.refuseDirectory(before, withoutWarnings(faults))
 		return fmt.Errorf("%w\n%w", store.ErrBehind, withoutWarnings(faults))
 	}
-	if !arrived.OnlyDocuments {
+	next.followVacancies(vacancies)
+	if !onlyGroups {
 		c.placeOrWarn(next) // before any profile that boots them
 	}
 	if err := c.swap(next, func() error { return c.Store.Serve(arrived, next.snapshot) }); err != nil {
 		return err
 	}
-	if before.errors != nil {
+	if before.errors != nil || misfit {
 		c.Reload()
 	}
 	if !next.derived {
@@ -85,9 +90,11 @@ func (c *Catalog) follow() error {
 	return nil
 }
 
-// takeIn returns the sources with what has arrived.
-func (c *Catalog) takeIn(before sources, arrived store.Arrived) (s sources, made []wire.Change, faults store.Faults) {
-	s = sources{owned: before.owned.Fork(), adopted: map[store.Ref]string{}, uploads: map[string]string{}}
+// takeIn returns the sources with what has arrived, but for the vacancies of groups.
+// onlyGroups says that nothing has arrived except those and documents.
+func (c *Catalog) takeIn(before sources, arrived store.Arrived, onlyGroups bool) (s sources, made []wire.Change, faults store.Faults) {
+	s = sources{dir: before.dir, owned: before.owned.Fork(), vacancies: before.vacancies, vacant: before.vacant,
+		adopted: map[store.Ref]string{}, uploads: map[string]string{}}
 	for ref, document := range arrived.Documents {
 		if document == nil {
 			s.owned.Delete(ref)
@@ -97,23 +104,19 @@ func (c *Catalog) takeIn(before sources, arrived store.Arrived) (s sources, made
 			made = append(made, wire.Change{Ref: ref, Action: wire.Updated})
 		}
 	}
-	for _, v := range arrived.Vacancies {
-		// A hold runs from when this server learns of it, by its own clock. No client could
-		// write while it was down.
-		v.Since = time.Now()
-		if i := slices.IndexFunc(before.vacancies, func(old *store.Vacancy) bool { return old.Key() == v.Key() }); i >= 0 {
-			v = before.vacancies[i]
-		}
-		s.vacancies = append(s.vacancies, v)
-	}
 	for _, adoption := range arrived.Adoptions {
 		s.adopted[adoption.Ref] = adoption.SHA256
 	}
 	for _, upload := range arrived.Uploads {
 		s.uploads[upload.Name] = upload.SHA256
 	}
-	if s.dir = before.dir; !arrived.OnlyDocuments {
-		s.dir = before.dir.Without(s.adopted)
+	if !onlyGroups {
+		s.dir, s.vacancies = before.dir.Without(s.adopted), nil
+		for _, v := range c.Store.Vacancies() {
+			if v.Kind != store.KindGroup {
+				s.vacancies = append(s.vacancies, &v)
+			}
+		}
 	}
 	return s, made, faults
 }

@@ -2,11 +2,9 @@ package catalog
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -87,20 +85,16 @@ func beyondMatchbox(d *store.Snapshot, ref store.Ref) string {
 	return strings.Join(fields, " and ")
 }
 
-// vacate marks what a legacy request writes, and returns the vacancies with those
-// that its deletes leave.
+// vacate marks what a legacy request writes, and returns the vacancies of profiles and
+// templates with those that its deletes leave.
 func (w writes) vacate(before *edition, made []wire.Change) []*store.Vacancy {
 	vacancies := slices.Clone(before.vacancies)
 	for _, change := range made {
 		if o := w[change.Ref]; o != nil {
 			o.Legacy = true
-			continue
+		} else if change.Kind != store.KindGroup {
+			vacancies = append(vacancies, &store.Vacancy{Ref: change.Ref})
 		}
-		v := &store.Vacancy{Ref: change.Ref, Since: time.Now()}
-		if g := before.owned.Get(change.Ref).Group; g != nil {
-			v.Selector = g.Selector
-		}
-		vacancies = append(vacancies, v)
 	}
 	return vacancies
 }
@@ -135,78 +129,11 @@ func (c *checker) inexcusable(before, next *edition, w writes, legacy bool) (fau
 	return faults
 }
 
-// stillVacant drops the vacancies that hold nobody: a group's once another has its
-// selector, and any other once nothing names it.
-func stillVacant(s *store.Snapshot, faults store.Faults) []*store.Vacancy {
+// stillNamed drops the vacancies of the profiles and templates that nothing names.
+func stillNamed(vacancies []*store.Vacancy, faults store.Faults) []*store.Vacancy {
 	missed := map[store.Ref]bool{}
 	for _, f := range faults {
 		missed[f.Missing] = true
 	}
-	return slices.DeleteFunc(slices.Clone(s.Vacancies), func(v *store.Vacancy) bool {
-		if v.Kind != store.KindGroup {
-			return !missed[v.Ref]
-		}
-		heir := s.Index.Match(v.Group().Labels())
-		return heir != nil && !v.Group().Outranks(heir)
-	})
-}
-
-// holdEnds is when a deleted group's machines go to whichever matches next.
-func (c *Catalog) holdEnds(v *store.Vacancy) time.Time { return v.Since.Add(c.Hold) }
-
-// nextHoldEnds returns nil if no deleted group holds machines.
-func (c *Catalog) nextHoldEnds() <-chan time.Time {
-	var ends []time.Time
-	for _, v := range c.current.Load().vacancies {
-		if v.Kind == store.KindGroup {
-			ends = append(ends, c.holdEnds(v))
-		}
-	}
-	if ends == nil {
-		return nil
-	}
-	return time.After(time.Until(slices.MinFunc(ends, time.Time.Compare)))
-}
-
-// Unhold lets the machines of a deleted group go to whichever matches next.
-func (c *Catalog) Unhold(ctx context.Context, actor, group string) error {
-	ended, err := c.endHolds(ctx, actor, func(v *store.Vacancy) bool { return v.ID == group })
-	if err == nil && ended == 0 {
-		return wire.NoSuch("no machine is held for a deleted group %q; pilotlight status lists those that are", group)
-	}
-	return err
-}
-
-func (c *Catalog) endHolds(ctx context.Context, actor string, over func(*store.Vacancy) bool) (int, error) {
-	return change(ctx, c, func(before *edition) (int, error) { return c.dropVacancies(ctx, before, actor, over) })
-}
-
-func (c *Catalog) dropVacancies(ctx context.Context, before *edition, actor string, over func(*store.Vacancy) bool) (int, error) {
-	var ended []string
-	rest := slices.DeleteFunc(slices.Clone(before.vacancies), func(v *store.Vacancy) bool {
-		drop := v.Kind == store.KindGroup && over(v)
-		if drop {
-			ended = append(ended, v.ID)
-		}
-		return drop
-	})
-	if ended == nil {
-		return 0, nil
-	}
-	next, _ := c.checker.check(before.with(func(s *sources) { s.vacancies = rest }), onlyNew) // a group's vacancy excuses no fault
-	next.errors = before.errors
-	return len(ended), c.install(ctx, next, func(tx *store.Tx) {
-		emit(tx, actor, "unheld", fmt.Sprintf("the machines of deleted groups are no longer held: %.500s", strings.Join(ended, ", ")))
-	})
-}
-
-func (c *Catalog) holdWarnings(e *edition) (warnings store.Faults) {
-	for _, v := range e.vacancies {
-		if v.Kind == store.KindGroup {
-			warnings = append(warnings, store.Fault{Ref: v.Ref, Warning: true, Message: fmt.Sprintf(
-				"was deleted through Matchbox's API, so machines with {%s} are held until %s; to end that now, run: pilotlight unhold %q",
-				v.Selector, c.holdEnds(v).UTC().Format(time.RFC3339), v.ID)})
-		}
-	}
-	return warnings
+	return slices.DeleteFunc(slices.Clone(vacancies), func(v *store.Vacancy) bool { return !missed[v.Ref] })
 }

@@ -50,6 +50,8 @@ type checker struct {
 	replicated    bool
 	fingerprinted *datadir.Set
 	fingerprint   string
+	// unsettled is given to each snapshot.
+	unsettled store.Unsettled
 }
 
 // trial is a group with its profile. Group is nil to try a profile alone.

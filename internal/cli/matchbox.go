@@ -90,8 +90,8 @@ func (a *app) printAdopted(adopted []wire.Adopted, dryRun bool) {
 }
 
 func (a *app) unhold() *cobra.Command {
-	return a.destructive(a.remote("unhold GROUP", "Stop holding the machines of a group that Matchbox's API deleted", func(ctx context.Context, api *client.Client, args []string) error {
-		if err := a.confirm(ctx, fmt.Sprintf("The machines of the deleted group %q will get whichever group matches next, which may install them.", args[0])); err != nil {
+	return a.destructive(a.remote("unhold GROUP", "Stop holding the machines of a group that has gone away", func(ctx context.Context, api *client.Client, args []string) error {
+		if err := a.confirm(ctx, fmt.Sprintf("The machines that group %q no longer selects will get whichever group matches next.", args[0])); err != nil {
 			return err
 		}
 		if err := api.Unhold(ctx, args[0]); err != nil {

@@ -30,12 +30,14 @@ type loader struct {
 	// dir is the directory as the operator spelt it, and root is where it is.
 	dir  string
 	root entry
+	// none is the file that says that there are to be no groups, if it is there.
+	none *entry
 }
 
-// Load reads a data directory. It never fails: what cannot be read is a fault.
+// Read reads a data directory as it is now. It never fails: what cannot be read is a fault.
 // Given the previous set, it parses and hashes only what has changed, and an
 // object that means the same as before is the same pointer.
-func Load(dir string, previous *Set) *Set {
+func Read(dir string, previous *Set) *Set {
 	l := loader{Set: Empty(), previous: cmp.Or(previous, Empty()), dir: dir, root: openRoot(dir)}
 	entries, err := l.root.list()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -55,6 +57,7 @@ func Load(dir string, previous *Set) *Set {
 			l.loadDefinitions(f, e)
 		}
 	}
+	l.judgeNone()
 	l.judgeStrangers(strangers, len(strangers) == len(entries))
 	slices.SortStableFunc(l.Faults, func(a, b store.Fault) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
@@ -89,12 +92,20 @@ func (l *loader) loadDefinitions(f folder, dir entry) {
 	if err != nil {
 		l.report(dir, store.Fault{Message: err.Error()})
 	}
+	if f.kind == store.KindGroup {
+		l.HasGroupsFolder = true
+	}
 	files := map[string][]entry{}
 	for _, e := range entries {
 		name := path.Base(e.name)
-		if id, ok := definitionID(name); ok && !e.mode.IsDir() && !hidden(name) {
+		switch id, named := definitionID(name); {
+		case named && !e.mode.IsDir() && !hidden(name):
 			files[id] = append(files[id], e)
-		} else {
+		case e.partial():
+			l.notePartial(l.fileName(e), removeIt)
+		case f.kind == store.KindGroup && name == noneFile:
+			l.none = &e
+		default:
 			l.judgeSkipped(f, e)
 		}
 	}
@@ -159,6 +170,9 @@ func (l *loader) loadTemplates(f folder, dir entry) {
 	dir.walk(func(e entry) bool {
 		switch {
 		case hidden(path.Base(e.name)):
+			if e.partial() {
+				l.notePartial(l.fileName(e), removeIt)
+			}
 			return false
 		case e.name != dir.name && !e.mode.IsDir():
 			l.loadTemplate(store.Ref{Kind: f.kind, ID: e.name[len(dir.name)+1:]}, e)

@@ -16,6 +16,8 @@ import (
 const (
 	assetsFolder  = "assets"
 	bundlesFolder = "bundles"
+	// noneFile, among the groups, says that it is no accident that there are none.
+	noneFile = "NONE"
 )
 
 // folder is one of the data directory's subfolders.

@@ -8,7 +8,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"maps"
+	"path"
 	"reflect"
 	"slices"
 	"strconv"
@@ -25,12 +27,20 @@ type Set struct {
 	store.Definitions
 	// Faults are those of each file taken alone, warnings among them.
 	Faults store.Faults
+	// Partials has an error for each sign that a copy is under way, or was cut short. Those files are not loaded.
+	Partials store.Faults
+	// NoGroups is true if the operator has said, with groups/NONE, that there are to be no groups.
+	NoGroups bool
+	// HasGroupsFolder is true if groups/ is there, even with nothing in it.
+	HasGroupsFolder bool
 
 	documents map[store.Ref]*document
 	// sources lists the files that each bundle read, in order.
 	sources map[string][]*assets.Blob
 	// blobs has the same files by their real paths.
 	blobs map[string]*assets.Blob
+	// activity says how each bundle's sources have been changing.
+	activity map[string]activity
 	// unread has the files that Without took out.
 	unread map[string]bool
 }
@@ -67,6 +77,7 @@ func Empty() *Set {
 		documents:   map[store.Ref]*document{},
 		sources:     map[string][]*assets.Blob{},
 		blobs:       map[string]*assets.Blob{},
+		activity:    map[string]activity{},
 		unread:      map[string]bool{},
 	}
 }
@@ -122,6 +133,59 @@ func (s *Set) Same(other *Set) bool {
 		reflect.DeepEqual(s.Bootstraps, other.Bootstraps) &&
 		maps.EqualFunc(s.Bundles, other.Bundles, sameBundle) &&
 		maps.EqualFunc(s.sources, other.sources, sameBlobs)
+}
+
+// Changed returns those of the set's groups, profiles, bundles and bootstraps that a later
+// reading lacks, or has in another form.
+func (s *Set) Changed(later *Set) []store.Ref {
+	return slices.Concat(
+		changed(store.KindGroup, s.Groups, later.Groups, equal),
+		changed(store.KindProfile, s.Profiles, later.Profiles, equal),
+		changed(store.KindBundle, s.Bundles, later.Bundles, sameBundle),
+		changed(store.KindBootstrap, s.Bootstraps, later.Bootstraps, equal))
+}
+
+func changed[T any](kind store.Kind, earlier, later map[string]*T, same func(a, b *T) bool) (refs []store.Ref) {
+	for id, object := range earlier {
+		if other := later[id]; other == nil || !same(object, other) {
+			refs = append(refs, store.Ref{Kind: kind, ID: id})
+		}
+	}
+	return refs
+}
+
+func equal[T any](a, b *T) bool { return a == b || reflect.DeepEqual(a, b) }
+
+// Lacks names, in order, the definitions and the files of bundles that only an earlier reading has.
+func (s *Set) Lacks(earlier *Set) (lost []string) {
+	for ref := range earlier.documents {
+		if s.documents[ref] == nil {
+			lost = append(lost, ref.String())
+		}
+	}
+	for id, contents := range s.Bundles {
+		if old := earlier.Bundles[id]; old != nil && old != contents {
+			kept := placedPaths(contents.Bundle)
+			for name := range placedPaths(old.Bundle) {
+				if !kept[name] {
+					lost = append(lost, fmt.Sprintf("%s of bundle %q", printable(name), id))
+				}
+			}
+		}
+	}
+	slices.Sort(lost)
+	return lost
+}
+
+func placedPaths(b *assets.Bundle) map[string]bool {
+	paths := map[string]bool{}
+	for _, f := range b.Files {
+		paths[f.Path] = true
+		for name := range f.Tree {
+			paths[path.Join(f.Path, name)] = true
+		}
+	}
+	return paths
 }
 
 func sameBundle(a, b *assets.Contents) bool { return reflect.DeepEqual(a.Bundle, b.Bundle) }

@@ -81,6 +81,14 @@ func (l *loader) judgeSkipped(f folder, e entry) {
 	}
 }
 
+// judgeNone has the operator remove a NONE that no longer holds, as it would excuse a later accident.
+func (l *loader) judgeNone() {
+	l.NoGroups = l.none != nil
+	if l.NoGroups && len(l.Groups) > 0 {
+		l.report(*l.none, store.Fault{Warning: true, Message: "says that there are to be no groups, and there are some; remove it"})
+	}
+}
+
 // misnamed returns the folder whose name this one nearly has.
 func misnamed(e entry) (folder, bool) {
 	var names []string

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
@@ -26,12 +28,17 @@ var (
 // a bundle that is not sound, to report all of its faults at once.
 func (l *loader) loadBundle(b *assets.Bundle, doc *document, file, dir entry, sound bool) {
 	var blobs []*assets.Blob
+	var tops []entry
 	read := func(source string) ([]assets.SourceFile, error) {
-		files, err := l.readSource(dir, source)
-		for _, f := range files {
+		t, err := l.readSource(dir, source)
+		for _, f := range t.files {
 			blobs = append(blobs, f.Blob)
 		}
-		return files, err
+		for _, name := range t.partials {
+			l.notePartial(name, removeOrMoveIt)
+		}
+		tops = append(tops, t.top)
+		return t.files, err
 	}
 	fault := func(field, message string) {
 		sound = false
@@ -56,48 +63,81 @@ func (l *loader) loadBundle(b *assets.Bundle, doc *document, file, dir entry, so
 		contents = before
 	}
 	l.Bundles[b.ID], l.sources[b.ID] = contents, blobs
+	if tops != nil {
+		l.activity[b.ID] = observe(tops, l.previous.activity[b.ID])
+	}
 }
 
-func (l *loader) readSource(dir entry, source string) ([]assets.SourceFile, error) {
+func (l *loader) readSource(dir entry, source string) (tree, error) {
 	shown := "what it names"
 	if plainPath.MatchString(source) {
 		shown = filepath.Join(l.fileName(dir), source)
 	}
 	top, err := findSource(l.root, dir, source)
 	if err != nil {
-		return nil, err
+		return tree{}, err
 	}
 	if errors.Is(top.err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s does not exist; give the path of a file or a folder, from bundles/", shown)
+		return tree{}, fmt.Errorf("%s does not exist; give the path of a file or a folder, from bundles/", shown)
 	}
 	return readTree(top, shown, func(e entry) error { return checkSource(l.root, e) }, l.blob)
 }
 
 // ReadSource reads a file or a folder that may be anywhere, as a bundle's source is read
-// in a data directory.
+// in a data directory. It waits for one that has just changed to come to rest.
 func ReadSource(source string) ([]assets.SourceFile, error) {
-	top := openRoot(source)
-	if top.err != nil { // it goes unnamed, as it may be a key that was given as a source by mistake
-		return nil, fmt.Errorf("names no file or folder that can be read: %w", top.err)
-	}
-	return readTree(top, source, entry.checkReadable, func(e entry) (*assets.Blob, error) {
-		blob, err := assets.FileBlob(e.real, nil)
-		if err != nil {
-			return nil, unreadable(err)
+	var t tree
+	var err error
+	var seen activity
+	rested := awaitRest(func(began time.Time) time.Duration {
+		top := openRoot(source)
+		if top.err != nil { // it goes unnamed, as it may be a key that was given as a source by mistake
+			err = fmt.Errorf("names no file or folder that can be read: %w", top.err)
+			return 0
 		}
-		return blob, nil
+		t, err = readTree(top, source, entry.checkReadable, readBlob)
+		seen = observe([]entry{top}, seen)
+		return seen.restsIn(began)
 	})
+	switch {
+	case !rested:
+		return nil, fmt.Errorf("%s %s", printable(source), stillChanging)
+	case err == nil && t.partials != nil:
+		return nil, errors.New(partialFault(t.partials[0], removeOrMoveIt).String())
+	}
+	return t.files, err
 }
 
-func readTree(top entry, shown string, check func(entry) error, read func(entry) (*assets.Blob, error)) (files []assets.SourceFile, err error) {
+func readBlob(e entry) (*assets.Blob, error) {
+	blob, err := assets.FileBlob(e.real, nil)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return blob, nil
+}
+
+// tree is what a source holds.
+type tree struct {
+	top   entry
+	files []assets.SourceFile
+	// partials names the partial files in it, which are not among the files.
+	partials []string
+}
+
+func readTree(top entry, shown string, check func(entry) error, read func(entry) (*assets.Blob, error)) (t tree, err error) {
+	t.top = top
 	top.walk(func(e entry) bool {
 		if err != nil {
+			return false
+		}
+		if e.name != "" && e.partial() {
+			t.partials = append(t.partials, path.Join(shown, e.name))
 			return false
 		}
 		if err = check(e); err == nil && !e.mode.IsDir() {
 			var blob *assets.Blob
 			blob, err = read(e)
-			files = append(files, assets.SourceFile{Name: e.name, Blob: blob})
+			t.files = append(t.files, assets.SourceFile{Name: e.name, Blob: blob})
 		}
 		if err != nil {
 			err = fmt.Errorf("%s %w", printable(strings.TrimSuffix(shown+"/"+e.name, "/")), err)
@@ -105,9 +145,15 @@ func readTree(top entry, shown string, check func(entry) error, read func(entry)
 		return err == nil
 	})
 	if err != nil {
-		return nil, err
+		t.files = nil
+		return t, err
 	}
-	return files, nil
+	if !top.mode.IsDir() {
+		for _, name := range partialsOf(top) {
+			t.partials = append(t.partials, path.Join(path.Dir(shown), name))
+		}
+	}
+	return t, nil
 }
 
 // findSource returns what a source names, given the bundles' folder.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// survey is the state of all that Load would read, at one time.
+// survey is the state of all that Read would read, at one time.
 type survey struct {
 	// stamps has the files and folders by real path, and names has what each name
 	// in the data directory leads to.
@@ -26,6 +27,10 @@ type survey struct {
 	route map[string]bool
 	// sources has the sources that each bundle's file names.
 	sources map[string][]string
+
+	// latest is the file or folder that changed last, and changed is when, by the file system's clock.
+	latest  string
+	changed time.Time
 
 	watched map[string]bool
 	watch   func(folder string)
@@ -75,6 +80,9 @@ func (s *survey) add(e entry) bool {
 	}
 	if info, err := os.Stat(e.real); err == nil {
 		s.stamps[e.real] = info
+		if at := changeTime(info); at.After(s.changed) {
+			s.latest, s.changed = e.name, at
+		}
 	}
 	return true
 }
@@ -161,7 +169,8 @@ func (s *survey) same(other *survey) bool {
 
 // sameStamp ignores a folder's time, which a leftover changes too.
 func sameStamp(a, b fs.FileInfo) bool {
-	return os.SameFile(a, b) && a.Mode() == b.Mode() && (a.IsDir() || a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()))
+	return os.SameFile(a, b) && a.Mode() == b.Mode() &&
+		(a.IsDir() || a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && changeTime(a).Equal(changeTime(b)))
 }
 
 // concerns reports whether an event calls for another survey. A leftover's

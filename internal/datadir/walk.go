@@ -50,7 +50,7 @@ func resolve(name, at string) entry {
 	return entry{name: name, real: real, mode: info.Mode().Type()}
 }
 
-// list returns what is in a folder, by name, less the leftovers.
+// list returns what is in a folder, by name, less the leftovers. Partial files are listed.
 func (e entry) list() ([]entry, error) {
 	if e.err != nil {
 		return nil, e.err
@@ -64,7 +64,7 @@ func (e entry) list() ([]entry, error) {
 	}
 	entries := make([]entry, 0, len(found))
 	for _, f := range found {
-		if leftover(f.Name()) {
+		if ignored(f.Name()) {
 			continue
 		}
 		child := entry{name: path.Join(e.name, f.Name()), real: filepath.Join(e.real, f.Name()), mode: f.Type()}

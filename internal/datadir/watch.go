@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -14,6 +15,7 @@ import (
 type watcher struct {
 	dir     string
 	log     *slog.Logger
+	stirred func()
 	changed func()
 	// quiet is how long writes must have stopped, and patience how long at most
 	// to wait for that. poll finds what the system does not announce, as on NFS.
@@ -23,12 +25,13 @@ type watcher struct {
 	warned bool
 }
 
-// Watch calls changed whenever anything that Load would read may have changed,
+// Watch calls changed whenever anything that Read would read may have changed,
 // until ctx ends. It also calls it once as soon as it is watching, for what has
-// changed since the caller's Load. Calls do not overlap.
-func Watch(ctx context.Context, dir string, log *slog.Logger, changed func()) {
-	w := watcher{dir: dir, log: log, changed: changed, newNotifier: fsnotify.NewWatcher,
-		quiet: 150 * time.Millisecond, patience: 3 * time.Second, poll: 10 * time.Second}
+// changed since the caller's Read. It waits for a pause in the writes first, so it
+// calls stirred at once for each. Calls do not overlap.
+func Watch(ctx context.Context, dir string, log *slog.Logger, stirred, changed func()) {
+	w := watcher{dir: dir, log: log, stirred: stirred, changed: changed, newNotifier: fsnotify.NewWatcher,
+		quiet: quiet, patience: 3 * time.Second, poll: 10 * time.Second}
 	w.run(ctx)
 }
 
@@ -50,6 +53,7 @@ func (w *watcher) run(ctx context.Context) {
 		})
 		poll := max(w.poll, pollShare*time.Since(began))
 		if written || !now.same(last) {
+			w.stirred()
 			w.changed()
 		}
 		last, written = now, w.wait(ctx, notifier, now, poll)
@@ -59,7 +63,7 @@ func (w *watcher) run(ctx context.Context) {
 	}
 }
 
-// warn leaves it to Load to report what is missing or forbidden.
+// warn leaves it to Read to report what is missing or forbidden.
 func (w *watcher) warn(err error) {
 	if err != nil && !w.warned && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 		w.warned = true
@@ -69,7 +73,7 @@ func (w *watcher) warn(err error) {
 }
 
 // wait returns when it is time to look again. It reports whether a file that
-// Load reads was written, which a coarse clock can hide from a survey.
+// Read reads was written, which a coarse clock can hide from a survey.
 func (w *watcher) wait(ctx context.Context, notifier *fsnotify.Watcher, s *survey, poll time.Duration) (written bool) {
 	var events <-chan fsnotify.Event
 	var lost <-chan error
@@ -87,12 +91,15 @@ func (w *watcher) wait(ctx context.Context, notifier *fsnotify.Watcher, s *surve
 			return written
 		case <-lost:
 			written = true
+			w.stirred()
 		case event := <-events:
 			if !s.concerns(event) {
 				continue
 			}
-			_, read := s.stamps[event.Name]
-			written = written || read
+			if _, read := s.stamps[event.Name]; read || !ignored(filepath.Base(event.Name)) {
+				written = true
+				w.stirred()
+			}
 		}
 		if deadline.IsZero() {
 			deadline = time.Now().Add(w.patience)

@@ -30,7 +30,7 @@ func startReloader(t *testing.T, dir string, watch func(ctx context.Context, cha
 		defer close(done)
 		watch(t.Context(), func() {
 			select {
-			case r.sets <- Load(dir, nil):
+			case r.sets <- Read(dir, nil):
 			case <-t.Context().Done():
 			}
 		})
@@ -43,7 +43,7 @@ func startReloader(t *testing.T, dir string, watch func(ctx context.Context, cha
 // watchEvents leaves the poll out, so that it cannot hide a missed event.
 func watchEvents(t *testing.T, dir string) *reloader {
 	return startReloader(t, dir, func(ctx context.Context, changed func()) {
-		w := watcher{dir: dir, log: slog.Default(), changed: changed, newNotifier: fsnotify.NewWatcher,
+		w := watcher{dir: dir, log: slog.Default(), stirred: func() {}, changed: changed, newNotifier: fsnotify.NewWatcher,
 			quiet: 10 * time.Millisecond, patience: time.Second, poll: time.Hour}
 		w.run(ctx)
 	})
@@ -52,7 +52,7 @@ func watchEvents(t *testing.T, dir string) *reloader {
 // catchUp waits for a load that agrees with the directory as it is now.
 func (r *reloader) catchUp() {
 	r.t.Helper()
-	want, limit := Load(r.dir, nil), time.After(20*time.Second)
+	want, limit := Read(r.dir, nil), time.After(20*time.Second)
 	for {
 		select {
 		case got := <-r.sets:
@@ -79,7 +79,7 @@ func (r *reloader) rename(from, to string) {
 
 func TestWatch(t *testing.T) {
 	dir := cluster().writeTo(t, t.TempDir())
-	r := startReloader(t, dir, func(ctx context.Context, changed func()) { Watch(ctx, dir, slog.Default(), changed) })
+	r := startReloader(t, dir, func(ctx context.Context, changed func()) { Watch(ctx, dir, slog.Default(), func() {}, changed) })
 	r.write(files{"groups/node.yaml": "profile: a"})
 }
 
@@ -146,7 +146,7 @@ func TestWatchPollsWithoutEvents(t *testing.T) {
 	dir := cluster().writeTo(t, t.TempDir())
 	var log bytes.Buffer
 	r := startReloader(t, dir, func(ctx context.Context, changed func()) {
-		w := watcher{dir: dir, log: slog.New(slog.NewTextHandler(&log, nil)), changed: changed, poll: 5 * time.Millisecond,
+		w := watcher{dir: dir, log: slog.New(slog.NewTextHandler(&log, nil)), stirred: func() {}, changed: changed, poll: 5 * time.Millisecond,
 			newNotifier: func() (*fsnotify.Watcher, error) { return nil, errors.New("too many open files") }}
 		w.run(ctx)
 	})

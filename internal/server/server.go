@@ -140,16 +140,16 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 }
 
 func (s *Server) openCatalog(ctx context.Context) (err error) {
-	cfg := &s.config
+	cfg, absent := &s.config, ""
 	if _, err := os.Stat(cfg.DataPath); errors.Is(err, fs.ErrNotExist) {
 		cfg.Log.Info("there is no data directory, so only what the API is given will be served", "data-path", cfg.DataPath)
-		cfg.DataPath = ""
+		cfg.DataPath, absent = "", cfg.DataPath
 	}
 	images := assets.NewCache(cfg.ImagesPath())
 	s.closeLater(images.Close)
 	config := catalog.Config{
 		Store: s.store, Renderer: s.renderer, DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath,
-		Images: images, Hold: cfg.RPCHold, Log: cfg.Log,
+		Images: images, AbsentPath: absent, Hold: cfg.RPCHold, Rehearsal: cfg.Rehearsal, Log: cfg.Log,
 	}
 	if s.peers != nil {
 		config.Peers = s.peers
