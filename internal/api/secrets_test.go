@@ -90,9 +90,9 @@ func TestAReadOnlyTokenCanConfirmNoGuess(t *testing.T) {
 	st.Must(t, err)
 	other := s.Node(st.MAC(2), "127.0.0.1")
 	st.Must(t, other.Boot(t.Context()))
-	_, err = other.Report(t.Context(), "laid\t", "failure\tcannot read staged/"+st.Digest("pin-1"))
+	_, err = other.Report(t.Context(), "path\tfile\t777\t0\t0\troot\troot\t-\t"+st.Digest("pin-1")+"\t/a", "failure\tcannot read staged/"+st.Digest("pin-1"))
 	st.Must(t, err)
-	want(t, s.API("GET", "/machines", "", reader...), 200, "cannot read staged/")
+	want(t, s.API("GET", "/machines", "", reader...), 200, "cannot read staged/", `"found":"file 0777 0:0 `)
 
 	plain := []string{decode[lifecycle.MachineStatus](t, s.API("GET", "/machines/node1", "")).Revision[:12], s.API("GET", "/bundles/pki", "").Header.Get("ETag")[1:13]}
 	for _, secret := range []string{"pin-1", "pin-2", "echo pin-3", "pin-4"} {

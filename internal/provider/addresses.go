@@ -35,7 +35,7 @@ func (m *move) with(request *wire.Apply) *wire.Apply {
 	return &joint
 }
 
-// applyToGroup is applyFor a request that updates or deletes a group. It is called with the lock held.
+// applyToGroup sends a request that updates or deletes a group, or keeps it back. It is called with the lock held.
 func (s *session) applyToGroup(ctx context.Context, api *client.Client, request *wire.Apply, h holding, diags *diag.Diagnostics) (wire.Applied, error) {
 	applied, err := applyFor(ctx, api, request, h)
 	if err == nil {

@@ -2,7 +2,9 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -42,7 +44,7 @@ func newBootstrap(s *session) *bootstrapResource {
 			"after":   optionalList("The bootstraps that must be ready first."),
 			"ready":   optionalText("Bash that each member repeats until it passes."),
 			"reset_on_destroy": schema.BoolAttribute{Optional: true,
-				Description: "On destroy, forget that the bootstrap has run and reprovision its members, so that the next apply builds the cluster afresh. An installer then overwrites their disks."},
+				Description: "On destroy, forget that the bootstrap has run and reprovision the members that the plan names, so that the next apply builds the cluster afresh. An installer then overwrites their disks."},
 		},
 	}}
 }
@@ -87,6 +89,69 @@ func (r *bootstrapResource) Create(ctx context.Context, req resource.CreateReque
 	})
 }
 
+// ModifyPlan names the machines that a destroy will reprovision, and keeps them for the apply.
+// By then their groups are gone, and the server could not tell them from machines that left earlier.
+func (r *bootstrapResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if !req.Plan.Raw.IsNull() {
+		r.plan(ctx, req, resp)
+		return
+	}
+	if req.State.Raw.IsNull() {
+		return
+	}
+	b := read[bootstrap](ctx, req.State, &resp.Diagnostics)
+	if b == nil || !b.ResetOnDestroy.ValueBool() {
+		return
+	}
+	var status lifecycle.BootstrapStatus
+	err := r.with(func(api *client.Client) (err error) {
+		status, err = api.Bootstrap(ctx, b.Name.ValueString())
+		return err
+	})
+	switch {
+	case client.IsNotFound(err):
+	case err != nil:
+		resp.Diagnostics.AddError("Cannot read the members of "+b.refs()[0].String(), err.Error())
+	default:
+		remember(ctx, resp.Private, seenKey, status.Basis, &resp.Diagnostics)
+		resp.Diagnostics.AddWarning(fmt.Sprintf("Bootstrap %q will be reset", status.ID), describeReset(status))
+	}
+}
+
+func describeReset(status lifecycle.BootstrapStatus) string {
+	var taken, left []string
+	for _, m := range status.Members {
+		name := fmt.Sprintf("%s (%s)", m.Group, m.MAC)
+		if m.Holds != "" {
+			name += fmt.Sprintf(", which holds the grant of bootstrap %q", m.Holds)
+		}
+		if m.Left {
+			left = append(left, name)
+		} else {
+			taken = append(taken, name)
+		}
+	}
+	text := "No group names it, so no machine will be reprovisioned."
+	if taken != nil {
+		text = "These machines will be reprovisioned, and an installer will overwrite their disks: " + strings.Join(taken, "; ") + "."
+	}
+	if left != nil {
+		text += "\n\nThese have left it, and are not touched: " + strings.Join(left, "; ") + "."
+	}
+	return text
+}
+
+func resetAsPlanned(ctx context.Context, api *client.Client, id string, seen *lifecycle.GateBasis) error {
+	if _, err := api.Bootstrap(ctx, id); client.IsNotFound(err) {
+		return nil
+	}
+	if seen == nil {
+		return errors.New("reset_on_destroy is set, and the plan did not name the machines, as that of a replacement does not; destroy it, or first apply with reset_on_destroy = false")
+	}
+	_, err := api.ResetSeen(ctx, id, wire.Reset{Reprovision: true, Seen: seen})
+	return err
+}
+
 // Delete resets before it deletes: once the definition is gone, a destroy that
 // was cut short would not come back to it.
 func (r *bootstrapResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
@@ -97,10 +162,7 @@ func (r *bootstrapResource) Delete(ctx context.Context, req resource.DeleteReque
 	var reset func(*client.Client) error
 	if b.ResetOnDestroy.ValueBool() {
 		reset = func(api *client.Client) error {
-			if _, err := api.Reset(ctx, b.Name.ValueString(), true); !client.IsNotFound(err) {
-				return err
-			}
-			return nil
+			return resetAsPlanned(ctx, api, b.Name.ValueString(), recall[*lifecycle.GateBasis](ctx, req.Private, seenKey, &resp.Diagnostics))
 		}
 	}
 	h := holdingOf(ctx, b.refs(), req.Private, &resp.Diagnostics)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -222,7 +223,7 @@ func reportDelete(ref store.Ref, err error, diags *diag.Diagnostics) {
 		return
 	}
 	detail := err.Error()
-	if client.HasStatus(err, http.StatusConflict) {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status == http.StatusConflict && len(problem.Errors) > 0 {
 		detail += "\n\nTerraform destroys a resource before it updates those that used it. " +
 			"To take one out of use and remove it, do that in two applies, or give it lifecycle { create_before_destroy = true } beforehand."
 	}

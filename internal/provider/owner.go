@@ -23,6 +23,8 @@ const (
 	instanceKey = "instance"
 	// importedKey is true until the first read after an import.
 	importedKey = "imported"
+	// seenKey holds a bootstrap's basis, from the plan of its destroy to the apply.
+	seenKey = "seen"
 )
 
 // privateState is the framework's, whose own type is internal to it.

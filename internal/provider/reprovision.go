@@ -37,9 +37,9 @@ func (*reprovision) Schema(_ context.Context, _ resource.SchemaRequest, resp *re
 		Attributes: map[string]schema.Attribute{
 			"machine": machineAttribute(),
 			"key": schema.StringAttribute{Required: true, PlanModifiers: []planmodifier.String{stringplanmodifier.RequiresReplace()},
-				Description: "Any text, such as a date or a version. The key that began the current attempt does nothing more, so a repeated apply is safe."},
+				Description: "Any text, such as a date or a version. A key fires once for each machine, for good: if it has begun any attempt, it does nothing, and the apply says so."},
 			"attempt": schema.Int64Attribute{Computed: true, PlanModifiers: []planmodifier.Int64{int64planmodifier.UseStateForUnknown()},
-				Description: "The attempt that it began."},
+				Description: "The attempt that it began, or the current one if its key did nothing."},
 			"mac": resultAttribute("The machine's MAC address."),
 		},
 	}
@@ -52,7 +52,8 @@ func (*reprovision) ModifyPlan(ctx context.Context, req resource.ModifyPlanReque
 	}
 	if m := read[reprovisionModel](ctx, req.Plan, &resp.Diagnostics); m != nil && !m.Machine.IsUnknown() {
 		resp.Diagnostics.AddWarning(m.Machine.ValueString()+" will be reprovisioned",
-			"At its next network boot an installer will overwrite its disk, and its secrets are released again.")
+			"At its next network boot an installer will overwrite its disk, and its secrets are released again. "+
+				"Nothing happens if this key has been used for the machine before.")
 	}
 }
 
@@ -66,7 +67,15 @@ func (r *reprovision) Create(ctx context.Context, req resource.CreateRequest, re
 			return err
 		}
 		key := fmt.Sprintf("terraform/%x", sha256.Sum256([]byte(m.Key.ValueString())))
+		before, err := api.Machine(ctx, m.Machine.ValueString())
+		if err != nil && !client.IsNotFound(err) {
+			return err
+		}
 		status, err := api.Reprovision(ctx, m.Machine.ValueString(), key)
+		if err == nil && status.Attempt == before.Attempt {
+			resp.Diagnostics.AddWarning(m.Machine.ValueString()+" was not reprovisioned", fmt.Sprintf(
+				"This key has already begun one of its attempts, so it stays in attempt %d. To reprovision it, change the key.", status.Attempt))
+		}
 		m.MAC, m.Attempt = types.StringValue(string(status.MAC)), types.Int64Value(int64(status.Attempt))
 		return err
 	})
