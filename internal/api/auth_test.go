@@ -65,7 +65,7 @@ func TestEveryRouteNeedsTheRightToken(t *testing.T) {
 					want(t, call("Authorization", wrong), 401)
 				}
 				adminOnly := strings.Contains(path, "/tokens") || strings.HasSuffix(path, "/backup")
-				signsIn := strings.HasSuffix(path, "/links") || strings.HasSuffix(path, "/sessions")
+				signsIn := strings.HasSuffix(path, "/links") || strings.Contains(path, "/sessions")
 				for secret, allowed := range map[string]bool{reader.Secret: method == http.MethodGet && !adminOnly && !strings.Contains(path, "/blobs") || signsIn, writer.Secret: !adminOnly, s.Token: true} {
 					if reply := call("Authorization", "Bearer "+secret); !allowed {
 						want(t, reply, 403)
