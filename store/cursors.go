@@ -7,6 +7,8 @@ type Cursor struct {
 	Seq uint64 `json:"seq"`
 	// Owner is the replica that is consuming them.
 	Owner string `json:"owner,omitempty"`
+	// Pulse rises while the owner is at work and Seq cannot move.
+	Pulse uint64 `json:"pulse,omitempty"`
 }
 
 func cursorsOf(s *state) map[string]Cursor { return s.cursors }

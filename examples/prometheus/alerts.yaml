@@ -34,10 +34,10 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "TFTP transfers from {{ $labels.instance }} break off; check firewalls, NAT and the MTU"}
       - alert: PilotlightWebhooksFailing
-        expr: pilotlight_webhook_receivers_failing > 0
+        expr: max(pilotlight_webhook_receivers_failing) > 0
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "{{ $labels.instance }} cannot deliver webhooks; its log names the receiver"}
+        annotations: {summary: "Webhooks cannot be delivered; the log of the server that sends them names the receiver"}
       - alert: PilotlightWebhooksLost
         expr: increase(pilotlight_webhook_tries_total{result="dropped"}[1h]) > 0
         labels: {severity: warning}

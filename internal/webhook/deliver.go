@@ -80,10 +80,28 @@ func (s *Sender) deliver(ctx context.Context, m message) bool {
 		if failures >= patience(status) && s.offerLater(ctx, m) {
 			wait, failures = firstPause, 0 // the receiver may just have been mended
 		}
-		pause(ctx, wait)
+		s.rest(ctx, wait, status != 0)
 		wait = min(2*wait, maxPause)
 	}
 	return false
+}
+
+// rest pauses between two tries. A replica that has reached the receiver keeps its turn meanwhile:
+// another would fare no better, and would have to gather the evidence again.
+func (s *Sender) rest(ctx context.Context, d time.Duration, reached bool) {
+	for ; d > 0 && pause(ctx, min(d, pulseEvery)); d -= pulseEvery {
+		if !reached || s.Replica == "" || time.Since(s.pulsed) < pulseEvery {
+			continue
+		}
+		s.pulsed = time.Now()
+		_ = s.Store.Update(ctx, func(tx *store.Tx) error { // or else another replica takes over
+			if cursor := tx.Cursor(s.cursor.Name); s.owns(cursor) {
+				cursor.Pulse++
+				tx.PutCursor(cursor)
+			}
+			return nil
+		})
+	}
 }
 
 func (e *evidence) forget(id string) {

@@ -22,6 +22,7 @@ const (
 	saveEvery = time.Second
 	// takeOverAfter is how long another replica may leave events unsent.
 	takeOverAfter = 15 * time.Second
+	pulseEvery    = takeOverAfter / 3
 )
 
 // Result is what became of one try.
@@ -61,6 +62,7 @@ type Sender struct {
 	cursor  store.Cursor
 	unsaved bool
 	saved   time.Time
+	pulsed  time.Time
 	client  *http.Client
 }
 
