@@ -50,8 +50,8 @@ func (b *boltBackend) inPlace() error { return b.place.check() }
 
 // view still reads a file that was deleted, so that a backup can save it.
 func (b *boltBackend) view(read func(*bolt.Tx) error) error {
-	if b.place.overwritten.Load() {
-		return b.place.errOverwritten()
+	if err := b.place.readable(); err != nil {
+		return err
 	}
 	return b.db.View(read)
 }

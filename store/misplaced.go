@@ -14,6 +14,8 @@ type placement struct {
 	file *os.File // bbolt's, which closes it
 	// headers are bbolt's two meta pages as our last commit left them. Only the writer uses them.
 	headers []byte
+	// size is the file's after that commit. bbolt never shrinks it.
+	size atomic.Int64
 	// overwritten is set for good once another program has written into the open file.
 	overwritten atomic.Bool
 }
@@ -32,7 +34,24 @@ func (p *placement) readHeaders() []byte {
 }
 
 // remember is called after each of our own writes to the file.
-func (p *placement) remember() { p.headers = p.readHeaders() }
+func (p *placement) remember() {
+	p.headers = p.readHeaders()
+	if info, err := p.file.Stat(); err == nil {
+		p.size.Store(info.Size())
+	}
+}
+
+// readable must pass before the mapping is read, as a page past the end of the file kills the process.
+func (p *placement) readable() error {
+	size := p.size.Load() // first, as the writer may grow the file meanwhile
+	if info, err := p.file.Stat(); err == nil && info.Size() < size {
+		p.overwritten.Store(true)
+	}
+	if p.overwritten.Load() {
+		return p.errOverwritten()
+	}
+	return nil
+}
 
 func (p *placement) errOverwritten() error {
 	return unavailablef("the database was overwritten while the server ran: another program wrote to %s; "+
@@ -41,9 +60,11 @@ func (p *placement) errOverwritten() error {
 
 // check returns why the file must not be written, or nil.
 func (p *placement) check() error {
-	if p.overwritten.Load() || !bytes.Equal(p.headers, p.readHeaders()) {
+	if !bytes.Equal(p.headers, p.readHeaders()) {
 		p.overwritten.Store(true)
-		return p.errOverwritten()
+	}
+	if err := p.readable(); err != nil {
+		return err
 	}
 	open, err := p.file.Stat()
 	if err != nil {

@@ -210,3 +210,11 @@ func TestAnIdleServerNoticesWhatBecomesOfItsDatabase(t *testing.T) {
 	awaitReadiness(t, s, "overwritten")
 	wantReply(t, s.API("GET", "/backup?stale=true", ""), http.StatusInsufficientStorage, "overwritten")
 }
+
+func TestAServerOutlivesTheEmptyingOfItsDatabase(t *testing.T) {
+	t.Parallel()
+	s, _ := withEnrolledNode(t, false)
+	st.Must(t, os.Truncate(filepath.Join(s.Config.StatePath, "pilotlight.db"), 0))
+	wantReply(t, s.API("GET", "/events", ""), http.StatusServiceUnavailable, "overwritten")
+	awaitReadiness(t, s, "overwritten")
+}
