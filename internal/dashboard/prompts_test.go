@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/pilotlight-boot/pilotlight/internal/backup"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
 )
 
@@ -120,6 +121,26 @@ func TestEachPromptNamesTheMachinesThatItTouches(t *testing.T) {
 	b.press("dialog", "Skip")
 	b.until("!" + dialogOpen)
 	st.Contains(t, s.API("GET", "/bootstraps/cluster/status", "").Body, `"skipped":true`)
+}
+
+func TestAGateThatARestoreHasShutCanBeReleased(t *testing.T) {
+	s := st.Start(t, st.Cluster(1))
+	st.Must(t, node(s, 1).Boot(t.Context()))
+	file := s.API("GET", "/backup", "").Body
+	s.Stop()
+	s.Config.StatePath = t.TempDir()
+	_, err := backup.Restore{Folders: backup.Folders{State: s.Config.StatePath, Keys: s.Config.StatePath}}.From(t.Context(), strings.NewReader(file))
+	st.Must(t, err)
+	s.Start()
+	b := signedIn(t, s)
+	b.prompt("#/bootstraps/cluster", "Release", "Members")
+	b.await("dialog", "may have run already", "node1", "has not reported")
+	b.look("release-doubts")
+	b.press("dialog", "Release")
+	b.until("!" + dialogOpen)
+	if status := s.API("GET", "/bootstraps/cluster/status", "").Body; strings.Contains(status, `"doubts"`) {
+		t.Errorf("it is still shut: %s", status)
+	}
 }
 
 func TestARequestThatHasGoneCannotBeCancelled(t *testing.T) {

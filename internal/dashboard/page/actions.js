@@ -41,6 +41,12 @@ const staying = (b) => b.members.filter((m) => !m.left);
 const holder = (b) => b.holder && {mac: b.holder.mac, ...b.members.find((m) => m.mac === b.holder.mac), holds: b.id};
 const stopsHolder = (b) => b.holder && h('p', h('strong', `${nameOf(holder(b))} holds the grant`), ', and its run is stopped.');
 
+// A doubt begins with its member's address.
+function named(b, doubt) {
+  const member = b.members.find((m) => doubt.startsWith(m.mac));
+  return member ? nameOf(member) + doubt.slice(member.mac.length) : doubt;
+}
+
 export const release = (b) => (b.holder || b.doubts) && action('Release', true, () => ask(`Release the grant of ${b.id}?`, 'Release', true, [
   b.holder && [
     touched([holder(b)]),
@@ -49,7 +55,7 @@ export const release = (b) => (b.holder || b.doubts) && action('Release', true, 
   ],
   b.doubts && [
     h('p', h('strong', 'It may have run already.'), ' Releasing it lets it run, although:'),
-    h('ul.touched', {tabindex: 0}, b.doubts.map((doubt) => h('li', doubt))),
+    h('ul.touched', {tabindex: 0}, b.doubts.map((doubt) => h('li', named(b, doubt)))),
   ],
 ], () => post(`${path(b)}/release`, {seen: b.basis})));
 
