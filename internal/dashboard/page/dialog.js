@@ -9,6 +9,10 @@ let sending = false;
 dialog.addEventListener('cancel', (event) => sending && event.preventDefault());
 addEventListener('keydown', (event) => sending && event.key === 'Escape' && event.preventDefault());
 
+// The page shows an action's effect before its dialog closes, or the next prompt would be out of date.
+let showEffect;
+export const afterEachAction = (refresh) => { showEffect = refresh; };
+
 const heading = (title) => h('h2', {id: 'dialog-title'}, title);
 const closer = (label) => h('button', {type: 'button', autofocus: true, onclick: () => dialog.close()}, label);
 
@@ -40,6 +44,7 @@ export function ask(title, label, danger, content, act) {
     failure.textContent = '';
     try {
       await act(form);
+      await showEffect();
       dialog.close();
     } catch (error) {
       failure.textContent = describe(error);

@@ -2,7 +2,7 @@
 import {forgetSession, get, session, signIn, signOut} from './api.js';
 import * as attention from './attention.js';
 import * as bootstraps from './bootstraps.js';
-import {tell} from './dialog.js';
+import {afterEachAction, tell} from './dialog.js';
 import {h, update} from './dom.js';
 import * as fleet from './fleet.js';
 import * as machine from './machine.js';
@@ -139,5 +139,6 @@ document.documentElement.dataset.theme = localStorage.getItem('pilotlight-theme'
 addEventListener('hashchange', navigate);
 addEventListener('keydown', onKey);
 document.addEventListener('visibilitychange', () => session() && !document.hidden && refresh());
+afterEachAction(refresh);
 dialog.addEventListener('close', () => session() && refresh());
 navigate();
