@@ -76,13 +76,12 @@ func (s *server) identify(secret, route string) (who caller, known bool) {
 func (who caller) forbidden(method, route string) error {
 	// Whoever could make a token, or read admin.token, would outlive their own revocation.
 	adminOnly, signsIn := strings.HasPrefix(route, tokensPath) || route == backupPath, route == linksPath || route == sessionsPath
-	signsOut := who.session && route == ownSessionPath
 	switch {
 	case who.session && (adminOnly || signsIn):
 		return wire.Problemf(http.StatusForbidden, "a session may not do this; use a token")
 	case adminOnly && who.Name != adminName:
 		return wire.Problemf(http.StatusForbidden, "only %s may manage tokens or take a backup", keys.TokenFile)
-	case who.ReadOnly && method != http.MethodGet && !signsIn && !signsOut:
+	case who.ReadOnly && method != http.MethodGet && !signsIn && route != ownSessionPath:
 		return wire.Problemf(http.StatusForbidden, "token %q is read-only; use one that may write", who.Name)
 	}
 	return nil
