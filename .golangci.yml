@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, firmware, peers]
+  build-tags: [e2e, firmware, accidents, peers]
   allow-parallel-runners: true
 
 linters:

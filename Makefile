@@ -12,7 +12,7 @@ export CGO_ENABLED ?= 0
 HELLO_MAC    := 52:54:00:a1:9c:ae
 E2E_PACKAGES  = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?e2e' .)))
 
-.PHONY: build run test race lint guest e2e e2e-firmware peers bench demo fuzz kills promises dist install install-provider clean help
+.PHONY: build run test race lint guest e2e e2e-firmware e2e-accidents peers bench demo fuzz kills promises dist install install-provider clean help
 
 build: ## Build bin/pilotlight
 	go build -o bin/pilotlight ./cmd/pilotlight
@@ -33,7 +33,7 @@ race: ## Run them under the race detector
 
 lint: ## Run go vet, golangci-lint (fetched on first use) and shellcheck
 	go vet ./...
-	go vet -tags e2e,firmware,peers ./...
+	go vet -tags e2e,firmware,accidents,peers ./...
 	.ci/golangci-lint run ./...
 	.ci/shellcheck
 
@@ -46,6 +46,9 @@ e2e: guest ## Boot containers and VMs against the real server (root, Debian)
 
 e2e-firmware: guest ## Boot every kind of firmware, and beside other DHCP servers (root, Debian)
 	go test -tags e2e,firmware -count=1 -timeout 60m -v -run 'TestFirmware|TestVM(Cluster|Relay)' $(TESTFLAGS) ./internal/e2e
+
+e2e-accidents: guest ## Take three installed VMs through lost records, changed MACs and vanished groups (root, Debian)
+	go test -tags e2e,accidents -count=1 -timeout 60m -v -run TestAccidents $(TESTFLAGS) ./internal/e2e
 
 peers: ## Compare with the real Matchbox, and run its clients; see docs/testing.md
 	go test -tags peers -count=1 -v -run Peer $(TESTFLAGS) ./internal/matchbox

@@ -23,6 +23,9 @@ type MachineStatus struct {
 	// Waiting says what has to happen for the machine to advance.
 	Waiting string `json:"waiting,omitempty"`
 
+	// FormerMAC is the address under which its record and its events are kept, if that is no longer MAC.
+	FormerMAC groups.MAC `json:"former_mac,omitempty"`
+
 	Group     string `json:"group,omitempty"`
 	Profile   string `json:"profile,omitempty"`
 	Bootstrap string `json:"bootstrap,omitempty"`
@@ -65,6 +68,9 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 			Unapproved: v.awaitsApproval(&m, plan), Hostname: m.Seen.Labels["hostname"],
 			LastSeen: slices.MaxFunc([]time.Time{m.Seen.At, m.Node.ReportedAt}, time.Time.Compare),
 		}
+		if s.MAC != m.MAC {
+			s.FormerMAC = m.MAC
+		}
 		for _, address := range v.asking(&m, plan) {
 			s.Asking = append(s.Asking, address.String())
 		}
@@ -92,6 +98,8 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 	switch {
 	case stage == Discovered:
 		return "no group matches it" + known(m.Seen) + "; for one to paste, run: pilotlight explain " + string(m.MAC)
+	case plan == nil && m.Node.Ready:
+		return fmt.Sprintf("its group %q is gone or no longer matches it, and it is left as it is", m.Node.Group)
 	case stage == Ready || plan == nil:
 		return ""
 	case m.unsure() != "" && !m.enrolled():

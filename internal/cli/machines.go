@@ -87,7 +87,7 @@ func (a *app) printMachine(m lifecycle.MachineStatus) {
 	for _, d := range m.Differences {
 		differences = append(differences, d.String())
 	}
-	a.fields("machine", string(m.MAC), "stage", string(m.Stage), "attempt", strconv.Itoa(m.Attempt),
+	a.fields("machine", string(m.MAC), "formerly", string(m.FormerMAC), "stage", string(m.Stage), "attempt", strconv.Itoa(m.Attempt),
 		"group", m.Group, "profile", m.Profile, "bootstrap", m.Bootstrap, "revision", m.Revision, "behind", when(m.Behind, behind),
 		"installed", when(m.Installed, "yes; it boots from its disk"), "address", m.Address, "firmware", m.Firmware, "uuid", m.UUID,
 		"seen", ago(m.LastSeen), "released to", m.ReleasedTo, "asking", strings.Join(m.Asking, ", "),

@@ -52,6 +52,7 @@ func (e *exam) askServer(ctx context.Context) (_ store.Faults, running bool) {
 	}
 	e.note(OK, "server", "it is running, so its definitions are the ones checked")
 	e.replicas = status.Replicas
+	e.machines, _ = api.Machines(ctx, client.MachineFilter{}) // what follows would fail too, and says why
 	objects, err := api.List(ctx, store.KindProfile)
 	e.profiles = map[string]*profiles.Profile{}
 	for _, object := range objects {

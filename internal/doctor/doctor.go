@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
 	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
@@ -55,6 +56,7 @@ type exam struct {
 	profiles map[string]*profiles.Profile
 	images   []assets.ImageStatus
 	replicas []wire.Replica
+	machines []lifecycle.MachineStatus
 }
 
 func (e *exam) note(level Level, subject, format string, args ...any) {
@@ -75,6 +77,7 @@ func Examine(ctx context.Context, options Options) []Finding {
 	e.checkPorts()
 	e.checkImages()
 	e.checkURLs(ctx)
+	e.checkClaims()
 	for _, name := range e.Probe {
 		e.probe(ctx, name)
 	}

@@ -55,7 +55,7 @@ func newChaos(t *testing.T) *chaos {
 		definitions["bootstraps/"+clusterName(n/clusterSize)+".yaml"] = fmt.Sprintf("{members: %d, command: 'true', ready: 'true'}", clusterSize)
 		definitions[groupPath(n)] = fmt.Sprintf("{selector: {mac: '%s'}, profile: node, bootstrap: %s}", simulatedMAC(n), clusterName(n/clusterSize))
 	}
-	c := &chaos{replicated: newReplicated(t, 3, 3, definitions), history: &history{}, random: rand.New(rand.NewPCG(1, 2))}
+	c := &chaos{replicated: newReplicated(t, 3, 3, definitions, "--boot-network", "10.78.0.0/16"), history: &history{}, random: rand.New(rand.NewPCG(1, 2))}
 	rack := c.AddHost(lab.HostConfig{Name: "rack"})
 	c.check(rack.Run("sh", "-ec", "ip route add local 10.78.0.0/16 dev lo; ip route add default dev eth0").Err())
 	for _, replica := range c.replicas {

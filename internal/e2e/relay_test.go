@@ -61,6 +61,13 @@ func TestVMRelay(t *testing.T) {
 	s.StartDHCP()
 	s.StartRelay()
 	vm := s.BootVM(lab.VMConfig{MAC: mac(1), Firmware: lab.UEFI, Remote: true})
+	// Beyond a router, its hardware address cannot be seen.
+	flag := []string{"--boot-network", lab.RemoteNet + "0/24"}
+	s.awaitProblem(vm.MAC, "none of the server's links", strings.Join(flag, " "))
+	s.check(mentions(s.server.CLI(append([]string{"doctor"}, s.server.Flags()...)...).Stdout, strings.Join(flag, " ")))
+	s.server.Stop()
+	s.server.Args = flag
+	s.server.Start()
 	s.await(lifecycle.Ready, vm.MAC)
 	s.expect(vm.Machine, "cat /opt/tool", "a published tool")
 	if address := s.machine(vm.MAC).Address; !strings.HasPrefix(address, lab.RemoteNet) || requests.Load() != 3 {

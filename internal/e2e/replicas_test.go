@@ -22,7 +22,7 @@ type replicated struct {
 }
 
 // newReplicated has each replica begin with another of etcd's members.
-func newReplicated(t *testing.T, replicas, etcdMembers int, definitions files) *replicated {
+func newReplicated(t *testing.T, replicas, etcdMembers int, definitions files, args ...string) *replicated {
 	l, all, keyPath := lab.New(t), base(), filepath.Join(t.TempDir(), "keys")
 	maps.Copy(all, definitions)
 	r := &replicated{site: &site{Lab: l, t: t}, etcd: l.StartEtcd(etcdMembers)}
@@ -33,7 +33,7 @@ func newReplicated(t *testing.T, replicas, etcdMembers int, definitions files) *
 	for i := range replicas {
 		first := i % etcdMembers
 		r.replicas = append(r.replicas, l.StartServer(lab.ServerConfig{Files: all, Addr: fmt.Sprint("10.77.0.", 2+i), KeyPath: keyPath,
-			Args: []string{"--etcd-endpoints", strings.Join(slices.Concat(endpoints[first:], endpoints[:first]), ",")}}))
+			Args: append([]string{"--etcd-endpoints", strings.Join(slices.Concat(endpoints[first:], endpoints[:first]), ",")}, args...)}))
 	}
 	r.server = r.replicas[0]
 	return r

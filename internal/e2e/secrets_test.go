@@ -10,22 +10,24 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/lab"
+	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
 )
 
-// fetchSealed asks for a machine's sealed config from a host, which trusts the server as a node does.
-func (s *site) fetchSealed(from *lab.Host, mac string, enrolled *lab.Node) lab.Result {
+// fetchSealed asks for a machine's sealed config, or one of its files, from a host, which trusts the server as a node does.
+func (s *site) fetchSealed(from *lab.Host, route, mac string, enrolled *lab.Node) lab.Result {
 	s.t.Helper()
 	authority, err := enrolled.ReadFile("/var/lib/pilotlight/ca.crt")
 	s.check(err)
 	path := filepath.Join(s.t.TempDir(), "ca.crt")
 	s.check(os.WriteFile(path, authority, 0o600))
-	return from.Run("curl", "--silent", "--show-error", "--cacert", path, "https://"+lab.ServerAddr+":8443/sealed/3?mac="+mac)
+	return from.Run("curl", "--silent", "--show-error", "--cacert", path, "https://"+lab.ServerAddr+":8443/sealed/"+route+"?mac="+mac)
 }
 
 func TestReleaseOnce(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, files{groupPath(1): group(1), groupPath(2): group(2)})
+	s := newSite(t, files{groupPath(1): group(1), groupPath(2): group(2), groupPath(3): group(3, "aliases: ['"+mac(4)+"']")})
 	stranger := s.AddHost(lab.HostConfig{})
 	if strings.Contains(s.fetchConfig(stranger, mac(1)), secret) {
 		t.Fatal("/ignition holds the secret")
@@ -36,17 +38,20 @@ func TestReleaseOnce(t *testing.T) {
 
 	// After enrolment it is released to no one, not even to the address that had it.
 	for _, host := range []*lab.Host{stranger, first.Host} {
-		s.check(mentions(s.fetchSealed(host, first.MAC, first).Stdout, "this machine has enrolled"))
+		s.check(mentions(s.fetchSealed(host, "files/staged.tar", first.MAC, first).Stdout, "this machine has enrolled"))
 		s.awaitProblem(first.MAC, host.Addr, "refused")
 	}
 
-	// A stranger who is first gets it, and that shows when the real machine asks.
-	s.check(mentions(s.fetchSealed(stranger, mac(2), first).Stdout, secret))
+	// A stranger who knows the address and asks first is held, and takes nothing from the real machine.
+	for _, route := range []string{"3", "files/config", "files/manifest", "files/staged.tar"} {
+		s.check(mentions(s.fetchSealed(stranger, route, mac(2), first).Stdout, "which is not this machine's, and is held"))
+	}
+	s.awaitProblem(mac(2), stranger.Addr, "pilotlight approve")
 	second := s.boot(2)
-	s.awaitProblem(second.MAC, stranger.Addr, second.Host.Addr, "refused")
-	s.expectStage(lifecycle.Booting, second.MAC)
-	s.server.MustCLI("approve", second.MAC, "--ip", second.Host.Addr)
 	s.await(lifecycle.Ready, second.MAC)
+
+	// Another of a machine's NICs is evidence too.
+	s.check(mentions(s.fetchSealed(s.AddHost(lab.HostConfig{MAC: mac(4)}), "files/staged.tar", mac(3), first).Stdout, secret))
 
 	// A machine that has lost its disk is held until it is reprovisioned.
 	second.Wipe()
@@ -55,6 +60,69 @@ func TestReleaseOnce(t *testing.T) {
 	s.server.MustCLI("reprovision", second.MAC, "--yes")
 	s.await(lifecycle.Ready, second.MAC)
 	s.expect(second.Machine, "cat "+secretPath, secret)
+	s.expectUnseen(secret)
+}
+
+// Ignition prints its whole config when a stage fails.
+func TestAFailingIgnitionPrintsNoSecret(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, files{groupPath(1): group(1), "ignition/node.yaml": template + "    - {path: /etc/owned, user: {name: nobody-of-that-name}}\n"})
+	node := s.boot(1)
+	s.check(mentions(node.WaitOff().Error(), "Ignition failed"))
+	console := node.Console()
+	s.check(mentions(console, "nobody-of-that-name", "pilotlight-agent.service"))
+	for _, hidden := range []string{secret, st.Digest(secret), "ticket%09"} {
+		if strings.Contains(console, hidden) {
+			t.Errorf("%s is on the console", hidden)
+		}
+	}
+}
+
+func TestBundlesAreOnDiskWhenIgnitionEnds(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, files{groupPath(1): group(1)}, withUnit("late.service", "Type=oneshot", "ExecStart=pause go", "[Unit]", "Before=pilotlight-agent.service"))
+	node := s.boot(1)
+	node.WaitUp()
+	s.server.Kill()
+	node.Must("touch /var/go")
+	if got := node.Until("cat " + secretPath); got != secret {
+		t.Errorf("with no server, it has laid out %q", got)
+	}
+}
+
+// curl also trusts a folder of public authorities that is built into it.
+func TestANodeTrustsNoOtherAuthority(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, files{groupPath(1): group(1)})
+	node := s.boot(1)
+	s.await(lifecycle.Ready, node.MAC)
+	const ask = `source /var/lib/pilotlight/bin/common.sh; call blobs/none /dev/null 2>/dev/null; echo "$status"`
+	s.expect(node.Machine, ask, "401")
+	// The server's authority now stands among the public ones, and the node's own is another.
+	hash := strings.TrimSpace(s.server.Run("openssl", "x509", "-noout", "-hash", "-in", filepath.Join(s.server.StatePath, "ca.crt")).Stdout)
+	other, err := keys.OpenAuthority(t.TempDir())
+	s.check(err)
+	node.Must("mkdir -p /etc/ssl/certs && cd /var/lib/pilotlight && mv ca.crt /etc/ssl/certs/" + hash + ".0 && echo '" + string(other.PEM) + "' >ca.crt")
+	s.expect(node.Machine, "curl -s -o /dev/null -w '%{http_code}' --cacert /var/lib/pilotlight/ca.crt https://"+lab.ServerAddr+":8443/node/v1/blobs/none", "401")
+	s.expect(node.Machine, ask, "000")
+}
+
+func TestARotatedSecretStaysOutOfARepeatedLog(t *testing.T) {
+	t.Parallel()
+	const script = "script: cat /var/old || cp " + secretPath + " /var/old; cat /var/old; echo it has failed; false"
+	s := newSite(t, files{groupPath(1): group(1), "bundles/pki.yaml": pki(secret, script)})
+	node := s.boot(1)
+	s.awaitProblem(node.MAC, "it has failed", "[bundle contents]")
+	s.server.WriteData("bundles/pki.yaml", pki("a-newer-key-77d01b", script))
+	node.Until("grep a-newer-key " + secretPath)
+	s.awaitRound(node.Machine)
+	s.expectUnseen(secret)
+	s.awaitProblem(node.MAC, "it has failed", "[bundle contents]")
+
+	// After a restart the old files are not known, so there is no telling what to remove.
+	s.server.Stop()
+	s.server.Start()
+	s.awaitProblem(node.MAC, "its log is withheld")
 	s.expectUnseen(secret)
 }
 

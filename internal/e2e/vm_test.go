@@ -106,9 +106,19 @@ func testInstall(t *testing.T, example string, config lab.VMConfig, kernel, init
 		t.Fatalf("the server has sent it to its disk %d times, want 2", n)
 	}
 
-	s.server.MustCLI("reprovision", vm.MAC, "--yes")
+	// A server that has lost its records serves the installer, and only the guard keeps the disk.
 	vm.PowerOff()
+	s.server.Kill()
+	s.check(os.RemoveAll(s.server.StatePath))
+	s.server.Start()
+	before := vm.DiskDigest()
 	vm.PowerOn()
+	s.awaitProblem(vm.MAC, "an EFI system partition on /dev/vda", "pilotlight reprovision")
+	vm.WaitConsole("the installer is held")
+	if vm.DiskDigest() != before {
+		t.Fatal("its disk has changed")
+	}
+	s.server.MustCLI("reprovision", vm.MAC, "--yes")
 	s.await(lifecycle.Installed, vm.MAC)
 	s.await(lifecycle.Ready, vm.MAC)
 	expectBoots(2, 3)

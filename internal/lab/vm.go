@@ -4,7 +4,9 @@ package lab
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -116,6 +118,18 @@ func (vm *VM) Wipe() {
 	} else {
 		run("cp", "--sparse=always", filepath.Join(vm.lab.cache.guest, "disk.img"), vm.file("disk.img"))
 	}
+}
+
+// DiskDigest returns the SHA-256 of every byte of the VM's disk.
+func (vm *VM) DiskDigest() string {
+	vm.t.Helper()
+	disk, err := os.Open(vm.file("disk.img"))
+	vm.lab.check(err)
+	defer disk.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, disk)
+	vm.lab.check(err)
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
 func (vm *VM) file(name string) string { return filepath.Join(vm.dir, name) }

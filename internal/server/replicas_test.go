@@ -163,7 +163,7 @@ func TestAReplicaWithAnotherDirectoryStandsAside(t *testing.T) {
 	awaitReadiness(t, a, "ok")
 }
 
-func TestWithoutAQuorumOnlyHarmlessBootsGoOn(t *testing.T) {
+func TestWithoutAQuorumInstalledMachinesGoToTheirDisksAndTheRestAreHeld(t *testing.T) {
 	group := func(n int, profile string) string {
 		return strings.Replace(st.Group(n, ""), "profile: node", "profile: "+profile, 1)
 	}
@@ -184,7 +184,7 @@ func TestWithoutAQuorumOnlyHarmlessBootsGoOn(t *testing.T) {
 	a.Stop()
 	a.Start() // from its own copy
 	awaitReadiness(t, a, "no quorum")
-	for n, want := range map[int][2]int{1: {200, 200}, 2: {200, 200}, 3: {503, 503}, 4: {200, 503}, 5: {503, 503}, 6: {503, 503}, 7: {200, 200}, 8: {503, 503}} {
+	for n, want := range map[int][2]int{1: {503, 503}, 2: {503, 503}, 3: {503, 503}, 4: {200, 503}, 5: {503, 503}, 6: {503, 503}, 7: {503, 503}, 8: {503, 503}} {
 		script, config := a.Get("/ipxe?mac="+st.MAC(n)), a.Get("/ignition?mac="+st.MAC(n))
 		if [2]int{script.Status, config.Status} != want || strings.Contains(config.Body, st.Secret) || n == 4 && !strings.Contains(script.Body, "from its disk") {
 			t.Errorf("machine %d got %d and %d, not %v: %s", n, script.Status, config.Status, want, script.Body)
