@@ -62,7 +62,7 @@ type Request struct {
 	Labels   groups.Labels
 	RawQuery string
 	Server   Server
-	// Began is when an operator began the machine's attempt. It is zero for a first one.
+	// Began dates the machine's system, so that its reports can be told from an older one's.
 	Began time.Time
 	// HideContents puts a note in place of each bundle file's contents.
 	HideContents bool

@@ -63,6 +63,7 @@ func (h *history) breach(format string, args ...any) {
 func (h *history) apply(e *edition) {
 	h.note("the definitions are now: %s", e)
 	h.edition, h.world.Definitions = e, e.snapshot
+	h.world.FollowRenames()
 }
 
 func (h *history) claim(n *node, from netip.Addr) (ticket string) {
@@ -138,18 +139,24 @@ func (h *history) approve(n *node) {
 
 func (h *history) release(id gateID) {
 	gate := &h.oracle.gates[id]
+	doubted := h.world.Bootstrap(id.String()).Doubts != nil
 	released := h.operate("release of "+id.String(), func() error { return h.world.ReleaseGrant(id.String(), nil) })
-	if held := gate.holder != (runner{}); released != held {
+	if held := gate.holder != (runner{}); released != (held || doubted) {
 		h.breach("rule 3: %s held: %t, but released: %t", id, held, released)
 	}
 	gate.holder, gate.released = runner{}, gate.released || released
 }
 
+// reset takes the machines whose groups name the bootstrap. Those that have left it stay as they are.
 func (h *history) reset(id gateID, reprovision bool) {
-	var members []int
+	var members, left []int
 	for i := range h.nodes {
-		if m := h.records.Machine(h.nodes[i].mac); m != nil && m.Node.Gate == id.String() {
+		m := h.records.Machine(h.nodes[i].mac)
+		switch atGate := m != nil && m.Node.Gate == id.String(); {
+		case h.edition.names(i, id) && (atGate || reprovision):
 			members = append(members, i)
+		case atGate:
+			left = append(left, i)
 		}
 	}
 	what := "reset of " + id.String() + ", reprovision " + strconv.FormatBool(reprovision)
@@ -158,6 +165,9 @@ func (h *history) reset(id gateID, reprovision bool) {
 	}
 	h.seen.addIf(h.oracle.gates[id].succeeded, resetAfterSuccess)
 	h.oracle.reset(id, members)
+	for _, i := range left {
+		h.oracle.machines[i].system.lapsed = h.oracle.machines[i].system.passed
+	}
 	for _, i := range members {
 		if reprovision {
 			h.oracle.reprovision(i)
@@ -217,20 +227,18 @@ func (h *history) restartServer(*node) {
 	h.seen.addIf(h.oracle.gates[control].holder != runner{}, restartedWhileHeld)
 }
 
-// forge has a node that was granted nothing report under another's grant, as it
-// would if someone copied that there and started the unit by hand.
+// forge has a node report a run under something that the gate never gave.
 func (h *history) forge(n *node) {
-	grant := h.oracle.machines[h.rng.IntN(fleet)].system.grant
-	if grant == "" || !n.disk.enrolled || n.off || n.run.active || n.agent.awaited != nil || h.oracle.machines[n.index].system.grant != "" {
+	if !n.disk.enrolled || n.off || n.run.active || n.agent.awaited != nil || h.oracle.machines[n.index].system.grant != "" {
 		return
 	}
 	r := h.writeReport(n)
 	if h.chance(50) {
-		r.report.Succeeded = grant
+		r.report.Succeeded = "made-up"
 	} else {
-		r.report.Running, r.report.Measured, r.report.Measurements, r.proves = grant, false, nil, 0
+		r.report.Running, r.report.Measured, r.report.Measurements, r.proves = "made-up", false, nil, 0
 	}
-	h.note("node%d is started by hand, with a copy of a grant", n.index)
+	h.note("node%d is started by hand, with a grant that it made up", n.index)
 	answer, _ := h.deliver(r)
 	h.seen.addIf(answer.Stage != "", forged)
 }

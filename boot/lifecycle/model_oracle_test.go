@@ -45,6 +45,8 @@ type systemAccount struct {
 	// passed and ready follow the record, each change having been judged.
 	passed, ready bool
 	passedGate    gateID
+	// lapsed is true if its gate was reset after it had passed and left.
+	lapsed bool
 }
 
 type gateAccount struct {
@@ -199,7 +201,7 @@ func (h *history) proofs(id gateID, again bool) (count int) {
 
 func (h *history) readyMembers(id gateID) (count int) {
 	for i := range h.nodes {
-		if system := &h.oracle.machines[i].system; h.edition.names(i, id) && system.ready && system.passedGate == id {
+		if system := &h.oracle.machines[i].system; h.edition.names(i, id) && system.ready && system.passedGate == id && !system.lapsed {
 			count++
 		}
 	}

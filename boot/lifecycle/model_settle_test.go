@@ -27,7 +27,7 @@ func (h *history) settle() {
 		for i := range h.nodes {
 			n, system := &h.nodes[i], &h.oracle.machines[i].system
 			gate := h.edition.groups[i].gate
-			if !system.ready || system.key != n.disk.key || gate != noGate && gate != system.passedGate {
+			if !system.ready || system.lapsed && gate != noGate || system.key != n.disk.key || gate != noGate && gate != system.passedGate {
 				done = false
 				h.endUnit(n)
 				h.step(n)
@@ -73,7 +73,7 @@ func (h *history) help() {
 		switch passed := account.system.passedGate; {
 		case n.disk.key != "" && n.disk.attempt != account.attempt && !enrolled:
 			h.crash(n, true) // the second half of a reprovision
-		case enrolled && passed != noGate && group.gate != noGate && group.gate != passed, // moved after its bootstrap
+		case enrolled && passed != noGate && group.gate != noGate && (group.gate != passed || account.system.lapsed), // moved after its bootstrap
 			!enrolled && h.enrolledUnder(n) != "" && h.enrolledUnder(n) != groups.ReleaseAlways: // its disk was wiped
 			h.reprovision(n)
 			h.seen[helpReprovision]++

@@ -103,7 +103,7 @@ func TestModel(t *testing.T) {
 		replayIgnored:         {"ignored a report that was out of turn", 30000},
 		oldKeyRefused:         {"refused an old key", 7000},
 		enrolledAgain:         {"enrolled a new boot in the same attempt", 5000},
-		forged:                {"heard from a run with a copied grant", 1500},
+		forged:                {"heard from a run with a made-up grant", 1500},
 		helpRelease:           {"needed a release to finish", 2000},
 		helpReprovision:       {"needed a reprovision to finish", 2000},
 		helpReboot:            {"needed a fresh boot to finish", 100},

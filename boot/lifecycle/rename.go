@@ -3,7 +3,7 @@ package lifecycle
 import "fmt"
 
 // FollowRenames moves the record of each bootstrap that has just been renamed: its
-// definition has gone, and its members' groups name another that has no record. If they do
+// definition has gone, and its members are now most of another that has no record. If they are
 // not at that moment, it was deleted, and a later bootstrap of theirs is a new one.
 func (w World) FollowRenames() {
 	var changed []Gate
@@ -26,6 +26,7 @@ func (v View) heir(gate Gate) (id string) {
 	if gate.Deleted {
 		return "" // it is defined again
 	}
+	moved := 0
 	for _, m := range v.members(gate.ID) {
 		switch named := v.nodePlan(&m).gate(); {
 		case named == "" || m.Node.Lapsed:
@@ -33,9 +34,13 @@ func (v View) heir(gate Gate) (id string) {
 			return ""
 		default:
 			id = named
+			moved++
 		}
 	}
-	if _, waiting := v.Records.Members(id); waiting > 0 || v.Records.Gate(id).Runs != "" {
+	if _, waiting := v.Records.Members(id); id == "" || waiting > 0 || v.Records.Gate(id).Runs != "" {
+		return ""
+	}
+	if 2*moved <= len(v.roster(id)) { // a few machines have joined another cluster
 		return ""
 	}
 	return id

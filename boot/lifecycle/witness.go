@@ -52,7 +52,7 @@ type Stray struct {
 	MAC  groups.MAC
 	Key  string
 	From Claimant
-	// Began is when the attempt began in which the node got its config. It is zero for a first one.
+	// Began is what View.Began gave when the node got its config.
 	Began time.Time
 }
 
@@ -167,7 +167,11 @@ func (v View) doubts(gate Gate) (doubts []string) {
 		return nil
 	}
 	for _, m := range v.roster(gate.ID) {
-		if why := m.unsure(); why != "" {
+		why := m.unsure()
+		if m.Node.Passed && !m.Node.Lapsed && m.Node.Gate != gate.ID && v.Records.Gate(m.Node.Gate).Deleted {
+			why = fmt.Sprintf("has passed bootstrap %q, which is gone and may be this one renamed", m.Node.Gate)
+		}
+		if why != "" {
 			doubts = append(doubts, fmt.Sprint(v.Address(&m), " ", why))
 		}
 	}

@@ -63,6 +63,7 @@ func (b *bench) serve(name, site, stateFolder string, firmware bool, more ...str
 	host, api, state := "127.0.0.1:", "127.0.0.1:"+b.newPort(), filepath.Join(site, stateFolder)
 	args := append([]string{"serve", "--data-path", site + "/data", "--assets-path", site + "/assets", "--state-path", state, "--api-address", api}, more...)
 	if _, err := os.Stat(site + "/loaders"); err == nil {
+		args = append(args, "--boot-network", "0.0.0.0/0") // the fleet has no link of its own
 		if host = serverAddr + ":"; firmware {
 			args = append(args, "--interface", "lo", "--loader-path", site+"/loaders", "--advertise-address", serverAddr)
 		}

@@ -27,8 +27,8 @@ storage:
           #!/bin/bash
           set -euo pipefail
           echo the installer has started >/dev/console
-          mac=$(</sys/class/net/eth0/address)
-          if [[ $mac == *:03 ]] && cmp --silent --bytes 512 /dev/vda /dev/zero; then
+          mac=$(grep -o 'mac=[^ ]*' /proc/cmdline | cut -d= -f2)
+          if [[ $mac == *-03 ]] && cmp --silent --bytes 512 /dev/vda /dev/zero; then
             dd if=/dev/vdc of=/dev/vda bs=8M skip=1 count=8 oflag=direct
             echo the installer is half way >/dev/console
             sleep infinity
