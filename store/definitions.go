@@ -128,7 +128,8 @@ func (f Fault) String() string {
 	if f.Warning {
 		where += ": warning"
 	}
-	return strings.Join(slices.DeleteFunc([]string{where, f.Field, f.Message}, func(s string) bool { return s == "" }), ": ")
+	line := strings.Join(slices.DeleteFunc([]string{where, f.Field, f.Message}, func(s string) bool { return s == "" }), ": ")
+	return string(assets.HidePasswords([]byte(line)))
 }
 
 // Faults is everything that is wrong with a set of definitions.

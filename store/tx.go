@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
@@ -142,10 +143,12 @@ func (tx txWriter) PutGate(gate lifecycle.Gate) {
 
 func (tx txWriter) Emit(e lifecycle.Event) {
 	working := tx.store.working
+	e.Message = string(assets.HidePasswords([]byte(e.Message)))
 	e.Seq, e.Time = working.seq+1, e.Time.UTC().Truncate(time.Millisecond)
 	tx.do(func(s *state) { s.seq = e.Seq }, func(s *state) { s.seq = e.Seq - 1 })
 	subject, limit := subjectOf(e), maxEvents
-	if e.Machine != "" && !working.declared(e.Machine) {
+	// A restore has no definitions, and must not take every machine for a stranger.
+	if e.Machine != "" && working.snapshot != tx.store.empty && !working.declared(e.Machine) {
 		limit = maxUndeclaredEvents
 	}
 	tx.put(eventsBucket, eventKey(e.Seq, subject), e)

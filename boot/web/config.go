@@ -46,12 +46,15 @@ func (s *server) config(m machine) (reply, error) {
 	return r, nil
 }
 
+// BeforeTheGuard is in the answer to a machine that mayWipe holds.
+const BeforeTheGuard = "before the disks can be checked for a system"
+
 // mayWipe refuses an installer's config that would act before the guard could stop it.
 func (m machine) mayWipe(config ignition.Config) error {
 	if config.Wipes == "" || m.reprovisioned {
 		return nil
 	}
-	return fmt.Errorf("it is held, as the Ignition config of installer %q %s before the disks can be checked for a system; "+
+	return fmt.Errorf("it is held, as the Ignition config of installer %q %s "+BeforeTheGuard+"; "+
 		"if all on them may be lost, run pilotlight reprovision %s", m.Plan.Profile.ID, config.Wipes, m.labels.MAC())
 }
 

@@ -53,7 +53,7 @@ func TestACommandIsRefusedIfWhatItShowedHasChanged(t *testing.T) {
 			post("/machines/node3/approve", `{"address": "192.0.2.1"}`)(s)
 
 			var said st.Buffer
-			status := cli.Run(t.Context(), cli.Env{
+			status := cli.Run(t.Context(), cli.Process{
 				Args: append(strings.Fields("pilotlight "+line), "--state-path", s.Config.StatePath), Getenv: func(string) string { return "" },
 				Stdin: &slowOperator{meanwhile: func() { c.meanwhile(s) }}, Stdout: &said, Stderr: &said,
 			})

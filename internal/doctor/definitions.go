@@ -37,7 +37,7 @@ func (e *exam) readDefinitions(ctx context.Context) {
 }
 
 func (e *exam) askServer(ctx context.Context) (_ store.Faults, running bool) {
-	if !exists(filepath.Join(e.StatePath, keys.DatabaseFile)) {
+	if !exists(filepath.Join(e.StatePath, keys.URLFile)) {
 		return nil, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)

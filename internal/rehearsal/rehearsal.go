@@ -11,11 +11,13 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/catalog"
@@ -131,18 +133,30 @@ func (r *rehearsal) each(act func(*actor) error) {
 	_ = all.Wait() // each keeps its own error
 }
 
+func (r *rehearsal) powerOn(ctx context.Context, a *actor) error {
+	mac := groups.MAC(a.MAC.String())
+	if slices.ContainsFunc(r.snapshot.Naming(mac), func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseApproved }) {
+		a.Notes = append(a.Notes, "it needs pilotlight approve, which the rehearsal gave")
+		if _, err := r.api.Approve(ctx, string(mac), a.Address.String()); err != nil {
+			return err
+		}
+	}
+	return a.PowerOn(ctx)
+}
+
 // play goes on in rounds until one changes nothing, so a gate that is still shut then
 // could never open.
 func (r *rehearsal) play(ctx context.Context) {
 	r.each(func(a *actor) error {
-		mac := groups.MAC(a.MAC.String())
-		if slices.ContainsFunc(r.snapshot.Naming(mac), func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseApproved }) {
-			a.Notes = append(a.Notes, "it needs pilotlight approve, which the rehearsal gave")
-			if _, err := r.api.Approve(ctx, string(mac), a.Address.String()); err != nil {
-				return err
-			}
+		err := r.powerOn(ctx, a)
+		if err == nil || !strings.Contains(err.Error(), web.BeforeTheGuard) {
+			return err
 		}
-		return a.PowerOn(ctx)
+		a.Way, a.Notes = nil, []string{"its installer's config wipes storage, so it needs pilotlight reprovision, which the rehearsal gave"}
+		if _, err := r.api.Reprovision(ctx, a.MAC.String(), ""); err != nil {
+			return err
+		}
+		return r.powerOn(ctx, a)
 	})
 	for before, steps := -1, 0; steps != before; {
 		r.each(func(a *actor) (err error) {

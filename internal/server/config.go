@@ -128,7 +128,7 @@ func (c *Config) DefaultStatePath() string {
 	inner, usual := filepath.Join(c.DataPath, keys.InnerFolder), keys.DefaultStatePath()
 	inUse := func(folder string) bool {
 		_, err := os.Stat(filepath.Join(folder, keys.DatabaseFile))
-		return err == nil
+		return err == nil || keys.HasAuthority(folder)
 	}
 	if c.DataPath == "" {
 		return usual

@@ -49,7 +49,9 @@ func wantAction(t *testing.T, node *st.Node, want string, lines ...string) st.An
 	return answer
 }
 
-func gateOf(s *st.Server, id string) string { return s.API("GET", "/bootstraps/"+id+"/status", "").Body }
+func gateOf(s *st.Server, id string) string {
+	return s.API("GET", "/bootstraps/"+id+"/status", "").Body
+}
 
 // takeBackup returns what puts the present records back.
 func takeBackup(t *testing.T, s *st.Server) (restore func()) {
