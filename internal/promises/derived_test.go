@@ -17,7 +17,8 @@ import (
 
 // These values are worked out again at each start, and must equal what an earlier release got.
 
-// Another key would leave etcd's journal unreadable, or part the replicas during an upgrade.
+// Another key would leave etcd's journal unreadable, or part the replicas during an upgrade. Terraform
+// states hold digests that were made with the third.
 func TestAnAuthorityGivesTheSameKeys(t *testing.T) {
 	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), bytes.Repeat([]byte{1}, 32))
 	st.Must(t, err)
@@ -32,7 +33,7 @@ func TestAnAuthorityGivesTheSameKeys(t *testing.T) {
 	})
 	authority, err := keys.OpenAuthority(folder)
 	st.Must(t, err)
-	if got := fmt.Sprintf("%.8x %.8x", authority.StoreKey(), authority.Derive("peers")); got != "36473db33448cca9 1c849adc1a48b974" {
+	if got := fmt.Sprintf("%.8x %.8x %.8x", authority.StoreKey(), authority.Derive("peers"), authority.DigestKey()); got != "36473db33448cca9 1c849adc1a48b974 7c7c02f1ed29719b" {
 		t.Errorf("the keys now begin %s", got)
 	}
 }

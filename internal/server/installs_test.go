@@ -127,7 +127,14 @@ func TestAnInstallerThatWipesIsServedOnlyUnderAReprovision(t *testing.T) {
 	for _, route := range routes {
 		wantReply(t, s.Get(route+"?mac="+st.MAC(1)), 200)
 	}
-	run(t, 0, "rehearse "+s.Config.DataPath, "pilotlight reprovision, which the rehearsal gave")
+}
+
+func TestARehearsalReprovisionsForAnInstallerThatWipes(t *testing.T) {
+	folder := t.TempDir()
+	st.Must(t, os.CopyFS(folder, os.DirFS("../../examples/flatcar-install")))
+	const name = "ignition/flatcar-install.yaml"
+	st.Write(t, folder, st.Files{name: strings.Replace(st.Read(t, filepath.Join(folder, name)), "storage:", "storage:\n  disks: [{device: /dev/sda, wipe_table: true}]", 1)})
+	run(t, 0, "rehearse "+folder, "pilotlight reprovision, which the rehearsal gave", "installed")
 }
 
 func TestARecordIsFoundByAnyOfItsMachinesAddresses(t *testing.T) {
@@ -145,7 +152,7 @@ func TestARecordIsFoundByAnyOfItsMachinesAddresses(t *testing.T) {
 				wantBoot(t, s, mac, "from its disk")
 			}
 			run(t, 0, "events node1 --state-path "+s.Config.StatePath, "succeeded")
-			if all := s.API("GET", "/machines", "").Body; strings.Count(all, `"stage"`) != 1 || !strings.Contains(all, `{"mac":"`+now[0]+`","stage":"ready"`) {
+			if all := s.API("GET", "/machines", "").Body; strings.Count(all, `"group":"node1"`) != 1 || !strings.Contains(all, `{"mac":"`+now[0]+`","stage":"ready"`) {
 				t.Errorf("the machines are %s", all)
 			}
 			wantReply(t, act(s, "/bootstraps/cluster/reset"), 200)
