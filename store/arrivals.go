@@ -34,11 +34,9 @@ func (s *Store) noteArrival(w write) {
 type Arrived struct {
 	// Documents has only those that have changed, with nil for one that was deleted.
 	Documents map[Ref]*Document
-	// These are all that there are. OnlyDocuments is true if none of them has changed.
-	Vacancies     []*Vacancy
-	Adoptions     []Adoption
-	Uploads       []Upload
-	OnlyDocuments bool
+	// These are all that there are. ArrivedVacancies has the vacancies.
+	Adoptions []Adoption
+	Uploads   []Upload
 
 	count int
 }
@@ -50,17 +48,13 @@ func (a Arrived) Any() bool { return a.count > 0 }
 func (s *Store) Arrived() (Arrived, error) {
 	s.mu.RLock()
 	arrivals, st := s.arrivals, s.published
-	a := Arrived{Documents: map[Ref]*Document{}, OnlyDocuments: true, count: len(arrivals)}
+	a := Arrived{Documents: map[Ref]*Document{}, count: len(arrivals)}
 	if a.Any() {
 		a.Adoptions, a.Uploads = slices.Collect(maps.Values(st.adoptions)), slices.Collect(maps.Values(st.uploads))
-		for _, key := range slices.Sorted(maps.Keys(st.vacancies)) {
-			a.Vacancies = append(a.Vacancies, new(st.vacancies[key]))
-		}
 	}
 	s.mu.RUnlock()
 	for _, w := range arrivals {
 		if w.bucket != documentsBucket {
-			a.OnlyDocuments = false
 			continue
 		}
 		var d *Document

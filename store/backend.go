@@ -49,6 +49,7 @@ const (
 	seqKey    = "seq" // of the latest event, which may since have been dropped
 	// sessionPrefix and a digest are the key of a Session.
 	sessionPrefix = "session/"
+	stampKey      = "stamp" // only a single server has it
 	// Only a replica has these.
 	directoryKey = "directory"
 	positionKey  = "position" // in the journal

@@ -26,6 +26,9 @@ func Open(path string, log *slog.Logger) (*Store, error) {
 		err = cmp.Or(err, errors.New("it is a replica's copy, which may be out of date; give --etcd-endpoints, or leave etcd with pilotlight backup and restore"))
 		return nil, errors.Join(fmt.Errorf("open the database %s: %w", path, err), s.release())
 	}
+	if err := s.checkCopied(path); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the database %s: %w", path, err), s.release())
+	}
 	go s.write()
 	return s, nil
 }

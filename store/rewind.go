@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -77,14 +78,24 @@ func (s *Store) tellOfFork() {
 	}
 }
 
-// heedNotice begins a round with what a notice in etcd calls for, as the round's entry removes it.
+// heedNotice begins a round with what a restore calls for, if the records may have gone back.
+// The round's commit removes the notice of that.
 func (s *Store) heedNotice(r *round) error {
-	if s.shared == nil || s.shared.journal.Notice() == "" {
+	var notice string
+	if s.shared != nil {
+		notice = s.shared.journal.Notice()
+	} else if s.copied {
+		notice = copiedNotice
+	}
+	if notice == "" {
 		return nil
 	}
 	tx := s.begin()
 	err := s.run(tx, func(tx *Tx) error {
-		text := fmt.Sprintf("%s. Unused reprovisions were voided (%d), and gates wait for their members' reports", s.shared.journal.Notice(), len(tx.Restored()))
+		text := fmt.Sprintf("%s. Unused reprovisions were voided (%d), and gates wait for their members' reports", notice, len(tx.Restored()))
+		if names := slices.Sorted(maps.Keys(s.working.tokens)); names != nil {
+			text += fmt.Sprintf(". These tokens are in force, so revoke again any that you had revoked: %.1000s", strings.Join(names, ", "))
+		}
 		tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: "rewound", Message: text})
 		return nil
 	})

@@ -74,6 +74,9 @@ type Store struct {
 	working    *state
 	discovered *simplelru.LRU[groups.MAC, struct{}]
 	next       Version
+	// inode is that of a single server's file. copied is true until a commit has dealt with its being a copy.
+	inode  uint64
+	copied bool
 
 	// Only the writer changes these.
 	mu        sync.RWMutex

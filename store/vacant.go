@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -181,6 +182,21 @@ func (x Vacant) holding(labels groups.Labels, next *groups.Group) *Vacancy {
 		return nil
 	}
 	return best.Vacancy
+}
+
+// MightHold returns a vacancy that would keep a machine from the group next, had it sent some of
+// the unknown labels. It looks at every vacancy.
+func (x Vacant) MightHold(labels groups.Labels, next *groups.Group, unknown ...string) *Vacancy {
+	for _, g := range x.byKey.All() {
+		assumed := maps.Clone(labels)
+		for _, key := range unknown {
+			assumed[key] = cmp.Or(labels[key], g.labels[key])
+		}
+		if g.matches(assumed) && g.holds(next) {
+			return g.Vacancy
+		}
+	}
+	return nil
 }
 
 // WithVacancies returns the snapshot with some vacancies of groups dropped, by key, and others

@@ -95,8 +95,10 @@ func (s *Store) probe(told bool) {
 		s.noteHealth(err)
 	case s.shared != nil:
 		s.follow(told)
+	case s.copied:
+		s.commit(nil)
 	case s.health.read().Err != nil:
-		s.noteHealth(s.commitLocally([]write{formatWrite()}))
+		s.noteHealth(s.commitLocally(s.stamped(nil)))
 	}
 }
 
@@ -136,7 +138,8 @@ func (s *Store) commit(batch []request) {
 		r = s.share(batch)
 	} else if r = s.decide(batch); len(r.writes) > 0 {
 		began := s.now()
-		err := s.commitLocally(r.writes)
+		err := s.commitLocally(s.stamped(r.writes))
+		s.copied = s.copied && err != nil
 		if s.noteCommit(began, err); err != nil {
 			r.fail(err)
 		}

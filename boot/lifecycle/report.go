@@ -78,7 +78,7 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	// Anyone can enrol under release: always, so such a node speaks for its own record alone.
 	if r.Turn > m.Node.Turn && !m.Node.Unheard && m.Node.Release != groups.ReleaseAlways {
 		w.Restored()
-		w.Changes.Emit(Event{Time: w.Now, Kind: "restored",
+		w.Changes.Emit(Event{Time: w.Now, Kind: "rewound",
 			Message: fmt.Sprintf("the records have gone back: %s has had an answer that they do not show", w.Address(&m))})
 	}
 	// The definitions may have changed while no server ran.

@@ -112,6 +112,10 @@ func (m machine) checkLabels(unknown []string) error {
 	if rival := m.snapshot.Index.MightMatch(m.labels, unknown...); rival != nil && (m.Group == nil || rival.Outranks(m.Group)) {
 		return fmt.Errorf("GRUB sent only {%s}, so there is no telling whether group %q is its own; give it a group that selects its mac and outranks that one", m.labels, rival.ID)
 	}
+	if gone := m.snapshot.Vacant.MightHold(m.labels, m.Group, unknown...); gone != nil && m.Hold == "" {
+		return fmt.Errorf("GRUB sent only {%s}, so there is no telling whether group %q, which %s, was its own; it is held until --rpc-hold has passed, or you run: pilotlight unhold %[2]q",
+			m.labels, gone.ID, m.snapshot.Fate(gone))
+	}
 	return nil
 }
 

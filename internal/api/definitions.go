@@ -31,7 +31,7 @@ func (s *server) addDefinitions() {
 			}
 			return list(adopted)
 		})
-	route(s, "DELETE /holds/{id}", "unhold", "Stop holding the machines of a group that Matchbox's API deleted",
+	route(s, "DELETE /holds/{id}", "unhold", "Stop holding the machines of a group that has gone away",
 		func(ctx context.Context, in *struct {
 			ID string `path:"id"`
 		}) (*struct{}, error) {

@@ -31,7 +31,7 @@ func (a *app) approve() *cobra.Command {
 			err = a.confirm(ctx, fmt.Sprintf("%s is already approved for %s. Approving %s takes its secrets from that address.", m.ReleasedTo, client.Name(m), address))
 		}
 		if err == nil {
-			m, err = api.ApproveSeen(ctx, m.Basis, address)
+			m, err = api.Approve(ctx, string(m.MAC), address, &m.Basis)
 		}
 		if err != nil {
 			return err
@@ -167,7 +167,7 @@ func (a *app) release() *cobra.Command {
 	}
 	return a.gateCommand("release ID", "Take the grant from its holder, or open a gate that a restore has shut", "The grant is free.", prompt,
 		func(ctx context.Context, api *client.Client, b lifecycle.BootstrapStatus) (lifecycle.BootstrapStatus, error) {
-			return api.ReleaseSeen(ctx, b.ID, &b.Basis)
+			return api.Release(ctx, b.ID, &b.Basis)
 		})
 }
 
@@ -197,7 +197,7 @@ func (a *app) reset() *cobra.Command {
 	}
 	c := a.gateCommand("reset ID", "Forget that a bootstrap has run, so that it runs again", "The record is cleared.", prompt,
 		func(ctx context.Context, api *client.Client, b lifecycle.BootstrapStatus) (lifecycle.BootstrapStatus, error) {
-			return api.ResetSeen(ctx, b.ID, wire.Reset{Reprovision: reprovision, Seen: &b.Basis})
+			return api.Reset(ctx, b.ID, wire.Reset{Reprovision: reprovision, Seen: &b.Basis})
 		})
 	c.Flags().BoolVar(&reprovision, "reprovision", false, "also start a new attempt for each member, to build the cluster afresh")
 	return c

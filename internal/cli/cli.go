@@ -89,9 +89,9 @@ func (a *app) root() *cobra.Command {
 	}
 	group("Without a server:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor(), a.restore(), a.version())
 	group("Watching:", a.dashboard(), a.machines(), a.events(), a.explain(), a.wait(), a.status())
-	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.token(), a.backup(), a.replicas())
+	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.unhold(), a.token(), a.backup(), a.replicas())
 	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())
-	group("With Matchbox's API:", a.adopt(), a.unhold())
+	group("With Matchbox's API:", a.adopt())
 	return root
 }
 

@@ -94,7 +94,7 @@ func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 	f.StringVar(&config.CertFile, "cert-file", "/etc/matchbox/server.crt", "the certificate `file` for the gRPC API")
 	f.StringVar(&config.KeyFile, "key-file", "/etc/matchbox/server.key", "the `file` of that certificate's key")
 	f.StringVar(&config.CAFile, "ca-file", "/etc/matchbox/ca.crt", "the `file` of the authority whose clients may use the gRPC API")
-	f.DurationVar(&config.RPCHold, "rpc-hold", 10*time.Minute, "the `time` for which a group that the gRPC API deleted holds its machines")
+	f.DurationVar(&config.RPCHold, "rpc-hold", 10*time.Minute, "the `time` for which a group that has gone away holds its machines")
 	for name := range strings.FieldsSeq("address rpc-address data-path assets-path log-level ca-file cert-file key-file web-ssl web-cert-file web-key-file key-ring-path") {
 		f.Lookup(name).Annotations = map[string][]string{matchboxFlag: {}}
 	}

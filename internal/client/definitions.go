@@ -45,7 +45,7 @@ func (c *Client) Adopt(ctx context.Context, request wire.Adopt) ([]wire.Adopted,
 	return list.Items, err
 }
 
-// Unhold stops holding the machines of a group that Matchbox's API deleted.
+// Unhold stops holding the machines of a group that has gone away.
 func (c *Client) Unhold(ctx context.Context, group string) error {
 	return c.do(ctx, call{method: http.MethodDelete, path: "/holds/" + escape(group), once: true}, nil)
 }

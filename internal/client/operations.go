@@ -41,13 +41,13 @@ func (c *Client) Explain(ctx context.Context, machine string, labels []string) (
 }
 
 // Approve releases a machine's secrets to an address, which may be empty if only
-// one has asked.
-func (c *Client) Approve(ctx context.Context, machine, address string) (lifecycle.MachineStatus, error) {
+// one has asked. Here and below, seen is the basis of a status that was shown, or nil.
+func (c *Client) Approve(ctx context.Context, machine, address string, seen *lifecycle.MachineBasis) (lifecycle.MachineStatus, error) {
 	return fetch[lifecycle.MachineStatus](ctx, c, call{method: http.MethodPost, path: machinePath(machine) + "/approve",
-		json: wire.Approve{Address: address}, once: true})
+		json: wire.Approve{Address: address, Seen: seen}, once: true})
 }
 
-// Reprovision starts a machine's next attempt. With a key, it bears repeating.
+// Reprovision starts a machine's next attempt. With a key, it is idempotent.
 func (c *Client) Reprovision(ctx context.Context, machine, key string) (lifecycle.MachineStatus, error) {
 	return fetch[lifecycle.MachineStatus](ctx, c, call{method: http.MethodPost, path: machinePath(machine) + "/reprovision",
 		json: wire.Reprovision{Key: key}, once: key == ""})
@@ -58,31 +58,14 @@ func (c *Client) Bootstrap(ctx context.Context, id string) (lifecycle.BootstrapS
 	return get[lifecycle.BootstrapStatus](ctx, c, bootstrapPath(id)+"/status")
 }
 
-// Release takes a bootstrap's grant from its holder.
-func (c *Client) Release(ctx context.Context, id string) (lifecycle.BootstrapStatus, error) {
-	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/release", once: true})
-}
-
-// Reset forgets that a bootstrap has run.
-func (c *Client) Reset(ctx context.Context, id string, reprovision bool) (lifecycle.BootstrapStatus, error) {
-	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/reset",
-		json: wire.Reset{Reprovision: reprovision}, once: true})
-}
-
-// ApproveSeen is Approve for the machine as it was shown.
-func (c *Client) ApproveSeen(ctx context.Context, seen lifecycle.MachineBasis, address string) (lifecycle.MachineStatus, error) {
-	return fetch[lifecycle.MachineStatus](ctx, c, call{method: http.MethodPost, path: machinePath(string(seen.MAC)) + "/approve",
-		json: wire.Approve{Address: address, Seen: &seen}, once: true})
-}
-
 // ReprovisionAll starts the next attempt of all the machines, unless one is no longer as it was shown.
 func (c *Client) ReprovisionAll(ctx context.Context, seen []lifecycle.MachineBasis) ([]lifecycle.MachineStatus, error) {
 	list, err := fetch[wire.List[lifecycle.MachineStatus]](ctx, c, call{method: http.MethodPost, path: "/reprovision", json: wire.ReprovisionAll{Seen: seen}, once: true})
 	return list.Items, err
 }
 
-// ReleaseSeen takes a bootstrap's grant from the holder that was shown.
-func (c *Client) ReleaseSeen(ctx context.Context, id string, seen *lifecycle.GateBasis) (lifecycle.BootstrapStatus, error) {
+// Release takes a bootstrap's grant from the holder that was shown.
+func (c *Client) Release(ctx context.Context, id string, seen *lifecycle.GateBasis) (lifecycle.BootstrapStatus, error) {
 	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/release", json: wire.GateAction{Seen: seen}, once: true})
 }
 
@@ -91,8 +74,8 @@ func (c *Client) Skip(ctx context.Context, id string, seen *lifecycle.GateBasis)
 	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/skip", json: wire.GateAction{Seen: seen}, once: true})
 }
 
-// ResetSeen forgets that a bootstrap has run, unless it is no longer as it was shown.
-func (c *Client) ResetSeen(ctx context.Context, id string, reset wire.Reset) (lifecycle.BootstrapStatus, error) {
+// Reset forgets that a bootstrap has run, unless it is no longer as it was shown.
+func (c *Client) Reset(ctx context.Context, id string, reset wire.Reset) (lifecycle.BootstrapStatus, error) {
 	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/reset", json: reset, once: true})
 }
 

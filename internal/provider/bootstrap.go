@@ -148,7 +148,7 @@ func resetAsPlanned(ctx context.Context, api *client.Client, id string, seen *li
 	if seen == nil {
 		return errors.New("reset_on_destroy is set, and the plan did not name the machines, as that of a replacement does not; destroy it, or first apply with reset_on_destroy = false")
 	}
-	_, err := api.ResetSeen(ctx, id, wire.Reset{Reprovision: true, Seen: seen})
+	_, err := api.Reset(ctx, id, wire.Reset{Reprovision: true, Seen: seen})
 	return err
 }
 

@@ -137,7 +137,7 @@ func (r *rehearsal) powerOn(ctx context.Context, a *actor) error {
 	mac := groups.MAC(a.MAC.String())
 	if slices.ContainsFunc(r.snapshot.Naming(mac), func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseApproved }) {
 		a.Notes = append(a.Notes, "it needs pilotlight approve, which the rehearsal gave")
-		if _, err := r.api.Approve(ctx, string(mac), a.Address.String()); err != nil {
+		if _, err := r.api.Approve(ctx, string(mac), a.Address.String(), nil); err != nil {
 			return err
 		}
 	}

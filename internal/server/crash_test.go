@@ -23,6 +23,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/cli"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 var kills = flag.Int("kills", 20, "how many times TestKilledUnderLoad kills the server")
@@ -164,7 +165,7 @@ func (l *ledger) cycle(ctx context.Context, s *st.Server, api *client.Client, ga
 		}
 		members.Wait()
 		for ctx.Err() == nil {
-			if _, err := api.Reset(ctx, fmt.Sprint("gate", gate), false); err == nil {
+			if _, err := api.Reset(ctx, fmt.Sprint("gate", gate), wire.Reset{}); err == nil {
 				break
 			}
 			awaitRetry(ctx)

@@ -207,3 +207,23 @@ func TestAClaimNeedsEvidence(t *testing.T) {
 		t.Error("the machine did not get its secret")
 	}
 }
+
+func TestAStateFolderThatIsCopiedBackPermitsNoOverwrite(t *testing.T) {
+	t.Setenv(st.EtcdVariable, "") // it is a single server's folder
+	s, mac := st.Start(t, installing(1)), st.MAC(1)
+	wantReply(t, act(s, "/machines/node1/reprovision"), 200)
+	s.Stop()
+	copied := filepath.Join(t.TempDir(), "copy")
+	st.Must(t, os.CopyFS(copied, os.DirFS(s.Config.StatePath)))
+	s.Start()
+	wantReply(t, askGuard(s, mac, aSystem), 200) // an ordinary restart voids nothing
+	install(t, s, mac, 2)
+	s.Stop()
+	s.Config.StatePath = copied
+	s.Start()
+	wantReply(t, askGuard(s, mac, aSystem), 409, "voided")
+	wantReply(t, act(s, "/machines/node1/reprovision"), 200)
+	s.Stop()
+	s.Start()
+	wantReply(t, askGuard(s, mac, aSystem), 200)
+}

@@ -124,9 +124,7 @@ func TestAMemberThatEnrolledAfterTheBackupShutsTheGate(t *testing.T) {
 }
 
 func TestRecordsThatGoBackUnannouncedAreNoticed(t *testing.T) {
-	if os.Getenv(st.EtcdVariable) != "" {
-		t.Setenv(st.EtcdVariable, "") // it is a single server's file that is put back
-	}
+	t.Setenv(st.EtcdVariable, "") // it is a single server's file that is put back
 	s, nodes := twoOfThree(t)
 	bootAll(t, nodes...)
 	s.Stop()
@@ -140,7 +138,7 @@ func TestRecordsThatGoBackUnannouncedAreNoticed(t *testing.T) {
 	s.Start()
 	wantAction(t, nodes[1], "wait")
 	wantAction(t, nodes[2], "wait")
-	st.Contains(t, s.API("GET", "/events", "").Body, "the records have gone back")
+	st.Contains(t, s.API("GET", "/events", "").Body, `"kind":"rewound"`)
 }
 
 func TestSkipLetsWhatComesAfterGoOn(t *testing.T) {
