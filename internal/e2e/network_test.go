@@ -115,6 +115,14 @@ func TestTFTPServesGRUBAndNothingOutside(t *testing.T) {
 		t.Errorf("a machine that may be another group's got %s", got.Stdout)
 	}
 	s.awaitProblem(mac(2), `group "named"`)
+	// The same holds while that group has only just gone away.
+	s.check(os.Remove(filepath.Join(s.server.DataPath, "groups/named.yaml")))
+	s.eventually("the hold", func() error {
+		if got := get("grub/machine/" + mac(2) + "/x86_64/u/s"); strings.Contains(got.Stdout, "linux") {
+			t.Fatalf("a machine whose group may have gone got %s", got.Stdout)
+		}
+		return mentions(s.machine(mac(2)).Problem, "pilotlight unhold")
+	})
 	for _, name := range []string{"assets/link", "assets/../state/admin.token", "assets//etc/passwd", "images/../admin.token", "images/%2e%2e%2fca.key/x", "/etc/passwd", "assets/"} {
 		if got := get(name); got.Status == 0 || got.Stdout != "" {
 			t.Errorf("%s is served", name)

@@ -17,6 +17,7 @@ contents:
   - {dst: /var/lib/pilotlight-assets, type: dir}
   - {src: files/LICENSE, dst: /usr/share/doc/pilotlight/copyright}
   - {src: files/README.md, dst: /usr/share/doc/pilotlight/README.md}
+  - {src: files/CHANGELOG.md, dst: /usr/share/doc/pilotlight/CHANGELOG.md}
   - {src: files/docs/, dst: /usr/share/doc/pilotlight/docs, type: tree}
   - {src: files/examples/, dst: /usr/share/doc/pilotlight/examples, type: tree}
 scripts:
