@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/coreos/go-semver/semver"
 	spec3 "github.com/coreos/ignition/v2/config"
@@ -24,6 +25,8 @@ type config struct {
 	replaces bool
 	// clashes are what stands in the way of adding our own files and units.
 	clashes []Fault
+	// asInstaller is worked out only for an installer's.
+	asInstaller func() *findings
 }
 
 // outline is the little of a config, of any version, that we need to read.
@@ -64,7 +67,7 @@ func parseConfig(raw []byte, unchecked bool) (*config, []Fault) {
 		}
 	}
 	replace := o.Ignition.Config.Replace
-	return &config{raw, *version, replace != nil && replace.Source != nil, o.clashes()}, nil
+	return &config{raw, *version, replace != nil && replace.Source != nil, o.clashes(), sync.OnceValue(func() *findings { return examine(raw) })}, nil
 }
 
 func validate(raw []byte, version *semver.Version) []Fault {

@@ -53,7 +53,7 @@ func (n *scriptNode) attach(name, bus, removable string, contents []byte) {
 
 func (n *scriptNode) systems() string {
 	n.write("disks.sh", string(embedded("bin/disks.sh")))
-	cmd := exec.Command("bash", "-uc", "source disks.sh && find_systems sys dev")
+	cmd := exec.Command("bash", "-uc", `source disks.sh && survey sys dev && printf %s "$found"`)
 	cmd.Dir = n.dir
 	out, err := cmd.Output()
 	n.check(err)

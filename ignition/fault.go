@@ -19,7 +19,7 @@ type Fault struct {
 	Unset bool
 	// Always is true if no metadata and no query could mend it.
 	Always bool
-	// Unsure is true if it may come of a label that Try made up.
+	// Unsure is true if it may come of a label that Try made up, or may otherwise do no harm. It is then a warning.
 	Unsure bool
 
 	key string // the one that is not set

@@ -104,7 +104,14 @@ func (r *Renderer) Render(req Request) (Config, error) {
 		if req.Labels.MAC() == "" {
 			return Config{}, errors.New("an installer must say which machine it is; add mac=${mac:hexhyp} to the query of its config's URL")
 		}
-		ours, out.Wipes = installerFragment(req), wipes(user.raw, 0)
+		found := user.asInstaller()
+		if faults := found.checkInstaller(plan.Profile.Installer); faults != nil {
+			return Config{}, &Error{"ignition/" + plan.Profile.IgnitionID, faults}
+		}
+		ours, out.Wipes = installerFragment(req), found.wipes
+		for _, unit := range found.preparations(plan.Profile.Installer) {
+			ours.addDropIn(unit, "guarded.conf")
+		}
 	case !plan.Managed():
 		return out, nil
 	case plan.Group.Policy() == groups.ReleaseAlways:
@@ -141,11 +148,13 @@ func (r *Renderer) source(req Request) ([]byte, []Fault) {
 	return r.executeSafely(req, (*standIns).sameYAML)
 }
 
+var emptyConfig, _ = parseConfig([]byte(`{"ignition":{"version":"3.0.0"}}`), true) // which is valid
+
 // user returns the config as the user wrote it.
 func (r *Renderer) user(req Request) (*config, []Fault) {
 	profile := req.Plan.Profile
 	if profile.IgnitionID == "" {
-		return &config{raw: []byte(`{"ignition":{"version":"3.0.0"}}`), version: semver.Version{Major: 3}}, nil
+		return emptyConfig, nil
 	}
 	source, faults := r.source(req)
 	if faults != nil {

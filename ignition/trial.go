@@ -73,6 +73,10 @@ func (r *Renderer) Check(req Request) []Fault {
 	if faults == nil && (req.Plan.Managed() || req.Plan.Profile.ConfiguresInstaller()) {
 		faults = slices.Clone(user.clashes)
 	}
+	// This one only holds machines, so that a stored profile cannot stop a start.
+	if len(faults) == 0 && req.Plan.Profile.ConfiguresInstaller() {
+		return user.asInstaller().checkInstaller(req.Plan.Profile.Installer)
+	}
 	if isRaw(req.Plan.Profile.IgnitionID) {
 		return certain(faults)
 	}

@@ -2,6 +2,7 @@ package ignition
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
@@ -17,8 +18,8 @@ const (
 	maxMergedBytes = 16 << 20
 )
 
-// storage has the fields of specs 2 and 3 by which Ignition itself writes to disks.
-type storage struct {
+// installerConfig has the fields of specs 2 and 3 that bear on an installer's guard.
+type installerConfig struct {
 	Ignition struct {
 		Config struct {
 			Merge, Append []reference
@@ -30,56 +31,94 @@ type storage struct {
 			WipeTable  bool
 			Partitions []struct{}
 		}
-		Raid        []struct{}
-		Luks        []struct{ WipeVolume bool }
+		Raid, Luks  []struct{}
 		Filesystems []struct {
-			WipeFilesystem bool
-			Mount          struct { // spec 2
-				WipeFilesystem bool
-				Create         *struct{}
-			}
+			filesystem
+			Mount filesystem // spec 2
+		}
+		Files []struct {
+			Path     string
+			Contents reference
+		}
+	}
+	Systemd struct {
+		Units []struct {
+			Name, Contents string
+			Dropins        []struct{ Contents string }
 		}
 	}
 }
 
+type filesystem struct {
+	Device, Format string
+	WipeFilesystem bool
+	Create         *struct{} // spec 2
+}
+
+// formats is true without a wipe too: Ignition formats a device on which it finds no file system,
+// and a partitioned disk is one. A device that is found by its file system has one.
+func (f filesystem) formats() bool {
+	existing := strings.HasPrefix(f.Device, "/dev/disk/by-label/") || strings.HasPrefix(f.Device, "/dev/disk/by-uuid/")
+	return f.WipeFilesystem || f.Create != nil || f.Format != "" && !existing
+}
+
 type reference struct{ Source, Compression string }
 
-// wipes says how a config may destroy what is on a disk before any unit starts, or returns "".
-// What cannot be read may do anything.
-func wipes(raw []byte, depth int) string {
-	var c storage
+// findings are what an installer's config does, with all that it merges.
+type findings struct {
+	// wipes says how it may destroy what is on a disk before any unit starts.
+	wipes string
+	// units has the text of each, with its drop-ins. It is partial if a merged config cannot be read.
+	units   map[string]string
+	partial bool
+}
+
+func examine(raw []byte) *findings {
+	f := &findings{units: map[string]string{}}
+	f.add(raw, 0)
+	return f
+}
+
+func (f *findings) add(raw []byte, depth int) {
+	var c installerConfig
 	if json.Unmarshal(raw, &c) != nil || depth > maxMergeDepth {
-		return "merges a config that cannot be read"
+		f.wipes, f.partial = cmp.Or(f.wipes, "merges a config from a URL, which may wipe storage"), true
+		return
 	}
+	f.wipes = cmp.Or(f.wipes, c.wipes())
+	for _, file := range c.Storage.Files {
+		f.noteFile(file.Path, file.Contents)
+	}
+	for _, unit := range c.Systemd.Units {
+		f.units[unit.Name] += unit.Contents + "\n"
+		for _, dropIn := range unit.Dropins {
+			f.units[unit.Name] += dropIn.Contents + "\n"
+		}
+	}
+	for _, child := range slices.Concat(c.Ignition.Config.Merge, c.Ignition.Config.Append, []reference{c.Ignition.Config.Replace}) {
+		if child.Source != "" {
+			text, _ := child.inline() // what is not inline is empty here, and so is not JSON
+			f.add(text, depth+1)
+		}
+	}
+}
+
+func (c *installerConfig) wipes() string {
 	for _, disk := range c.Storage.Disks {
 		if disk.WipeTable || len(disk.Partitions) > 0 {
 			return "changes a partition table in storage.disks"
 		}
 	}
 	for _, f := range c.Storage.Filesystems {
-		if f.WipeFilesystem || f.Mount.WipeFilesystem || f.Mount.Create != nil {
-			return "wipes a file system in storage.filesystems"
+		if f.formats() || f.Mount.formats() {
+			return "may format a device in storage.filesystems"
 		}
 	}
-	if len(c.Storage.Raid) > 0 {
+	switch {
+	case len(c.Storage.Raid) > 0:
 		return "makes an array in storage.raid"
-	}
-	for _, volume := range c.Storage.Luks {
-		if volume.WipeVolume {
-			return "wipes a volume in storage.luks"
-		}
-	}
-	for _, child := range slices.Concat(c.Ignition.Config.Merge, c.Ignition.Config.Append, []reference{c.Ignition.Config.Replace}) {
-		if child.Source == "" {
-			continue
-		}
-		if !strings.HasPrefix(child.Source, "data:") {
-			return "merges a config from a URL, which may wipe storage"
-		}
-		text, _ := child.inline() // what is missing is not JSON
-		if how := wipes(text, depth+1); how != "" {
-			return how
-		}
+	case len(c.Storage.Luks) > 0:
+		return "may format a device in storage.luks"
 	}
 	return ""
 }

@@ -17,7 +17,7 @@ type state struct {
 	machines map[groups.MAC]*lifecycle.Machine
 	gates    map[string]lifecycle.Gate
 	members  map[string]map[groups.MAC]*lifecycle.Machine
-	// listing has the records, in order, that have each address among their OtherMACs.
+	// listing has the records, in order, that are Listed under each address.
 	listing map[groups.MAC][]*lifecycle.Machine
 	// undeclared are the lasting records that no group named when last written.
 	undeclared map[groups.MAC]struct{}
@@ -103,7 +103,7 @@ func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 }
 
 func (s *state) list(m *lifecycle.Machine) {
-	for _, other := range m.OtherMACs {
+	for _, other := range m.Listed() {
 		records := append(slices.Clone(s.listing[other]), m)
 		slices.SortFunc(records, func(a, b *lifecycle.Machine) int { return cmp.Compare(a.MAC, b.MAC) })
 		s.listing[other] = records
@@ -111,7 +111,7 @@ func (s *state) list(m *lifecycle.Machine) {
 }
 
 func (s *state) unlist(m *lifecycle.Machine) {
-	for _, other := range m.OtherMACs {
+	for _, other := range m.Listed() {
 		s.listing[other] = slices.DeleteFunc(slices.Clone(s.listing[other]), func(listed *lifecycle.Machine) bool { return listed == m })
 		if len(s.listing[other]) == 0 {
 			delete(s.listing, other)

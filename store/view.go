@@ -22,9 +22,9 @@ type View struct {
 // MACs returns, in order, every machine that has a record or that a group names.
 func (v View) MACs() []groups.MAC {
 	macs := v.Snapshot.Index.Declared()
-	for mac := range v.state.machines {
-		if m := v.Record(mac); m != nil && !v.Snapshot.Index.Names(mac) {
-			macs = append(macs, v.Address(m))
+	for _, m := range v.state.machines {
+		if mac := v.Address(m); !v.Snapshot.Index.Names(mac) && v.Record(mac) == m {
+			macs = append(macs, mac)
 		}
 	}
 	slices.Sort(macs)

@@ -147,6 +147,7 @@ func (w World) Enrol(e Enrolment) error {
 	if err := w.checkRoom(&m); err != nil {
 		return err
 	}
+	w.FollowRenames() // the definitions may have changed while no server ran
 	// A diskless machine enrols anew at each boot, and has to prove all again.
 	// A grant that it holds is in the gate's record, and stays with it.
 	node.Retired = m.pastKeys()

@@ -6,11 +6,9 @@ import (
 	"encoding/hex"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
+	"strings"
 	"time"
-
-	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
 // recentWithin is how long a report vouches for a machine. A waiting node
@@ -124,7 +122,7 @@ func (w World) approach(m *Machine, b *Bootstrap) Answer {
 	if !holds && gate.runs(b) == RunsOnce && gate.Holder.MAC != "" ||
 		slices.ContainsFunc(b.After, func(id string) bool { return !w.ready(id) }) ||
 		!w.enough(b.ID, b.Members, counts) ||
-		gate.runs(b) == RunsOnce && (w.mustYield(m, gate) || w.doubts(gate) != nil || w.unsettled(b.ID) != "") {
+		gate.runs(b) == RunsOnce && (w.mustYield(m, gate) || w.doubted(gate) || w.unsettled(b.ID) != "") {
 		return Answer{Action: Wait}
 	}
 	m.Node.Grant, m.Node.Running = gate.grant(), true
@@ -170,6 +168,9 @@ func (w World) succeed(m *Machine) {
 		return
 	}
 	gate.Success, gate.Holder = Runner{m.MAC, m.Attempt, w.Now}, Runner{}
+	if gate.spent() {
+		gate.Roster = w.rosterText(gate.ID)
+	}
 	w.Changes.PutGate(gate)
 	if !gate.spent() {
 		return
@@ -198,29 +199,53 @@ func sorted(machines iter.Seq[*Machine]) (copies []Machine) {
 	return copies
 }
 
-// roster is members, and also the machines that are on their way to the gate.
-func (v View) roster(id string) []Machine {
-	machines, anyAddress := map[groups.MAC]*Machine{}, false
-	for _, plan := range v.Definitions.Waiting(id) {
-		if plan.MAC == "" {
-			anyAddress = true
-			continue
+// concerned yields those who wait at a gate or have passed it, and then the machines that are on
+// their way there. It may yield one twice.
+func (v View) concerned(id string) iter.Seq[*Machine] {
+	return func(yield func(*Machine) bool) {
+		members, _ := v.Records.Members(id)
+		for m := range members {
+			if !yield(m) {
+				return
+			}
 		}
-		m := v.machine(plan.MAC)
-		machines[m.MAC] = &m
-	}
-	members, _ := v.Records.Members(id)
-	for m := range members {
-		machines[m.MAC] = m
-	}
-	if anyAddress {
+		anyAddress := false
+		for _, plan := range v.Definitions.Waiting(id) {
+			if plan.MAC == "" {
+				anyAddress = true
+				continue
+			}
+			m := v.Record(plan.MAC)
+			if m == nil {
+				m = &Machine{MAC: plan.MAC, Attempt: 1}
+			}
+			if m.Node.Gate != id && !yield(m) {
+				return
+			}
+		}
+		if !anyAddress {
+			return
+		}
 		for m := range v.Records.All() {
-			if !m.enrolled() && (m.installed() || m.unsure() != "") && v.belongs(m, id) {
-				machines[m.MAC] = m
+			if !m.enrolled() && (m.installed() || m.unrecorded()) && v.belongs(m, id) && !yield(m) {
+				return
 			}
 		}
 	}
-	return sorted(maps.Values(machines))
+}
+
+// roster returns a copy of the record of each that is concerned, in order.
+func (v View) roster(id string) []Machine {
+	return slices.CompactFunc(sorted(v.concerned(id)), func(a, b Machine) bool { return a.MAC == b.MAC && v.Address(&a) == v.Address(&b) })
+}
+
+// rosterText is what Gate.Roster keeps.
+func (v View) rosterText(id string) string {
+	var macs []string
+	for _, m := range v.roster(id) {
+		macs = append(macs, string(v.Address(&m)))
+	}
+	return strings.Join(macs, " ")
 }
 
 // belongs reports whether the machine's group names the bootstrap.

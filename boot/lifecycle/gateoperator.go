@@ -40,7 +40,7 @@ func (w World) Skip(id string, seen *GateBasis) error {
 	case gate.Skipped:
 		return nil
 	}
-	gate.Skipped, gate.Runs, gate.Holder = true, gate.runs(b), Runner{}
+	gate.Skipped, gate.Runs, gate.Holder, gate.Roster = true, gate.runs(b), Runner{}, w.rosterText(id)
 	w.Changes.PutGate(gate)
 	w.emitGate(id, "skipped", "it has run and is ready elsewhere, so what comes after it can go on")
 	return nil
@@ -76,7 +76,7 @@ func (w World) Reset(id string, reprovision bool, seen *GateBasis) error {
 		m.Node.Turn++ // a report on its way was made under the old record
 		w.put(m)
 	}
-	if gate = w.Records.Gate(id); w.doubts(gate) != nil { // the operator has just said that it is to run
+	if gate = w.Records.Gate(id); w.doubted(gate) { // the operator has just said that it is to run
 		gate.Waived = true
 		w.Changes.PutGate(gate)
 	}

@@ -11,9 +11,10 @@ type Survey struct {
 	// Labels and Profile are those with which the installer was served.
 	Labels  groups.Labels
 	Profile string
-	// Found describes the systems on its fixed disks. It is empty if there is none.
-	Found string
-	From  Claimant
+	// Disks tells its set of fixed disks from another, and Found describes the systems on them.
+	// Each is empty if there is none.
+	Disks, Found string
+	From         Claimant
 }
 
 // Permit is the answer to a Survey.
@@ -34,22 +35,37 @@ func (w World) Guard(s Survey) (Permit, error) {
 	if err := w.checkRoom(&m); err != nil {
 		return Permit{}, err
 	}
+	if m.Seen.ProblemStep == StepGuard && s.Disks != "" {
+		m.Seen.Problem, m.Seen.ProblemStep = "", ""
+		w.put(m)
+	}
 	goAhead := Permit{Attempt: m.Attempt}
 	switch {
 	case m.provisioned() || m.Forgotten != "":
 		return Permit{Refusal: "this machine is installed already; to install it again, run pilotlight reprovision " + string(w.Address(&m))}, nil
-	case m.reprovisioned() || m.Install.Blank:
+	case m.reprovisioned() && !m.Seen.Installing: // it was booted in the attempt before
+		m.Seen.Booting, m.Seen.Installing, m.Seen.Labels = true, true, s.Labels
+		w.emit(&m, "installing", "the installer starts, as the machine was reprovisioned")
+		w.put(m)
 		return goAhead, nil
+	case m.reprovisioned() || m.Install.Blank != "" && m.Install.Blank == s.Disks:
+		return goAhead, nil
+	case s.Disks == "": // a controller may be slow to show them
+		refusal := "its guard finds no fixed disk, so it cannot tell what the installer would overwrite; " +
+			"check the disks and their driver, or to install all the same, run pilotlight reprovision " + string(w.Address(&m))
+		w.See(Sighting{MAC: s.Labels.MAC(), Step: StepGuard, Problem: refusal})
+		return Permit{Refusal: refusal}, nil
 	case s.Found == "":
 		// Blank lets a later try overwrite a system, so only the machine itself may set it.
 		if w.proves(s.From, m.MAC) {
-			m.Install.Blank, m.Install.Found, m.Seen.Installing = true, "", true
+			m.Install.Blank, m.Install.Found, m.Seen.Installing = s.Disks, "", true
 			w.emit(&m, "installing", "its disks hold no system, so the installer starts")
 			w.put(m)
 		}
 		return goAhead, nil
 	case m.Install.Found == "":
-		m.Install.Found = s.Found
+		w.withdrawWaiver(&m)
+		m.Install.Found, m.Install.Blank = s.Found, ""
 		w.emit(&m, "problem", "%s", w.diskProblem(&m))
 		w.put(m)
 	}
@@ -80,7 +96,7 @@ func (v View) diskProblem(m *Machine) string {
 		problem = voided + "; " + fmt.Sprintf(kept, m.Install.Found)
 	case m.Install.Found != "":
 		problem = fmt.Sprintf(kept, m.Install.Found)
-	case m.Install.Void && !m.Install.Blank && !m.Seen.Served:
+	case m.Install.Void && m.Install.Blank == "" && !m.Seen.Served:
 		problem = voided
 	default:
 		return ""
@@ -111,18 +127,36 @@ func (v View) Fallen(mac groups.MAC, plan *Plan) string {
 		m.Group.ID, plan.Group.ID, v.Address(m))
 }
 
-// GroupGone keeps the machine of a group whose hold has ended from falling to an installer,
-// though it may never have asked to boot.
+// GroupGone keeps the machines of a group whose hold has ended from falling to an installer. One
+// that it selected by address need never have asked to boot.
 func (w World) GroupGone(g *groups.Group) {
 	selector := g.Labels()
-	if selector.MAC() == "" {
+	if next := w.Definitions.Match(selector); next == nil || next.Profile.Installer == "" || !g.Outranks(next.Group) {
 		return
 	}
-	m := w.machine(selector.MAC())
-	next := w.Definitions.Match(selector)
-	if next == nil || next.Profile.Installer == "" || !g.Outranks(next.Group) || m.Group.ID != "" || m.reprovisioned() || m.provisioned() {
-		return
+	for _, m := range w.selectedBy(selector) {
+		if m.Group.ID == "" && !m.reprovisioned() && !m.provisioned() {
+			m.Group = FormerGroup{ID: g.ID, Selector: selector}
+			w.put(m)
+		}
 	}
-	m.Group = FormerGroup{ID: g.ID, Selector: selector}
-	w.put(m)
+}
+
+func (v View) selectedBy(selector groups.Labels) (machines []Machine) {
+	if mac := selector.MAC(); mac != "" {
+		if v.Record(mac) == nil && v.Records.Machine(mac) != nil {
+			return nil // its machine has gone on under another address
+		}
+		return []Machine{v.machine(mac)}
+	}
+	for m := range v.Records.All() {
+		matches := len(selector) > 0
+		for key, value := range selector {
+			matches = matches && m.Seen.Labels[key] == value
+		}
+		if matches {
+			machines = append(machines, *m)
+		}
+	}
+	return machines
 }

@@ -7,14 +7,17 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// A record keeps the address under which it was made, and lists the machine's others.
-// Nothing is moved when a group's addresses change, so a mistake in a group is undone by
-// correcting the group.
+// A record keeps the address under which it was made, and lists those that the machine has now.
+// It stays where it is when a group's addresses change, unless another machine needs its place.
 
 // Record returns the record of the machine that has the address, or nil. The caller must not
 // change it.
 func (v View) Record(mac groups.MAC) *Machine {
-	own := v.Records.Machine(cmp.Or(v.Definitions.Primary(mac), mac))
+	mac = cmp.Or(v.Definitions.Primary(mac), mac)
+	own := v.Records.Machine(mac)
+	if own != nil && !v.answersTo(own, mac) {
+		own = nil
+	}
 	if own != nil && own.provisioned() {
 		return own
 	}
@@ -28,19 +31,27 @@ func (v View) Record(mac groups.MAC) *Machine {
 	return own
 }
 
+// answersTo reports whether a record is that of the machine which has the address. A NIC or a
+// mainboard that has moved does not take along the record of a machine that still has a group.
+func (v View) answersTo(m *Machine, mac groups.MAC) bool {
+	if len(m.Addresses) == 0 {
+		return true // it was found under its only address
+	}
+	if named := v.namedAs(m); named != "" {
+		return named == v.Definitions.Primary(mac)
+	}
+	return slices.Contains(m.Addresses, mac)
+}
+
 // lastingRecords returns all that may be the machine's. There are several if its NICs were
 // once taken for different machines.
 func (v View) lastingRecords(mac groups.MAC) (records []*Machine) {
-	addresses := v.addresses(mac)
-	for _, address := range addresses {
-		if m := v.Records.Machine(address); m != nil && m.Lasting() {
+	for _, address := range v.addresses(mac) {
+		if m := v.Records.Machine(address); m != nil && m.Lasting() && v.answersTo(m, address) {
 			records = append(records, m)
 		}
-	}
-	for _, address := range addresses {
 		for _, m := range v.Records.Listing(address) {
-			// A NIC that has moved here does not bring the record of a machine that still has a group.
-			if named := v.namedAs(m); (named == "" || named == addresses[0]) && !slices.Contains(records, m) {
+			if slices.Contains(m.Addresses, address) && v.answersTo(m, address) && !slices.Contains(records, m) {
 				records = append(records, m)
 			}
 		}
@@ -55,15 +66,39 @@ func (v View) addresses(mac groups.MAC) []groups.MAC {
 
 // namedAs returns the address by which groups now select the record's machine, or "".
 func (v View) namedAs(m *Machine) groups.MAC {
-	named := v.Definitions.Primary(m.MAC)
-	for i := 0; named == "" && i < len(m.OtherMACs); i++ {
-		named = v.Definitions.Primary(m.OtherMACs[i])
+	if len(m.Addresses) == 0 {
+		return v.Definitions.Primary(m.MAC)
 	}
-	return named
+	for _, address := range m.Addresses {
+		if named := v.Definitions.Primary(address); named != "" {
+			return named
+		}
+	}
+	return ""
 }
 
 // Address returns the address by which operators now know the record's machine.
-func (v View) Address(m *Machine) groups.MAC { return cmp.Or(v.namedAs(m), m.MAC) }
+func (v View) Address(m *Machine) groups.MAC {
+	if named := v.namedAs(m); named != "" || len(m.Addresses) == 0 {
+		return cmp.Or(named, m.MAC)
+	}
+	return m.Addresses[0]
+}
+
+// Listed returns the addresses, other than its own, under which Reader.Listing must have the
+// record. The node's credential has the one that it enrolled with.
+func (m *Machine) Listed() (listed []groups.MAC) {
+	add := func(mac groups.MAC) {
+		if mac != "" && mac != m.MAC && !slices.Contains(listed, mac) {
+			listed = append(listed, mac)
+		}
+	}
+	for _, mac := range m.Addresses {
+		add(mac)
+	}
+	add(m.Node.Labels.MAC())
+	return listed
+}
 
 // Key returns the address under which a machine's record and events are kept.
 func (v View) Key(mac groups.MAC) groups.MAC { return v.machine(mac).MAC }
@@ -97,18 +132,32 @@ func (v View) match(m *Machine, labels groups.Labels) *Plan {
 // put stores a record with the machine's present addresses. While no group names the
 // machine, the record keeps those that it had.
 func (w World) put(m Machine) {
+	if stored := w.Records.Machine(m.MAC); stored != nil && len(m.Addresses) == 0 && !w.answersTo(stored, m.MAC) {
+		w.move(*stored)
+	}
 	if named := w.namedAs(&m); named != "" && m.Lasting() {
-		others := w.addresses(named)
-		// The node's credential has the address under which it enrolled.
-		if enrolled := m.Node.Labels.MAC(); enrolled != "" && !slices.Contains(others, enrolled) {
-			others = append(others, enrolled)
-		}
-		m.OtherMACs = nil
-		for _, other := range others {
-			if other != m.MAC {
-				m.OtherMACs = append(m.OtherMACs, other)
-			}
+		if m.Addresses = w.addresses(named); len(m.Addresses) == 1 && named == m.MAC {
+			m.Addresses = nil
 		}
 	}
 	w.Changes.PutMachine(m)
+}
+
+// move keeps a record under its machine's present address, as another machine has its old one.
+func (w World) move(m Machine) {
+	former := m.MAC
+	m.MAC = w.Address(&m)
+	for _, gate := range w.gates() {
+		moved := gate
+		for _, mac := range []*groups.MAC{&moved.Holder.MAC, &moved.Success.MAC, &moved.Released} {
+			if *mac == former {
+				*mac = m.MAC
+			}
+		}
+		if moved != gate {
+			w.Changes.PutGate(moved)
+		}
+	}
+	w.emit(&m, "moved", "another machine now has its former address; its earlier events are under %s", former)
+	w.put(m)
 }

@@ -154,7 +154,7 @@ func (r *rack) guard(m *server) {
 		m.cutPower()
 		return
 	}
-	survey := lifecycle.Survey{Labels: groups.Labels{}.WithMAC(m.mac()), Profile: "install", From: m.claimant()}
+	survey := lifecycle.Survey{Labels: groups.Labels{}.WithMAC(m.mac()), Profile: "install", Disks: "one", From: m.claimant()}
 	if m.disk != blank && r.without != diskGuard {
 		survey.Found = "an EFI system partition"
 	}

@@ -40,8 +40,9 @@ func (v View) Known(mac groups.MAC) bool {
 
 func (w World) beginAttempt(old Machine, key string) {
 	m := Machine{
-		MAC: old.MAC, OtherMACs: old.OtherMACs, Attempt: old.Attempt + 1, Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.PastCauses,
-		Seen: Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID},
+		MAC: old.MAC, Addresses: old.Addresses, Attempt: old.Attempt + 1, Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.PastCauses,
+		Displaced: old.unrecorded() || old.Displaced && !old.enrolled(),
+		Seen:      Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID},
 	}
 	if !m.Began.After(old.Began) { // two in one second, or a clock that was set back
 		m.Began = old.Began.Add(time.Second)

@@ -14,8 +14,8 @@ import (
 type Machine struct {
 	MAC     groups.MAC `json:"mac"`
 	Attempt int        `json:"attempt"`
-	// OtherMACs are the machine's further addresses, by which the record is also found.
-	OtherMACs []groups.MAC `json:"other_macs,omitempty"`
+	// Addresses are those that its groups last gave the machine. It is empty if that was MAC alone.
+	Addresses []groups.MAC `json:"addresses,omitempty"`
 	// Began is when an operator began the attempt. Cause is the key of that request, if it had
 	// one, and PastCauses are digests of the keys of earlier attempts.
 	Began      time.Time `json:"began,omitzero"`
@@ -27,6 +27,8 @@ type Machine struct {
 	Given []string `json:"given,omitempty"`
 	// Forgotten is the SHA-256 of a key that is not on record, and under which the machine reports.
 	Forgotten string `json:"forgotten,omitempty"`
+	// Displaced is true if this attempt replaces a system that was not on record.
+	Displaced bool `json:"displaced,omitempty"`
 
 	Seen    Seen    `json:"seen,omitzero"`
 	Install Install `json:"install,omitzero"`
@@ -73,8 +75,8 @@ type Seen struct {
 type Install struct {
 	At      time.Time `json:"at,omitzero"`
 	Failure Failure   `json:"failure,omitzero"`
-	// Blank is true if the attempt began on disks with no system, so any that is there now is its own.
-	Blank bool `json:"blank,omitempty"`
+	// Blank is the set of disks on which the attempt found no system, so any that is there now is its own.
+	Blank string `json:"blank,omitempty"`
 	// Found describes a system that the guard kept the installer from.
 	Found string `json:"found,omitempty"`
 	// Void is true if the reprovision that began the attempt no longer permits an overwrite.
@@ -168,6 +170,8 @@ type Gate struct {
 	Waived bool `json:"waived,omitempty"`
 	// Deleted is true once the definition has gone, and was not renamed.
 	Deleted bool `json:"deleted,omitempty"`
+	// Roster has the addresses of its members when it succeeded or was skipped, with spaces between.
+	Roster string `json:"roster,omitempty"`
 	// Inherited is the grant that it had under its earlier name.
 	Inherited string `json:"inherited,omitempty"`
 }
@@ -200,7 +204,7 @@ type Reader interface {
 	// Machine returns the record that is kept under an address, or nil. The caller must not
 	// change what it returns.
 	Machine(groups.MAC) *Machine
-	// Listing returns the records that have the address among their OtherMACs.
+	// Listing returns the records that are Listed under the address.
 	Listing(groups.MAC) []*Machine
 	// All and Gates return every record, in no order.
 	All() iter.Seq[*Machine]
@@ -230,7 +234,7 @@ type Writer interface {
 // it could wipe a disk or release a secret.
 func (m *Machine) Lasting() bool {
 	return m.Attempt > 1 || m.provisioned() || m.Claim.Address.IsValid() ||
-		m.Install.Blank || m.Install.Found != "" || m.Forgotten != "" || m.Group.Selector.MAC() != ""
+		m.Install.Blank != "" || m.Install.Found != "" || m.Forgotten != "" || m.Group.Selector.MAC() != ""
 }
 
 // provisioned reports whether the attempt has produced a system.

@@ -34,7 +34,7 @@ func (r *records) Machine(mac groups.MAC) *lifecycle.Machine {
 
 func (r *records) Listing(mac groups.MAC) (listing []*lifecycle.Machine) {
 	for _, m := range r.Machines {
-		if slices.Contains(m.OtherMACs, mac) {
+		if slices.Contains(m.Listed(), mac) {
 			listing = append(listing, m)
 		}
 	}

@@ -1,6 +1,11 @@
 package lifecycle
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
 
 // FollowRenames moves the record of each bootstrap that has just been renamed: its
 // definition has gone, and its members are now most of another that has no record. If they are
@@ -26,9 +31,15 @@ func (v View) heir(gate Gate) (id string) {
 	if gate.Deleted {
 		return "" // it is defined again
 	}
-	moved := 0
-	for _, m := range v.members(gate.ID) {
-		switch named := v.nodePlan(&m).gate(); {
+	// Members that have yet to enrol, or were reprovisioned, are only in the roster.
+	members, moved := v.members(gate.ID), 0
+	for mac := range strings.FieldsSeq(gate.Roster) {
+		if m := v.machine(groups.MAC(mac)); m.Node.Gate == "" {
+			members = append(members, m)
+		}
+	}
+	for _, m := range members {
+		switch named := v.finalPlan(&m).gate(); {
 		case named == "" || m.Node.Lapsed:
 		case id != "" && named != id:
 			return ""

@@ -22,6 +22,7 @@ const (
 	StepConfig Step = "config"
 	// StepTemplate is a request for /generic, /cloud or /metadata.
 	StepTemplate Step = "template"
+	StepGuard    Step = "guard"
 	StepEnrol    Step = "enrol"
 	// StepDownload is a node's request for a bundle's file that has a URL.
 	StepDownload Step = "download"

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -22,7 +23,7 @@ func (w World) Restored() (voided []groups.MAC) {
 		switch {
 		case m.enrolled() && !m.Node.Unheard:
 			m.Node.Unheard = true
-		case m.enrolled(), !m.reprovisioned() && !m.Install.Blank && !m.Claim.Approved:
+		case m.enrolled(), !m.reprovisioned() && m.Install.Blank == "" && !m.Claim.Approved:
 			continue
 		default:
 			if m.reprovisioned() {
@@ -31,7 +32,7 @@ func (w World) Restored() (voided []groups.MAC) {
 				w.Changes.Emit(Event{Time: w.Now, Kind: "voided", Machine: m.MAC, Attempt: m.Attempt, Actor: w.Actor,
 					Message: "its reprovision was voided, as the records have gone back and it may have been used since"})
 			}
-			m.Install.Blank = false
+			m.Install.Blank = ""
 			if m.Claim.Approved {
 				m.Claim = Claim{}
 			}
@@ -80,8 +81,9 @@ func (w World) NoteStray(s Stray) {
 		return
 	}
 	m := w.machine(s.MAC)
+	w.withdrawWaiver(&m)
 	m.Forgotten = hashKey(s.Key)
-	m.Install.Void, m.Install.Blank = m.Attempt > 1, false
+	m.Install.Void, m.Install.Blank = m.Attempt > 1, ""
 	w.emit(&m, "problem", "%s", w.diskProblem(&m))
 	w.put(m)
 }
@@ -103,7 +105,8 @@ func (w World) believe(m *Machine, plan *Plan, r Report) {
 		gate.Runs = gate.runs(w.Definitions.Bootstrap(id))
 		passed := r.Passed
 		// The first release's agent does not say under which grant it passed.
-		if passed == "" && finished && id == node.Gate && gate.Generation == 0 {
+		// It cannot mean a run before a reset if it has measured its files since, or never had.
+		if passed == "" && finished && id == node.Gate && (gate.Generation == 0 || node.Confirmed != "" || node.Compared == "") {
 			passed = gate.grant()
 		}
 		switch {
@@ -150,10 +153,23 @@ func (g *Gate) adopt(grant string) bool {
 	return false
 }
 
+// unrecorded reports whether the machine has a system that the records do not have.
+func (m *Machine) unrecorded() bool {
+	return m.Forgotten != "" || m.Install.Found != "" && !m.provisioned()
+}
+
+// withdrawWaiver shuts the gate of a machine that is about to give a new reason for doubt.
+func (w World) withdrawWaiver(m *Machine) {
+	if gate := w.Records.Gate(w.finalPlan(m).gate()); gate.Waived && !m.unrecorded() {
+		gate.Waived = false
+		w.Changes.PutGate(gate)
+	}
+}
+
 // unsure says why a machine may have run its bootstrap without the records showing it, or returns "".
 func (m *Machine) unsure() string {
 	switch {
-	case m.Forgotten != "" || m.Install.Found != "" && !m.provisioned():
+	case m.unrecorded():
 		return "has a system that is not on record"
 	case m.Node.Unheard && !m.Node.Passed:
 		return "has not reported since the records were restored"
@@ -161,21 +177,52 @@ func (m *Machine) unsure() string {
 	return ""
 }
 
-// doubts returns the members that keep a gate shut, because one of them may have run it.
+// doubters yields the members that keep a gate shut, because one of them may have run it, each
+// with the reason. It may yield one twice.
+func (v View) doubters(gate Gate) iter.Seq2[*Machine, string] {
+	return func(yield func(*Machine, string) bool) {
+		if gate.Waived || gate.spent() || gate.runs(v.Definitions.Bootstrap(gate.ID)) != RunsOnce {
+			return
+		}
+		var displaced bool
+		var unseen []*Machine
+		for m := range v.concerned(gate.ID) {
+			why := m.unsure()
+			if m.Node.Passed && !m.Node.Lapsed && m.Node.Gate != gate.ID && v.Records.Gate(m.Node.Gate).Deleted {
+				why = fmt.Sprintf("has passed bootstrap %q, which is gone and may be this one renamed", m.Node.Gate)
+			}
+			if why != "" && !yield(m, why) {
+				return
+			}
+			if why == "" && m.Attempt == 1 && !m.provisioned() && m.Install.Blank == "" {
+				unseen = append(unseen, m)
+			}
+			displaced = displaced || m.Displaced
+		}
+		// To reprovision one member does not show that the others have no system.
+		for _, m := range unseen {
+			if !displaced || !yield(m, "has not been seen, and another member had a system that was not on record") {
+				return
+			}
+		}
+	}
+}
+
+// doubted reports whether there are any doubters.
+func (v View) doubted(gate Gate) bool {
+	for range v.doubters(gate) {
+		return true
+	}
+	return false
+}
+
+// doubts describes the doubters, in order.
 func (v View) doubts(gate Gate) (doubts []string) {
-	if gate.Waived || gate.spent() || gate.runs(v.Definitions.Bootstrap(gate.ID)) != RunsOnce {
-		return nil
+	for m, why := range v.doubters(gate) {
+		doubts = append(doubts, fmt.Sprint(v.Address(m), " ", why))
 	}
-	for _, m := range v.roster(gate.ID) {
-		why := m.unsure()
-		if m.Node.Passed && !m.Node.Lapsed && m.Node.Gate != gate.ID && v.Records.Gate(m.Node.Gate).Deleted {
-			why = fmt.Sprintf("has passed bootstrap %q, which is gone and may be this one renamed", m.Node.Gate)
-		}
-		if why != "" {
-			doubts = append(doubts, fmt.Sprint(v.Address(&m), " ", why))
-		}
-	}
-	return doubts
+	slices.Sort(doubts)
+	return slices.Compact(doubts)
 }
 
 // gates returns copies of the gates' records, in order.

@@ -28,6 +28,8 @@ func (s *server) guard(c echo.Context) error {
 			query = value
 		case "profile":
 			survey.Profile = value
+		case "disks":
+			survey.Disks = printable(value, maxMessage)
 		case "found":
 			survey.Found, surveyed = printable(value, maxFound), true
 		}

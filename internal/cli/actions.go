@@ -100,9 +100,6 @@ func chooseMachines(ctx context.Context, api *client.Client, names []string, boo
 func (a *app) reprovision() *cobra.Command {
 	var bootstrap string
 	c := a.remote("reprovision [MACHINE...]", "Start the next attempt of machines, which lets an installer overwrite their disks", func(ctx context.Context, api *client.Client, args []string) error {
-		if len(args) > 0 && bootstrap == a.Getenv("PILOTLIGHT_BOOTSTRAP") { // which is a filter for other commands
-			bootstrap = ""
-		}
 		seen, text, err := chooseMachines(ctx, api, args, bootstrap)
 		if err != nil {
 			return err
@@ -125,6 +122,8 @@ func (a *app) reprovision() *cobra.Command {
 		return a.show(machines, say)
 	})
 	c.Flags().StringVar(&bootstrap, "bootstrap", "", "take every machine whose group names the bootstrap with this `id`")
+	// Its variable is a filter for other commands, and must not choose machines to overwrite.
+	c.Flags().Lookup("bootstrap").Annotations = map[string][]string{noVariable: {}}
 	return a.takesMachine(a.destructive(c))
 }
 

@@ -108,6 +108,9 @@ func doubleDashes(args []string) []string {
 	return args
 }
 
+// noVariable annotates a flag that only the command line may set.
+const noVariable = "no-variable"
+
 // readEnvironment gives each flag that was not set the value of its variable.
 func (a *app) readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
@@ -116,7 +119,7 @@ func (a *app) readEnvironment(flags *pflag.FlagSet) (err error) {
 		if a.Getenv(name) == "" && f.Annotations[matchboxFlag] != nil {
 			name = "MATCHBOX_" + suffix
 		}
-		if value := a.Getenv(name); value != "" && !f.Changed && f.Name != "help" && f.Name != "version" {
+		if value := a.Getenv(name); value != "" && !f.Changed && f.Annotations[noVariable] == nil && f.Name != "help" && f.Name != "version" {
 			if flags.Set(f.Name, value) != nil {
 				err = errors.Join(err, fmt.Errorf("%s is %q, which is not a %s", name, value, f.Value.Type()))
 			}

@@ -64,3 +64,13 @@ func TestACommandIsRefusedIfWhatItShowedHasChanged(t *testing.T) {
 		})
 	}
 }
+
+func TestAVariableChoosesNoMachineToReprovision(t *testing.T) {
+	term := at(t, st.Start(t, st.Cluster(2)))
+	term.env["PILOTLIGHT_BOOTSTRAP"] = "cluster"
+	term.run("reprovision --yes", 2, "name the machines")
+	term.run("reprovision node1 --yes", 0, "attempt 2")
+	if m := term.machine("node2"); m.Attempt != 1 {
+		t.Errorf("the other member is %+v", m)
+	}
+}

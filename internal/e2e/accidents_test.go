@@ -105,6 +105,7 @@ func (r *rack) expectGuarded(vm *lab.VM, says ...string) {
 	r.t.Helper()
 	before := vm.DiskDigest()
 	vm.PowerOn()
+	r.eventually(vm.MAC+" to be listed", func() error { return mentions(r.server.MustCLI("machines"), vm.MAC) })
 	r.awaitProblem(vm.MAC, append(says, "an EFI system partition on /dev/vda", "pilotlight reprovision")...)
 	vm.PowerOff()
 	if vm.DiskDigest() != before {
@@ -153,12 +154,12 @@ func TestAccidentsOverwriteNoSystem(t *testing.T) {
 		first.PowerOn()
 		r.awaitProblem(first.MAC, "no record of", "pilotlight reprovision")
 		first.WaitConsole("the installer is held")
+		if first.DiskDigest() != before {
+			t.Fatal("the first machine's disk has changed")
+		}
 		for _, vm := range []*lab.VM{second, third} {
 			r.expectGuarded(vm, "no record of")
 			vm.WaitUp()
-		}
-		if first.Boots() == boots+1 && first.DiskDigest() != before {
-			t.Fatal("the first machine's disk has changed")
 		}
 		lab.Eventually(t, 8*time.Minute, "the guard to give up", func() error { return mentions(first.Console(), "nothing was installed") })
 		first.WaitBoots(boots + 2)

@@ -22,6 +22,9 @@ func TestInstallerWaitsForTheServer(t *testing.T) {
 				files{groupPath(1): group(1), "profiles/node.yaml": profile + "ignition_id: node.yaml\ninstaller: installer.service"},
 				withUnit("installer.service", kind, "ExecStart=bash -c 'note began; pause go; systemctl poweroff'"))
 			node := s.boot(1)
+			s.awaitProblem(node.MAC, "no fixed disk") // as a container has none
+			s.expectTotal("began", 0, node)
+			s.server.MustCLI("reprovision", node.MAC, "--yes")
 			s.awaitNote("began", node)
 			s.expectStage(lifecycle.Booting, node.MAC)
 			s.server.Stop()
@@ -44,6 +47,7 @@ func TestFlatcarExampleStopsBeforeTheDisk(t *testing.T) {
 	s.server.Stop()
 	s.check(os.Remove(filepath.Join(s.server.DataPath, "groups/node1.yaml")))
 	s.server.Start()
+	s.server.MustCLI("reprovision", "52:54:00:a1:9c:21", "--yes") // a container has no disk for the guard to find blank
 	node := s.BootNode(lab.NodeConfig{MAC: "52:54:00:a1:9c:21"})
 	// A container has no kernel arguments, so the installer fails until it is given some.
 	s.awaitProblem(node.MAC, "installer.service, failed")

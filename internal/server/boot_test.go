@@ -125,7 +125,7 @@ func TestInstallOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := st.Start(t, st.Files{
-				"groups/any.yaml": "selector: {}\nprofile: install", "profiles/install.yaml": profile, "ignition/live.ign": `{"ignition":{"version":"3.3.0"}}`,
+				"groups/any.yaml": "selector: {}\nprofile: install", "profiles/install.yaml": profile, "ignition/live.ign": `{"ignition":{"version":"3.3.0"},"systemd":{"units":[{"name":"installer.service"}]}}`,
 			})
 			report := func(attempt, body string) st.Reply {
 				return s.Do(http.MethodPost, s.TLSURL+"/node/v1/installed?mac="+mac+"&attempt="+attempt, body)

@@ -15,7 +15,7 @@ import (
 func installing(n int) st.Files {
 	files := st.Cluster(n).With(st.Files{
 		"profiles/install.yaml": "boot: {kernel: http://images.invalid/installer}\nignition_id: install.yaml\ninstaller: installer.service\n",
-		"ignition/install.yaml": "{variant: fcos, version: 1.5.0}",
+		"ignition/install.yaml": "{variant: fcos, version: 1.5.0, " + installerUnit + "}",
 		"groups/any.yaml":       "profile: install",
 	})
 	for i := 1; i <= n; i++ {
@@ -28,11 +28,15 @@ func installedGroup(mac string, more ...string) string {
 	return fmt.Sprintf("selector: {mac: %q, os: installed}\nprofile: node\nmetadata: {hostname: n}\n%s\n", mac, strings.Join(more, "\n"))
 }
 
+const installerUnit = "systemd: {units: [{name: installer.service, enabled: true}]}"
+
 const aSystem = "an EFI system partition on /dev/sda"
 
 // askGuard does what the guard on a machine does, having found that on its disks.
-func askGuard(s *st.Server, mac, found string) st.Reply {
-	return s.Do(http.MethodPost, s.TLSURL+"/node/v1/guard", "query\tmac="+mac+"\nprofile\tinstall\nfound\t"+found+"\n")
+func askGuard(s *st.Server, mac, found string) st.Reply { return askGuardWith(s, mac, "2048", found) }
+
+func askGuardWith(s *st.Server, mac, disks, found string) st.Reply {
+	return s.Do(http.MethodPost, s.TLSURL+"/node/v1/guard", "query\tmac="+mac+"\nprofile\tinstall\ndisks\t"+disks+"\nfound\t"+found+"\n")
 }
 
 // install has a machine's installer report success.
@@ -118,7 +122,7 @@ func TestUsedServersAreTakenOverBeforeTheirFirstBoot(t *testing.T) {
 }
 
 func TestAnInstallerThatWipesIsServedOnlyUnderAReprovision(t *testing.T) {
-	s := st.Start(t, installing(1).With(st.Files{"ignition/install.yaml": "{variant: fcos, version: 1.5.0, storage: {disks: [{device: /dev/sda, wipe_table: true}]}}"}))
+	s := st.Start(t, installing(1).With(st.Files{"ignition/install.yaml": "{variant: fcos, version: 1.5.0, " + installerUnit + ", storage: {disks: [{device: /dev/sda, wipe_table: true}]}}"}))
 	routes := []string{"/ipxe", "/grub", "/ignition"}
 	for _, route := range routes {
 		wantReply(t, s.Get(route+"?mac="+st.MAC(1)), 503, "storage.disks", "pilotlight reprovision")
@@ -178,6 +182,7 @@ func TestAMachineNeverFallsToAnInstaller(t *testing.T) {
 	s := st.Start(t, installing(1).With(diskless)) // with no hold, and the file goes while no server runs
 	wantBoot(t, s, st.MAC(5), "/plain")
 	edit(t, s, st.Files{"groups/own.yaml": ""})
+	st.Eventually(t, "the hold to end", func() bool { return !strings.Contains(s.Get("/ipxe?mac="+st.MAC(5)).Body, "unhold") })
 	for _, route := range []string{"/ipxe", "/ignition"} {
 		wantReply(t, s.Get(route+"?mac="+st.MAC(5)), 503, `"own" is gone`, "pilotlight reprovision")
 	}
@@ -226,4 +231,50 @@ func TestAStateFolderThatIsCopiedBackPermitsNoOverwrite(t *testing.T) {
 	s.Stop()
 	s.Start()
 	wantReply(t, askGuard(s, mac, aSystem), 200)
+}
+
+func TestDisksThatAreSlowToAppearAreNotTakenForBlank(t *testing.T) {
+	s := st.Start(t, installing(2))
+	wantReply(t, askGuardWith(s, st.MAC(1), "", ""), 409, "no fixed disk")
+	st.Contains(t, problemOf(t, s, "node1"), "no fixed disk")
+	wantReply(t, askGuard(s, st.MAC(1), aSystem), 409, "no record of")
+
+	wantReply(t, askGuardWith(s, st.MAC(2), "2048", ""), 200)
+	wantReply(t, askGuardWith(s, st.MAC(2), "2048 4096", aSystem), 409)
+}
+
+func TestAnOldMainboardTakesNoRecordAlong(t *testing.T) {
+	old, alias, fresh := st.MAC(1), "aliases: ['"+st.MAC(101)+"']", st.MAC(201)
+	s := st.Start(t, installing(1).With(st.Files{"groups/node1.yaml": installedGroup(old, "bootstrap: cluster", alias)}))
+	node := bootInstalled(t, s, old)
+	node.Succeeded = wantAction(t, node, "run").Grant
+	edit(t, s, st.Files{"groups/node1.yaml": installedGroup(fresh, "bootstrap: cluster", alias)})
+	wantAction(t, node, "watch", "running\t"+node.Succeeded, "succeeded\t")
+
+	edit(t, s, st.Files{"groups/node9.yaml": installedGroup(old)})
+	st.Contains(t, s.API("GET", "/machines/node9", "").Body, `"stage":"expected"`)
+	wantReply(t, askGuard(s, old, aSystem), 409, "no record of")
+	wantBoot(t, s, fresh, "from its disk")
+	st.Contains(t, gateOf(s, "cluster"), `"holder":{"mac":"`+fresh)
+	st.Must(t, node.StepUntil(t.Context(), "ready"))
+	wantReply(t, act(s, "/machines/node1/reprovision"), 200)
+	wantReply(t, askGuard(s, old, aSystem), 409)
+	wantReply(t, askGuard(s, fresh, aSystem), 200)
+}
+
+func TestReprovisioningOneMemberLeavesTheOthersInDoubt(t *testing.T) {
+	s := st.Start(t, installing(2).With(st.Files{"bootstraps/cluster.yaml": "{members: 1, command: init}"}))
+	wantReply(t, askGuard(s, st.MAC(1), aSystem), 409)
+	wantReply(t, act(s, "/machines/node1/reprovision"), 200)
+	st.Contains(t, gateOf(s, "cluster"), "may have run already", st.MAC(2)+" has not been seen")
+
+	// A release covers what was known, and not what is found afterwards.
+	wantReply(t, act(s, "/bootstraps/cluster/release"), 200)
+	wantReply(t, askGuard(s, st.MAC(2), aSystem), 409)
+	st.Contains(t, gateOf(s, "cluster"), "may have run already", st.MAC(2)+" has a system")
+
+	wantReply(t, act(s, "/machines/node2/reprovision"), 200)
+	if status := gateOf(s, "cluster"); strings.Contains(status, "may have run") {
+		t.Errorf("with every member reprovisioned, it is %s", status)
+	}
 }

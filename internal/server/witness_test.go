@@ -230,3 +230,24 @@ func TestTheAPIRefusesAnActionOnAStaleView(t *testing.T) {
 	wantReply(t, post(gate+"/reset", before), 409, "has succeeded on "+st.MAC(1))
 	wantReply(t, post(gate+"/reset", seen(gate+"/status")), 200)
 }
+
+func TestASkipFollowsARename(t *testing.T) {
+	s := st.Start(t, st.Cluster(1))
+	wantReply(t, act(s, "/bootstraps/cluster/skip"), 200)
+	edit(t, s, st.Files{"bootstraps/cluster.yaml": "", "bootstraps/control.yaml": "{members: 1, command: init}", "groups/node1.yaml": st.Group(1, "bootstrap: control")})
+	node := s.Node(st.MAC(1), "127.0.0.1")
+	bootAll(t, node)
+	wantAction(t, node, "wait")
+}
+
+// The first release's agent says only that it no longer measures its files.
+func TestAfterARestoreAnOldAgentThatHasPassedIsBelieved(t *testing.T) {
+	s, nodes := twoOfThree(t)
+	bootAll(t, nodes...)
+	wantReply(t, act(s, "/bootstraps/cluster/reset"), 200)
+	wantAction(t, nodes[1], "wait")
+	takeBackup(t, s)()
+	if stage := confirm(t, nodes[1], "measured\t").Stage; stage != "ready" {
+		t.Errorf("it is %s, so it would repair a running cluster's files", stage)
+	}
+}

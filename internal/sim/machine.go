@@ -121,7 +121,7 @@ func (m *Machine) install(ctx context.Context, source string) error {
 	var permit string
 	if live.isInstaller() {
 		var err error
-		survey := fmt.Sprintf("query\t%s\nprofile\t%s\nfound\t\n", live.setting("query"), live.setting("profile")) // its disks are blank
+		survey := fmt.Sprintf("query\t%s\nprofile\t%s\ndisks\t2097152\nfound\t\n", live.setting("query"), live.setting("profile")) // its disks are blank
 		if permit, err = m.call(ctx, http.MethodPost, "guard", survey); err != nil {
 			return err
 		}

@@ -219,6 +219,7 @@ step() {
   esac
   read_fields answer "$run/answer"
   turn=${answer[turn]}
+  printf '%s\n' "$turn" 2>/dev/null >"$state/turn" # a lost one only costs a report
   [[ -z ${answer[stage]-} ]] || probed=''
   take_replicas
   take_stage
@@ -237,6 +238,9 @@ step() {
 }
 
 prepare
+# The last turn shows a server whose records have gone back, even after a reboot.
+recall turn "$state/turn"
+[[ $turn == +([0-9]) ]] || turn=0
 recall replicas "$state/replicas"
 [[ -z $replicas ]] || know_replicas "$replicas"
 enrol

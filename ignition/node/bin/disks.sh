@@ -55,26 +55,28 @@ system_on() {
   printf '%s' "${sign%%$'\n'*}"
 }
 
-# fixed_disks SYS: the names of the disks, without optical drives and USB sticks. A bay for
-# hot swapping may say that it is removable too, so that alone does not count.
+# fixed_disks SYS DEV: a line with the size and the device of each disk, without optical drives
+# and USB sticks. A bay for hot swapping may say that it is removable too, so that alone does not count.
 fixed_disks() {
-  local disk
+  local disk name
   for disk in "$1"/block/*; do
-    [[ -e $disk/device && ${disk##*/} != @(sr|fd)[0-9]* ]] || continue
+    name=${disk##*/}
+    [[ -e $disk/device && $name != @(sr|fd)[0-9]* ]] || continue
+    [[ -e $2/${name//!//} ]] || continue     # one path to an NVMe disk has no node of its own
     (($(<"$disk/size") > 16)) || continue # an empty card reader
     [[ $(<"$disk/removable") == 0 || $(realpath "$disk") != */usb[0-9]* ]] || continue
-    printf '%s\n' "${disk##*/}"
+    printf '%s %s\n' "$(<"$disk/size")" "$2/${name//!//}"
   done
 }
 
-# find_systems SYS DEV: one line that names them all.
-find_systems() {
-  local name device sign found=
-  for name in $(fixed_disks "$1"); do
-    device=$2/${name//!//}
-    [[ -e $device ]] || continue # one path to an NVMe disk has no node of its own
+# survey SYS DEV: sets $found to a line that names the systems, and $disks to one that tells this
+# set of disks from another. That has their sizes, as their names may change between boots.
+survey() {
+  local size device sign
+  found='' disks=''
+  while read -r -u 3 size device; do
+    disks+="${disks:+ }$size"
     sign=$(system_on "$device")
     [[ -z $sign ]] || found+="${found:+, }$sign on $device"
-  done
-  printf '%s' "$found"
+  done 3< <(fixed_disks "$1" "$2" | sort -n)
 }

@@ -13,12 +13,13 @@ last_said=
 
 # The disks are read again at each try, as a controller may be slow to show them.
 ask() {
-  local found
+  local found disks
   udevadm settle --timeout 60
-  found=$(find_systems /sys /dev) || return
+  survey /sys /dev
   {
     field query "${config[query]}"
     field profile "${config[profile]}"
+    field disks "$disks"
     field found "$found"
   } >"$run/survey"
   call guard "$run/answer" --data-binary "@$run/survey"

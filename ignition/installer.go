@@ -1,0 +1,71 @@
+package ignition
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	systemd "github.com/coreos/go-systemd/v22/unit"
+)
+
+// shippedInstaller is in Fedora CoreOS's live image, so no config need name it.
+const shippedInstaller = "coreos-installer.service"
+
+// checkInstaller refuses a name that may be a typo. The guard would hold back a unit that does
+// not exist, and the real installer would run at every boot.
+func (f *findings) checkInstaller(name string) []Fault {
+	_, named := f.units[name]
+	if prefix, _, instance := strings.Cut(name, "@"); instance && !named {
+		_, named = f.units[prefix+"@.service"]
+	}
+	if named || name == shippedInstaller || f.partial {
+		return nil
+	}
+	return []Fault{{Unsure: true, Field: "systemd.units", Message: fmt.Sprintf("has no %s, which the profile names as its installer, so its machines are held; "+
+		"correct that name, or if the image has the unit, list it here with enabled: true", name)}}
+}
+
+// noteFile counts a unit that the config writes as a file.
+func (f *findings) noteFile(name string, contents reference) {
+	if path.Dir(name) == unitDir {
+		text, _ := contents.inline() // one from a URL has no settings that we can see
+		f.units[path.Base(name)] += string(text)
+	}
+}
+
+// unitSettings has the words of each setting in a unit's text.
+func unitSettings(text string) map[string][]string {
+	options, _ := systemd.DeserializeOptions(strings.NewReader(text)) // Ignition reports what is wrong with it
+	words := map[string][]string{}
+	for _, option := range options {
+		words[option.Name] = append(words[option.Name], strings.Fields(option.Value)...)
+	}
+	return words
+}
+
+// preparations returns the config's services that run before the installer, such as one that
+// clears the disks. Those that the network needs are left out, as the guard needs the network.
+func (f *findings) preparations(installer string) (found []string) {
+	settings := map[string]map[string][]string{}
+	for name, text := range f.units {
+		settings[name] = unitSettings(text)
+	}
+	forNetwork := func(name string) bool {
+		return slices.ContainsFunc(settings[name]["DefaultDependencies"], func(word string) bool { return word == "no" || word == "false" }) ||
+			slices.ContainsFunc(append(settings[name]["Before"], name), func(other string) bool { return strings.Contains(strings.ToLower(other), "network") })
+	}
+	for queue := []string{installer}; len(queue) > 0; queue = queue[1:] {
+		later := settings[queue[0]]
+		for _, name := range slices.Sorted(maps.Keys(f.units)) {
+			precedes := slices.Contains(slices.Concat(later["After"], later["Requires"], later["Wants"]), name) ||
+				slices.Contains(slices.Concat(settings[name]["Before"], settings[name]["RequiredBy"], settings[name]["WantedBy"]), queue[0])
+			runs := settings[name]["ExecStart"] != nil && strings.HasSuffix(name, ".service")
+			if precedes && runs && name != installer && !forNetwork(name) && !slices.Contains(found, name) {
+				found, queue = append(found, name), append(queue, name)
+			}
+		}
+	}
+	return found
+}
