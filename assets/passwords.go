@@ -9,15 +9,16 @@ import (
 const HiddenPassword = "PASSWORD-HIDDEN"
 
 // These patterns work alike on plain text and on JSON, which may spell & as \u0026.
+// JSON within JSON has more backslashes.
 var (
 	// urlText is a URL from the end of its scheme. A template's action may have spaces in it.
-	urlText = regexp.MustCompile(`://(?:\{\{[^{}"\\<>\n]*\}\}|\\u0026|[^\x00-\x20"\\<>])+`)
+	urlText = regexp.MustCompile(`://(?:\{\{[^{}"\\<>\n]*\}\}|\\+u0026|[^\x00-\x20"\\<>])+`)
 	// credentials end at the last @ before the path, as net/url has it.
 	credentials = regexp.MustCompile(`^(://[^/?#:]*:)([^/?#]+)(@)`)
 	// bareToken is a user with no password, which is how many sites take a token. Short
 	// ones are names, such as git and core.
 	bareToken       = regexp.MustCompile(`^(://)([^/?#:]{20,})(@)`)
-	secretParameter = regexp.MustCompile(`(?i)((?:[?&]|\\u0026)[a-z_-]*(?:password|passwd|secret|token|signature|sig|api_?key)=)([^&#\\']+)()`)
+	secretParameter = regexp.MustCompile(`(?i)((?:[?&]|\\+u0026)[\w.-]*(?:password|passwd|secret|token|signature|sig|api_?key)=)([^&#\\']+)()`)
 	variable        = regexp.MustCompile(`^(?:\{\{[^{}]*\}\}|\$\{[^{}]*\})$`)
 )
 

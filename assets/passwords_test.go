@@ -11,6 +11,8 @@ func TestHiddenPasswordsComeBack(t *testing.T) {
 		"http://me:1@host/ http://me:2@host/":          "http://me:*@host/ http://me:*@host/",
 		"https://0123456789abcdefghij@host":            "https://*@host",
 		`"http://h/?a=1\u0026X-Amz-Signature=s&b=2"`:   `"http://h/?a=1\u0026X-Amz-Signature=*&b=2"`,
+		"http://h/?oauth2_token=X&s3.secret=Y":         "http://h/?oauth2_token=*&s3.secret=*",
+		`"{\"u\":\"http://h/?a=1\\u0026token=X\"}"`:    `"{\"u\":\"http://h/?a=1\\u0026token=*\"}"`,
 		"http://{{ .user }}:pw@{{ .host }}/":           "http://{{ .user }}:*@{{ .host }}/",
 		"http://me:{{ .password }}@h/?token=${token}":  "",
 		"ssh://git@host:22/a http://[::1]:80/?to=a@b ": "",
