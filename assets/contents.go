@@ -53,6 +53,8 @@ type entry struct {
 	path string
 	Attributes
 	blob *Blob
+	// modeless is true for a file that was given no mode.
+	modeless bool
 
 	bundle, field string // where it was written, for messages
 }
@@ -74,7 +76,7 @@ const (
 func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Contents {
 	c := &Contents{Bundle: &Bundle{ID: b.ID, Directories: b.Directories, Script: b.Script}}
 	add := func(k kind, field, at string, attributes Attributes, blob *Blob) {
-		c.entries = append(c.entries, entry{k, at, attributes, blob, b.ID, field})
+		c.entries = append(c.entries, entry{kind: k, path: at, Attributes: attributes, blob: blob, bundle: b.ID, field: field})
 	}
 	for i, d := range b.Directories {
 		add(kindDirectory, fmt.Sprintf("directories[%d]", i), path.Clean(d.Path), d.filled("0755"), nil)
@@ -101,6 +103,7 @@ func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Conte
 				add(kindParent, field, dir, folder, nil)
 			}
 			add(kindFile, field, at, f.filled(file.Blob.defaultMode()), file.Blob)
+			c.entries[len(c.entries)-1].modeless = f.Mode == ""
 		}
 	}
 	if strings.TrimSpace(b.Script) != "" {

@@ -3,11 +3,17 @@ package assets
 import (
 	"bytes"
 	"encoding/base64"
+	"fmt"
+	"io"
 	"regexp"
 )
 
-// maxKeyHeader bounds the first line of a key, in either spelling.
-const maxKeyHeader = 96
+const (
+	// maxKeyHeader bounds the first line of a key, in either spelling.
+	maxKeyHeader = 96
+	// maxKeyDownload keeps programs and archives, which may quote a key's first line, from being taken for keys.
+	maxKeyDownload = 1 << 20
+)
 
 var (
 	// keyHeader covers PKCS #1 and #8, EC, DSA, OpenSSH, SSH2 and PGP keys.
@@ -64,4 +70,21 @@ func (b *Blob) defaultMode() Mode {
 		return PrivateMode
 	}
 	return "0644"
+}
+
+// CheckDownload fails if an image turns out to hold a private key, and the manifest places it
+// with the default mode. The mode cannot follow, as the revision is fixed before the download.
+func (m *Manifest) CheckDownload(image Image, contents io.ReaderAt) error {
+	for _, e := range m.entries {
+		if !e.modeless || e.blob.image == nil || e.blob.Digest != image.Digest() {
+			continue
+		}
+		data, err := io.ReadAll(io.NewSectionReader(contents, 0, maxKeyDownload+1))
+		if err == nil && len(data) <= maxKeyDownload && holdsPrivateKey(data) {
+			return fmt.Errorf("%s holds a private key, which every user of the machine could read; give it a mode, such as %q, in %s of bundle %q",
+				e.path, PrivateMode, e.field, e.bundle)
+		}
+		return err
+	}
+	return nil
 }

@@ -83,6 +83,11 @@ func (s *server) bundleImage(c echo.Context, mac groups.MAC, image assets.Image)
 	ctx, cancel := context.WithTimeout(c.Request().Context(), downloadWithin)
 	defer cancel()
 	f, err := s.Images.Open(ctx, image)
+	if err == nil {
+		if err = s.checkDownload(c, image, f); err != nil {
+			_ = f.Close()
+		}
+	}
 	sighting := lifecycle.Sighting{MAC: mac, Step: lifecycle.StepDownload}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		sighting.Problem = err.Error()
@@ -91,4 +96,19 @@ func (s *server) bundleImage(c echo.Context, mac groups.MAC, image assets.Image)
 		return err
 	}
 	return serveImage(c, f)
+}
+
+// checkDownload goes by the machine's revision as it is now, after the wait for the download.
+func (s *server) checkDownload(c echo.Context, image assets.Image, f *os.File) error {
+	_, _, plan, err := s.entitlement(c, false)
+	if err != nil {
+		return err
+	}
+	if plan == nil || plan.Manifest.Blob(image.Digest()) == nil {
+		return failf(http.StatusNotFound, "this machine's current revision has no such file")
+	}
+	if err := plan.Manifest.CheckDownload(image, f); err != nil {
+		return failf(http.StatusServiceUnavailable, "%s", err)
+	}
+	return nil
 }
