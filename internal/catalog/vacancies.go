@@ -10,6 +10,10 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
+// inAdvance is the origin that is stored for a vacancy while a group of the directory still
+// fills it. It tells the groups that the directory has from the holds of those that it had.
+const inAdvance store.Origin = "directory-in-advance"
+
 // changeVacancies adds and drops vacancies of groups in an edition that is not yet in force.
 // A hold runs from when this server learns of it, by its own clock: no client could write
 // while it was down.
@@ -17,6 +21,9 @@ func (e *edition) changeVacancies(added []*store.Vacancy, dropped []string) {
 	now := time.Now()
 	for _, v := range added {
 		v.Since = now
+		if v.Origin == inAdvance {
+			v.Origin = store.FromDirectory
+		}
 	}
 	e.snapshot = e.snapshot.WithVacancies(added, dropped)
 	e.vacant = e.snapshot.Vacant
@@ -77,7 +84,7 @@ func (p *places) of(dir *datadir.Set) map[string]store.Vacancy {
 	}
 	p.dir, p.byKey = dir, make(map[string]store.Vacancy, len(dir.Groups))
 	for _, g := range dir.Groups {
-		for _, v := range store.VacanciesOf(g, store.FromDirectory) {
+		for _, v := range store.VacanciesOf(g, inAdvance) {
 			p.byKey[v.Key()] = *v
 		}
 	}
@@ -96,11 +103,11 @@ func (c *Catalog) vacanciesToStore(e *edition) map[string]store.Vacancy {
 	return all
 }
 
-// directoryGroups counts the groups that the stored vacancies show the data directory to have had.
+// directoryGroups counts the groups that the stored vacancies show the data directory to have had last.
 func directoryGroups(stored map[string]store.Vacancy) int {
 	ids := map[string]bool{}
 	for _, v := range stored {
-		if v.Origin == store.FromDirectory {
+		if v.Origin == inAdvance {
 			ids[v.ID] = true
 		}
 	}
