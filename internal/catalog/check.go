@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/boot/web"
@@ -22,6 +23,9 @@ func Check(dataPath, assetsPath string, renderer *ignition.Renderer) (*store.Sna
 	dir := datadir.Read(dataPath, nil)
 	e, faults := newChecker(renderer).check(sources{dir: dir}, everyTrial)
 	faults = append(faults, dir.Partials...)
+	if os.Getenv("GIT_INDEX_FILE") == "" { // git sets it for a commit's hooks, and holds the lock while they run
+		faults = append(faults, datadir.GitLock(dataPath)...)
+	}
 	var folders []string
 	if assetsPath != "" {
 		folders = []string{assetsPath}

@@ -85,8 +85,8 @@ func (l *loader) notePartial(file, remedy string) {
 	}
 }
 
-// gitLock returns a fault while git may be changing the work tree that holds a directory.
-func gitLock(dir string) store.Faults {
+// GitLock returns a fault while git may be changing the work tree that holds a directory.
+func GitLock(dir string) store.Faults {
 	for folder := openRoot(dir).real; folder != filepath.Dir(folder) && folder != ""; folder = filepath.Dir(folder) {
 		repository := filepath.Join(folder, ".git")
 		if _, err := os.Stat(repository); err != nil {

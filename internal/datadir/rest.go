@@ -43,7 +43,7 @@ func (r *Reader) Read() (set *Set, restless store.Faults) {
 	if r.read(time.Now()) > 0 {
 		restless = r.restless()
 	}
-	r.set.Partials = append(r.set.Partials, gitLock(r.dir)...)
+	r.set.Partials = append(r.set.Partials, GitLock(r.dir)...)
 	return r.set, restless
 }
 
