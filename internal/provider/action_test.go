@@ -152,6 +152,7 @@ resource "pilotlight_group" "g" {
   selector = { mac = "52:54:00:AA:00:01" }
   metadata = tomap({ hostname = "one" })
 }`)
+	p.server.ForgetWriters() // or they would be another resource's
 	// The CLI wants the old provider installed, and asks it nothing that ours cannot answer.
 	mirror := t.TempDir()
 	builds, err := filepath.Glob(filepath.Join(p.Plugins(), "registry.terraform.io/*/*/*/*/*"))

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -171,7 +170,12 @@ func (a *asset) write(ctx context.Context, plan tfsdk.Plan, state *tfsdk.State, 
 }
 
 func (a *asset) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	instance := rand.Text()
+	var name types.String
+	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("name"), &name)...)
+	instance := a.newInstance(func(api *client.Client) store.Owner {
+		current, _ := api.Asset(ctx, name.ValueString())
+		return current.Owner
+	})
 	a.write(ctx, req.Plan, &resp.State, holding{instance: instance}, &resp.Diagnostics)
 	remember(ctx, resp.Private, instanceKey, instance, &resp.Diagnostics)
 }
@@ -204,8 +208,7 @@ func (a *asset) Read(ctx context.Context, req resource.ReadRequest, resp *resour
 			m.SHA512 = types.StringNull() // so that the drift shows in the plan
 		}
 		m.SHA256, m.Path = types.StringValue(current.SHA256), types.StringValue("/assets/"+current.Name)
-		m.Writer = writerValue(current.Writer)
-		adoptIfImported(ctx, resp.Private, current.Owner, &resp.Diagnostics)
+		m.Writer = refreshOwner(ctx, resp.Private, current.Owner, &resp.Diagnostics)
 		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 	}
 }

@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -73,11 +72,9 @@ func (d *definition[M, P]) ValidateConfig(ctx context.Context, req resource.Vali
 	refuseNullElements(req.Config.Raw, &resp.Diagnostics)
 	var name types.String
 	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("name"), &name)...)
-	for _, b := range d.blocks() {
-		if b.mayBe(typeName+"_"+string(d.kind), name.ValueString()) {
-			for _, message := range b.unknownAttributes(d.attributes) {
-				resp.Diagnostics.AddError("Unknown attribute", message)
-			}
+	for _, b := range d.blocksOf(store.Ref{Kind: d.kind, ID: name.ValueString()}) {
+		for _, message := range b.unknownAttributes(d.attributes) {
+			resp.Diagnostics.AddError("Unknown attribute", message)
 		}
 	}
 }
@@ -138,7 +135,12 @@ func (d *definition[M, P]) plan(ctx context.Context, req resource.ModifyPlanRequ
 }
 
 func (d *definition[M, P]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	instance := rand.Text()
+	var name types.String
+	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("name"), &name)...)
+	instance := d.newInstance(func(api *client.Client) store.Owner {
+		o, _ := api.Get(ctx, store.Ref{Kind: d.kind, ID: name.ValueString()})
+		return o.About().Owner
+	})
 	d.put(ctx, req.Config, req.Plan, &resp.State, holding{instance: instance}, &resp.Diagnostics)
 	remember(ctx, resp.Private, instanceKey, instance, &resp.Diagnostics)
 }
@@ -149,10 +151,6 @@ func (d *definition[M, P]) Update(ctx context.Context, req resource.UpdateReques
 		h.rival = store.Writer(old.common().Writer.ValueString())
 		d.put(ctx, req.Config, req.Plan, &resp.State, h, &resp.Diagnostics)
 	}
-}
-
-func holdingOf(ctx context.Context, refs []store.Ref, private privateState, diags *diag.Diagnostics) holding {
-	return holding{refs: refs, instance: recall[string](ctx, private, instanceKey, diags)}
 }
 
 func (d *definition[M, P]) put(ctx context.Context, config getter, plan tfsdk.Plan, state *tfsdk.State, old holding, diags *diag.Diagnostics) {
@@ -197,8 +195,7 @@ func (d *definition[M, P]) Read(ctx context.Context, req resource.ReadRequest, r
 		if gone = client.IsNotFound(err); err != nil {
 			return err
 		}
-		m.common().Writer = writerValue(object.About().Writer)
-		adoptIfImported(ctx, resp.Private, object.About().Owner, &resp.Diagnostics)
+		m.common().Writer = refreshOwner(ctx, resp.Private, object.About().Owner, &resp.Diagnostics)
 		return m.refresh(ctx, from, object)
 	})
 	switch {

@@ -15,6 +15,9 @@ import (
 // ModifyPlan has the server key the digests. It leaves them unknown for a new bundle, so
 // that a plan which only creates needs no server.
 func (r *bundleResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if !req.Plan.Raw.IsNull() {
+		r.requireModes(ctx, req.Config, &resp.Diagnostics)
+	}
 	drafted := r.plan(ctx, req, resp)
 	if drafted.digests == nil || req.State.Raw.IsNull() {
 		return

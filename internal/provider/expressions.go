@@ -1,8 +1,11 @@
 package provider
 
 import (
+	"cmp"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -16,6 +19,9 @@ type expression struct {
 	hcl.Expression
 	scope *scope
 }
+
+// unseen stands for a value that the files do not show, such as what yamldecode returns.
+var unseen = expression{hcl.StaticExpr(cty.DynamicVal, hcl.Range{}), nil}
 
 // scope is what the names in an expression refer to.
 type scope struct {
@@ -31,10 +37,29 @@ func (e expression) text() string {
 	if e.Expression == nil {
 		return ""
 	}
-	if value, diags := e.Value(nil); !diags.HasErrors() && value.IsKnown() && !value.IsNull() && value.Type() == cty.String {
+	// With no context at all, JSON's templates would pass for literals.
+	if value, diags := e.Value(&hcl.EvalContext{}); !diags.HasErrors() && value.IsKnown() && !value.IsNull() && value.Type() == cty.String {
 		return value.AsString()
 	}
 	return ""
+}
+
+// pattern returns a regular expression that matches every string which this may be.
+func (e expression) pattern() string {
+	var choices []string
+	for _, origin := range e.origins() {
+		choice := ".*"
+		if text := origin.text(); text != "" {
+			choice = regexp.QuoteMeta(text)
+		} else if template, ok := origin.Expression.(*hclsyntax.TemplateExpr); ok {
+			choice = ""
+			for _, part := range template.Parts {
+				choice += origin.part(part).pattern()
+			}
+		}
+		choices = append(choices, choice)
+	}
+	return "(?s:" + cmp.Or(strings.Join(choices, "|"), ".*") + ")"
 }
 
 func flatMap(all []expression, each func(expression) []expression) (results []expression) {
@@ -82,10 +107,12 @@ func (e expression) passedOn(call *hclsyntax.FunctionCallExpr) (arguments []expr
 	case "concat", "flatten", "merge", "values", "slice", "distinct", "reverse", "tolist", "toset", "tomap",
 		"try", "coalesce", "coalescelist", "sensitive", "nonsensitive":
 		return arguments
-	case "lookup", "element", "one":
+	case "lookup":
+		return append(flatMap(arguments[:min(1, len(arguments))], expression.elements), arguments[min(2, len(arguments)):]...)
+	case "element", "one":
 		return flatMap(arguments[:min(1, len(arguments))], expression.elements)
 	}
-	return nil
+	return []expression{unseen}
 }
 
 func stepName(step hcl.Traverser) string {
@@ -110,7 +137,7 @@ func (s *scope) named(reference hcl.Traversal) ([]expression, hcl.Traversal) {
 		return collection.elements(), reference[1:]
 	}
 	if len(reference) < 2 {
-		return nil, nil
+		return []expression{unseen}, nil
 	}
 	switch name, rest := stepName(reference[1]), reference[2:]; {
 	case loops && name == "value":
@@ -119,10 +146,10 @@ func (s *scope) named(reference hcl.Traversal) ([]expression, hcl.Traversal) {
 		return s.module.locals[name], rest
 	case root == "var":
 		return s.module.variables[name], rest
-	case root == "module" && len(rest) > 0 && s.module.children[name] != nil:
+	case root == "module" && len(rest) > 0 && s.module.children[name] != nil && s.module.children[name].outputs[stepName(rest[0])] != nil:
 		return s.module.children[name].outputs[stepName(rest[0])], rest[1:]
 	}
-	return nil, nil
+	return []expression{unseen}, nil
 }
 
 func (s *scope) lookUp(reference hcl.Traversal) []expression { return follow(s.named(reference)) }
@@ -153,9 +180,14 @@ func (e expression) members() (members []member) {
 }
 
 func (e expression) attribute(name string) (values []expression) {
-	for _, m := range e.members() {
-		if m.key.text() == name {
-			values = append(values, m.value)
+	for _, origin := range e.origins() {
+		if !origin.isObject() {
+			values = append(values, origin.elements()...)
+		}
+		for _, m := range origin.members() {
+			if key := m.key.text(); key == name || key == "" {
+				values = append(values, m.value)
+			}
 		}
 	}
 	return values
@@ -169,6 +201,8 @@ func (e expression) elements() (elements []expression) {
 			maps.Copy(inner.loops, origin.scope.loops)
 			inner.loops[loop.ValVar] = origin.part(loop.CollExpr)
 			elements = append(elements, expression{loop.ValExpr, inner})
+		} else if !origin.isList() && !origin.isObject() && !origin.isNull() {
+			elements = append(elements, unseen)
 		}
 		items, _ := hcl.ExprList(origin.Expression) // anything but a list has none
 		for _, item := range items {
@@ -189,6 +223,21 @@ func (e expression) isList() bool {
 	return !diags.HasErrors()
 }
 
+func (e expression) isObject() bool {
+	_, diags := hcl.ExprMap(e.Expression)
+	return !diags.HasErrors()
+}
+
+func (e expression) isNull() bool {
+	value, diags := e.Value(nil)
+	return !diags.HasErrors() && value.IsNull()
+}
+
+// isTraced reports whether the files spell out each key that an origin may have.
+func (e expression) isTraced() bool {
+	return e.isNull() || e.isObject() && !slices.ContainsFunc(e.members(), func(m member) bool { return m.key.text() == "" })
+}
+
 // entries returns the objects of a list or a map, also from within the lists that flatten undoes.
 func (e expression) entries() []expression {
 	return flatMap(flatMap(e.elements(), expression.origins), func(element expression) []expression {
@@ -205,8 +254,9 @@ func (e expression) resources() (references []hcl.Traversal) {
 		return nil
 	}
 	for _, reference := range e.Variables() {
-		_, loops := e.scope.loops[reference.RootName()]
-		if !loops && !slices.Contains([]string{"local", "var", "data", "ephemeral", "path", "terraform", "tofu", "count", "each"}, reference.RootName()) {
+		if collection, loops := e.scope.loops[reference.RootName()]; loops {
+			references = append(references, collection.resources()...)
+		} else if !slices.Contains([]string{"local", "var", "data", "ephemeral", "path", "terraform", "tofu", "count", "each"}, reference.RootName()) {
 			references = append(references, reference)
 		}
 		for _, origin := range e.scope.lookUp(reference) {

@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclparse"
+
+	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // Terraform tells a provider neither of the attributes that it dropped from a nested entry,
@@ -20,18 +23,37 @@ import (
 type module struct {
 	locals, variables, outputs map[string][]expression
 	children                   map[string]*module
+	// after is what its call, and the calls above that, make all its resources wait for.
+	after []expression
 }
 
 // block is a resource block of this provider's.
 type block struct {
 	resourceType string
 	arguments    map[string]expression
+	// names matches each name that it may give a resource.
+	names *regexp.Regexp
+	// after is its own depends_on, and its module's after.
+	after []expression
 }
 
-// mayBe reports whether a resource with this name may come from the block. An unknown name is empty.
-func (b block) mayBe(resourceType, name string) bool {
-	written := b.arguments["name"].text()
-	return b.resourceType == resourceType && (written == "" || name == "" || written == name)
+// blocksOf returns the blocks that a resource may come from. An unknown name is empty.
+// A block that spells the name out rules out those that only may give it.
+func (s *session) blocksOf(ref store.Ref) []block {
+	var exact, possible []block
+	for _, b := range s.blocks() {
+		switch {
+		case b.resourceType != typeName+"_"+string(ref.Kind):
+		case ref.ID != "" && b.arguments["name"].text() == ref.ID:
+			exact = append(exact, b)
+		case ref.ID == "" || b.names.MatchString(ref.ID):
+			possible = append(possible, b)
+		}
+	}
+	if exact != nil {
+		return exact
+	}
+	return possible
 }
 
 type moduleReader struct {
@@ -58,7 +80,10 @@ func readBlocks(root string) []block {
 			given[name] = value
 		}
 	}
-	r.read("", given)
+	r.read("", given, nil)
+	for i, b := range r.blocks {
+		r.blocks[i].names = regexp.MustCompile("^" + b.arguments["name"].pattern() + "$")
+	}
 	return r.blocks
 }
 
@@ -81,8 +106,8 @@ func (r *moduleReader) parse(folder string, suffixes ...string) (bodies []hcl.Bo
 	return bodies
 }
 
-func (r *moduleReader) read(key string, given map[string]expression) *module {
-	m := &module{map[string][]expression{}, map[string][]expression{}, map[string][]expression{}, map[string]*module{}}
+func (r *moduleReader) read(key string, given map[string]expression, after []expression) *module {
+	m := &module{map[string][]expression{}, map[string][]expression{}, map[string][]expression{}, map[string]*module{}, after}
 	folder, installed := r.folders[key]
 	if !installed {
 		return m
@@ -118,15 +143,19 @@ func (r *moduleReader) add(m *module, key string, b *hcl.Block, given map[string
 		if found {
 			m.variables[b.Labels[0]] = []expression{value}
 		}
+		if key == "" { // a flag or the environment may give it another value
+			m.variables[b.Labels[0]] = append(m.variables[b.Labels[0]], unseen)
+		}
 	case "output":
 		if value, found := arguments["value"]; found {
 			m.outputs[b.Labels[0]] = []expression{value}
 		}
 	case "module":
-		m.children[b.Labels[0]] = r.read(strings.TrimPrefix(key+"."+b.Labels[0], "."), arguments)
+		after := append([]expression{arguments["depends_on"], arguments["count"], arguments["for_each"]}, m.after...)
+		m.children[b.Labels[0]] = r.read(strings.TrimPrefix(key+"."+b.Labels[0], "."), arguments, after)
 	case "resource":
 		if strings.HasPrefix(b.Labels[0], typeName+"_") {
-			r.blocks = append(r.blocks, block{b.Labels[0], arguments})
+			r.blocks = append(r.blocks, block{resourceType: b.Labels[0], arguments: arguments, after: append([]expression{arguments["depends_on"]}, m.after...)})
 		}
 	}
 }

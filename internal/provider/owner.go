@@ -5,21 +5,24 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // The keys of a resource's private state.
 const (
-	// instanceKey holds a random id that the resource got when it was created, and that
-	// the server keeps with what it wrote. A replaced resource has its successor's name,
-	// and only this tells the two apart.
+	// instanceKey holds an id that the resource got when it was created, and that the
+	// server keeps with what it wrote. A replaced resource has its successor's name, and
+	// only this tells the two apart. A later resource's id sorts after an earlier one's.
 	instanceKey = "instance"
 	// importedKey is true until the first read after an import.
 	importedKey = "imported"
@@ -51,17 +54,32 @@ func remember[T any](ctx context.Context, private privateState, key string, valu
 	diags.Append(private.SetKey(ctx, key, data)...)
 }
 
-// adoptIfImported makes an imported resource the instance that the server has on record.
-func adoptIfImported(ctx context.Context, private privateState, owner store.Owner, diags *diag.Diagnostics) {
+// newInstance returns the time as an id. Whatever the clock says, it is later than that of
+// the object's present owner. If that cannot be read, the write that follows reports why.
+func (s *session) newInstance(present func(*client.Client) store.Owner) string {
+	var last int64
+	if api, err := s.connect(); err == nil {
+		last, _ = strconv.ParseInt(present(api).Instance, 10, 64) // with no owner it is 0
+	}
+	return fmt.Sprintf("%019d", max(time.Now().UnixNano(), last+1))
+}
+
+// refreshOwner returns a resource's writer attribute, in which another instance is drift.
+// An imported resource becomes the instance that the server has on record.
+func refreshOwner(ctx context.Context, private privateState, owner store.Owner, diags *diag.Diagnostics) types.String {
 	if recall[bool](ctx, private, importedKey, diags) {
 		remember(ctx, private, instanceKey, owner.Instance, diags)
 		remember(ctx, private, importedKey, false, diags)
 	}
+	if owner.Writer == store.WriterTerraform && owner.Instance != recall[string](ctx, private, instanceKey, diags) {
+		return types.StringValue("another terraform resource")
+	}
+	return writerValue(owner.Writer)
 }
 
 func writerAttribute() schema.StringAttribute {
 	return schema.StringAttribute{Computed: true, Default: stringdefault.StaticString(string(store.WriterTerraform)),
-		Description: "`terraform`, unless `apply` or `api` owns it on the server. A plan then shows that Terraform takes it over."}
+		Description: "`terraform`, unless `apply`, `api` or `another terraform resource` owns it on the server. A plan then shows that Terraform takes it over."}
 }
 
 // isRival reports whether a writer's objects are Terraform's only once a plan has said so.
@@ -86,6 +104,14 @@ type holding struct {
 	rival store.Writer
 }
 
+func holdingOf(ctx context.Context, refs []store.Ref, private privateState, diags *diag.Diagnostics) holding {
+	h := holding{refs: refs, instance: recall[string](ctx, private, instanceKey, diags)}
+	if h.instance == "" { // a provider that kept no instance named no writer either
+		h.rival = store.WriterAPI
+	}
+	return h
+}
+
 // mayTake reports whether the plan covers what a write does to another writer's object.
 func (h holding) mayTake(v wire.Victim) bool {
 	if isRival(v.Writer) {
@@ -94,12 +120,13 @@ func (h holding) mayTake(v wire.Victim) bool {
 	return v.Action == wire.Unchanged || slices.Contains(h.refs, v.Ref)
 }
 
-// lostTo names who has had an object since this resource did, or returns "".
+// lostTo names who has had an object since this resource did, or returns "". An earlier
+// instance is not one of those: a restore brought its record back, and the name is this one's.
 func (h holding) lostTo(owner store.Owner) string {
 	switch {
 	case isRival(owner.Writer) && owner.Writer != h.rival:
 		return owner.Writer.Phrase()
-	case owner.Writer == store.WriterTerraform && owner.Instance != h.instance:
+	case owner.Writer == store.WriterTerraform && owner.Instance > h.instance:
 		return "another Terraform resource, such as the one that replaced this"
 	}
 	return ""

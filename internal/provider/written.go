@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,7 +9,9 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
@@ -51,17 +54,51 @@ func (b block) unknownAttributes(attributes map[string]schema.Attribute) (messag
 	return messages
 }
 
+// requireModes refuses a bundle's entry with no mode if a misspelt one could have been dropped from it unseen.
+func (s *session) requireModes(ctx context.Context, config tfsdk.Config, diags *diag.Diagnostics) {
+	var name types.String
+	if diags.Append(config.GetAttribute(ctx, path.Root("name"), &name)...); name.IsUnknown() {
+		return // it is planned again during the apply
+	}
+	ref := store.Ref{Kind: store.KindBundle, ID: name.ValueString()}
+	for _, b := range s.blocksOf(ref) {
+		for _, argument := range []string{"directories", "files"} {
+			if !slices.ContainsFunc(b.arguments[argument].entries(), func(entry expression) bool { return !entry.isTraced() }) {
+				continue
+			}
+			var entries types.List
+			diags.Append(config.GetAttribute(ctx, path.Root(argument), &entries)...)
+			for i, element := range entries.Elements() {
+				if entry, _ := element.(types.Object); !entry.IsUnknown() && !entry.IsNull() && entry.Attributes()["mode"].IsNull() {
+					at := b.arguments[argument].Range()
+					diags.AddError("Missing mode", fmt.Sprintf("%s[%d] of %s has no mode. The entries at %s:%d come from a value that the provider cannot read, "+
+						"such as a root variable or yamldecode, and Terraform drops a misspelt attribute from those in silence. Give each of them a mode.",
+						argument, i, ref, at.Filename, at.Start.Line))
+				}
+			}
+		}
+	}
+}
+
 // sourceRewriter names a resource that may rewrite one of the block's sources during an
 // apply, with nothing in the plan to show it. It returns "" if there is none.
 func (b block) sourceRewriter() string {
-	references := append(b.arguments["depends_on"].resources(), b.arguments["source"].resources()...)
-	for _, entry := range b.arguments["files"].entries() {
-		for _, source := range entry.attribute("source") {
-			references = append(references, source.resources()...)
-		}
+	sources := flatMap(b.arguments["files"].entries(), func(entry expression) []expression { return entry.attribute("source") })
+	if source, found := b.arguments["source"]; found {
+		sources = append(sources, source)
+	}
+	if len(sources) == 0 {
+		return ""
+	}
+	var references []hcl.Traversal
+	for _, source := range sources {
+		references = append(references, slices.DeleteFunc(source.resources(), isComputed)...)
+	}
+	for _, dependency := range b.after {
+		references = append(references, dependency.resources()...)
 	}
 	for _, reference := range references {
-		if len(reference) > 1 && !strings.HasPrefix(reference.RootName(), typeName+"_") && !isComputed(reference) {
+		if len(reference) > 1 && !strings.HasPrefix(reference.RootName(), typeName+"_") {
 			return reference.RootName() + "." + stepName(reference[1])
 		}
 	}
@@ -86,10 +123,7 @@ func (s *session) readsLate(ref store.Ref, trigger, lastTrigger types.String, di
 	if !trigger.IsNull() {
 		return !trigger.Equal(lastTrigger)
 	}
-	for _, b := range s.blocks() {
-		if !b.mayBe(typeName+"_"+string(ref.Kind), ref.ID) {
-			continue
-		}
+	for _, b := range s.blocksOf(ref) {
 		if rewriter := b.sourceRewriter(); rewriter != "" {
 			diags.AddWarning(ref.String()+" is read again in every apply", fmt.Sprintf(
 				"%s may rewrite its source after the plan is made. For a clean plan, set source_trigger to a value that changes when it does, such as %[1]s.id.", rewriter))
