@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/lab"
 	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
 )
@@ -100,9 +99,9 @@ func TestANodeTrustsNoOtherAuthority(t *testing.T) {
 	s.expect(node.Machine, ask, "401")
 	// The server's authority now stands among the public ones, and the node's own is another.
 	hash := strings.TrimSpace(s.server.Run("openssl", "x509", "-noout", "-hash", "-in", filepath.Join(s.server.StatePath, "ca.crt")).Stdout)
-	other, err := keys.OpenAuthority(t.TempDir())
-	s.check(err)
-	node.Must("mkdir -p /etc/ssl/certs && cd /var/lib/pilotlight && mv ca.crt /etc/ssl/certs/" + hash + ".0 && echo '" + string(other.PEM) + "' >ca.crt")
+	other := s.server.Run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", "/dev/null", "-subj", "/CN=another")
+	s.check(other.Err())
+	node.Must("mkdir -p /etc/ssl/certs && cd /var/lib/pilotlight && mv ca.crt /etc/ssl/certs/" + hash + ".0 && echo '" + other.Stdout + "' >ca.crt")
 	s.expect(node.Machine, "curl -s -o /dev/null -w '%{http_code}' --cacert /var/lib/pilotlight/ca.crt https://"+lab.ServerAddr+":8443/node/v1/blobs/none", "401")
 	s.expect(node.Machine, ask, "000")
 }
