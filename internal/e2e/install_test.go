@@ -48,6 +48,7 @@ func TestFlatcarExampleStopsBeforeTheDisk(t *testing.T) {
 	s.check(os.Remove(filepath.Join(s.server.DataPath, "groups/node1.yaml")))
 	s.server.Start()
 	s.server.MustCLI("reprovision", "52:54:00:a1:9c:21", "--yes") // a container has no disk for the guard to find blank
+	s.server.MustCLI("unhold", "node1", "--yes")
 	node := s.BootNode(lab.NodeConfig{MAC: "52:54:00:a1:9c:21"})
 	// A container has no kernel arguments, so the installer fails until it is given some.
 	s.awaitProblem(node.MAC, "installer.service, failed")
