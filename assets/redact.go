@@ -9,35 +9,48 @@ import (
 
 const redacted = "[bundle contents]"
 
-var word = regexp.MustCompile(`[A-Za-z0-9+/_.-]{12,}={0,2}`)
+var (
+	word = regexp.MustCompile(`[A-Za-z0-9+/_.-]{12,}={0,2}`)
+	// longBase64 is as long as the encoding of the shortest key.
+	longBase64 = regexp.MustCompile(`[A-Za-z0-9+/]{40,}={0,2}`)
+)
 
-// Secrets are the contents of bundles' files.
-type Secrets []*Blob
+// Secrets are the contents of bundles' files and scripts.
+type Secrets []secret
 
-// Secrets returns those of the manifest's files, without its scripts.
+type secret struct {
+	*Blob
+	script bool
+}
+
+// Secrets returns the manifest's.
 func (m *Manifest) Secrets() (s Secrets) {
 	for _, e := range m.entries {
-		if e.kind == kindFile {
-			s = append(s, e.blob)
+		if e.blob != nil {
+			s = append(s, secret{e.blob, e.kind == kindScript})
 		}
 	}
 	return s
 }
 
-// Redact removes the contents from a node's log, which may
-// hold them if a script printed a file or ran under "set -x". It finds whole
-// lines, and key-like words from within a line. It cannot find what the script
-// re-encoded, and does not read large files.
+// Redact removes the contents from a node's log, which may hold them if a script printed a file
+// or ran under "set -x". It finds whole lines of files, and key-like words of files and scripts.
+// It does not read large files, nor undo an encoding, so it also removes all long runs of base64.
 func (s Secrets) Redact(log string) string {
 	if log == "" {
 		return ""
 	}
 	log = strings.ReplaceAll(log, "\t", " ") // as may have been done on its way here
-	var files [][]byte
+	var files, all [][]byte
 	taken := map[string]bool{}
-	for _, blob := range s {
-		if data, ok := blob.Small(); ok && !taken[blob.Digest] {
-			files, taken[blob.Digest] = append(files, data), true
+	for _, secret := range s {
+		data, small := secret.Small()
+		if !small || taken[secret.Digest] {
+			continue
+		}
+		all = append(all, data)
+		if !secret.script { // whose lines say where it failed
+			files, taken[secret.Digest] = append(files, data), true
 		}
 	}
 	var quoted []string
@@ -58,11 +71,17 @@ func (s Secrets) Redact(log string) string {
 	for _, line := range quoted {
 		log = strings.ReplaceAll(log, line, redacted)
 	}
+	log = longBase64.ReplaceAllStringFunc(log, func(run string) string {
+		if run == strings.ToLower(run) || !strings.ContainsAny(run, "0123456789+=") { // a digest, or a path
+			return run
+		}
+		return redacted
+	})
 	return word.ReplaceAllStringFunc(log, func(w string) string {
 		if !keyLike(w) {
 			return w
 		}
-		for _, data := range files {
+		for _, data := range all {
 			if bytes.Contains(data, []byte(strings.TrimRight(w, "."))) {
 				return redacted
 			}

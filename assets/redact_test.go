@@ -6,17 +6,22 @@ import (
 )
 
 func TestRedact(t *testing.T) {
-	m := manifest(t, Sources{}, oneFile("b", File{Path: "/etc/x", Tree: map[string]Data{
+	bundle := oneFile("b", File{Path: "/etc/x", Tree: map[string]Data{
 		"config": text("spec:\n  password\n  password: swordfish\r\n  token: abcdef.0123456789abcdef\n  ca: /etc/kubernetes/pki/ca1.crt\nadmin\topensesame\n"),
 		"pin":    text("8421\n"),
 		"key":    text("QUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVo=\n"),
-	}}))
+	}})
+	bundle.Script = "join --token xyz987.0123abcdefghij --wait"
+	m := manifest(t, Sources{}, bundle)
 	for _, test := range []struct{ log, want string }{
 		{"", ""},
 		{"+ echo 'password: swordfish'", "+ echo '*'"},
 		{"the pin 8421 is wrong", "the pin * is wrong"},
 		{"cannot join with abcdef.0123456789abcdef.", "cannot join with *"},
 		{"SktMTU5PUFFSU1RVVldYWVo=\ncut short above", "*\ncut short above"},
+		{"+ join --token xyz987.0123abcdefghij --wait", "+ join --token * --wait"},
+		{"key: bm90IGluIGFueSBzbWFsbCBmaWxlLCBidXQgYSBrZXk9", "key: *"},
+		{"no image sha256:" + strings.Repeat("0a", 32), "no image sha256:" + strings.Repeat("0a", 32)},
 		{"admin opensesame", "*"}, // a node's log has spaces for tabs
 		{"spec: cannot open /etc/kubernetes/pki/ca1.crt", "spec: cannot open /etc/kubernetes/pki/ca1.crt"},
 		{"container 0123456789abcdef0 exited", "container 0123456789abcdef0 exited"},

@@ -161,7 +161,7 @@ func stopsHolder(b lifecycle.BootstrapStatus) string {
 func (a *app) release() *cobra.Command {
 	prompt := func(b lifecycle.BootstrapStatus) string {
 		return when(b.Holder.MAC != "", fmt.Sprintf("%s holds the grant of bootstrap %q. Releasing it stops that run, and lets another member run the bootstrap.\n"+
-			"If the holder is cut off but still working, both will run it: make sure that it is powered off.\n", holderName(b), b.ID)) +
+			"If the holder is cut off or was reprovisioned, but is still working, both will run it: make sure that it is powered off.\n", holderName(b), b.ID)) +
 			when(b.Doubts != nil, fmt.Sprintf("Bootstrap %q may have run already. Releasing it lets it run, although:\n  - %s", b.ID, strings.Join(b.Doubts, "\n  - ")))
 	}
 	return a.gateCommand("release ID", "Take the grant from its holder, or open a gate that a restore has shut", "The grant is free.", prompt,
@@ -187,11 +187,12 @@ func (a *app) skip() *cobra.Command {
 func (a *app) reset() *cobra.Command {
 	var reprovision bool
 	prompt := func(b lifecycle.BootstrapStatus) string {
-		text := fmt.Sprintf("Bootstrap %q %s. Resetting it forgets that, so it WILL RUN AGAIN.\n", b.ID, b.Summary) + stopsHolder(b)
+		text := fmt.Sprintf("Bootstrap %q %s. Resetting it forgets that, so it WILL RUN AGAIN.\n", b.ID, b.Summary)
 		if reprovision {
-			return text + reprovisionWarning + victims(b, every)
+			return text + reprovisionWarning + victims(b, every) +
+				when(b.Holder.MAC != "", holderName(b)+" holds the grant. A reprovisioned system cannot be told to stop, so power it off.\n")
 		}
-		return text + "These members go back to the gate as they are, and their files are put back as the bundles have them:\n" +
+		return text + stopsHolder(b) + "These members go back to the gate as they are, and their files are put back as the bundles have them:\n" +
 			victims(b, func(m lifecycle.Member) bool { return m.AtGate })
 	}
 	c := a.gateCommand("reset ID", "Forget that a bootstrap has run, so that it runs again", "The record is cleared.", prompt,

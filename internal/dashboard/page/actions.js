@@ -72,8 +72,13 @@ export const skip = (b) => skippable(b) && action('Skip', true, () => ask(`Skip 
 ], () => post(`${path(b)}/skip`, {seen: b.basis})));
 
 function resetEffect(b, reprovisioning) {
-  if (reprovisioning) return [h('p', 'These machines begin a new attempt, and ', h('strong', 'an installer will overwrite their disks'), ':'), touched(staying(b))];
-  return [h('p', 'These machines go back to the gate, and their files are put back as the bundles have them:'), touched(staying(b).filter((m) => m.at_gate))];
+  if (reprovisioning) {
+    return [
+      b.holder && h('p', h('strong', `${nameOf(holder(b))} holds the grant`), '. A reprovisioned system cannot be told to stop, so power it off.'),
+      h('p', 'These machines begin a new attempt, and ', h('strong', 'an installer will overwrite their disks'), ':'), touched(staying(b)),
+    ];
+  }
+  return [stopsHolder(b), h('p', 'These machines go back to the gate, and their files are put back as the bundles have them:'), touched(staying(b).filter((m) => m.at_gate))];
 }
 
 export const reset = (b) => action('Reset', true, () => {
@@ -81,7 +86,6 @@ export const reset = (b) => action('Reset', true, () => {
   const onchange = (event) => update(effect, resetEffect(b, event.target.checked));
   ask(`Reset ${b.id}?`, 'Reset', true, [
     h('p', `It ${b.summary}. Resetting forgets that, so `, h('strong', 'it will run again'), '.'),
-    stopsHolder(b),
     h('label.choice', h('input', {type: 'checkbox', name: 'reprovision', onchange}), 'Also reprovision its members'),
     effect,
   ], (form) => post(`${path(b)}/reset`, {reprovision: form.has('reprovision'), seen: b.basis}));
