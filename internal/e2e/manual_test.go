@@ -27,6 +27,9 @@ func blocks(t *testing.T, page, language string) (found []string) {
 // Terraform tests and CI itself do what they do.
 var elsewhere = regexp.MustCompile(`^(sudo )?(make (test|install)|apt |sudoedit|systemctl|cp -r my-|cd examples/terraform)`)
 
+// declaration matches a function or a variable. Each line gets a shell of its own, so the later ones repeat it.
+var declaration = regexp.MustCompile(`^(\w+\(\) \{|(export )?\w+=)`)
+
 // reader follows a page on a host of the lab, in a folder that stands for its whole disk.
 type reader struct {
 	*site
@@ -84,20 +87,20 @@ func (r *reader) follow(page string, granted ...string) {
 			st.Write(r.t, r.home+"/site", st.Files{name: file})
 		}
 	}
-	functions := ""
+	declarations := ""
 	for line := range strings.Lines(strings.ReplaceAll(strings.Join(append(granted, blocks(r.t, page, "sh")...), "\n"), "\\\n", "")) {
 		line = strings.TrimSpace(line)
 		switch run := r.rewrite.Replace(line); {
 		case line == "" || elsewhere.MatchString(line):
 		case strings.HasPrefix(run, "pilotlight serve"):
 			r.serve(run)
-		case strings.Contains(line, "() {") || strings.HasPrefix(line, "export "):
-			functions += run + "\n"
+		case declaration.MatchString(line):
+			declarations += run + "\n"
 		default:
 			if strings.Contains(run, " doctor ") {
 				r.stopServing()
 			}
-			result := r.Start(r.command(functions + run)).Wait()
+			result := r.Start(r.command(declarations + run)).Wait()
 			// No machine boots here, so a wait can only time out.
 			if result.Status != 0 && !strings.Contains(result.Stderr, "timed out after 0s") || strings.Contains(result.Stdout, `"detail"`) {
 				r.t.Errorf("%s: %s", line, result)
@@ -152,7 +155,7 @@ func TestTheManualsTerraformIsValid(t *testing.T) {
 		p.Write(strings.ReplaceAll(page, "/", "-")+".tf", strings.Join(blocks(t, page, "terraform"), "\n"))
 	}
 	p.Write("controller.yaml", "{variant: flatcar, version: 1.0.0}")
-	p.Write("rest.tf", "variable certificates {}\nvariable kubeconfig {}\nresource pilotlight_group machine {\nfor_each = {}\nname = each.key\nprofile = \"node\"\n}\n")
+	p.Write("rest.tf", "variable certificates {}\nvariable kubeconfig {}\nvariable files {}\nresource terraform_data build {}\nresource pilotlight_group machine {\nfor_each = {}\nname = each.key\nprofile = \"node\"\n}\n")
 	p.Must("init")
 	st.Contains(t, p.Must("validate"), "is valid")
 }
