@@ -10,7 +10,8 @@ PROVIDER_VERSION ?= 0.1.0
 export CGO_ENABLED ?= 0
 
 HELLO_MAC    := 52:54:00:a1:9c:ae
-E2E_PACKAGES  = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?e2e' .)))
+E2E_FILES     = $(shell grep -rlE --include='*_test.go' --exclude-dir=e2e '^//go:build (.* )?e2e' .)
+E2E_TESTS     = $(shell grep -hoP '^func \KTest\w+' $(E2E_FILES) | paste -sd '|')
 
 .PHONY: build run test race lint guest e2e e2e-firmware e2e-accidents peers bench demo fuzz kills promises dist install install-provider clean help
 
@@ -40,14 +41,16 @@ lint: ## Run go vet, golangci-lint (fetched on first use) and shellcheck
 guest: ## Install the lab's tools and build its guest (root, Debian)
 	internal/lab/guest/prepare
 
-# One package at a time: emulated machines miss their deadlines when they are starved of CPU.
+# The first line names its tests, to leave out those that make test has run. The VMs come after it,
+# because emulated machines miss their deadlines when they are starved of CPU.
 e2e: guest ## Boot containers and VMs against the real server (root, Debian)
-	go test -tags e2e -count=1 -p 1 -timeout 45m $(TESTFLAGS) $(E2E_PACKAGES)
+	@go test -tags e2e -count=1 -timeout 15m -run '^($(E2E_TESTS))$$' $(TESTFLAGS) $(sort $(dir $(E2E_FILES)))
+	go test -tags e2e -count=1 -timeout 30m $(TESTFLAGS) ./internal/e2e
 
 e2e-firmware: guest ## Boot every kind of firmware, and beside other DHCP servers (root, Debian)
 	go test -tags e2e,firmware -count=1 -timeout 60m -v -run 'TestFirmware|TestVM(Cluster|Relay)' $(TESTFLAGS) ./internal/e2e
 
-e2e-accidents: guest ## Take three installed VMs through lost records, changed MACs and vanished groups (root, Debian)
+e2e-accidents: guest ## Lose records, change MACs and remove groups under installed VMs; interrupt Terraform (root, Debian)
 	go test -tags e2e,accidents -count=1 -timeout 60m -v -run TestAccidents $(TESTFLAGS) ./internal/e2e
 
 peers: ## Compare with the real Matchbox, and run its clients; see docs/testing.md

@@ -222,3 +222,10 @@ func TestAccidentsOverwriteNoSystem(t *testing.T) {
 		r.started[2]++
 	})
 }
+
+// These are the points that TestTerraformInterrupted leaves out, as each builds two clusters.
+func TestAccidentsInterruptTerraform(t *testing.T) {
+	testInterrupted(t, []interruption{
+		{"/apply", 1}, {"/apply", 3}, {"/apply", 6}, {"/apply", 7}, {"/apply", 9}, {"/apply", 11}, {"/wait", 1}, {"/wait", 10},
+	})
+}

@@ -79,6 +79,11 @@ func TestFirmwareSecureBootStallsAreExplained(t *testing.T) {
 }
 
 // The lab's disk has no signed loader, so this firmware does not enforce.
+func TestFirmwareUEFIInstallsOnce(t *testing.T) {
+	testInstall(t, "examples/fedora-coreos-install", lab.VMConfig{MAC: "52:54:00:a1:9c:31", Firmware: lab.UEFI, Blank: true},
+		"fedora-coreos/kernel", "fedora-coreos/initramfs.img")
+}
+
 func TestFirmwareGRUBInstallsOnce(t *testing.T) {
 	s := startSite(t, lab.ServerConfig{Data: lab.Path(t, "examples/flatcar-install")})
 	s.useSignedLoaders("bookworm")

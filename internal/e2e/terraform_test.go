@@ -174,11 +174,13 @@ func (m *module) interrupt(at interruption, stop func(*lab.Job)) {
 
 func TestTerraformInterrupted(t *testing.T) {
 	t.Parallel()
-	// The module makes 11 definitions, the last five of them groups, and then waits.
-	for _, at := range []interruption{
-		{"/apply", 1}, {"/apply", 3}, {"/apply", 6}, {"/apply", 7}, {"/apply", 8}, {"/apply", 9}, {"/apply", 11},
-		{"/wait", 1}, {"/wait", 6}, {"/wait", 10},
-	} {
+	testInterrupted(t, []interruption{{"/apply", 8}, {"/wait", 6}})
+}
+
+// testInterrupted stops an apply at each point, by each signal, and expects the next one to finish the cluster.
+// The module makes 11 definitions, the last five of them groups, and then waits.
+func testInterrupted(t *testing.T, points []interruption) {
+	for _, at := range points {
 		for signal, stop := range map[string]func(*lab.Job){
 			"SIGINT":  func(j *lab.Job) { j.Signal(os.Interrupt) },
 			"SIGKILL": (*lab.Job).Kill,

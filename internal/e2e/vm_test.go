@@ -64,11 +64,6 @@ func TestVMDisks(t *testing.T) {
 		testInstall(t, "examples/flatcar-install", lab.VMConfig{MAC: "52:54:00:a1:9c:21", Firmware: lab.BIOS, Blank: true},
 			"flatcar/flatcar_production_pxe.vmlinuz", "flatcar/flatcar_production_pxe_image.cpio.gz")
 	})
-	t.Run("Fedora CoreOS installs once under UEFI", func(t *testing.T) {
-		t.Parallel()
-		testInstall(t, "examples/fedora-coreos-install", lab.VMConfig{MAC: "52:54:00:a1:9c:31", Firmware: lab.UEFI, Blank: true},
-			"fedora-coreos/kernel", "fedora-coreos/initramfs.img")
-	})
 	t.Run("power is lost in layout and in bootstrap", func(t *testing.T) {
 		t.Parallel()
 		testPowerLoss(t)
