@@ -2,7 +2,8 @@ package ignition
 
 import (
 	"archive/tar"
-	"bytes"
+	"fmt"
+	"io"
 	"net/url"
 	"strconv"
 
@@ -20,7 +21,7 @@ const (
 	archiveFile = "staged.tar"
 )
 
-// IsSealedFile reports whether SealedFile knows the name.
+// IsSealedFile reports whether WriteSealedFile knows the name.
 func IsSealedFile(name string) bool {
 	return name == settingsFile || name == manifestFile || name == archiveFile
 }
@@ -44,26 +45,33 @@ func Sealed(req Request, spec int64) ([]byte, error) {
 	return f.encode(spec)
 }
 
-// SealedFile returns the contents of one of the files that the sealed config names.
-func SealedFile(req Request, name, ticket string) ([]byte, error) {
+// WriteSealedFile writes one of the files that the sealed config names. It makes no copy of the
+// bundles, of which every machine that is booting would otherwise hold its own.
+func WriteSealedFile(w io.Writer, req Request, name, ticket string) (err error) {
 	switch name {
 	case settingsFile:
-		return nodeSettings(req, ticket), nil
+		_, err = w.Write(nodeSettings(req, ticket))
 	case manifestFile:
-		return req.Plan.Manifest.Text(), nil
+		_, err = w.Write(req.Plan.Manifest.Text())
+	case archiveFile:
+		err = writeArchive(w, req)
+	default:
+		err = fmt.Errorf("a sealed config has no file %q", name)
 	}
-	var out bytes.Buffer
-	archive := tar.NewWriter(&out)
+	return err
+}
+
+func writeArchive(w io.Writer, req Request) error {
+	archive := tar.NewWriter(w)
 	for digest, data := range staged(req) {
 		if err := archive.WriteHeader(&tar.Header{Name: digest, Mode: 0o600, Size: int64(len(data))}); err != nil {
-			return nil, err
+			return err
 		}
 		if _, err := archive.Write(data); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	err := archive.Close()
-	return out.Bytes(), err
+	return archive.Close()
 }
 
 // Unsealed returns the sealed config with its files in place, for people to read.

@@ -1,7 +1,10 @@
 package web
 
 import (
+	"bufio"
 	"crypto/rand"
+	"errors"
+	"io"
 	"net/http"
 	"strconv"
 
@@ -40,11 +43,31 @@ func (s *server) sealedFile(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	body, err := ignition.SealedFile(req, c.Param("name"), ticket)
-	if err != nil {
+	return stream(c, func(w io.Writer) error { return ignition.WriteSealedFile(w, req, c.Param("name"), ticket) })
+}
+
+// stream is send for a body that is too large to copy for each client. It calls write
+// twice, first only to learn the length.
+func stream(c echo.Context, write func(io.Writer) error) error {
+	var length byteCount
+	if err := write(&length); err != nil {
 		return err
 	}
-	return send(c, echo.MIMEOctetStream, body)
+	header := c.Response().Header()
+	header.Set("Cache-Control", "no-store")
+	header.Set("Content-Type", echo.MIMEOctetStream)
+	header.Set("Content-Length", strconv.Itoa(int(length)))
+	body := bufio.NewWriterSize(c.Response(), min(int(length), tlsRecordSize))
+	return errors.Join(write(body), body.Flush())
+}
+
+const tlsRecordSize = 16 << 10
+
+type byteCount int
+
+func (n *byteCount) Write(p []byte) (int, error) {
+	*n += byteCount(len(p))
+	return len(p), nil
 }
 
 // claim returns once the claim is durable. One that is held or refused gets 503, so that the
