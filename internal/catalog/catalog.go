@@ -214,7 +214,7 @@ func (c *Catalog) Run(ctx context.Context) {
 		helpers.Go(func() { c.keepStocked(ctx) })
 	}
 	if c.DataPath != "" {
-		helpers.Go(func() { datadir.Watch(ctx, c.DataPath, c.Log, c.directory.stir, c.Reload) })
+		helpers.Go(func() { c.directory.reader.Watch(ctx, c.Log, c.directory.stir, c.Reload) })
 	}
 	helpers.Go(func() { c.followDirectory(ctx) })
 	helpers.Go(func() { c.followStanding(ctx) })

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -27,15 +28,20 @@ const (
 
 // Reader reads one data directory time after time, and tells whether it was at rest.
 type Reader struct {
-	dir  string
-	last *survey
+	dir string
+	// last is the survey that followed the latest reading. Watch takes it from another goroutine.
+	last atomic.Pointer[survey]
 	// since is when the directory last changed, as far as is known.
 	since time.Time
 	set   *Set
 }
 
 // NewReader returns a Reader that has not read yet.
-func NewReader(dir string) *Reader { return &Reader{dir: dir, last: &survey{}} }
+func NewReader(dir string) *Reader {
+	r := &Reader{dir: dir}
+	r.last.Store(&survey{})
+	return r
+}
 
 // Read returns the directory as it is now. If it changed during the reading or just before,
 // restless says so, and the set may be a state that nobody meant.
@@ -62,11 +68,12 @@ func (r *Reader) ReadAtRest(stop func() bool) (set *Set, restless store.Faults) 
 // reading, so that it shows any change which the reading may have met half way.
 func (r *Reader) read(began time.Time) time.Duration {
 	r.set = Read(r.dir, r.set)
-	now := takeSurvey(r.dir, r.last, func(string) {})
-	if !now.same(r.last) {
+	last := r.last.Load()
+	now := takeSurvey(r.dir, last, func(string) {})
+	if !now.same(last) {
 		r.since = notInTheFuture(now.changed)
 	}
-	r.last = now
+	r.last.Store(now)
 	if len(now.names) <= 1 { // there is only the directory itself
 		return 0
 	}
@@ -74,7 +81,7 @@ func (r *Reader) read(began time.Time) time.Duration {
 }
 
 func (r *Reader) restless() store.Faults {
-	return store.Faults{{File: printable(filepath.Join(r.dir, r.last.latest)), Message: stillChanging}}
+	return store.Faults{{File: printable(filepath.Join(r.dir, r.last.Load().latest)), Message: stillChanging}}
 }
 
 // Load reads a data directory for a client that will send it to a server. It waits for the

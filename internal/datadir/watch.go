@@ -25,14 +25,15 @@ type watcher struct {
 	warned bool
 }
 
-// Watch calls changed whenever anything that Read would read may have changed,
-// until ctx ends. It also calls it once as soon as it is watching, for what has
-// changed since the caller's Read. It waits for a pause in the writes first, so it
-// calls stirred at once for each. Calls do not overlap.
-func Watch(ctx context.Context, dir string, log *slog.Logger, stirred, changed func()) {
-	w := watcher{dir: dir, log: log, stirred: stirred, changed: changed, newNotifier: fsnotify.NewWatcher,
+// Watch calls changed whenever anything that Read would read may have changed, until ctx ends.
+// It waits for a pause in the writes first, so it calls stirred at once for each write.
+// It also calls changed once as soon as it is watching, since a coarse clock can hide a write
+// made after the last Read. That call comes without stirred, unless a change is seen.
+// Calls do not overlap, and the caller may Read meanwhile.
+func (r *Reader) Watch(ctx context.Context, log *slog.Logger, stirred, changed func()) {
+	w := watcher{dir: r.dir, log: log, stirred: stirred, changed: changed, newNotifier: fsnotify.NewWatcher,
 		quiet: quiet, patience: 3 * time.Second, poll: 10 * time.Second}
-	w.run(ctx)
+	w.run(ctx, r.last.Load())
 }
 
 // pollShare keeps the polling of a huge directory to a hundredth of the time.
@@ -40,9 +41,9 @@ const pollShare = 100
 
 // run sets its watches afresh for each round, so that none is left on a folder
 // that has been replaced. What happens between rounds shows in the survey.
-func (w *watcher) run(ctx context.Context) {
-	last, written := &survey{}, true
-	for ctx.Err() == nil {
+func (w *watcher) run(ctx context.Context, last *survey) {
+	written := false
+	for first := true; ctx.Err() == nil; first = false {
 		notifier, err := w.newNotifier()
 		w.warn(err)
 		began := time.Now()
@@ -52,8 +53,11 @@ func (w *watcher) run(ctx context.Context) {
 			}
 		})
 		poll := max(w.poll, pollShare*time.Since(began))
-		if written || !now.same(last) {
+		switch {
+		case written || !now.same(last):
 			w.stirred()
+			w.changed()
+		case first:
 			w.changed()
 		}
 		last, written = now, w.wait(ctx, notifier, now, poll)

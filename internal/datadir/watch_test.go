@@ -45,7 +45,7 @@ func watchEvents(t *testing.T, dir string) *reloader {
 	return startReloader(t, dir, func(ctx context.Context, changed func()) {
 		w := watcher{dir: dir, log: slog.Default(), stirred: func() {}, changed: changed, newNotifier: fsnotify.NewWatcher,
 			quiet: 10 * time.Millisecond, patience: time.Second, poll: time.Hour}
-		w.run(ctx)
+		w.run(ctx, &survey{})
 	})
 }
 
@@ -79,8 +79,28 @@ func (r *reloader) rename(from, to string) {
 
 func TestWatch(t *testing.T) {
 	dir := cluster().writeTo(t, t.TempDir())
-	r := startReloader(t, dir, func(ctx context.Context, changed func()) { Watch(ctx, dir, slog.Default(), func() {}, changed) })
+	r := startReloader(t, dir, func(ctx context.Context, changed func()) {
+		NewReader(dir).Watch(ctx, slog.Default(), func() {}, changed)
+	})
 	r.write(files{"groups/node.yaml": "profile: a"})
+}
+
+// A stir shuts the gates until the directory has been read again, so a start must not cause one by itself.
+func TestWatchStirsAtItsStartOnlyIfSomethingHasChanged(t *testing.T) {
+	for _, edited := range []bool{false, true} {
+		dir := cluster().writeTo(t, t.TempDir())
+		reader := NewReader(dir)
+		reader.Read()
+		if edited {
+			files{"groups/new.yaml": "profile: a"}.writeTo(t, dir)
+		}
+		ctx, stop := context.WithCancel(t.Context())
+		stirred := false
+		reader.Watch(ctx, slog.Default(), func() { stirred = true }, stop)
+		if stirred != edited {
+			t.Errorf("edited is %t, and stirred is %t", edited, stirred)
+		}
+	}
 }
 
 func TestWatchSeesEdits(t *testing.T) {
@@ -148,7 +168,7 @@ func TestWatchPollsWithoutEvents(t *testing.T) {
 	r := startReloader(t, dir, func(ctx context.Context, changed func()) {
 		w := watcher{dir: dir, log: slog.New(slog.NewTextHandler(&log, nil)), stirred: func() {}, changed: changed, poll: 5 * time.Millisecond,
 			newNotifier: func() (*fsnotify.Watcher, error) { return nil, errors.New("too many open files") }}
-		w.run(ctx)
+		w.run(ctx, &survey{})
 	})
 	r.write(files{"groups/node.yaml": "profile: a"})
 	r.write(files{"bundles/pki/etcd/new/key": "key"})
