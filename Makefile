@@ -87,7 +87,7 @@ install-provider: ## Install the Terraform provider under PLUGIN_DIR
 	set -e; for host in registry.terraform.io registry.opentofu.org; do \
 	  dir="$(PLUGIN_DIR)/$$host/pilotlight-boot/pilotlight/$(PROVIDER_VERSION)/$$(go env GOOS)_$$(go env GOARCH)"; \
 	  install -d "$$dir"; \
-	  install -m 0755 bin/terraform-provider-pilotlight "$$dir/terraform-provider-pilotlight_v$(PROVIDER_VERSION)"; \
+	  install -C -m 0755 bin/terraform-provider-pilotlight "$$dir/terraform-provider-pilotlight_v$(PROVIDER_VERSION)"; \
 	done
 
 clean: ## Remove what was built in this folder

@@ -24,7 +24,10 @@ var install = sync.OnceValues(func() (setup, error) {
 	}
 	root := filepath.Dir(string(mod))
 	s := setup{cmp.Or(os.Getenv("TOFU"), filepath.Join(root, ".ci/tofu")), filepath.Join(root, "bin/test-plugins")}
-	for _, cmd := range []*exec.Cmd{exec.Command("make", "-C", root, "install-provider", "PLUGIN_DIR="+s.plugins), exec.Command(s.cli, "version")} {
+	// The tests of several packages run at once and share these files. They take turns,
+	// and only the first finds anything to replace.
+	for _, args := range [][]string{{"make", "-C", root, "install-provider", "PLUGIN_DIR=" + s.plugins}, {s.cli, "version"}} {
+		cmd := exec.Command("flock", append([]string{filepath.Join(root, "Makefile")}, args...)...)
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return s, fmt.Errorf("%s: %w\n%s", cmd, err, out)
 		}
