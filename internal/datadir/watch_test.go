@@ -90,7 +90,8 @@ func TestWatchStirsAtItsStartOnlyIfSomethingHasChanged(t *testing.T) {
 	for _, edited := range []bool{false, true} {
 		dir := cluster().writeTo(t, t.TempDir())
 		reader := NewReader(dir)
-		reader.Read()
+		set, _ := reader.Read() // it was only just written, so it is not at rest
+		must(t, set.Faults.Err())
 		if edited {
 			files{"groups/new.yaml": "profile: a"}.writeTo(t, dir)
 		}
