@@ -10,6 +10,7 @@ linters:
     - bidichk
     - durationcheck
     - errorlint
+    - exhaustive
     - gocheckcompilerdirectives
     - makezero
     - misspell
@@ -19,6 +20,10 @@ linters:
     - unconvert
     - wastedassign
   settings:
+    exhaustive:
+      check: [switch]
+      # A default clause is for what comes from outside, and does not excuse a missing case.
+      default-signifies-exhaustive: false
     errorlint:
       # %v is sometimes meant: it keeps a cause out of the caller's reach.
       errorf: false

@@ -39,31 +39,31 @@ lint: ## Run go vet, golangci-lint (fetched on first use) and shellcheck
 	.ci/shellcheck
 
 guest: ## Install the lab's tools and build its guest (root, Debian)
-	internal/lab/guest/prepare
+	internal/testing/lab/guest/prepare
 
 # The first line names its tests, to leave out those that make test has run. The VMs come after it,
 # because emulated machines miss their deadlines when they are starved of CPU.
 e2e: guest ## Boot containers and VMs against the real server (root, Debian)
 	@go test -tags e2e -count=1 -timeout 15m -run '^($(E2E_TESTS))$$' $(TESTFLAGS) $(sort $(dir $(E2E_FILES)))
-	go test -tags e2e -count=1 -timeout 30m $(TESTFLAGS) ./internal/e2e
+	go test -tags e2e -count=1 -timeout 30m $(TESTFLAGS) ./internal/testing/e2e
 
 e2e-firmware: guest ## Boot every kind of firmware, and beside other DHCP servers (root, Debian)
-	go test -tags e2e,firmware -count=1 -timeout 60m -v -run 'TestFirmware|TestVM(Cluster|Relay)' $(TESTFLAGS) ./internal/e2e
+	go test -tags e2e,firmware -count=1 -timeout 60m -v -run 'TestFirmware|TestVM(Cluster|Relay)' $(TESTFLAGS) ./internal/testing/e2e
 
 e2e-accidents: guest ## Lose records, change MACs and remove groups under installed VMs; interrupt Terraform (root, Debian)
-	go test -tags e2e,accidents -count=1 -timeout 60m -v -run TestAccidents $(TESTFLAGS) ./internal/e2e
+	go test -tags e2e,accidents -count=1 -timeout 60m -v -run TestAccidents $(TESTFLAGS) ./internal/testing/e2e
 
 peers: ## Compare with the real Matchbox, and run its clients; see docs/testing.md
 	go test -tags peers -count=1 -v -run Peer $(TESTFLAGS) ./internal/matchbox
 
 bench: build ## Measure beside Matchbox, dnsmasq and nginx (root, Debian); see docs/performance.md
-	internal/lab/guest/install-packages nginx-light
+	internal/testing/lab/guest/install-packages nginx-light
 	.ci/etcd
-	go build -o bin/bench ./internal/bench
+	go build -o bin/bench ./internal/testing/bench
 	bin/bench $(BENCHFLAGS)
 
 demo: guest ## Boot three VMs and watch them reach ready (root, Debian)
-	go build -o bin/demo ./internal/lab/demo
+	go build -o bin/demo ./internal/testing/lab/demo
 	bin/demo
 
 fuzz: ## Run each fuzz test for FUZZTIME
@@ -72,8 +72,8 @@ fuzz: ## Run each fuzz test for FUZZTIME
 kills: ## Kill the server 200 times under load, and check that no report or grant is lost
 	go test -count=1 -v -timeout 30m -run TestKilledUnderLoad ./internal/server -kills 200
 
-promises: ## Add new names to internal/promises, and write the schemas
-	go test -count=1 -run 'Promised|OpenAPI|Metrics|Routes|Schemas' ./internal/promises ./internal/cli ./internal/provider -update
+promises: ## Add new names to internal/testing/promises, and write the schemas
+	go test -count=1 -run 'Promised|OpenAPI|Metrics|Routes|Schemas' ./internal/testing/promises ./internal/cli ./internal/provider -update
 
 dist: ## Build the archives, packages and checksums of a release into dist/
 	internal/packaging/build dist

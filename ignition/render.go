@@ -16,8 +16,8 @@ import (
 	"github.com/coreos/go-semver/semver"
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 const (

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
 // The store keeps the API's definitions, and its caller makes snapshots of them. Those that
@@ -33,7 +35,7 @@ func (s *Store) noteArrival(w write) {
 // Arrived is the stored definitions that are not being served.
 type Arrived struct {
 	// Documents has only those that have changed, with nil for one that was deleted.
-	Documents map[Ref]*Document
+	Documents map[definitions.Ref]*definitions.Document
 	// These are all that there are. ArrivedVacancies has the vacancies.
 	Adoptions []Adoption
 	Uploads   []Upload
@@ -48,7 +50,7 @@ func (a Arrived) Any() bool { return a.count > 0 }
 func (s *Store) Arrived() (Arrived, error) {
 	s.mu.RLock()
 	arrivals, st := s.arrivals, s.published
-	a := Arrived{Documents: map[Ref]*Document{}, count: len(arrivals)}
+	a := Arrived{Documents: map[definitions.Ref]*definitions.Document{}, count: len(arrivals)}
 	if a.Any() {
 		a.Adoptions, a.Uploads = slices.Collect(maps.Values(st.adoptions)), slices.Collect(maps.Values(st.uploads))
 	}
@@ -57,21 +59,21 @@ func (s *Store) Arrived() (Arrived, error) {
 		if w.bucket != documentsBucket {
 			continue
 		}
-		var d *Document
+		var d *definitions.Document
 		if w.value != nil {
 			if err := json.Unmarshal(w.value, &d); err != nil {
 				return a, fmt.Errorf("read the stored definition %s: %w", w.key, damaged(err))
 			}
 		}
 		kind, id, _ := strings.Cut(string(w.key), "/")
-		a.Documents[Ref{Kind(kind), id}] = d
+		a.Documents[definitions.Ref{Kind: definitions.Kind(kind), ID: id}] = d
 	}
 	return a, nil
 }
 
 // Serve puts in force a snapshot that has what has arrived. It stores nothing, and so
 // needs neither a quorum nor room on the disk.
-func (s *Store) Serve(with Arrived, snapshot *Snapshot) error {
+func (s *Store) Serve(with Arrived, snapshot *definitions.Snapshot) error {
 	done := make(chan struct{})
 	serve := func() {
 		defer close(done)
@@ -93,7 +95,7 @@ func (s *Store) Serve(with Arrived, snapshot *Snapshot) error {
 
 // Define replaces the snapshot with one that was made from it, in the transaction that
 // write adds to. It fails with ErrBehind if anything has arrived.
-func (s *Store) Define(ctx context.Context, snapshot *Snapshot, write func(*Tx)) error {
+func (s *Store) Define(ctx context.Context, snapshot *definitions.Snapshot, write func(*Tx)) error {
 	// A replica that stands aside may still load its own directory again.
 	needs := agreement
 	if snapshot.Directory != s.Snapshot().Directory {

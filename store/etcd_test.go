@@ -16,11 +16,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/etcdtest"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/etcdtest"
 )
 
 // cluster is one shared store.
@@ -127,7 +129,10 @@ func TestHistoryIsBoundedAndALateReplicaCatchesUp(t *testing.T) {
 	a, late := c.join("a"), c.join("late")
 	a.must(a.Update(t.Context(), changeEverything))
 	late.current().stop()
-	a.update(func(tx *Tx) { tx.DeleteToken("ci"); tx.DeleteDocument(Ref{KindIgnition, "config"}) })
+	a.update(func(tx *Tx) {
+		tx.DeleteToken("ci")
+		tx.DeleteDocument(definitions.Ref{Kind: definitions.KindIgnition, ID: "config"})
+	})
 	for range 300 {
 		a.must(a.Update(t.Context(), func(tx *Tx) error { return tx.Reprovision(declaredMAC, "", nil) }))
 		a.eventually("the checkpoint", func() bool { return !a.shared.checkpointing.Load() })
@@ -204,8 +209,8 @@ func TestTheGateGoesByEachReplicasOwnClock(t *testing.T) {
 				s.shared.current = s.now()
 			}
 			f := c.join(name)
-			f.definitions.Bootstraps["control"].Members = 2
-			f.definitions.Groups["all"] = &groups.Group{ID: "all", Profile: "node", Bootstrap: "control", Release: groups.ReleaseAlways}
+			f.defined.Bootstraps["control"].Members = 2
+			f.defined.Groups["all"] = &groups.Group{ID: "all", Profile: "node", Bootstrap: "control", Release: groups.ReleaseAlways}
 			return f.current()
 		}
 		wrong, right := join("wrong", skew), join("right", 0)

@@ -3,7 +3,7 @@ package store
 import (
 	"slices"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 func seqs(events []lifecycle.Event) (all []uint64) {

@@ -12,8 +12,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -24,8 +26,8 @@ func strangerMAC(i int) groups.MAC {
 	return groups.MAC(fmt.Sprintf("02:00:00:%02x:%02x:%02x", i>>16, i>>8&0xff, i&0xff))
 }
 
-func soundDefinitions() Definitions {
-	d := NewDefinitions()
+func soundDefinitions() definitions.Set {
+	d := definitions.NewSet()
 	d.Profiles["node"] = &profiles.Profile{ID: "node"}
 	d.Bootstraps["control"] = &lifecycle.Bootstrap{ID: "control", Members: 1, Command: "apply"}
 	d.Groups["node"] = &groups.Group{ID: "node", Selector: map[string]string{"mac": string(declaredMAC)}, Profile: "node", Bootstrap: "control"}
@@ -57,10 +59,10 @@ type fixture struct {
 	path   string
 	opener func(path string) (*Store, error)
 	// forgetful removes the file before each opening.
-	forgetful   bool
-	disk        *faultyBackend
-	definitions Definitions
-	documents   map[Ref]*Document // those that have arrived since it was opened
+	forgetful bool
+	disk      *faultyBackend
+	defined   definitions.Set
+	documents map[definitions.Ref]*definitions.Document // those that have arrived since it was opened
 }
 
 // newFixture is a single server's.
@@ -76,7 +78,7 @@ func newFixture(t *testing.T) *fixture {
 }
 
 func openFixture(t *testing.T, path string, opener func(string) (*Store, error)) *fixture {
-	f := &fixture{t: t, path: path, opener: opener, definitions: soundDefinitions()}
+	f := &fixture{t: t, path: path, opener: opener, defined: soundDefinitions()}
 	f.open()
 	t.Cleanup(f.stop)
 	return f
@@ -102,17 +104,17 @@ func (f *fixture) start() {
 	}
 	s, err := f.opener(f.path)
 	f.must(err)
-	f.Store, f.documents = s, map[Ref]*Document{}
+	f.Store, f.documents = s, map[definitions.Ref]*definitions.Document{}
 	f.disk, _ = s.backend.(*faultyBackend)
 }
 
 func (f *fixture) serve() {
 	f.t.Helper()
-	snapshot, faults := NewSnapshot(f.definitions)
+	snapshot, faults := definitions.NewSnapshot(f.defined)
 	arrived, err := f.Arrived()
 	f.must(errors.Join(faults.Err(), err, f.Serve(arrived, snapshot)))
 	maps.Copy(f.documents, arrived.Documents)
-	maps.DeleteFunc(f.documents, func(_ Ref, d *Document) bool { return d == nil })
+	maps.DeleteFunc(f.documents, func(_ definitions.Ref, d *definitions.Document) bool { return d == nil })
 }
 
 func (f *fixture) stop() {
@@ -165,6 +167,6 @@ const largeDocuments = 400
 
 func putLargeDocuments(tx *Tx) {
 	for i := range largeDocuments {
-		tx.PutDocument(&Document{Ref: Ref{KindGeneric, fmt.Sprint(i)}, Template: noise(10 << 10)})
+		tx.PutDocument(&definitions.Document{Ref: definitions.Ref{Kind: definitions.KindGeneric, ID: fmt.Sprint(i)}, Template: noise(10 << 10)})
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // flood shows the store as many new strangers as it keeps, and returns the size

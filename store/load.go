@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // readAll reads every page, so that damage is found at the start and not in a request.

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -65,7 +67,7 @@ func load(b backend, log *slog.Logger) (*Store, error) {
 	if err := checkFormat(b); err != nil {
 		return nil, err
 	}
-	empty, _ := NewSnapshot(NewDefinitions())
+	empty, _ := definitions.NewSnapshot(definitions.NewSet())
 	// Tx enforces the bound, as dropping a record is a write.
 	discovered, err := simplelru.NewLRU[groups.MAC, struct{}](math.MaxInt32, nil)
 	if err != nil {

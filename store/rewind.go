@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // Records that have gone back may permit what has been done since. A restore says so itself.

@@ -6,14 +6,16 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // state is the records in memory, with the indexes that decisions need. No
 // request reads the disk for anything but history.
 type state struct {
-	snapshot *Snapshot
+	snapshot *definitions.Snapshot
 	machines map[groups.MAC]*lifecycle.Machine
 	gates    map[string]lifecycle.Gate
 	members  map[string]map[groups.MAC]*lifecycle.Machine
@@ -27,7 +29,7 @@ type state struct {
 	tokens  map[string]Token // by name
 	cursors map[string]Cursor
 
-	vacancies map[string]Vacancy
+	vacancies map[string]definitions.Vacancy
 	adoptions map[string]Adoption
 	uploads   map[string]Upload
 
@@ -37,7 +39,7 @@ type state struct {
 	hearsay   map[groups.MAC]hearsay
 }
 
-func newState(snapshot *Snapshot) *state {
+func newState(snapshot *definitions.Snapshot) *state {
 	return &state{
 		snapshot:   snapshot,
 		machines:   map[groups.MAC]*lifecycle.Machine{},
@@ -48,7 +50,7 @@ func newState(snapshot *Snapshot) *state {
 		history:    map[string][]uint64{},
 		tokens:     map[string]Token{},
 		cursors:    map[string]Cursor{},
-		vacancies:  map[string]Vacancy{},
+		vacancies:  map[string]definitions.Vacancy{},
 		adoptions:  map[string]Adoption{},
 		uploads:    map[string]Upload{},
 		replicas:   map[string]Replica{},
@@ -161,7 +163,7 @@ func setting[T any](of func(*state) map[string]T, key string, record *T) func(*s
 
 // setSnapshot changes the definitions. The records are sorted into declared and
 // not on the first call only, so that an edit costs the same in any fleet.
-func (s *state) setSnapshot(snapshot *Snapshot, first bool) {
+func (s *state) setSnapshot(snapshot *definitions.Snapshot, first bool) {
 	s.snapshot = snapshot
 	if first {
 		maps.DeleteFunc(s.undeclared, func(mac groups.MAC, _ struct{}) bool { return s.declared(mac) })

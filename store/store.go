@@ -15,10 +15,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 const (
@@ -62,7 +64,7 @@ type Store struct {
 	log       *slog.Logger
 	now       func() time.Time
 	watchers  *watchers
-	empty     *Snapshot
+	empty     *definitions.Snapshot
 	sightings *sightings
 	health    health
 
@@ -149,7 +151,7 @@ func (s *Store) onceServed(ctx context.Context, try func() error) error {
 }
 
 // Snapshot returns the definitions in force.
-func (s *Store) Snapshot() *Snapshot {
+func (s *Store) Snapshot() *definitions.Snapshot {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.published.snapshot

@@ -10,8 +10,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // changeEverything makes one change of each kind, and leaves declaredMAC holding a grant.
@@ -19,7 +21,7 @@ func changeEverything(tx *Tx) error {
 	labels, from := groups.Labels{"mac": string(declaredMAC)}, netip.MustParseAddr("192.0.2.1")
 	tx.See(lifecycle.Sighting{MAC: strangerMAC(int(tx.Version)), Step: lifecycle.StepDHCP})
 	tx.PutToken(Token{Name: "ci", Digest: "digest", Created: tx.Now})
-	tx.PutDocument(&Document{Ref: Ref{KindIgnition, "config"}, Template: []byte(tx.Now.String())})
+	tx.PutDocument(&definitions.Document{Ref: definitions.Ref{Kind: definitions.KindIgnition, ID: "config"}, Template: []byte(tx.Now.String())})
 	key := "key of " + tx.Now.String()
 	err := errors.Join(tx.Reset("control", false, nil), tx.Reprovision(declaredMAC, "", nil))
 	release := tx.Claim(labels, lifecycle.Claimant{Address: from, Trusted: true}, "ticket")
@@ -76,7 +78,10 @@ func reopenKeepsEverything(f *fixture) {
 func deletionsLast(f *fixture) {
 	t := f.t
 	f.must(f.Update(t.Context(), changeEverything))
-	f.update(func(tx *Tx) { tx.DeleteToken("ci"); tx.DeleteDocument(Ref{KindIgnition, "config"}) })
+	f.update(func(tx *Tx) {
+		tx.DeleteToken("ci")
+		tx.DeleteDocument(definitions.Ref{Kind: definitions.KindIgnition, ID: "config"})
+	})
 	f.reopen()
 	documents := f.documents
 	f.update(func(tx *Tx) {

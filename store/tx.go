@@ -6,9 +6,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // maxDiscovered bounds the records that hold nothing but sightings of a machine
@@ -35,17 +37,17 @@ type Tx struct {
 type change struct{ apply, undo func(*state) }
 
 // Snapshot returns the definitions that the transaction decides by.
-func (tx *Tx) Snapshot() *Snapshot { return tx.store.working.snapshot }
+func (tx *Tx) Snapshot() *definitions.Snapshot { return tx.store.working.snapshot }
 
-func (tx *Tx) setSnapshot(snapshot *Snapshot) {
+func (tx *Tx) setSnapshot(snapshot *definitions.Snapshot) {
 	old := tx.Snapshot()
 	first := old == tx.store.empty
 	tx.do(func(s *state) { s.setSnapshot(snapshot, first) }, func(s *state) { s.setSnapshot(old, false) })
 	tx.Definitions = snapshot
-	if snapshot.touched == nil || snapshot == old {
+	if snapshot.Touched() == nil || snapshot == old {
 		tx.topics = append(tx.topics, DefinitionsTopic)
 	}
-	for _, mac := range snapshot.touched { // so that one more group does not wake a fleet
+	for _, mac := range snapshot.Touched() { // so that one more group does not wake a fleet
 		tx.topics = append(tx.topics, MachineTopic(mac))
 	}
 }

@@ -2,44 +2,9 @@ package store
 
 import (
 	"context"
-	"slices"
-	"sync/atomic"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
-
-// Unsettled says which definitions may be about to change, as their files are being written.
-// It is about one server's own disk, so it is not stored, and all its snapshots share it.
-type Unsettled struct {
-	reason atomic.Pointer[func(Ref) string]
-}
-
-// Set takes a function that returns why a definition is unsettled, or "". It is called in
-// transactions, so it must do no I/O. Call Store.Settled if a reason may have ended.
-func (u *Unsettled) Set(reason func(Ref) string) { u.reason.Store(&reason) }
-
-// Unsettled returns why the plan's files may still be changing, or "".
-func (s *state) Unsettled(plan *lifecycle.Plan) string {
-	if s.snapshot.Unsettled == nil {
-		return ""
-	}
-	reason := s.snapshot.Unsettled.reason.Load()
-	if reason == nil {
-		return ""
-	}
-	var refs []Ref
-	for _, id := range slices.Concat(plan.Profile.Bundles, plan.Group.Bundles) {
-		refs = append(refs, Ref{KindBundle, id})
-	}
-	// These say which bundles there are, and what is run on them.
-	refs = append(refs, Ref{KindGroup, plan.Group.ID}, Ref{KindProfile, plan.Profile.ID}, Ref{KindBootstrap, plan.Group.Bootstrap})
-	for _, ref := range refs {
-		if why := (*reason)(ref); why != "" {
-			return why
-		}
-	}
-	return ""
-}
 
 // Settled wakes the reports that may be waiting for Unsettled to change. It stores nothing.
 func (s *Store) Settled(ctx context.Context) {
@@ -54,3 +19,6 @@ func (s *Store) Settled(ctx context.Context) {
 	case <-ctx.Done():
 	}
 }
+
+// Unsettled returns why the plan's files may still be changing, or "".
+func (s *state) Unsettled(plan *lifecycle.Plan) string { return s.snapshot.Unsettled.Reason(plan) }

@@ -4,15 +4,17 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // View is one consistent reading of the definitions and the records. It is
 // valid only during the call that is given it, which must do no I/O.
 type View struct {
 	lifecycle.View
-	Snapshot *Snapshot
+	Snapshot *definitions.Snapshot
 	// Version is that of the last transaction which it shows.
 	Version Version
 

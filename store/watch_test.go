@@ -4,7 +4,7 @@ import (
 	"context"
 	"runtime"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 func (f *fixture) waiters(topic Topic) int {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 const (

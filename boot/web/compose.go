@@ -8,27 +8,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"go.yaml.in/yaml/v3"
 
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/profiles"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // Composer makes the body of each route from a request, and does no I/O. It
 // fills in the request's Template and Include itself.
 type Composer struct {
 	Renderer *ignition.Renderer
-	Template func(store.Ref) (text string, found bool)
+	Template func(definitions.Ref) (text string, found bool)
 }
 
-func (c Composer) with(req ignition.Request, kind store.Kind, id string) ignition.Request {
-	req.Include = func(name string) (string, bool) { return c.Template(store.Ref{Kind: kind, ID: name}) }
+func (c Composer) with(req ignition.Request, kind definitions.Kind, id string) ignition.Request {
+	req.Include = func(name string) (string, bool) { return c.Template(definitions.Ref{Kind: kind, ID: name}) }
 	req.Template, _ = req.Include(id)
 	return req
 }
 
-func templateError(kind store.Kind, id string, faults []ignition.Fault) error {
+func templateError(kind definitions.Kind, id string, faults []ignition.Fault) error {
 	if len(faults) == 0 {
 		return nil
 	}
@@ -37,11 +38,11 @@ func templateError(kind store.Kind, id string, faults []ignition.Fault) error {
 
 // Config returns what /ignition serves.
 func (c Composer) Config(req ignition.Request) (ignition.Config, error) {
-	return c.Renderer.Render(c.with(req, store.KindIgnition, req.Plan.Profile.IgnitionID))
+	return c.Renderer.Render(c.with(req, definitions.KindIgnition, req.Plan.Profile.IgnitionID))
 }
 
 // Text returns what /generic or /cloud serves.
-func (c Composer) Text(req ignition.Request, kind store.Kind) ([]byte, error) {
+func (c Composer) Text(req ignition.Request, kind definitions.Kind) ([]byte, error) {
 	id := templateID(req.Plan.Profile, kind)
 	if id == "" {
 		return nil, failf(http.StatusNotFound, "profile %q has no %s_id", req.Plan.Profile.ID, kind)
@@ -50,22 +51,22 @@ func (c Composer) Text(req ignition.Request, kind store.Kind) ([]byte, error) {
 	return body, templateError(kind, id, faults)
 }
 
-func templateID(p *profiles.Profile, kind store.Kind) string {
+func templateID(p *profiles.Profile, kind definitions.Kind) string {
 	switch kind {
-	case store.KindIgnition:
+	case definitions.KindIgnition:
 		return p.IgnitionID
-	case store.KindGeneric:
+	case definitions.KindGeneric:
 		return p.GenericID
-	case store.KindCloud:
+	case definitions.KindCloud:
 		return p.CloudID
 	default:
 		return p.IPXEID
 	}
 }
 
-func (c Composer) text(req ignition.Request, kind store.Kind) ([]byte, []ignition.Fault) {
+func (c Composer) text(req ignition.Request, kind definitions.Kind) ([]byte, []ignition.Fault) {
 	body, faults := c.Renderer.Text(req, templateID(req.Plan.Profile, kind))
-	if faults != nil || kind != store.KindCloud || bytes.HasPrefix(body, []byte("#!")) {
+	if faults != nil || kind != definitions.KindCloud || bytes.HasPrefix(body, []byte("#!")) {
 		return body, faults
 	}
 	if first, _, _ := bytes.Cut(body, []byte("\n")); string(bytes.TrimRight(first, " \t\r")) != "#cloud-config" {
@@ -85,7 +86,7 @@ func (c Composer) boot(req ignition.Request) (profiles.Boot, []ignition.Fault) {
 		if text = req.Plan.Profile.Expand(text); !strings.Contains(text, "{{") {
 			return text
 		}
-		part := c.with(req, store.KindIPXE, "")
+		part := c.with(req, definitions.KindIPXE, "")
 		part.Template, ran = text, true
 		out, failed := c.Renderer.Script(part)
 		for _, f := range failed {
@@ -125,24 +126,24 @@ func (c Composer) bootOf(req ignition.Request) (profiles.Boot, error) {
 
 // Check tries every route as if one of the plan's machines had asked. It calls
 // fault with the profile or the template that is to blame.
-func (c Composer) Check(req ignition.Request, fault func(store.Ref, ignition.Fault)) {
+func (c Composer) Check(req ignition.Request, fault func(definitions.Ref, ignition.Fault)) {
 	profile := req.Plan.Profile
 	req.Server.BootURL = "http://192.0.2.1:8080"
-	report := func(ref store.Ref, req ignition.Request, render func(ignition.Request) []ignition.Fault) (sound bool) {
+	report := func(ref definitions.Ref, req ignition.Request, render func(ignition.Request) []ignition.Fault) (sound bool) {
 		faults := ignition.Try(req, render)
 		for _, f := range faults {
 			fault(ref, f)
 		}
 		return len(faults) == 0
 	}
-	try := func(kind store.Kind, render func(ignition.Request) []ignition.Fault) {
-		ref := store.Ref{Kind: kind, ID: templateID(profile, kind)}
+	try := func(kind definitions.Kind, render func(ignition.Request) []ignition.Fault) {
+		ref := definitions.Ref{Kind: kind, ID: templateID(profile, kind)}
 		if _, found := c.Template(ref); found {
 			report(ref, c.with(req, kind, ref.ID), render)
 		}
 	}
-	try(store.KindIgnition, c.Renderer.Check)
-	for _, kind := range []store.Kind{store.KindGeneric, store.KindCloud} {
+	try(definitions.KindIgnition, c.Renderer.Check)
+	for _, kind := range []definitions.Kind{definitions.KindGeneric, definitions.KindCloud} {
 		try(kind, func(req ignition.Request) []ignition.Fault {
 			_, faults := c.text(req, kind)
 			return faults
@@ -150,12 +151,12 @@ func (c Composer) Check(req ignition.Request, fault func(store.Ref, ignition.Fau
 	}
 	whole := req
 	whole.Template = bootText(profile.Boot)
-	boots := report(store.Ref{Kind: store.KindProfile, ID: profile.ID}, whole, func(req ignition.Request) []ignition.Fault {
+	boots := report(definitions.Ref{Kind: definitions.KindProfile, ID: profile.ID}, whole, func(req ignition.Request) []ignition.Fault {
 		_, faults := c.boot(req)
 		return faults
 	})
 	if boots {
-		try(store.KindIPXE, func(req ignition.Request) []ignition.Fault {
+		try(definitions.KindIPXE, func(req ignition.Request) []ignition.Fault {
 			boot, faults := c.boot(req)
 			if faults == nil {
 				_, faults = c.ownScript(req, boot)

@@ -9,12 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/coreos/go-semver/semver"
 	"github.com/labstack/echo/v4"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -37,8 +39,8 @@ func originOf(c echo.Context) origin {
 // machine is who is asking, and what the definitions and records say of it.
 type machine struct {
 	origin
-	store.Selection
-	snapshot *store.Snapshot
+	definitions.Selection
+	snapshot *definitions.Snapshot
 	labels   groups.Labels
 	began    time.Time
 	// reprovisioned is true if an operator has allowed its disks to be overwritten.
@@ -84,7 +86,7 @@ func (s *server) identify(from origin) (m machine, err error) {
 		m.began = v.Began(mac)
 		m.onDisk, m.reprovisioned = v.OnDisk(mac, m.Plan), v.Reprovisioned(mac)
 		if hold := v.Fallen(mac, m.Plan); hold != "" {
-			m.Selection = store.Selection{Hold: hold}
+			m.Selection = definitions.Selection{Hold: hold}
 		}
 	}
 	unavailable := s.Store.Current(from.ctx, read)

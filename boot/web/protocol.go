@@ -11,8 +11,8 @@ import (
 	"unicode"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // Requests and answers under /node/v1 are lines of "name<tab>value", which bash

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 var sampleReport = "turn\t7\nlaid\tabc\nrunning\t\nsucceeded\tg1\nmeasured\tyes\nfrom-a-later-node\tx\n" +

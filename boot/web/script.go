@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/labstack/echo/v4"
 
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/profiles"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // netX is the NIC that is booting, which need not be net0.
@@ -42,7 +43,7 @@ func (s *server) stranger(c echo.Context) error {
 	}
 	// Without a kernel, or with only metadata, a group leaves booting to the disk.
 	bootless := m.Group != nil && m.Group.Profile == "" || m.Plan != nil && m.Plan.Profile.Boot.Kernel == "" && m.Plan.Profile.IPXEID == ""
-	if !bootless && m.Selection != (store.Selection{}) {
+	if !bootless && m.Selection != (definitions.Selection{}) {
 		return failf(http.StatusNotFound, "a group matches this machine")
 	}
 	return send(c, textType, []byte("#!ipxe\necho Pilotlight: nothing to boot for ${netX/mac}, so it goes on to its next boot device\n"))
@@ -144,8 +145,8 @@ func (c Composer) Script(req ignition.Request) ([]byte, error) {
 func (c Composer) script(req ignition.Request, boot profiles.Boot) ([]byte, error) {
 	profile := req.Plan.Profile
 	if profile.IPXEID != "" {
-		body, faults := c.ownScript(c.with(req, store.KindIPXE, profile.IPXEID), boot)
-		return body, templateError(store.KindIPXE, profile.IPXEID, faults)
+		body, faults := c.ownScript(c.with(req, definitions.KindIPXE, profile.IPXEID), boot)
+		return body, templateError(definitions.KindIPXE, profile.IPXEID, faults)
 	}
 	if boot.Kernel == "" {
 		return nil, errNoKernel(profile)

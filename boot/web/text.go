@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/ignition"
-	"github.com/pilotlight-boot/pilotlight/store"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // text serves /generic or /cloud.
-func (s *server) text(kind store.Kind) route {
+func (s *server) text(kind definitions.Kind) route {
 	return func(m machine) (reply, error) {
 		if err := m.planned(); err != nil {
 			return reply{}, err

@@ -14,13 +14,15 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/labstack/echo/v4"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -97,8 +99,8 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	add("/ipxe", lifecycle.StepScript, s.script)
 	add("/grub", lifecycle.StepScript, s.grub)
 	add("/ignition", lifecycle.StepConfig, s.config)
-	add("/generic", lifecycle.StepTemplate, s.text(store.KindGeneric))
-	add("/cloud", lifecycle.StepTemplate, s.text(store.KindCloud))
+	add("/generic", lifecycle.StepTemplate, s.text(definitions.KindGeneric))
+	add("/cloud", lifecycle.StepTemplate, s.text(definitions.KindCloud))
 	add("/metadata", lifecycle.StepTemplate, s.metadata)
 	boot.Match(reads(), liveRoute, s.forMachine(lifecycle.StepConfig, s.liveConfig))
 	boot.Match(reads(), strangerRoute, s.stranger)
@@ -227,7 +229,7 @@ func local(c echo.Context) netip.Addr {
 
 // readLabels reads a query, and names the machine by its own address whichever
 // of its NICs it used.
-func readLabels(query string, snapshot *store.Snapshot) (groups.Labels, error) {
+func readLabels(query string, snapshot *definitions.Snapshot) (groups.Labels, error) {
 	labels, err := groups.ParseLabels(query)
 	if err != nil {
 		return nil, failf(http.StatusBadRequest, "%v", err)

@@ -12,13 +12,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humaecho"
 	"github.com/labstack/echo/v4"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/dashboard"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/metrics"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -184,14 +186,14 @@ func withoutValues(_ huma.Context, _ string, body any) (any, error) {
 	problem := wire.Problemf(model.Status, "%s", model.Detail)
 	for _, detail := range model.Errors {
 		if detail != nil {
-			problem = problem.With(store.Fault{Field: strings.TrimPrefix(detail.Location, "body."), Message: detail.Message})
+			problem = problem.With(definitions.Fault{Field: strings.TrimPrefix(detail.Location, "body."), Message: detail.Message})
 		}
 	}
 	return problem, nil
 }
 
 func invalid(field string, err error) error {
-	return wire.Problemf(http.StatusUnprocessableEntity, "the request is at fault").With(store.Fault{Field: field, Message: err.Error()})
+	return wire.Problemf(http.StatusUnprocessableEntity, "the request is at fault").With(definitions.Fault{Field: field, Message: err.Error()})
 }
 
 // act runs an operator's action, in the name of the request's token.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 

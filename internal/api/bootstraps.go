@@ -3,7 +3,9 @@ package api
 import (
 	"context"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -26,7 +28,7 @@ func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error)
 	}
 	status.Errors, status.Warnings = s.Catalog.Faults()
 	if err := s.Store.Health().TrimErr; err != nil {
-		status.Warnings = append(status.Warnings, store.Fault{File: "etcd", Warning: true, Message: "its history is not being trimmed: " + err.Error()})
+		status.Warnings = append(status.Warnings, definitions.Fault{File: "etcd", Warning: true, Message: "its history is not being trimmed: " + err.Error()})
 	}
 	s.Store.Read(func(v store.View) { status.Bootstraps = v.Bootstraps() })
 	return replyWith(status, nil)

@@ -5,19 +5,20 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 func (s *server) addDefinitions() {
-	addKind[wire.Group](s, store.KindGroup)
-	addKind[wire.Profile](s, store.KindProfile)
-	addKind[wire.Bundle](s, store.KindBundle)
-	addKind[wire.Bootstrap](s, store.KindBootstrap)
-	addKind[wire.Template](s, store.KindIgnition)
-	addKind[wire.Template](s, store.KindGeneric)
-	addKind[wire.Template](s, store.KindCloud)
-	addKind[wire.Template](s, store.KindIPXE)
+	addKind[wire.Group](s, definitions.KindGroup)
+	addKind[wire.Profile](s, definitions.KindProfile)
+	addKind[wire.Bundle](s, definitions.KindBundle)
+	addKind[wire.Bootstrap](s, definitions.KindBootstrap)
+	addKind[wire.Template](s, definitions.KindIgnition)
+	addKind[wire.Template](s, definitions.KindGeneric)
+	addKind[wire.Template](s, definitions.KindCloud)
+	addKind[wire.Template](s, definitions.KindIPXE)
 
 	route(s, "POST /apply", "apply", "Write and delete many definitions in one transaction",
 		func(ctx context.Context, in *struct{ Body wire.Apply }) (*reply[wire.Applied], error) {
@@ -45,7 +46,7 @@ type Conditional struct {
 	IfNoneMatch string `header:"If-None-Match" doc:"With *, write only if there is no such object."`
 }
 
-func (c Conditional) on(ref store.Ref) []wire.Condition {
+func (c Conditional) on(ref definitions.Ref) []wire.Condition {
 	return []wire.Condition{{Ref: ref, IfMatch: c.IfMatch, IfNoneMatch: c.IfNoneMatch}}
 }
 
@@ -59,7 +60,7 @@ type tagged[T any] struct {
 // kind serves the routes of one kind of definition.
 type kind[T any, P object[T]] struct {
 	*server
-	name store.Kind
+	name definitions.Kind
 }
 
 type object[T any] interface {
@@ -67,7 +68,7 @@ type object[T any] interface {
 	wire.Object
 }
 
-func addKind[T any, P object[T]](s *server, name store.Kind) {
+func addKind[T any, P object[T]](s *server, name definitions.Kind) {
 	k, path, id, noun := kind[T, P]{s, name}, wire.Collection(name), string(name), string(name)
 	if name.IsTemplate() {
 		id, noun = id+"-template", noun+" template"
@@ -89,7 +90,7 @@ func (k kind[T, P]) list(ctx context.Context, _ *struct{}) (*reply[wire.List[T]]
 func (k kind[T, P]) get(ctx context.Context, in *struct {
 	ID string `path:"id"`
 }) (*tagged[T], error) {
-	ref := store.Ref{Kind: k.name, ID: in.ID}
+	ref := definitions.Ref{Kind: k.name, ID: in.ID}
 	o := k.Catalog.Get(ref)
 	if o == nil {
 		return nil, wire.NoSuch("there is no %s", ref)
@@ -103,7 +104,7 @@ func (k kind[T, P]) put(ctx context.Context, in *struct {
 	Conditional
 	Body T
 }) (*tagged[T], error) {
-	ref, sent := store.Ref{Kind: k.name, ID: in.ID}, P(&in.Body)
+	ref, sent := definitions.Ref{Kind: k.name, ID: in.ID}, P(&in.Body)
 	if own := sent.Ref(); own.ID != "" && own.ID != ref.ID || own.Kind != "" && own.Kind != ref.Kind {
 		return nil, invalid("id", fmt.Errorf("the body is of %s and the URL of %s; make them agree", own, ref))
 	}
@@ -126,7 +127,7 @@ func (k kind[T, P]) delete(ctx context.Context, in *struct {
 	ID string `path:"id"`
 	Conditional
 }) (*struct{}, error) {
-	ref := store.Ref{Kind: k.name, ID: in.ID}
-	_, err := k.Catalog.Apply(ctx, callerOf(ctx).Name, &wire.Apply{Delete: []store.Ref{ref}, Conditions: in.on(ref)})
+	ref := definitions.Ref{Kind: k.name, ID: in.ID}
+	_, err := k.Catalog.Apply(ctx, callerOf(ctx).Name, &wire.Apply{Delete: []definitions.Ref{ref}, Conditions: in.on(ref)})
 	return nil, err
 }

@@ -9,8 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // A plain digest lets its reader confirm a guess at a secret. A token that may write can
@@ -52,7 +53,7 @@ func (s *server) shown(ctx context.Context, o wire.Object) wire.Object {
 func (s *server) shownImages(ctx context.Context, images []wire.CachedImage) []wire.CachedImage {
 	for i := range images {
 		image := &images[i]
-		public := slices.ContainsFunc(image.UsedBy, func(ref store.Ref) bool { return ref.Kind == store.KindProfile })
+		public := slices.ContainsFunc(image.UsedBy, func(ref definitions.Ref) bool { return ref.Kind == definitions.KindProfile })
 		if callerOf(ctx).ReadOnly && !public {
 			image.Digest, image.Problem = s.keyed(image.Digest), wholeDigest.ReplaceAllString(image.Problem, hiddenDigest)
 		}
@@ -94,7 +95,7 @@ func keysItsOwnDigests(route string) bool {
 	if route == sessionsPath || route == linksPath { // their secrets look like digests
 		return true
 	}
-	return slices.ContainsFunc(wire.Kinds(), func(kind store.Kind) bool { return wire.Collection(kind) == collection }) ||
+	return slices.ContainsFunc(wire.Kinds(), func(kind definitions.Kind) bool { return wire.Collection(kind) == collection }) ||
 		strings.HasPrefix(route, "/assets") || strings.HasPrefix(route, "/openapi") || route == "/images" || strings.HasSuffix(route, "/explain")
 }
 

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -40,7 +42,7 @@ type machineReply = reply[lifecycle.MachineStatus]
 
 // resolve returns the address of the machine that a name stands for. A name that
 // reads both ways is refused, as the action may wipe a disk.
-func resolve(snapshot *store.Snapshot, name string) (groups.MAC, error) {
+func resolve(snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
 	mac, err := groups.ParseMAC(name)
 	mac = snapshot.Index.Primary(mac)
 	g := snapshot.Group(name)

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func reach(t *testing.T, config client.Config) error {

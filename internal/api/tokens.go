@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -40,7 +42,7 @@ func (s *server) createToken(ctx context.Context, in *struct{ Body wire.Token })
 	err := s.act(ctx, func(tx *store.Tx) error {
 		if token.Name == adminName || tx.HasToken(token.Name) {
 			return wire.Problemf(http.StatusConflict, "there is a token of that name").
-				With(store.Fault{Field: "name", Message: fmt.Sprintf("%q is taken; choose another, or revoke it first", token.Name)})
+				With(definitions.Fault{Field: "name", Message: fmt.Sprintf("%q is taken; choose another, or revoke it first", token.Name)})
 		}
 		token.Created = tx.Now
 		tx.PutToken(token)

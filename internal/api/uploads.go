@@ -5,11 +5,12 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 func (s *server) addUploads() {
@@ -56,13 +57,13 @@ func (s *server) withOwner(asset wire.Asset) Asset {
 
 // Claim names an asset's new owner. It is exported for huma to see.
 type Claim struct {
-	Writer   store.Writer `query:"writer" enum:"api,terraform" doc:"Who takes the asset over. By default it keeps its owner."`
-	Instance string       `query:"instance" maxLength:"64" doc:"Which of that writer's resources."`
+	Writer   definitions.Writer `query:"writer" enum:"api,terraform" doc:"Who takes the asset over. By default it keeps its owner."`
+	Instance string             `query:"instance" maxLength:"64" doc:"Which of that writer's resources."`
 }
 
 func (c Claim) claim(w catalog.AssetWrite) catalog.AssetWrite {
-	if c.Writer != store.WriterUnknown {
-		w.Owner = store.Owner(c)
+	if c.Writer != definitions.WriterUnknown {
+		w.Owner = definitions.Owner(c)
 	}
 	return w
 }

@@ -9,17 +9,18 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/spf13/cobra"
 
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	"github.com/pilotlight-boot/pilotlight/internal/datadir"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 func (a *app) apply() *cobra.Command {
-	request := wire.Apply{Writer: store.WriterApply}
+	request := wire.Apply{Writer: definitions.WriterApply}
 	c := a.remote("apply DIR", "Write a directory's definitions through the API, all or none", func(ctx context.Context, api *client.Client, args []string) error {
 		dir := datadir.Load(args[0], nil)
 		if err := fillRequest(ctx, api, &request, dir); err != nil {
@@ -57,13 +58,13 @@ func describeVictims(victims []wire.Victim) string {
 }
 
 // locate names the local file of each fault that is not in a file of the server's.
-func locate(dir *datadir.Set, faults store.Faults) store.Faults {
-	var located store.Faults
+func locate(dir *datadir.Set, faults definitions.Faults) definitions.Faults {
+	var located definitions.Faults
 	for _, f := range faults {
 		if f.File != "" {
 			located = append(located, f)
 		} else {
-			located = append(located, dir.Locate(store.Faults{f})...)
+			located = append(located, dir.Locate(definitions.Faults{f})...)
 		}
 	}
 	return located
@@ -74,17 +75,17 @@ func fillRequest(ctx context.Context, api *client.Client, request *wire.Apply, d
 	faults := slices.Clone(dir.Faults)
 	for ref, text := range dir.Templates {
 		if !utf8.ValidString(text) {
-			faults = append(faults, dir.Locate(store.Faults{{Ref: ref, Message: "is not UTF-8, which the API cannot carry; save it as UTF-8"}})...)
+			faults = append(faults, dir.Locate(definitions.Faults{{Ref: ref, Message: "is not UTF-8, which the API cannot carry; save it as UTF-8"}})...)
 		}
 	}
 	if err := faults.Err(); err != nil {
 		return err
 	}
-	all, _ := store.NewSnapshot(dir.Definitions) // what it names may be on the server, which judges the whole
+	all, _ := definitions.NewSnapshot(dir.Set) // what it names may be on the server, which judges the whole
 	for _, kind := range wire.Kinds() {
 		for _, id := range catalog.IDs(all, kind) {
-			if kind != store.KindBundle {
-				request.Add(catalog.Show(all, store.Ref{Kind: kind, ID: id}))
+			if kind != definitions.KindBundle {
+				request.Add(catalog.Show(all, definitions.Ref{Kind: kind, ID: id}))
 			}
 		}
 	}

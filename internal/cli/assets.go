@@ -5,12 +5,13 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 func (a *app) assets() *cobra.Command {
@@ -40,7 +41,7 @@ func (a *app) pushAsset(ctx context.Context, api *client.Client, name string, bl
 		return current, err
 	}
 	if err == nil {
-		err = a.confirmForeign(ctx, store.Ref{Kind: kindAsset, ID: name}, current.File, current.Writer, "overwritten")
+		err = a.confirmForeign(ctx, definitions.Ref{Kind: kindAsset, ID: name}, current.File, current.Writer, "overwritten")
 	}
 	if err != nil && !client.IsNotFound(err) {
 		return current, err
@@ -93,7 +94,7 @@ func (a *app) printAssets(all []wire.OwnedAsset) {
 }
 
 func (a *app) deleteAsset(ctx context.Context, api *client.Client, name string) error {
-	change := wire.Change{Ref: store.Ref{Kind: kindAsset, ID: name}, Action: wire.Deleted}
+	change := wire.Change{Ref: definitions.Ref{Kind: kindAsset, ID: name}, Action: wire.Deleted}
 	current, err := api.Asset(ctx, name)
 	if err == nil {
 		err = a.confirmForeign(ctx, change.Ref, current.File, current.Writer, "deleted")

@@ -6,18 +6,19 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/spf13/cobra"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	"github.com/pilotlight-boot/pilotlight/store"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 func (a *app) bootstrap() *cobra.Command {
 	children := []*cobra.Command{a.bootstrapStatus(), a.release(), a.skip(), a.reset()}
 	for _, c := range children {
 		c.ValidArgsFunction = a.completeFirst(func(ctx context.Context, api *client.Client) ([]string, error) {
-			return ids(ctx, api, store.KindBootstrap)
+			return ids(ctx, api, definitions.KindBootstrap)
 		})
 	}
 	return parent("bootstrap", "Show a bootstrap's gate, release its grant, skip it or reset it", children...)

@@ -6,16 +6,17 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/ignition"
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
-	"github.com/pilotlight-boot/pilotlight/store"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 )
 
 type checked struct {
-	OK     bool         `json:"ok"`
-	Faults store.Faults `json:"faults"`
+	OK     bool               `json:"ok"`
+	Faults definitions.Faults `json:"faults"`
 }
 
 func (a *app) check() *cobra.Command {
@@ -31,9 +32,9 @@ func (a *app) check() *cobra.Command {
 		}
 		s, faults := catalog.Check(args[0], assetsPath, ignition.NewRenderer())
 		if len(s.GroupIDs())+len(s.Profiles)+len(s.Bundles)+len(s.Bootstraps)+len(s.Templates) == 0 && faults.Err() == nil {
-			faults = append(faults, store.Fault{File: args[0], Message: "holds no definition; name the folder that has groups/ and profiles/"})
+			faults = append(faults, definitions.Fault{File: args[0], Message: "holds no definition; name the folder that has groups/ and profiles/"})
 		}
-		result := checked{faults.Err() == nil, append(store.Faults{}, faults...)}
+		result := checked{faults.Err() == nil, append(definitions.Faults{}, faults...)}
 		err := a.show(result, func() {
 			for _, fault := range faults {
 				a.printf("%s\n", fault)

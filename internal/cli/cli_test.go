@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/cli"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // terminal runs commands as a user would.

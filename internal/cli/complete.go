@@ -4,10 +4,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // completeWithin keeps an absent server from hanging the shell.
@@ -62,7 +63,7 @@ func (a *app) takesKind(c *cobra.Command) *cobra.Command {
 	return c
 }
 
-func ids(ctx context.Context, api *client.Client, kind store.Kind) ([]string, error) {
+func ids(ctx context.Context, api *client.Client, kind definitions.Kind) ([]string, error) {
 	objects, err := listObjects(ctx, api, kind)
 	var names []string
 	for _, o := range objects {

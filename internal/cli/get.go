@@ -7,49 +7,50 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // The kinds that commands take beside those of definition. A template's id
 // begins with its folder, as in ignition/worker.yaml.
 const (
-	kindTemplate store.Kind = "template"
-	kindAsset    store.Kind = "asset"
-	kindMachine  store.Kind = "machine"
+	kindTemplate definitions.Kind = "template"
+	kindAsset    definitions.Kind = "asset"
+	kindMachine  definitions.Kind = "machine"
 )
 
 func kindNames() []string {
 	return []string{"groups", "profiles", "bundles", "bootstraps", "templates", "assets", "machines"}
 }
 
-func parseKind(name string) (store.Kind, error) {
-	kind := store.Kind(strings.TrimSuffix(strings.ToLower(name), "s"))
+func parseKind(name string) (definitions.Kind, error) {
+	kind := definitions.Kind(strings.TrimSuffix(strings.ToLower(name), "s"))
 	if !kind.IsTemplate() && !slices.Contains(kindNames(), string(kind)+"s") {
 		return "", usagef("%q is not a kind; the kinds are %s", name, strings.Join(kindNames(), ", "))
 	}
 	return kind, nil
 }
 
-func refOf(kind store.Kind, id string) store.Ref {
+func refOf(kind definitions.Kind, id string) definitions.Ref {
 	if kind != kindTemplate {
-		return store.Ref{Kind: kind, ID: id}
+		return definitions.Ref{Kind: kind, ID: id}
 	}
-	if folder, name, found := strings.Cut(id, "/"); found && store.Kind(folder).IsTemplate() {
-		return store.Ref{Kind: store.Kind(folder), ID: name}
+	if folder, name, found := strings.Cut(id, "/"); found && definitions.Kind(folder).IsTemplate() {
+		return definitions.Ref{Kind: definitions.Kind(folder), ID: name}
 	}
-	return store.Ref{Kind: store.KindIgnition, ID: id}
+	return definitions.Ref{Kind: definitions.KindIgnition, ID: id}
 }
 
-func idOf(kind store.Kind, o wire.Object) string {
+func idOf(kind definitions.Kind, o wire.Object) string {
 	return when(kind == kindTemplate, string(o.Ref().Kind)+"/") + o.Ref().ID
 }
 
-func listObjects(ctx context.Context, api *client.Client, kind store.Kind) ([]wire.Object, error) {
+func listObjects(ctx context.Context, api *client.Client, kind definitions.Kind) ([]wire.Object, error) {
 	all := []wire.Object{}
 	for _, k := range wire.Kinds() {
 		if k == kind || kind == kindTemplate && k.IsTemplate() {
@@ -94,19 +95,19 @@ func (a *app) get() *cobra.Command {
 }
 
 // ownerText names the file that owns an object, or else the API and its writer.
-func ownerText(file string, writer store.Writer) string {
-	return cmp.Or(file, "API"+when(writer != store.WriterUnknown && writer != store.WriterAPI, " ("+string(writer)+")"))
+func ownerText(file string, writer definitions.Writer) string {
+	return cmp.Or(file, "API"+when(writer != definitions.WriterUnknown && writer != definitions.WriterAPI, " ("+string(writer)+")"))
 }
 
 // confirmForeign asks before an object is changed that may not be the command line's own.
-func (a *app) confirmForeign(ctx context.Context, ref store.Ref, file string, writer store.Writer, fate string) error {
-	if file != "" || writer == store.WriterAPI || writer == store.WriterApply { // the server refuses to change a file's
+func (a *app) confirmForeign(ctx context.Context, ref definitions.Ref, file string, writer definitions.Writer, fate string) error {
+	if file != "" || writer == definitions.WriterAPI || writer == definitions.WriterApply { // the server refuses to change a file's
 		return nil
 	}
 	return a.confirm(ctx, fmt.Sprintf("%s belongs to %s, and would be %s.", ref, writer.Phrase(), fate))
 }
 
-func (a *app) showObject(ctx context.Context, api *client.Client, ref store.Ref) error {
+func (a *app) showObject(ctx context.Context, api *client.Client, ref definitions.Ref) error {
 	o, err := api.Get(ctx, ref)
 	if err != nil {
 		return err
@@ -161,7 +162,7 @@ func (a *app) delete() *cobra.Command {
 	})))
 }
 
-func (a *app) deleteObject(ctx context.Context, api *client.Client, ref store.Ref) error {
+func (a *app) deleteObject(ctx context.Context, api *client.Client, ref definitions.Ref) error {
 	seen := wire.Condition{Ref: ref, IfNoneMatch: "*"}
 	o, err := api.Get(ctx, ref)
 	if err == nil {
@@ -171,7 +172,7 @@ func (a *app) deleteObject(ctx context.Context, api *client.Client, ref store.Re
 	if err != nil && !client.IsNotFound(err) {
 		return err
 	}
-	applied, err := api.Apply(ctx, &wire.Apply{Delete: []store.Ref{ref}, Conditions: []wire.Condition{seen}})
+	applied, err := api.Apply(ctx, &wire.Apply{Delete: []definitions.Ref{ref}, Conditions: []wire.Condition{seen}})
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // downloadSite is laid out as Flatcar's and Fedora CoreOS's are. Each image holds its own path.

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // matchboxFlag annotates the flags that also have a MATCHBOX_ variable.
@@ -59,7 +60,7 @@ func (a *app) adopt() *cobra.Command {
 	return a.destructive(c)
 }
 
-func refsOf(args []string) (refs []store.Ref, _ error) {
+func refsOf(args []string) (refs []definitions.Ref, _ error) {
 	if len(args) == 0 {
 		return nil, nil
 	}
@@ -97,6 +98,6 @@ func (a *app) unhold() *cobra.Command {
 		if err := api.Unhold(ctx, args[0]); err != nil {
 			return err
 		}
-		return a.show(store.Ref{Kind: store.KindGroup, ID: args[0]}, func() { a.printf("the machines of group %q are no longer held\n", args[0]) })
+		return a.show(definitions.Ref{Kind: definitions.KindGroup, ID: args[0]}, func() { a.printf("the machines of group %q are no longer held\n", args[0]) })
 	}))
 }

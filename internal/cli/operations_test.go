@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/cli"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestRestoreHasTheRecordsKeysAndUploads(t *testing.T) {

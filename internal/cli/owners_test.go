@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/cli"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func expectProfiles(t *testing.T, s *st.Server, there bool, ids ...string) {

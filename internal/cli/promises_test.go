@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/pilotlight-boot/pilotlight/internal/promises"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/promises"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestEachCommandAndFlagIsPromisedAndInTheManual(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestRehearseTheExamples(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // openTerminal returns a real terminal, and what has been shown on it.

@@ -4,9 +4,10 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // AssetWrite names an asset to write, and what the caller saw there.
@@ -15,7 +16,7 @@ type AssetWrite struct {
 	// Over is the digest that the asset must still have, or empty if there must be none.
 	Over string
 	// Owner takes the asset over, if it is set.
-	Owner store.Owner
+	Owner definitions.Owner
 }
 
 func (w AssetWrite) call(method string, query ...string) call {

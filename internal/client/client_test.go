@@ -8,10 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 func newClient(t *testing.T, url, token string) *client.Client {
@@ -22,7 +23,7 @@ func newClient(t *testing.T, url, token string) *client.Client {
 }
 
 func TestOnlyTheServersOwn404MeansGone(t *testing.T) {
-	s, ref := st.Start(t, nil), store.Ref{Kind: store.KindGroup, ID: "g"}
+	s, ref := st.Start(t, nil), definitions.Ref{Kind: definitions.KindGroup, ID: "g"}
 	for url, gone := range map[string]bool{s.APIURL: true, s.APIURL + "/api/v1/": true, s.BootURL: false, s.APIURL + "/wrong": false} {
 		if _, err := newClient(t, url, s.Token).Get(t.Context(), ref); err == nil || client.IsNotFound(err) != gone {
 			t.Errorf("%s: %v", url, err)

@@ -9,22 +9,23 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // maxInline bounds the bundle contents in one request, well below the server's limit.
 const maxInline = 24 << 20
 
 // Get reads a definition. Its type is the one that wire.New gives for the kind.
-func (c *Client) Get(ctx context.Context, ref store.Ref) (wire.Object, error) {
+func (c *Client) Get(ctx context.Context, ref definitions.Ref) (wire.Object, error) {
 	o := wire.New(ref.Kind)
 	return o, c.do(ctx, call{method: http.MethodGet, path: wire.Collection(ref.Kind) + "/" + escape(ref.ID)}, o)
 }
 
 // List reads the definitions of a kind.
-func (c *Client) List(ctx context.Context, kind store.Kind) ([]wire.Object, error) {
+func (c *Client) List(ctx context.Context, kind definitions.Kind) ([]wire.Object, error) {
 	list, err := get[wire.List[json.RawMessage]](ctx, c, wire.Collection(kind))
 	objects := make([]wire.Object, len(list.Items))
 	for i := 0; i < len(objects) && err == nil; i++ {

@@ -14,7 +14,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 const (

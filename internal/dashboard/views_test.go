@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/internal/etcdtest"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/etcdtest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestEmptyViews(t *testing.T) {

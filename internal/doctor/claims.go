@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // checkClaims looks for machines whose hardware addresses the server cannot see.

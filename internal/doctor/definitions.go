@@ -7,20 +7,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/ignition"
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // readDefinitions asks the state folder's server if that is running, as it also has
 // what the API wrote.
 func (e *exam) readDefinitions(ctx context.Context) {
-	var faults store.Faults
+	var faults definitions.Faults
 	if faults, e.running = e.askServer(ctx); !e.running {
 		faults = e.readDirectory()
 	}
@@ -36,7 +37,7 @@ func (e *exam) readDefinitions(ctx context.Context) {
 	}
 }
 
-func (e *exam) askServer(ctx context.Context) (_ store.Faults, running bool) {
+func (e *exam) askServer(ctx context.Context) (_ definitions.Faults, running bool) {
 	if !exists(filepath.Join(e.StatePath, keys.URLFile)) {
 		return nil, false
 	}
@@ -53,7 +54,7 @@ func (e *exam) askServer(ctx context.Context) (_ store.Faults, running bool) {
 	e.note(OK, "server", "it is running, so its definitions are the ones checked")
 	e.replicas = status.Replicas
 	e.machines, _ = api.Machines(ctx, client.MachineFilter{}) // what follows would fail too, and says why
-	objects, err := api.List(ctx, store.KindProfile)
+	objects, err := api.List(ctx, definitions.KindProfile)
 	e.profiles = map[string]*profiles.Profile{}
 	for _, object := range objects {
 		e.profiles[object.Ref().ID] = &object.(*wire.Profile).Profile
@@ -73,7 +74,7 @@ func (e *exam) askServer(ctx context.Context) (_ store.Faults, running bool) {
 	return status.Errors, true
 }
 
-func (e *exam) readDirectory() store.Faults {
+func (e *exam) readDirectory() definitions.Faults {
 	if !exists(e.DataPath) {
 		return nil
 	}
@@ -84,7 +85,7 @@ func (e *exam) readDirectory() store.Faults {
 	for _, digest := range slices.Sorted(maps.Keys(named)) {
 		e.images = append(e.images, cache.Status(named[digest].Image))
 	}
-	var errors store.Faults
+	var errors definitions.Faults
 	for _, fault := range faults {
 		if !fault.Warning {
 			errors = append(errors, fault)

@@ -11,15 +11,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
 	"github.com/pilotlight-boot/pilotlight/boot/web"
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // Level is how much a finding matters.
@@ -122,7 +123,7 @@ func (e *exam) checkImages() {
 	for _, id := range e.profileIDs() {
 		for _, name := range web.MissingAssets(catalog.AssetFolders(e.AssetsPath, e.StatePath), e.profiles[id].Boot) {
 			e.note(Fault, "assets", "%s boots /assets/%s, which is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)",
-				store.Ref{Kind: store.KindProfile, ID: id}, name)
+				definitions.Ref{Kind: definitions.KindProfile, ID: id}, name)
 		}
 	}
 	for _, image := range e.images {

@@ -7,22 +7,23 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // Question is one machine's request, as an operator describes it.
 type Question struct {
-	snapshot *store.Snapshot
+	snapshot *definitions.Snapshot
 	labels   groups.Labels
 	query    string
 }
 
 // Ask reads a machine, named by address or by group, and more labels as KEY=VALUE.
-func Ask(snapshot *store.Snapshot, machine string, more []string) (Question, error) {
+func Ask(snapshot *definitions.Snapshot, machine string, more []string) (Question, error) {
 	query := url.Values{"mac": {machine}}
 	if g := snapshot.Group(machine); g != nil {
 		query, _ = url.ParseQuery(g.Labels().Query())
@@ -87,10 +88,10 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 		}
 	}
 	if profile.GenericID != "" {
-		p.Generic = served(composer.Text(request, store.KindGeneric))
+		p.Generic = served(composer.Text(request, definitions.KindGeneric))
 	}
 	if profile.CloudID != "" {
-		p.Cloud = served(composer.Text(request, store.KindCloud))
+		p.Cloud = served(composer.Text(request, definitions.KindCloud))
 	}
 	return p
 }

@@ -8,7 +8,7 @@ import (
 	pb "github.com/poseidon/matchbox/matchbox/server/serverpb"
 	"google.golang.org/grpc/codes"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // These are the mistakes that Matchbox accepts in silence. Three more have tests of

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
-	"github.com/pilotlight-boot/pilotlight/internal/tofutest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/tofutest"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 

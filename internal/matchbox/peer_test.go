@@ -20,7 +20,7 @@ import (
 
 	spec3 "github.com/coreos/ignition/v2/config"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // peer returns the path in a variable.

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // The calls are those of terraform-provider-matchbox, in its order.

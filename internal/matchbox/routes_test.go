@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 const asNode = "?mac=52-54-00-a1-9c-ae"

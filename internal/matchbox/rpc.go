@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/poseidon/matchbox/matchbox/rpc/rpcpb"
 	pb "github.com/poseidon/matchbox/matchbox/server/serverpb"
 	"google.golang.org/grpc"
@@ -19,7 +21,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -95,12 +97,12 @@ func actor(ctx context.Context) string {
 	return "rpc"
 }
 
-func errNoSuch(kind store.Kind, id string) error {
-	return wire.NoSuch("there is no %s", store.Ref{Kind: kind, ID: id})
+func errNoSuch(kind definitions.Kind, id string) error {
+	return wire.NoSuch("there is no %s", definitions.Ref{Kind: kind, ID: id})
 }
 
-func (s *service) delete(ctx context.Context, kind store.Kind, id string) error {
-	return s.catalog.DeleteLegacy(ctx, actor(ctx), store.Ref{Kind: kind, ID: id})
+func (s *service) delete(ctx context.Context, kind definitions.Kind, id string) error {
+	return s.catalog.DeleteLegacy(ctx, actor(ctx), definitions.Ref{Kind: kind, ID: id})
 }
 
 func (s *service) GroupPut(ctx context.Context, r *pb.GroupPutRequest) (*pb.GroupPutResponse, error) {
@@ -114,18 +116,18 @@ func (s *service) GroupPut(ctx context.Context, r *pb.GroupPutRequest) (*pb.Grou
 func (s *service) GroupGet(_ context.Context, r *pb.GroupGetRequest) (*pb.GroupGetResponse, error) {
 	g := s.catalog.Snapshot().Group(r.GetId())
 	if g == nil {
-		return nil, errNoSuch(store.KindGroup, r.GetId())
+		return nil, errNoSuch(definitions.KindGroup, r.GetId())
 	}
 	return &pb.GroupGetResponse{Group: groupMessage(g)}, nil
 }
 
 func (s *service) GroupDelete(ctx context.Context, r *pb.GroupDeleteRequest) (*pb.GroupDeleteResponse, error) {
-	return &pb.GroupDeleteResponse{}, s.delete(ctx, store.KindGroup, r.GetId())
+	return &pb.GroupDeleteResponse{}, s.delete(ctx, definitions.KindGroup, r.GetId())
 }
 
 func (s *service) GroupList(context.Context, *pb.GroupListRequest) (*pb.GroupListResponse, error) {
 	all, list := s.catalog.Snapshot(), &pb.GroupListResponse{}
-	for _, id := range catalog.IDs(all, store.KindGroup) {
+	for _, id := range catalog.IDs(all, definitions.KindGroup) {
 		list.Groups = append(list.Groups, groupMessage(all.Group(id)))
 	}
 	return list, nil
@@ -141,29 +143,29 @@ func (s *service) ProfilePut(ctx context.Context, r *pb.ProfilePutRequest) (*pb.
 func (s *service) ProfileGet(_ context.Context, r *pb.ProfileGetRequest) (*pb.ProfileGetResponse, error) {
 	p := s.catalog.Snapshot().Profiles[r.GetId()]
 	if p == nil {
-		return nil, errNoSuch(store.KindProfile, r.GetId())
+		return nil, errNoSuch(definitions.KindProfile, r.GetId())
 	}
 	return &pb.ProfileGetResponse{Profile: profileMessage(p)}, nil
 }
 
 func (s *service) ProfileDelete(ctx context.Context, r *pb.ProfileDeleteRequest) (*pb.ProfileDeleteResponse, error) {
-	return &pb.ProfileDeleteResponse{}, s.delete(ctx, store.KindProfile, r.GetId())
+	return &pb.ProfileDeleteResponse{}, s.delete(ctx, definitions.KindProfile, r.GetId())
 }
 
 func (s *service) ProfileList(context.Context, *pb.ProfileListRequest) (*pb.ProfileListResponse, error) {
 	all, list := s.catalog.Snapshot(), &pb.ProfileListResponse{}
-	for _, id := range catalog.IDs(all, store.KindProfile) {
+	for _, id := range catalog.IDs(all, definitions.KindProfile) {
 		list.Profiles = append(list.Profiles, profileMessage(all.Profiles[id]))
 	}
 	return list, nil
 }
 
-func (s *service) putTemplate(ctx context.Context, kind store.Kind, name string, content []byte) error {
+func (s *service) putTemplate(ctx context.Context, kind definitions.Kind, name string, content []byte) error {
 	return s.catalog.PutLegacy(ctx, actor(ctx), &wire.Template{Kind: kind, ID: name, Content: string(content)})
 }
 
-func (s *service) getTemplate(kind store.Kind, name string) ([]byte, error) {
-	text, found := s.catalog.Written(store.Ref{Kind: kind, ID: name})
+func (s *service) getTemplate(kind definitions.Kind, name string) ([]byte, error) {
+	text, found := s.catalog.Written(definitions.Ref{Kind: kind, ID: name})
 	if !found {
 		return nil, errNoSuch(kind, name)
 	}
@@ -171,40 +173,40 @@ func (s *service) getTemplate(kind store.Kind, name string) ([]byte, error) {
 }
 
 func (s *service) IgnitionPut(ctx context.Context, r *pb.IgnitionPutRequest) (*pb.IgnitionPutResponse, error) {
-	return &pb.IgnitionPutResponse{}, s.putTemplate(ctx, store.KindIgnition, r.GetName(), r.GetConfig())
+	return &pb.IgnitionPutResponse{}, s.putTemplate(ctx, definitions.KindIgnition, r.GetName(), r.GetConfig())
 }
 
 func (s *service) IgnitionGet(_ context.Context, r *pb.IgnitionGetRequest) (*pb.IgnitionGetResponse, error) {
-	config, err := s.getTemplate(store.KindIgnition, r.GetName())
+	config, err := s.getTemplate(definitions.KindIgnition, r.GetName())
 	return &pb.IgnitionGetResponse{Config: config}, err
 }
 
 func (s *service) IgnitionDelete(ctx context.Context, r *pb.IgnitionDeleteRequest) (*pb.IgnitionDeleteResponse, error) {
-	return &pb.IgnitionDeleteResponse{}, s.delete(ctx, store.KindIgnition, r.GetName())
+	return &pb.IgnitionDeleteResponse{}, s.delete(ctx, definitions.KindIgnition, r.GetName())
 }
 
 func (s *service) GenericPut(ctx context.Context, r *pb.GenericPutRequest) (*pb.GenericPutResponse, error) {
-	return &pb.GenericPutResponse{}, s.putTemplate(ctx, store.KindGeneric, r.GetName(), r.GetConfig())
+	return &pb.GenericPutResponse{}, s.putTemplate(ctx, definitions.KindGeneric, r.GetName(), r.GetConfig())
 }
 
 func (s *service) GenericGet(_ context.Context, r *pb.GenericGetRequest) (*pb.GenericGetResponse, error) {
-	config, err := s.getTemplate(store.KindGeneric, r.GetName())
+	config, err := s.getTemplate(definitions.KindGeneric, r.GetName())
 	return &pb.GenericGetResponse{Config: config}, err
 }
 
 func (s *service) GenericDelete(ctx context.Context, r *pb.GenericDeleteRequest) (*pb.GenericDeleteResponse, error) {
-	return &pb.GenericDeleteResponse{}, s.delete(ctx, store.KindGeneric, r.GetName())
+	return &pb.GenericDeleteResponse{}, s.delete(ctx, definitions.KindGeneric, r.GetName())
 }
 
 // choose selects as the boot routes do. Its error says why there is no plan.
-func (s *service) choose(sent map[string]string) (store.Selection, error) {
+func (s *service) choose(sent map[string]string) (definitions.Selection, error) {
 	query := url.Values{}
 	for key, value := range sent {
 		query.Set(key, value)
 	}
 	labels, err := groups.ParseLabels(query.Encode())
 	if err != nil {
-		return store.Selection{}, invalidf("%v", err)
+		return definitions.Selection{}, invalidf("%v", err)
 	}
 	chosen := s.catalog.Snapshot().Select(labels)
 	switch {

@@ -11,7 +11,7 @@ import (
 	"github.com/poseidon/matchbox/matchbox/storage/storagepb"
 	"google.golang.org/grpc/codes"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/boot/dhcp"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
-	"github.com/pilotlight-boot/pilotlight/internal/webhook"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/effects"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -60,7 +60,7 @@ func New(s *store.Store, c *catalog.Catalog, version string) *Metrics {
 	for _, outcome := range []tftp.Outcome{tftp.Sent, tftp.Failed} {
 		m.tftp.WithLabelValues(string(outcome))
 	}
-	for _, result := range []webhook.Result{webhook.Delivered, webhook.Retried, webhook.Dropped} {
+	for _, result := range []effects.Result{effects.Delivered, effects.Retried, effects.Dropped} {
 		m.webhooks.WithLabelValues(string(result))
 	}
 	return m
@@ -81,11 +81,11 @@ func (m *Metrics) TFTP(outcome tftp.Outcome) { m.tftp.WithLabelValues(string(out
 func (m *Metrics) GRPC(method, code string) { m.grpc.WithLabelValues(method, code).Inc() }
 
 // Webhook counts a try, and notes whether its receiver is failing.
-func (m *Metrics) Webhook(p webhook.Progress) {
+func (m *Metrics) Webhook(p effects.Progress) {
 	if p.Result != "" {
 		m.webhooks.WithLabelValues(string(p.Result)).Inc()
 	}
-	if p.Result == webhook.Retried {
+	if p.Result == effects.Retried {
 		m.failing.Store(p.Receiver, true)
 	} else {
 		m.failing.Delete(p.Receiver)

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/cli"
-	"github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 const (

@@ -8,12 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // The groups of one machine must agree on its addresses, and Terraform updates them one at
@@ -75,7 +76,7 @@ func (s *session) applyToGroup(ctx context.Context, api *client.Client, request 
 // retryMoves sends the moves that another write has made possible.
 func (s *session) retryMoves(ctx context.Context, api *client.Client) {
 	for mac, m := range s.moves {
-		if _, err := api.Apply(ctx, m.with(&wire.Apply{Writer: store.WriterTerraform})); err == nil {
+		if _, err := api.Apply(ctx, m.with(&wire.Apply{Writer: definitions.WriterTerraform})); err == nil {
 			s.endMove(mac)
 		}
 	}
@@ -89,7 +90,7 @@ func (s *session) endMove(mac groups.MAC) {
 // blockingSiblings names the machine's other groups, if Terraform can change them all and
 // the request is valid without them.
 func blockingSiblings(ctx context.Context, api *client.Client, request *wire.Apply, mac groups.MAC) (names []string) {
-	all, err := api.List(ctx, store.KindGroup)
+	all, err := api.List(ctx, definitions.KindGroup)
 	if err != nil {
 		return nil
 	}

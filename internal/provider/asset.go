@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -16,7 +18,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 type asset struct{ *session }
@@ -32,7 +33,9 @@ type assetModel struct {
 	SourceTrigger types.String `tfsdk:"source_trigger"`
 }
 
-func (m *assetModel) ref() store.Ref { return store.Ref{Kind: "asset", ID: m.Name.ValueString()} }
+func (m *assetModel) ref() definitions.Ref {
+	return definitions.Ref{Kind: "asset", ID: m.Name.ValueString()}
+}
 
 func (*asset) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
 	resp.TypeName = typeName + "_asset"
@@ -134,9 +137,9 @@ func (m *assetModel) put(ctx context.Context, api *client.Client, h holding) (wi
 	if uploaded && current.SHA256 == m.SHA256.ValueString() {
 		victim.Action = wire.Unchanged
 	}
-	w := client.AssetWrite{Name: m.Name.ValueString(), Over: current.SHA256, Owner: store.Owner{Writer: store.WriterTerraform, Instance: h.instance}}
+	w := client.AssetWrite{Name: m.Name.ValueString(), Over: current.SHA256, Owner: definitions.Owner{Writer: definitions.WriterTerraform, Instance: h.instance}}
 	switch {
-	case uploaded && current.Writer != store.WriterTerraform && !h.mayTake(victim):
+	case uploaded && current.Writer != definitions.WriterTerraform && !h.mayTake(victim):
 		return current, errForeign(victim)
 	case victim.Action == wire.Unchanged:
 		return api.ClaimAsset(ctx, w)
@@ -172,7 +175,7 @@ func (a *asset) write(ctx context.Context, plan tfsdk.Plan, state *tfsdk.State, 
 func (a *asset) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var name types.String
 	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("name"), &name)...)
-	instance := a.newInstance(func(api *client.Client) store.Owner {
+	instance := a.newInstance(func(api *client.Client) definitions.Owner {
 		current, _ := api.Asset(ctx, name.ValueString())
 		return current.Owner
 	})
@@ -182,8 +185,8 @@ func (a *asset) Create(ctx context.Context, req resource.CreateRequest, resp *re
 
 func (a *asset) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	if old := read[assetModel](ctx, req.State, &resp.Diagnostics); old != nil {
-		h := holdingOf(ctx, []store.Ref{old.ref()}, req.Private, &resp.Diagnostics)
-		h.rival = store.Writer(old.Writer.ValueString())
+		h := holdingOf(ctx, []definitions.Ref{old.ref()}, req.Private, &resp.Diagnostics)
+		h.rival = definitions.Writer(old.Writer.ValueString())
 		a.write(ctx, req.Plan, &resp.State, h, &resp.Diagnostics)
 	}
 }
@@ -218,7 +221,7 @@ func (a *asset) Delete(ctx context.Context, req resource.DeleteRequest, resp *re
 	if m == nil {
 		return
 	}
-	h := holdingOf(ctx, []store.Ref{m.ref()}, req.Private, &resp.Diagnostics)
+	h := holdingOf(ctx, []definitions.Ref{m.ref()}, req.Private, &resp.Diagnostics)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.written[m.ref()] {

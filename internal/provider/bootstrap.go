@@ -7,14 +7,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 type bootstrap struct {
@@ -34,7 +35,7 @@ type bootstrapResource struct {
 
 func newBootstrap(s *session) *bootstrapResource {
 	return &bootstrapResource{definition[bootstrap, *bootstrap]{
-		session: s, kind: store.KindBootstrap,
+		session: s, kind: definitions.KindBootstrap,
 		description: "What runs once enough machines have confirmed their files. Creating it does not wait for that.",
 		attributes: map[string]schema.Attribute{
 			"members": schema.Int64Attribute{Required: true, Description: "How many machines must have confirmed."},
@@ -49,7 +50,9 @@ func newBootstrap(s *session) *bootstrapResource {
 	}}
 }
 
-func (b *bootstrap) refs() []store.Ref { return []store.Ref{b.ref(store.KindBootstrap)} }
+func (b *bootstrap) refs() []definitions.Ref {
+	return []definitions.Ref{b.ref(definitions.KindBootstrap)}
+}
 
 func (b *bootstrap) draft(fault func(field, message string)) draft {
 	o := &wire.Bootstrap{Bootstrap: lifecycle.Bootstrap{

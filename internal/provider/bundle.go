@@ -8,14 +8,15 @@ import (
 	"path"
 	"slices"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/internal/datadir"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // bundle follows its contents by their digests alone, as the server never gives
@@ -83,7 +84,7 @@ func newBundle(s *session) *bundleResource {
 		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. Only its name is kept in the state. A folder's leftovers, such as `*~`, `*.bak` and `.git`, are left out."),
 	})
 	return &bundleResource{definition[bundle, *bundle]{
-		session: s, kind: store.KindBundle, version: 1,
+		session: s, kind: definitions.KindBundle, version: 1,
 		description: "Files that must be on a machine's disk before its bootstrap may run.",
 		computed:    map[string]attr.Value{"digests": types.MapUnknown(types.StringType)},
 		attributes: map[string]schema.Attribute{
@@ -99,7 +100,7 @@ func newBundle(s *session) *bundleResource {
 	}}
 }
 
-func (b *bundle) refs() []store.Ref { return []store.Ref{b.ref(store.KindBundle)} }
+func (b *bundle) refs() []definitions.Ref { return []definitions.Ref{b.ref(definitions.KindBundle)} }
 
 func (p place) attributes() assets.Attributes {
 	return assets.Attributes{Mode: assets.Mode(p.Mode.ValueString()), Owner: p.Owner.ValueString(), Group: p.Group.ValueString(), SELinux: p.SELinux.ValueString()}

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -18,14 +20,13 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // model is the attributes of one kind of definition, all of them known.
 type model[M any] interface {
 	*M
 	// refs names what the resource owns on the server, its own object first.
-	refs() []store.Ref
+	refs() []definitions.Ref
 	// draft checks a configuration, and returns what it asks for.
 	draft(fault func(field, message string)) draft
 	// refresh changes only those attributes whose meaning differs from the server's.
@@ -42,12 +43,14 @@ type named struct {
 
 func (n *named) common() *named { return n }
 
-func (n named) ref(kind store.Kind) store.Ref { return store.Ref{Kind: kind, ID: n.Name.ValueString()} }
+func (n named) ref(kind definitions.Kind) definitions.Ref {
+	return definitions.Ref{Kind: kind, ID: n.Name.ValueString()}
+}
 
 // definition is the resource of one kind of definition. No change replaces it.
 type definition[M any, P model[M]] struct {
 	*session
-	kind        store.Kind
+	kind        definitions.Kind
 	description string
 	attributes  map[string]schema.Attribute
 	// computed are the attributes that follow from the configuration, as they are
@@ -72,7 +75,7 @@ func (d *definition[M, P]) ValidateConfig(ctx context.Context, req resource.Vali
 	refuseNullElements(req.Config.Raw, &resp.Diagnostics)
 	var name types.String
 	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("name"), &name)...)
-	for _, b := range d.blocksOf(store.Ref{Kind: d.kind, ID: name.ValueString()}) {
+	for _, b := range d.blocksOf(definitions.Ref{Kind: d.kind, ID: name.ValueString()}) {
 		for _, message := range b.unknownAttributes(d.attributes) {
 			resp.Diagnostics.AddError("Unknown attribute", message)
 		}
@@ -101,7 +104,7 @@ func (d *definition[M, P]) drafted(ctx context.Context, config getter, diags *di
 	}
 	ref := m.refs()[0]
 	fault := func(field, message string) {
-		diags.AddError("Invalid "+string(d.kind), store.Fault{Ref: ref, Field: field, Message: message}.String())
+		diags.AddError("Invalid "+string(d.kind), definitions.Fault{Ref: ref, Field: field, Message: message}.String())
 	}
 	if message := ref.CheckID(); message != "" {
 		fault("name", message)
@@ -137,8 +140,8 @@ func (d *definition[M, P]) plan(ctx context.Context, req resource.ModifyPlanRequ
 func (d *definition[M, P]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var name types.String
 	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("name"), &name)...)
-	instance := d.newInstance(func(api *client.Client) store.Owner {
-		o, _ := api.Get(ctx, store.Ref{Kind: d.kind, ID: name.ValueString()})
+	instance := d.newInstance(func(api *client.Client) definitions.Owner {
+		o, _ := api.Get(ctx, definitions.Ref{Kind: d.kind, ID: name.ValueString()})
 		return o.About().Owner
 	})
 	d.put(ctx, req.Config, req.Plan, &resp.State, holding{instance: instance}, &resp.Diagnostics)
@@ -148,7 +151,7 @@ func (d *definition[M, P]) Create(ctx context.Context, req resource.CreateReques
 func (d *definition[M, P]) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	if old := P(read[M](ctx, req.State, &resp.Diagnostics)); old != nil {
 		h := holdingOf(ctx, old.refs(), req.Private, &resp.Diagnostics)
-		h.rival = store.Writer(old.common().Writer.ValueString())
+		h.rival = definitions.Writer(old.common().Writer.ValueString())
 		d.put(ctx, req.Config, req.Plan, &resp.State, h, &resp.Diagnostics)
 	}
 }
@@ -173,7 +176,7 @@ func (d *definition[M, P]) put(ctx context.Context, config getter, plan tfsdk.Pl
 	state.Raw = plan.Raw
 	for _, warning := range applied.Warnings {
 		// A bootstrap is always short of members here, as its groups come after it.
-		if warning.Kind != store.KindBootstrap {
+		if warning.Kind != definitions.KindBootstrap {
 			diags.AddWarning("Check "+warning.Ref.String(), warning.String())
 		}
 	}
@@ -215,7 +218,7 @@ func (d *definition[M, P]) Delete(ctx context.Context, req resource.DeleteReques
 	}
 }
 
-func reportDelete(ref store.Ref, err error, diags *diag.Diagnostics) {
+func reportDelete(ref definitions.Ref, err error, diags *diag.Diagnostics) {
 	if err == nil {
 		return
 	}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 const oneNodeDefinitions = "groups/node1 profiles/node bundles/pki bootstraps/cluster templates/ignition/node.yaml.tmpl"

@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"github.com/pilotlight-boot/pilotlight/internal/promises"
-	"github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/promises"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // Each page ends with its schema, below this heading.

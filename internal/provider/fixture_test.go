@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/internal/servertest"
-	"github.com/pilotlight-boot/pilotlight/internal/tofutest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/tofutest"
 )
 
 const (

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"reflect"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -13,7 +15,6 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 type group struct {
@@ -32,7 +33,7 @@ type groupResource struct{ definition[group, *group] }
 
 func newGroup(s *session) *groupResource {
 	return &groupResource{definition[group, *group]{
-		session: s, kind: store.KindGroup,
+		session: s, kind: definitions.KindGroup,
 		description: "Which machines boot a profile, and what is special to them.",
 		computed:    map[string]attr.Value{"mac": types.StringUnknown()},
 		attributes: map[string]schema.Attribute{
@@ -57,7 +58,7 @@ func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	}
 }
 
-func (g *group) refs() []store.Ref { return []store.Ref{g.ref(store.KindGroup)} }
+func (g *group) refs() []definitions.Ref { return []definitions.Ref{g.ref(definitions.KindGroup)} }
 
 func (g *group) draft(fault func(field, message string)) draft {
 	o := &wire.Group{Group: groups.Group{

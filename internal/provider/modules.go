@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclparse"
-
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // Terraform tells a provider neither of the attributes that it dropped from a nested entry,
@@ -39,7 +39,7 @@ type block struct {
 
 // blocksOf returns the blocks that a resource may come from. An unknown name is empty.
 // A block that spells the name out rules out those that only may give it.
-func (s *session) blocksOf(ref store.Ref) []block {
+func (s *session) blocksOf(ref definitions.Ref) []block {
 	var exact, possible []block
 	for _, b := range s.blocks() {
 		switch {

@@ -4,11 +4,12 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // movedFrom converts the state of one of the Matchbox provider's resources. That
@@ -28,7 +29,7 @@ func movedFrom[Old, New any](source string, convert func(Old) New) []resource.St
 }
 
 func nameOf(name string) named {
-	return named{types.StringValue(name), types.StringValue(name), writerValue(store.WriterTerraform)}
+	return named{types.StringValue(name), types.StringValue(name), writerValue(definitions.WriterTerraform)}
 }
 
 // unlessEmpty undoes that provider's habit of storing what was unset as empty.

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
@@ -15,7 +17,6 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // The keys of a resource's private state.
@@ -56,7 +57,7 @@ func remember[T any](ctx context.Context, private privateState, key string, valu
 
 // newInstance returns the time as an id. Whatever the clock says, it is later than that of
 // the object's present owner. If that cannot be read, the write that follows reports why.
-func (s *session) newInstance(present func(*client.Client) store.Owner) string {
+func (s *session) newInstance(present func(*client.Client) definitions.Owner) string {
 	var last int64
 	if api, err := s.connect(); err == nil {
 		last, _ = strconv.ParseInt(present(api).Instance, 10, 64) // with no owner it is 0
@@ -66,31 +67,31 @@ func (s *session) newInstance(present func(*client.Client) store.Owner) string {
 
 // refreshOwner returns a resource's writer attribute, in which another instance is drift.
 // An imported resource becomes the instance that the server has on record.
-func refreshOwner(ctx context.Context, private privateState, owner store.Owner, diags *diag.Diagnostics) types.String {
+func refreshOwner(ctx context.Context, private privateState, owner definitions.Owner, diags *diag.Diagnostics) types.String {
 	if recall[bool](ctx, private, importedKey, diags) {
 		remember(ctx, private, instanceKey, owner.Instance, diags)
 		remember(ctx, private, importedKey, false, diags)
 	}
-	if owner.Writer == store.WriterTerraform && owner.Instance != recall[string](ctx, private, instanceKey, diags) {
+	if owner.Writer == definitions.WriterTerraform && owner.Instance != recall[string](ctx, private, instanceKey, diags) {
 		return types.StringValue("another terraform resource")
 	}
 	return writerValue(owner.Writer)
 }
 
 func writerAttribute() schema.StringAttribute {
-	return schema.StringAttribute{Computed: true, Default: stringdefault.StaticString(string(store.WriterTerraform)),
+	return schema.StringAttribute{Computed: true, Default: stringdefault.StaticString(string(definitions.WriterTerraform)),
 		Description: "`terraform`, unless `apply`, `api` or `another terraform resource` owns it on the server. A plan then shows that Terraform takes it over."}
 }
 
 // isRival reports whether a writer's objects are Terraform's only once a plan has said so.
 // A resource that is in the state may come from Matchbox's provider, or from before writers were recorded.
-func isRival(w store.Writer) bool {
-	return w != store.WriterTerraform && w != store.WriterUnknown && w != store.WriterMatchbox
+func isRival(w definitions.Writer) bool {
+	return w != definitions.WriterTerraform && w != definitions.WriterUnknown && w != definitions.WriterMatchbox
 }
 
-func writerValue(w store.Writer) types.String {
+func writerValue(w definitions.Writer) types.String {
 	if !isRival(w) {
-		w = store.WriterTerraform
+		w = definitions.WriterTerraform
 	}
 	return types.StringValue(string(w))
 }
@@ -98,16 +99,16 @@ func writerValue(w store.Writer) types.String {
 // holding is what a resource has on the server, as far as its state knows.
 type holding struct {
 	// refs are empty for a resource that is being created. Its own object comes first.
-	refs     []store.Ref
+	refs     []definitions.Ref
 	instance string
 	// rival is the writer from which the plan showed them being taken.
-	rival store.Writer
+	rival definitions.Writer
 }
 
-func holdingOf(ctx context.Context, refs []store.Ref, private privateState, diags *diag.Diagnostics) holding {
+func holdingOf(ctx context.Context, refs []definitions.Ref, private privateState, diags *diag.Diagnostics) holding {
 	h := holding{refs: refs, instance: recall[string](ctx, private, instanceKey, diags)}
 	if h.instance == "" { // a provider that kept no instance named no writer either
-		h.rival = store.WriterAPI
+		h.rival = definitions.WriterAPI
 	}
 	return h
 }
@@ -122,17 +123,17 @@ func (h holding) mayTake(v wire.Victim) bool {
 
 // lostTo names who has had an object since this resource did, or returns "". An earlier
 // instance is not one of those: a restore brought its record back, and the name is this one's.
-func (h holding) lostTo(owner store.Owner) string {
+func (h holding) lostTo(owner definitions.Owner) string {
 	switch {
 	case isRival(owner.Writer) && owner.Writer != h.rival:
 		return owner.Writer.Phrase()
-	case owner.Writer == store.WriterTerraform && owner.Instance > h.instance:
+	case owner.Writer == definitions.WriterTerraform && owner.Instance > h.instance:
 		return "another Terraform resource, such as the one that replaced this"
 	}
 	return ""
 }
 
-func warnKept(ref store.Ref, owner string, diags *diag.Diagnostics) {
+func warnKept(ref definitions.Ref, owner string, diags *diag.Diagnostics) {
 	diags.AddWarning("Kept "+ref.String(), fmt.Sprintf(
 		"It now belongs to %s, so it stays on the server. If it should go all the same, run: pilotlight delete %s %s", owner, ref.Kind, ref.ID))
 }

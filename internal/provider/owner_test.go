@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestADestroyAfterARestoreDestroys(t *testing.T) {

@@ -3,6 +3,8 @@ package provider
 import (
 	"context"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -10,7 +12,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 type profile struct {
@@ -66,7 +67,7 @@ type profileResource struct{ definition[profile, *profile] }
 
 func newProfile(s *session) *profileResource {
 	return &profileResource{definition[profile, *profile]{
-		session: s, kind: store.KindProfile,
+		session: s, kind: definitions.KindProfile,
 		description: "How machines boot: a kernel, and the configs that go with it.",
 		attributes: map[string]schema.Attribute{
 			"kernel": optionalText("The kernel: a URL, or a path that begins with `/assets/`."),
@@ -95,7 +96,7 @@ func newProfile(s *session) *profileResource {
 // slot is a template that a profile may hold, and then owns.
 type slot struct {
 	attribute string
-	ref       store.Ref
+	ref       definitions.Ref
 	// text is the attribute, and shared the one that names a template instead.
 	text, shared *types.String
 	id           *string // in the profile as the server has it
@@ -104,20 +105,20 @@ type slot struct {
 // slots names the templates as Matchbox's provider does, so that a profile
 // which moves from there keeps its own.
 func (p *profile) slots(o *profiles.Profile) []slot {
-	ref := func(kind store.Kind, suffix string) store.Ref {
-		return store.Ref{Kind: kind, ID: p.Name.ValueString() + suffix}
+	ref := func(kind definitions.Kind, suffix string) definitions.Ref {
+		return definitions.Ref{Kind: kind, ID: p.Name.ValueString() + suffix}
 	}
 	return []slot{
-		{"butane", ref(store.KindIgnition, ".yaml.tmpl"), &p.Butane, &p.IgnitionID, &o.IgnitionID},
-		{"raw_ignition", ref(store.KindIgnition, ".ign"), &p.RawIgnition, &p.IgnitionID, &o.IgnitionID},
-		{"generic_config", ref(store.KindGeneric, ""), &p.GenericConfig, &p.GenericID, &o.GenericID},
-		{"cloud_config", ref(store.KindCloud, ""), &p.CloudConfig, &p.CloudID, &o.CloudID},
-		{"ipxe_script", ref(store.KindIPXE, ""), &p.IPXEScript, &p.IPXEID, &o.IPXEID},
+		{"butane", ref(definitions.KindIgnition, ".yaml.tmpl"), &p.Butane, &p.IgnitionID, &o.IgnitionID},
+		{"raw_ignition", ref(definitions.KindIgnition, ".ign"), &p.RawIgnition, &p.IgnitionID, &o.IgnitionID},
+		{"generic_config", ref(definitions.KindGeneric, ""), &p.GenericConfig, &p.GenericID, &o.GenericID},
+		{"cloud_config", ref(definitions.KindCloud, ""), &p.CloudConfig, &p.CloudID, &o.CloudID},
+		{"ipxe_script", ref(definitions.KindIPXE, ""), &p.IPXEScript, &p.IPXEID, &o.IPXEID},
 	}
 }
 
-func (p *profile) refs() []store.Ref {
-	refs := []store.Ref{p.ref(store.KindProfile)}
+func (p *profile) refs() []definitions.Ref {
+	refs := []definitions.Ref{p.ref(definitions.KindProfile)}
 	for _, s := range p.slots(&profiles.Profile{}) {
 		if s.text.ValueString() != "" {
 			refs = append(refs, s.ref)

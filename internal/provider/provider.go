@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
@@ -22,7 +24,6 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 const (
@@ -40,7 +41,7 @@ type pilotlight struct{ session *session }
 func newProvider() provider.Provider {
 	return &pilotlight{&session{
 		blocks:  sync.OnceValue(func() []block { return readBlocks(".") }),
-		written: map[store.Ref]bool{}, moves: map[groups.MAC]*move{}, addresses: map[groups.MAC]plannedAddress{},
+		written: map[definitions.Ref]bool{}, moves: map[groups.MAC]*move{}, addresses: map[groups.MAC]plannedAddress{},
 	}}
 }
 
@@ -54,7 +55,7 @@ type session struct {
 	mu sync.Mutex // held through each change of the definitions
 	// written are the definitions that this run has put. A replaced or moved
 	// resource may be destroyed after its successor of the same name was made.
-	written map[store.Ref]bool
+	written map[definitions.Ref]bool
 	// moves are by the address that the machine has on the server.
 	moves     map[groups.MAC]*move
 	addresses map[groups.MAC]plannedAddress

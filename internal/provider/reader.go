@@ -7,13 +7,14 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // reader reads definitions for the refresh of one resource.
@@ -24,7 +25,7 @@ type reader struct {
 
 // get fills in the passwords that the server hides from those in the state. If the ETag
 // shows that the server has others, they stay hidden, so that the plan shows the drift.
-func (r reader) get(ctx context.Context, ref store.Ref) (wire.Object, error) {
+func (r reader) get(ctx context.Context, ref definitions.Ref) (wire.Object, error) {
 	shown, err := r.api.Get(ctx, ref)
 	if err != nil {
 		return shown, err

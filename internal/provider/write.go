@@ -4,13 +4,14 @@ import (
 	"context"
 	"slices"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // draft is what one resource's configuration asks for.
@@ -25,7 +26,7 @@ type draft struct {
 
 // write puts a draft, which has the given refs, in place of what the resource held. It is
 // one transaction, so no machine ever sees a definition missing or half made.
-func (s *session) write(ctx context.Context, d draft, refs []store.Ref, old holding, diags *diag.Diagnostics) (wire.Applied, error) {
+func (s *session) write(ctx context.Context, d draft, refs []definitions.Ref, old holding, diags *diag.Diagnostics) (wire.Applied, error) {
 	api, err := s.connect()
 	if err != nil {
 		return wire.Applied{}, err
@@ -37,7 +38,7 @@ func (s *session) write(ctx context.Context, d draft, refs []store.Ref, old hold
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	dropped := slices.DeleteFunc(slices.Clone(old.refs), func(ref store.Ref) bool { return slices.Contains(refs, ref) })
+	dropped := slices.DeleteFunc(slices.Clone(old.refs), func(ref definitions.Ref) bool { return slices.Contains(refs, ref) })
 	if request.Delete, err = s.stillHeld(ctx, api, old, dropped, diags); err != nil {
 		return wire.Applied{}, err
 	}
@@ -54,7 +55,7 @@ func (s *session) write(ctx context.Context, d draft, refs []store.Ref, old hold
 }
 
 func (s *session) apply(ctx context.Context, api *client.Client, request *wire.Apply, h holding, diags *diag.Diagnostics) (wire.Applied, error) {
-	if len(h.refs) > 0 && h.refs[0].Kind == store.KindGroup {
+	if len(h.refs) > 0 && h.refs[0].Kind == definitions.KindGroup {
 		return s.applyToGroup(ctx, api, request, h, diags)
 	}
 	return applyFor(ctx, api, request, h)
@@ -62,7 +63,7 @@ func (s *session) apply(ctx context.Context, api *client.Client, request *wire.A
 
 // applyFor sends a request in a resource's name, and confirms the takeovers that its plan covers.
 func applyFor(ctx context.Context, api *client.Client, request *wire.Apply, h holding) (wire.Applied, error) {
-	request.Writer, request.Instance = store.WriterTerraform, h.instance
+	request.Writer, request.Instance = definitions.WriterTerraform, h.instance
 	applied, err := api.Apply(ctx, request)
 	victims := client.Unconfirmed(err)
 	if victims == nil {
@@ -79,7 +80,7 @@ func applyFor(ctx context.Context, api *client.Client, request *wire.Apply, h ho
 
 // stillHeld returns those of a resource's definitions that are still its to delete. If its
 // own object is not, neither are that object's templates.
-func (s *session) stillHeld(ctx context.Context, api *client.Client, h holding, refs []store.Ref, diags *diag.Diagnostics) (held []store.Ref, _ error) {
+func (s *session) stillHeld(ctx context.Context, api *client.Client, h holding, refs []definitions.Ref, diags *diag.Diagnostics) (held []definitions.Ref, _ error) {
 	for _, ref := range refs {
 		if s.written[ref] {
 			continue
@@ -126,14 +127,14 @@ func (s *session) delete(ctx context.Context, h holding, first func(*client.Clie
 // followRename makes what uses a definition use its new name, in the same
 // request. Terraform would update those only afterwards. If the new name is
 // taken, two resources are trading names, and the server's refusal is the safe end.
-func followRename(ctx context.Context, api *client.Client, request *wire.Apply, from, to store.Ref) error {
-	if from.Kind == store.KindGroup {
+func followRename(ctx context.Context, api *client.Client, request *wire.Apply, from, to definitions.Ref) error {
+	if from.Kind == definitions.KindGroup {
 		return nil
 	}
 	if _, err := api.Get(ctx, to); !client.IsNotFound(err) {
 		return err
 	}
-	for _, kind := range []store.Kind{store.KindGroup, store.KindProfile, store.KindBootstrap} {
+	for _, kind := range []definitions.Kind{definitions.KindGroup, definitions.KindProfile, definitions.KindBootstrap} {
 		objects, err := api.List(ctx, kind)
 		if err != nil {
 			return err
@@ -154,21 +155,21 @@ func followRename(ctx context.Context, api *client.Client, request *wire.Apply, 
 }
 
 // references returns the fields in which an object names definitions of a kind.
-func references(o wire.Object, to store.Kind) []*string {
+func references(o wire.Object, to definitions.Kind) []*string {
 	each := func(ids []string) (fields []*string) {
 		for i := range ids {
 			fields = append(fields, &ids[i])
 		}
 		return fields
 	}
-	var fields map[store.Kind][]*string
+	var fields map[definitions.Kind][]*string
 	switch o := o.(type) {
 	case *wire.Group:
-		fields = map[store.Kind][]*string{store.KindProfile: {&o.Profile}, store.KindBootstrap: {&o.Bootstrap}, store.KindBundle: each(o.Bundles)}
+		fields = map[definitions.Kind][]*string{definitions.KindProfile: {&o.Profile}, definitions.KindBootstrap: {&o.Bootstrap}, definitions.KindBundle: each(o.Bundles)}
 	case *wire.Profile:
-		fields = map[store.Kind][]*string{store.KindBundle: each(o.Bundles)}
+		fields = map[definitions.Kind][]*string{definitions.KindBundle: each(o.Bundles)}
 	case *wire.Bootstrap:
-		fields = map[store.Kind][]*string{store.KindBootstrap: each(o.After)}
+		fields = map[definitions.Kind][]*string{definitions.KindBootstrap: each(o.After)}
 	}
 	return fields[to]
 }

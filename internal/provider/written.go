@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -15,7 +17,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // nestedNames returns the attributes that each entry of an attribute may have, if it has entries.
@@ -60,7 +61,7 @@ func (s *session) requireModes(ctx context.Context, config tfsdk.Config, diags *
 	if diags.Append(config.GetAttribute(ctx, path.Root("name"), &name)...); name.IsUnknown() {
 		return // it is planned again during the apply
 	}
-	ref := store.Ref{Kind: store.KindBundle, ID: name.ValueString()}
+	ref := definitions.Ref{Kind: definitions.KindBundle, ID: name.ValueString()}
 	for _, b := range s.blocksOf(ref) {
 		for _, argument := range []string{"directories", "files"} {
 			if !slices.ContainsFunc(b.arguments[argument].entries(), func(entry expression) bool { return !entry.isTraced() }) {
@@ -119,7 +120,7 @@ func sourceTriggerAttribute() schema.StringAttribute {
 // readsLate reports whether a resource's sources are to be read during the apply, whatever they
 // hold now. Terraform calls no provider for a resource that its plan leaves alone, so unless a
 // trigger says when they are rewritten, every plan has to update it.
-func (s *session) readsLate(ref store.Ref, trigger, lastTrigger types.String, diags *diag.Diagnostics) bool {
+func (s *session) readsLate(ref definitions.Ref, trigger, lastTrigger types.String, diags *diag.Diagnostics) bool {
 	if !trigger.IsNull() {
 		return !trigger.Equal(lastTrigger)
 	}

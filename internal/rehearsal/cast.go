@@ -8,9 +8,10 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // settingOf names iPXE's setting for each label that the first script sends.
@@ -31,7 +32,7 @@ type actor struct {
 
 // cast returns a machine for each address that groups select, and makes up as many for
 // each other group as its bootstrap needs.
-func cast(s *store.Snapshot, network *sim.Network) (actors []*actor) {
+func cast(s *definitions.Snapshot, network *sim.Network) (actors []*actor) {
 	add := func(mac groups.MAC, own []*groups.Group, madeUp bool) {
 		address, _ := net.ParseMAC(string(mac))
 		m := &sim.Machine{Network: network, MAC: address, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Settings: map[string]string{"buildarch": "x86_64"}}

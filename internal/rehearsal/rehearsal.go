@@ -14,17 +14,18 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 const atOnce = 64
@@ -43,7 +44,7 @@ type Result struct {
 	// Unreached are the groups that no machine was served as.
 	Unreached []string `json:"unreached,omitempty"`
 	// Warnings are those that check gives.
-	Warnings store.Faults `json:"warnings,omitempty"`
+	Warnings definitions.Faults `json:"warnings,omitempty"`
 }
 
 // Machine is one machine's way.
@@ -114,7 +115,7 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 }
 
 type rehearsal struct {
-	snapshot *store.Snapshot
+	snapshot *definitions.Snapshot
 	actors   []*actor
 	api      *client.Client
 }

@@ -6,15 +6,16 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/pilotlight-boot/pilotlight/internal/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // setStage lays out a throwaway server's folders. Stand-ins take the place of the
 // loader and of every image, so that nothing is downloaded; and of the assets, unless
 // their folder is given.
-func setStage(folder string, options Options, s *store.Snapshot) (server.Config, error) {
+func setStage(folder string, options Options, s *definitions.Snapshot) (server.Config, error) {
 	config := server.Config{
 		DataPath: options.DataPath, AssetsPath: options.AssetsPath, StatePath: filepath.Join(folder, "state"), LoaderPaths: []string{folder},
 		Address: "127.0.0.1:0", TLSAddress: "127.0.0.1:0", APIAddress: "127.0.0.1:0", Rehearsal: true, Log: slog.New(slog.DiscardHandler),

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 const ignitionAccept = "application/vnd.coreos.ignition+json;version=3.3.0, */*;q=0.1"

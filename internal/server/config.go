@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/effects"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
-	"github.com/pilotlight-boot/pilotlight/internal/webhook"
 )
 
 // The defaults that are Matchbox's.
@@ -96,7 +96,7 @@ func (c *Config) Check() error {
 		return errors.New("--state-path is empty; name a folder for the database and the keys")
 	}
 	for i, receiver := range c.WebhookURLs {
-		if err := webhook.CheckURL(receiver); err != nil {
+		if err := effects.CheckURL(receiver); err != nil {
 			return fmt.Errorf("--webhook-url: number %d is not a URL; %w", i+1, err)
 		}
 	}

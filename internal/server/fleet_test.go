@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestLargeDirectoryIsServedBeforeEveryGroupIsTried(t *testing.T) {

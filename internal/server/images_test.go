@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // publish serves each file's name as its contents, once released.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // installing has a group that installs any machine. Machines 1 to n then join the bootstrap "cluster".

@@ -16,7 +16,7 @@ import (
 	"github.com/poseidon/matchbox/matchbox/client"
 	pb "github.com/poseidon/matchbox/matchbox/server/serverpb"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestStartsAsMatchboxsUnitStartsIt(t *testing.T) {

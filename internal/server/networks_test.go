@@ -3,7 +3,7 @@ package server_test
 import (
 	"net/netip"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func trust(s *st.Server, network string) {

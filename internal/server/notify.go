@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/webhook"
+	"github.com/pilotlight-boot/pilotlight/internal/effects"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -23,7 +23,7 @@ func (s *Server) notify(ctx context.Context) {
 	cfg := &s.config
 	s.background(s.noticeProblems)
 	for _, receiver := range slices.Compact(slices.Sorted(slices.Values(cfg.WebhookURLs))) {
-		s.background(webhook.New(ctx, webhook.Config{URL: receiver, Key: s.webhookKey, Store: s.store, Replica: s.self.Name, Observe: s.metrics.Webhook, Log: cfg.Log}).Run)
+		s.background(effects.New(ctx, effects.Config{URL: receiver, Key: s.webhookKey, Store: s.store, Replica: s.self.Name, Observe: s.metrics.Webhook, Log: cfg.Log}).Run)
 	}
 }
 

@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // receiver takes webhooks, and checks their signatures.

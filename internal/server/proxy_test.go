@@ -7,7 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // Go reads the proxy variables once, so this takes a process of its own.

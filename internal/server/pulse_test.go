@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/internal/etcdtest"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/etcdtest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestAReplicaThatIsRefusedByAReceiverKeepsItsTurn(t *testing.T) {

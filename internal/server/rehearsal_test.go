@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestARehearsalAnswersNoOtherProgramOnItsHost(t *testing.T) {

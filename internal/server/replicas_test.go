@@ -15,11 +15,11 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
-	"github.com/pilotlight-boot/pilotlight/internal/etcdtest"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
-	"github.com/pilotlight-boot/pilotlight/internal/tofutest"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/etcdtest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/tofutest"
 )
 
 func twoReplicas(t *testing.T, files st.Files) (a, b *st.Server, etcd *etcdtest.Member) {

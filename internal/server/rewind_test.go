@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/internal/etcdtest"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/etcdtest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // snapshot returns a function that winds etcd back to the present.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/server"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestBrokenDirectoryStopsTheStartWithEveryFault(t *testing.T) {

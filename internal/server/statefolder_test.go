@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/cli"
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // withEnrolledNode returns a running server. Its keys are in the state folder, unless apart.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 func TestAWrongSecretThatIsMendedLosesNoWebhook(t *testing.T) {

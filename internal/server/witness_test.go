@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	st "github.com/pilotlight-boot/pilotlight/internal/servertest"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // twoOfThree has machines 1 to 3 enrolled at a gate that opens for two.

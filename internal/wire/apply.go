@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/pilotlight-boot/pilotlight/store"
+import "github.com/pilotlight-boot/pilotlight/internal/definitions"
 
 // Apply is any number of writes that take effect together or not at all.
 type Apply struct {
@@ -10,19 +10,19 @@ type Apply struct {
 	Bootstraps []*Bootstrap `json:"bootstraps,omitempty"`
 	Templates  []*Template  `json:"templates,omitempty"`
 
-	Delete     []store.Ref `json:"delete,omitempty"`
-	Conditions []Condition `json:"conditions,omitempty"`
-	Prune      bool        `json:"prune,omitempty" doc:"Also delete every definition that this writer owns and this request lacks. Those must be confirmed."`
-	DryRun     bool        `json:"dry_run,omitempty" doc:"Check the request and list its changes, but make none."`
+	Delete     []definitions.Ref `json:"delete,omitempty"`
+	Conditions []Condition       `json:"conditions,omitempty"`
+	Prune      bool              `json:"prune,omitempty" doc:"Also delete every definition that this writer owns and this request lacks. Those must be confirmed."`
+	DryRun     bool              `json:"dry_run,omitempty" doc:"Check the request and list its changes, but make none."`
 
-	Writer    store.Writer `json:"writer,omitempty" enum:"api,apply,terraform" doc:"Who sends it; by default api. Apply and terraform take over all that they write without an if_match."`
-	Instance  string       `json:"instance,omitempty" maxLength:"64" doc:"Which of the writer's resources sends it."`
-	Confirmed []Victim     `json:"confirmed,omitempty" doc:"The victims, as a dry run or a refusal listed them. If they are others by now, nothing is written."`
+	Writer    definitions.Writer `json:"writer,omitempty" enum:"api,apply,terraform" doc:"Who sends it; by default api. Apply and terraform take over all that they write without an if_match."`
+	Instance  string             `json:"instance,omitempty" maxLength:"64" doc:"Which of the writer's resources sends it."`
+	Confirmed []Victim           `json:"confirmed,omitempty" doc:"The victims, as a dry run or a refusal listed them. If they are others by now, nothing is written."`
 }
 
 // Condition is an If-Match and an If-None-Match for one object.
 type Condition struct {
-	store.Ref
+	definitions.Ref
 	IfMatch     string `json:"if_match,omitempty"`
 	IfNoneMatch string `json:"if_none_match,omitempty"`
 }
@@ -75,7 +75,7 @@ const (
 
 // Change is what became of one object.
 type Change struct {
-	store.Ref
+	definitions.Ref
 	Action Action `json:"action" enum:"created,updated,deleted,unchanged"`
 	ETag   string `json:"etag,omitempty"`
 	Diff   string `json:"diff,omitempty" doc:"A unified diff of the object as YAML."`
@@ -85,19 +85,19 @@ type Change struct {
 
 // Applied is the outcome of an Apply.
 type Applied struct {
-	Changes  []Change     `json:"changes"`
-	Victims  []Victim     `json:"victims,omitempty" doc:"What is pruned, or taken from another writer."`
-	Warnings store.Faults `json:"warnings,omitempty"`
+	Changes  []Change           `json:"changes"`
+	Victims  []Victim           `json:"victims,omitempty" doc:"What is pruned, or taken from another writer."`
+	Warnings definitions.Faults `json:"warnings,omitempty"`
 }
 
 // Adopt asks that files of the data directory be handed over to the API.
 type Adopt struct {
-	Objects []store.Ref `json:"objects,omitempty" doc:"By default, all that Matchbox's API wrote there. A profile brings the templates that Matchbox's provider wrote with it."`
-	DryRun  bool        `json:"dry_run,omitempty" doc:"List the files, but adopt none."`
+	Objects []definitions.Ref `json:"objects,omitempty" doc:"By default, all that Matchbox's API wrote there. A profile brings the templates that Matchbox's provider wrote with it."`
+	DryRun  bool              `json:"dry_run,omitempty" doc:"List the files, but adopt none."`
 }
 
 // Adopted is one object that was handed over.
 type Adopted struct {
-	store.Ref
+	definitions.Ref
 	File string `json:"file"`
 }

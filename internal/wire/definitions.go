@@ -6,21 +6,22 @@ import (
 	"bytes"
 	"encoding/json"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"go.yaml.in/yaml/v3"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // Object is a definition of any kind: a *Group, *Profile, *Bundle, *Bootstrap or
 // *Template.
 type Object interface {
-	Ref() store.Ref
+	Ref() definitions.Ref
 	// SetRef names the object.
-	SetRef(store.Ref)
+	SetRef(definitions.Ref)
 	About() *Meta
 }
 
@@ -28,7 +29,7 @@ type Object interface {
 type Meta struct {
 	ETag string `json:"etag,omitempty" readOnly:"true" doc:"Changes whenever the object does. Send it as If-Match."`
 	File string `json:"file,omitempty" readOnly:"true" doc:"The file that defines the object, if the data directory owns it."`
-	store.Owner
+	definitions.Owner
 }
 
 // About returns the object's Meta.
@@ -62,46 +63,52 @@ type Bundle struct {
 
 // Template is a file of ignition/, generic/, cloud/ or ipxe/.
 type Template struct {
-	Kind    store.Kind `json:"kind,omitempty" enum:"ignition,generic,cloud,ipxe"`
-	ID      string     `json:"id,omitempty"`
-	Content string     `json:"content"`
+	Kind    definitions.Kind `json:"kind,omitempty" enum:"ignition,generic,cloud,ipxe"`
+	ID      string           `json:"id,omitempty"`
+	Content string           `json:"content"`
 	Meta
 }
 
-func (o *Group) Ref() store.Ref     { return store.Ref{Kind: store.KindGroup, ID: o.ID} }
-func (o *Profile) Ref() store.Ref   { return store.Ref{Kind: store.KindProfile, ID: o.ID} }
-func (o *Bundle) Ref() store.Ref    { return store.Ref{Kind: store.KindBundle, ID: o.ID} }
-func (o *Bootstrap) Ref() store.Ref { return store.Ref{Kind: store.KindBootstrap, ID: o.ID} }
-func (o *Template) Ref() store.Ref  { return store.Ref{Kind: o.Kind, ID: o.ID} }
+func (o *Group) Ref() definitions.Ref { return definitions.Ref{Kind: definitions.KindGroup, ID: o.ID} }
+func (o *Profile) Ref() definitions.Ref {
+	return definitions.Ref{Kind: definitions.KindProfile, ID: o.ID}
+}
+func (o *Bundle) Ref() definitions.Ref {
+	return definitions.Ref{Kind: definitions.KindBundle, ID: o.ID}
+}
+func (o *Bootstrap) Ref() definitions.Ref {
+	return definitions.Ref{Kind: definitions.KindBootstrap, ID: o.ID}
+}
+func (o *Template) Ref() definitions.Ref { return definitions.Ref{Kind: o.Kind, ID: o.ID} }
 
-func (o *Group) SetRef(r store.Ref)     { o.ID = r.ID }
-func (o *Profile) SetRef(r store.Ref)   { o.ID = r.ID }
-func (o *Bundle) SetRef(r store.Ref)    { o.ID = r.ID }
-func (o *Bootstrap) SetRef(r store.Ref) { o.ID = r.ID }
-func (o *Template) SetRef(r store.Ref)  { o.Kind, o.ID = r.Kind, r.ID }
+func (o *Group) SetRef(r definitions.Ref)     { o.ID = r.ID }
+func (o *Profile) SetRef(r definitions.Ref)   { o.ID = r.ID }
+func (o *Bundle) SetRef(r definitions.Ref)    { o.ID = r.ID }
+func (o *Bootstrap) SetRef(r definitions.Ref) { o.ID = r.ID }
+func (o *Template) SetRef(r definitions.Ref)  { o.Kind, o.ID = r.Kind, r.ID }
 
 // Kinds returns every kind of definition, each after those that it may refer to.
-func Kinds() []store.Kind {
-	return []store.Kind{store.KindIgnition, store.KindGeneric, store.KindCloud, store.KindIPXE, store.KindBundle, store.KindProfile, store.KindBootstrap, store.KindGroup}
+func Kinds() []definitions.Kind {
+	return []definitions.Kind{definitions.KindIgnition, definitions.KindGeneric, definitions.KindCloud, definitions.KindIPXE, definitions.KindBundle, definitions.KindProfile, definitions.KindBootstrap, definitions.KindGroup}
 }
 
 // New returns an empty object of a kind.
-func New(kind store.Kind) Object {
+func New(kind definitions.Kind) Object {
 	switch kind {
-	case store.KindGroup:
+	case definitions.KindGroup:
 		return &Group{}
-	case store.KindProfile:
+	case definitions.KindProfile:
 		return &Profile{}
-	case store.KindBundle:
+	case definitions.KindBundle:
 		return &Bundle{}
-	case store.KindBootstrap:
+	case definitions.KindBootstrap:
 		return &Bootstrap{}
 	}
 	return &Template{Kind: kind}
 }
 
 // Collection returns the route, below /api/v1, of a kind's objects.
-func Collection(kind store.Kind) string {
+func Collection(kind definitions.Kind) string {
 	if kind.IsTemplate() {
 		return "/templates/" + string(kind)
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // Counts sums up machines.

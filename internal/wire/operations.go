@@ -3,9 +3,10 @@ package wire
 import (
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/boot/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/store"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // Prefix begins every route.
@@ -21,8 +22,8 @@ type Status struct {
 	Version  string `json:"version"`
 	DataPath string `json:"data_path,omitempty"`
 	// Errors keep the data directory from being loaded; its last good state is served.
-	Errors     store.Faults                `json:"errors,omitempty" doc:"Why the data directory, as it is now, is not being served."`
-	Warnings   store.Faults                `json:"warnings,omitempty"`
+	Errors     definitions.Faults          `json:"errors,omitempty" doc:"Why the data directory, as it is now, is not being served."`
+	Warnings   definitions.Faults          `json:"warnings,omitempty"`
 	Bootstraps []lifecycle.BootstrapStatus `json:"bootstraps"`
 	Unready    string                      `json:"unready,omitempty" doc:"Why /readyz answers 503. The rest may then be out of date."`
 	Replicas   []Replica                   `json:"replicas,omitempty"`
@@ -105,7 +106,7 @@ type Asset struct {
 // CachedImage is a file that the cache has, or that a definition names.
 type CachedImage struct {
 	assets.ImageStatus
-	UsedBy []store.Ref `json:"used_by,omitempty" doc:"The profiles and bundles that name it."`
+	UsedBy []definitions.Ref `json:"used_by,omitempty" doc:"The profiles and bundles that name it."`
 }
 
 // Pull asks for downloads.

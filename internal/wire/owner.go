@@ -3,7 +3,7 @@ package wire
 import (
 	"fmt"
 
-	"github.com/pilotlight-boot/pilotlight/store"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
 // TypeUnconfirmed is the Type of a 409 whose Victims have to be confirmed.
@@ -12,10 +12,10 @@ const TypeUnconfirmed = "urn:pilotlight:unconfirmed"
 // Victim is a definition that a request would prune, or take from another writer, as it
 // is before the request.
 type Victim struct {
-	store.Ref
-	Action Action       `json:"action" enum:"updated,deleted,unchanged" doc:"With unchanged, only its owner changes."`
-	Writer store.Writer `json:"writer,omitempty" doc:"Who owns it now. It is absent if none is on record."`
-	ETag   string       `json:"etag"`
+	definitions.Ref
+	Action Action             `json:"action" enum:"updated,deleted,unchanged" doc:"With unchanged, only its owner changes."`
+	Writer definitions.Writer `json:"writer,omitempty" doc:"Who owns it now. It is absent if none is on record."`
+	ETag   string             `json:"etag"`
 }
 
 // Fate says what would become of the victim, without naming it.
@@ -33,5 +33,5 @@ func (v Victim) Fate() string {
 // OwnedAsset is an asset with its owner.
 type OwnedAsset struct {
 	Asset
-	store.Owner
+	definitions.Owner
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/pilotlight-boot/pilotlight/store"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
 // ProblemType is the media type of every error.
@@ -17,11 +17,11 @@ const TypeNoSuchObject = "urn:pilotlight:no-such-object"
 
 // Problem is an error as RFC 9457 has it.
 type Problem struct {
-	Type   string       `json:"type,omitempty"`
-	Title  string       `json:"title"`
-	Status int          `json:"status"`
-	Detail string       `json:"detail"`
-	Errors store.Faults `json:"errors,omitempty" doc:"Each fault, with its object and field."`
+	Type   string             `json:"type,omitempty"`
+	Title  string             `json:"title"`
+	Status int                `json:"status"`
+	Detail string             `json:"detail"`
+	Errors definitions.Faults `json:"errors,omitempty" doc:"Each fault, with its object and field."`
 	// Victims come with TypeUnconfirmed.
 	Victims []Victim `json:"victims,omitempty" doc:"All that the request would prune or take over. Send them back as confirmed."`
 }
@@ -39,7 +39,7 @@ func NoSuch(format string, args ...any) *Problem {
 }
 
 // With adds faults.
-func (p *Problem) With(faults ...store.Fault) *Problem {
+func (p *Problem) With(faults ...definitions.Fault) *Problem {
 	p.Errors = append(p.Errors, faults...)
 	return p
 }

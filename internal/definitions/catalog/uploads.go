@@ -1,0 +1,189 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
+	"github.com/pilotlight-boot/pilotlight/internal/durable"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// An uploaded asset is a record that names a blob. What /assets/ serves is a folder of
+// links to those blobs, which follows the records.
+
+// AssetWrite names an asset and the state that it must be in. Its ETag is its
+// digest, in quotes.
+type AssetWrite struct {
+	Actor, Name          string
+	IfMatch, IfNoneMatch string
+	// Owner takes the asset over. Without one, an asset keeps its owner, and a new one is the API's.
+	Owner definitions.Owner
+}
+
+// AssetOwner returns who owns an uploaded asset.
+func (c *Catalog) AssetOwner(name string) (owner definitions.Owner) {
+	c.Store.Read(func(v store.View) { owner = v.UploadOwner(name) })
+	return owner
+}
+
+// ClaimAsset gives an uploaded asset another owner, and leaves its contents.
+func (c *Catalog) ClaimAsset(ctx context.Context, w AssetWrite) (wire.Asset, error) {
+	err := c.edit(ctx, func(before *edition) error {
+		digest := before.uploads[w.Name]
+		if digest == "" {
+			return wire.NoSuch("no asset %q has been uploaded", w.Name)
+		}
+		if field, message := unmet(w.IfMatch, w.IfNoneMatch, digest); field != "" {
+			return errPrecondition(definitions.Fault{Field: field, Message: message})
+		}
+		return c.replaceUpload(ctx, before, w, digest)
+	})
+	if err != nil {
+		return wire.Asset{}, err
+	}
+	return c.Asset(w.Name)
+}
+
+// admit reports whether writing the digest, empty for a delete, changes anything.
+func (c *Catalog) admit(e *edition, w AssetWrite, digest string) (changes bool, err error) {
+	if !servable(w.Name) {
+		return false, wire.Problemf(http.StatusUnprocessableEntity, "that cannot be an asset's name").
+			With(definitions.Fault{Field: "name", Message: "must be a relative path of up to 255 bytes, no part of which begins with a dot"})
+	}
+	if _, taken := statAsset(c.AssetsPath, w.Name); taken {
+		return false, wire.Problemf(http.StatusConflict, "the assets folder owns %q; change or remove %s instead", w.Name, filepath.Join(c.AssetsPath, w.Name))
+	}
+	current := e.uploads[w.Name]
+	if current == digest {
+		return false, nil
+	}
+	if field, message := unmet(w.IfMatch, w.IfNoneMatch, current); field != "" {
+		return false, errPrecondition(definitions.Fault{Field: field, Message: message})
+	}
+	for other := range e.uploads {
+		if strings.HasPrefix(other, w.Name+"/") || strings.HasPrefix(w.Name, other+"/") {
+			return false, wire.Problemf(http.StatusConflict, "%q would be both a file and a folder of other assets; choose another name", w.Name)
+		}
+	}
+	return true, nil
+}
+
+// PutAsset stores an upload, which is served only once it is whole and checked.
+func (c *Catalog) PutAsset(ctx context.Context, w AssetWrite, digest string, body io.Reader) (wire.Asset, error) {
+	_, err := c.admit(c.current.Load(), w, digest) // before gigabytes arrive in vain
+	if err == nil {
+		_, err = c.PutBlob(ctx, digest, body)
+	}
+	if err == nil {
+		err = c.writeUpload(ctx, w, digest)
+	}
+	if err != nil {
+		return wire.Asset{}, err
+	}
+	return c.Asset(w.Name)
+}
+
+// DeleteAsset removes an upload that no profile boots.
+func (c *Catalog) DeleteAsset(ctx context.Context, w AssetWrite) error {
+	return c.writeUpload(ctx, w, "")
+}
+
+func (c *Catalog) writeUpload(ctx context.Context, w AssetWrite, digest string) error {
+	return c.edit(ctx, func(before *edition) error { return c.replaceUpload(ctx, before, w, digest) })
+}
+
+func (c *Catalog) replaceUpload(ctx context.Context, before *edition, w AssetWrite, digest string) error {
+	changes, err := c.admit(before, w, digest)
+	if err != nil {
+		return err
+	}
+	if users := before.booting(w.Name); changes && digest == "" && users != nil {
+		return wire.Problemf(http.StatusConflict, "what is in use cannot be deleted").With(users...)
+	}
+	owner := c.AssetOwner(w.Name)
+	if before.uploads[w.Name] == "" {
+		owner.Writer = definitions.WriterAPI
+	}
+	w.Owner = cmp.Or(w.Owner, owner)
+	if changes || digest != "" && w.Owner != owner {
+		next := *before
+		next.uploads, next.derived = maps.Clone(before.uploads), true
+		if next.uploads[w.Name] = digest; digest == "" {
+			delete(next.uploads, w.Name)
+		}
+		if err := c.install(ctx, &next, func(tx *store.Tx) { recordUpload(tx, w, digest) }); err != nil {
+			return err
+		}
+		c.sweep(&next)
+	}
+	if err := c.placeUploads(c.current.Load()); err != nil {
+		return storageError(err)
+	}
+	return nil
+}
+
+func recordUpload(tx *store.Tx, w AssetWrite, digest string) {
+	action := wire.Updated
+	if digest == "" {
+		action = wire.Deleted
+		tx.DeleteUpload(w.Name)
+	} else {
+		tx.PutUpload(store.Upload{Name: w.Name, SHA256: digest, Owner: w.Owner})
+	}
+	emit(tx, w.Actor, string(action), fmt.Sprintf("asset %q was %s", w.Name, action))
+}
+
+// booting returns a fault for each profile that boots an asset.
+func (e *edition) booting(asset string) (users definitions.Faults) {
+	for _, id := range IDs(e.snapshot, definitions.KindProfile) {
+		if slices.Contains(e.snapshot.Profiles[id].Boot.Assets(), asset) {
+			users = append(users, definitions.Fault{Ref: definitions.Ref{Kind: definitions.KindProfile, ID: id}, Field: "boot",
+				Message: fmt.Sprintf("still uses asset %q; change or delete this first", asset)})
+		}
+	}
+	return e.dir.Locate(users)
+}
+
+func (c *Catalog) placeOrWarn(e *edition) {
+	if err := c.placeUploads(e); err != nil {
+		c.Log.Warn("an uploaded asset cannot be served", "error", err)
+	}
+}
+
+// placeUploads makes the folder of links agree with the records. An asset whose blob
+// is not here is not served, rather than served as it was before.
+func (c *Catalog) placeUploads(e *edition) (err error) {
+	folder := c.uploadedAssets()
+	var stale []string
+	_ = fs.WalkDir(os.DirFS(folder), ".", func(name string, _ fs.DirEntry, _ error) error { // there may be no folder yet
+		if e.uploads[name] == "" && name != "." {
+			stale = append(stale, name)
+		}
+		return nil
+	})
+	for _, name := range slices.Backward(stale) {
+		_ = os.Remove(filepath.Join(folder, name)) // fails for a folder that is in use
+	}
+	for name, digest := range e.uploads {
+		link, blob := filepath.Join(folder, name), filepath.Join(c.blobs.path, digest)
+		if _, absent := os.Stat(blob); absent != nil {
+			err = errors.Join(err, durable.Remove(link))
+		} else {
+			err = errors.Join(err, durable.Link(blob, link))
+		}
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package datadir
+
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+)
+
+const maxFaultsPerFile = 100
+
+var quotedValue = regexp.MustCompile(`^"(?:\\.|[^"\\])*" `)
+
+// decodeDocument reads one of the four kinds, and has it check itself.
+func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
+	d := decoder{ref: ref, secret: ref.Kind == definitions.KindBundle, lines: lines{}, spoilt: map[string]bool{}}
+	if message := ref.CheckID(); message != "" {
+		d.fault(0, "", "the file's name is its id, and "+message)
+	}
+	root, p := parse(data, isJSON)
+	if p != nil {
+		d.fault(p.line, "", p.message)
+		return &document{faults: d.faults}
+	}
+	object, id := newObject(ref.Kind)
+	d.decode(root, root.Line, "", reflect.ValueOf(object).Elem())
+	if *id != "" && *id != ref.ID {
+		d.warn(d.lines.of("id"), "id", fmt.Sprintf("is ignored, as the file's name makes this %s; remove it, or make the two agree", ref))
+	}
+	*id = ref.ID
+	object.Check(func(field, message string) {
+		if d.isSpoilt(field) {
+			return
+		}
+		// A line of a file's contents, wrongly indented, may have become this field.
+		if d.secret && !strings.HasSuffix(field, ".tree") {
+			message = quotedValue.ReplaceAllString(message, "")
+		}
+		d.fault(d.lines.of(field), field, message)
+	})
+	return &document{object: object, lines: d.lines, faults: d.faults}
+}
+
+// decoder fills an object from a document, and goes on past its faults.
+type decoder struct {
+	ref definitions.Ref
+	// secret keeps the document's text out of faults.
+	secret bool
+	lines  lines
+	faults definitions.Faults
+	// spoilt has the fields that were written but could not be decoded. That they
+	// are then missing is no further fault.
+	spoilt   map[string]bool
+	errors   int
+	warnings int
+}
+
+func (d *decoder) isSpoilt(field string) bool {
+	for field != "" && !d.spoilt[field] {
+		field = enclosing(field)
+	}
+	return d.spoilt[field]
+}
+
+func (d *decoder) fault(line int, field, message string) {
+	switch d.errors++; {
+	case d.errors <= maxFaultsPerFile:
+		d.faults = append(d.faults, definitions.Fault{Ref: d.ref, Line: line, Field: printable(field), Message: message})
+	case d.errors == maxFaultsPerFile+1:
+		d.faults = append(d.faults, definitions.Fault{Ref: d.ref, Line: line,
+			Message: fmt.Sprintf("has more than %d faults; correct these to see the rest", maxFaultsPerFile)})
+	}
+}
+
+func (d *decoder) warn(line int, field, message string) {
+	if d.warnings++; d.warnings <= maxFaultsPerFile {
+		d.faults = append(d.faults, definitions.Fault{Ref: d.ref, Line: line, Field: printable(field), Message: message, Warning: true})
+	}
+}
+
+// refuse reports a value that cannot be decoded.
+func (d *decoder) refuse(line int, field, message string) {
+	d.spoilt[field] = true
+	d.fault(line, field, message)
+}
+
+// below returns the name of a field's key. It is cut short, because each value
+// below a long key would otherwise hold a copy of it.
+func below(field, key string) string {
+	const longest = 256
+	if field != "" {
+		key = field + "." + key[:min(len(key), longest)]
+	}
+	if len(key) > longest {
+		return strings.ToValidUTF8(key[:longest], "") + "…"
+	}
+	return key
+}
+
+func enclosing(field string) string { return field[:max(0, strings.LastIndexAny(field, ".["))] }

@@ -1,0 +1,215 @@
+package datadir
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
+
+const (
+	maxDefinitionBytes = 4 << 20
+	maxTemplateBytes   = 16 << 20
+)
+
+// loader fills one Set.
+type loader struct {
+	*Set
+	previous *Set
+	// dir is the directory as the operator spelt it, and root is where it is.
+	dir  string
+	root entry
+	// none is the file that says that there are to be no groups, if it is there.
+	none *entry
+}
+
+// Read reads a data directory as it is now. It never fails: what cannot be read is a fault.
+// Given the previous set, it parses and hashes only what has changed, and an
+// object that means the same as before is the same pointer.
+func Read(dir string, previous *Set) *Set {
+	l := loader{Set: Empty(), previous: cmp.Or(previous, Empty()), dir: dir, root: openRoot(dir)}
+	entries, err := l.root.list()
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errors.New("the data directory does not exist; create it, or correct the path")
+	}
+	if err != nil {
+		l.report(l.root, definitions.Fault{Message: err.Error()})
+	}
+	var strangers []entry
+	for _, e := range entries {
+		switch f, known := folderNamed(e.name); {
+		case !known:
+			strangers = append(strangers, e)
+		case f.kind.IsTemplate():
+			l.loadTemplates(f, e)
+		default:
+			l.loadDefinitions(f, e)
+		}
+	}
+	l.judgeNone()
+	l.judgeStrangers(strangers, len(strangers) == len(entries))
+	slices.SortStableFunc(l.Faults, func(a, b definitions.Fault) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
+	return l.Set
+}
+
+// openRoot follows links once, so that one swapped meanwhile cannot mix two
+// versions of the directory.
+func openRoot(dir string) entry {
+	if dir == "" {
+		return entry{err: fs.ErrNotExist}
+	}
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return entry{err: unreadable(err)}
+	}
+	return resolve("", absolute)
+}
+
+func (l *loader) fileName(e entry) string { return filepath.Join(l.dir, filepath.FromSlash(e.name)) }
+
+func (l *loader) report(e entry, faults ...definitions.Fault) {
+	for _, f := range faults {
+		f.File = printable(l.fileName(e))
+		l.Faults = append(l.Faults, f)
+	}
+}
+
+func (l *loader) loadDefinitions(f folder, dir entry) {
+	entries, err := dir.list()
+	if err != nil {
+		l.report(dir, definitions.Fault{Message: err.Error()})
+	}
+	if f.kind == definitions.KindGroup {
+		l.HasGroupsFolder = true
+	}
+	files := map[string][]entry{}
+	for _, e := range entries {
+		name := path.Base(e.name)
+		switch id, named := definitionID(name); {
+		case named && !e.mode.IsDir() && !hidden(name):
+			files[id] = append(files[id], e)
+		case e.partial():
+			l.notePartial(l.fileName(e), removeIt)
+		case f.kind == definitions.KindGroup && name == noneFile:
+			l.none = &e
+		default:
+			l.judgeSkipped(f, e)
+		}
+	}
+	for id, rivals := range files {
+		ref := definitions.Ref{Kind: f.kind, ID: id}
+		for _, e := range slices.Backward(rivals) {
+			doc := l.readDefinition(ref, e)
+			l.documents[ref] = doc
+			l.report(e, doc.faults...)
+			if e != rivals[0] {
+				l.report(e, definitions.Fault{Ref: ref, Message: fmt.Sprintf("defines %s, and so does %s; keep one", ref, printable(rivals[0].name))})
+			}
+		}
+		doc := l.documents[ref]
+		sound := len(rivals) == 1 && doc.faults.Err() == nil
+		switch object := doc.object.(type) {
+		case *groups.Group:
+			keep(l.Groups, id, object, sound)
+		case *profiles.Profile:
+			keep(l.Profiles, id, object, sound)
+		case *lifecycle.Bootstrap:
+			keep(l.Bootstraps, id, object, sound)
+		case *assets.Bundle:
+			l.loadBundle(object, doc, rivals[0], dir, sound)
+		}
+	}
+}
+
+func keep[T any](objects map[string]*T, id string, object *T, sound bool) {
+	if sound {
+		objects[id] = object
+	}
+}
+
+// readDefinition compares bytes rather than times, which a copy can preserve.
+func (l *loader) readDefinition(ref definitions.Ref, e entry) *document {
+	file := l.fileName(e)
+	data, err := e.read(maxDefinitionBytes)
+	if len(data) > maxDefinitionBytes {
+		err = fmt.Errorf("is larger than the limit of %d MiB; keep large contents in a subfolder of bundles/, and name them with source", maxDefinitionBytes>>20)
+	}
+	if err != nil {
+		return &document{file: file, faults: definitions.Faults{{Ref: ref, Message: err.Error()}}}
+	}
+	sum := sha256.Sum256(data)
+	before := l.previous.documents[ref]
+	if before != nil && before.file == file && before.sum == sum {
+		return before
+	}
+	doc := decodeDocument(ref, data, extension(e.name) == ".json")
+	doc.file, doc.sum, doc.byMatchbox = file, sum, inMatchboxStyle(data)
+	if before != nil && reflect.DeepEqual(before.object, doc.object) {
+		doc.object = before.object
+	}
+	return doc
+}
+
+func (l *loader) loadTemplates(f folder, dir entry) {
+	if dir.err == nil && !dir.mode.IsDir() {
+		_, dir.err = dir.list()
+	}
+	dir.walk(func(e entry) bool {
+		switch {
+		case hidden(path.Base(e.name)):
+			if e.partial() {
+				l.notePartial(l.fileName(e), removeIt)
+			}
+			return false
+		case e.name != dir.name && !e.mode.IsDir():
+			l.loadTemplate(definitions.Ref{Kind: f.kind, ID: e.name[len(dir.name)+1:]}, e)
+		case e.err != nil:
+			l.report(e, definitions.Fault{Message: e.err.Error()})
+		}
+		return true
+	})
+}
+
+func (l *loader) loadTemplate(ref definitions.Ref, e entry) {
+	if message := ref.CheckID(); message != "" {
+		// Only a warning: a profile that needs it has a fault of its own.
+		l.report(e, definitions.Fault{Warning: true, Message: "is not loaded: " + message})
+		return
+	}
+	data, err := e.read(maxTemplateBytes)
+	doc := &document{file: l.fileName(e), sum: sha256.Sum256(data)}
+	l.documents[ref] = doc
+	if len(data) > maxTemplateBytes {
+		err = fmt.Errorf("is larger than the limit of %d MiB; put large files in a bundle, or among the assets", maxTemplateBytes>>20)
+	}
+	if err != nil {
+		l.report(e, definitions.Fault{Ref: ref, Message: err.Error()})
+		return
+	}
+	text, problem := cleanText(data)
+	switch {
+	case problem == nil:
+		if l.Templates[ref] = text; text != string(data) && utf16Order(data) == nil {
+			doc.written = string(data)
+		}
+	case problem.foreign && ref.Kind != definitions.KindIgnition:
+		// These are served as they are, to readers whose encoding we do not know.
+		l.Templates[ref] = string(data)
+	default:
+		l.report(e, definitions.Fault{Ref: ref, Line: problem.line, Message: problem.message})
+	}
+}

@@ -1,0 +1,108 @@
+package datadir
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
+
+const (
+	assetsFolder  = "assets"
+	bundlesFolder = "bundles"
+	// noneFile, among the groups, says that it is no accident that there are none.
+	noneFile = "NONE"
+)
+
+// folder is one of the data directory's subfolders.
+type folder struct {
+	name string
+	kind definitions.Kind
+}
+
+func folders() []folder {
+	return []folder{
+		{"groups", definitions.KindGroup},
+		{"profiles", definitions.KindProfile},
+		{bundlesFolder, definitions.KindBundle},
+		{"bootstraps", definitions.KindBootstrap},
+		{"ignition", definitions.KindIgnition},
+		{"generic", definitions.KindGeneric},
+		{"cloud", definitions.KindCloud},
+		{"ipxe", definitions.KindIPXE},
+	}
+}
+
+func folderNamed(name string) (folder, bool) {
+	for _, f := range folders() {
+		if f.name == name {
+			return f, true
+		}
+	}
+	return folder{}, false
+}
+
+type checker interface {
+	Check(fault func(field, message string))
+}
+
+// newObject returns an empty object of one of the four kinds, and its id field.
+func newObject(kind definitions.Kind) (checker, *string) {
+	switch kind {
+	case definitions.KindGroup:
+		g := new(groups.Group)
+		return g, &g.ID
+	case definitions.KindProfile:
+		p := new(profiles.Profile)
+		return p, &p.ID
+	case definitions.KindBundle:
+		b := new(assets.Bundle)
+		return b, &b.ID
+	default:
+		b := new(lifecycle.Bootstrap)
+		return b, &b.ID
+	}
+}
+
+func extension(name string) string { return strings.ToLower(filepath.Ext(name)) }
+
+// definitionID returns the id that a file of this name defines, if it does.
+func definitionID(name string) (string, bool) {
+	ext := extension(name)
+	return strings.TrimSuffix(name, filepath.Ext(name)), ext == ".yaml" || ext == ".yml" || ext == ".json"
+}
+
+var numberedLeftover = regexp.MustCompile(`^(\..*\.sw[a-p]|\.nfs[0-9a-f]{8,}|\.goutputstream-.*|.*___jb_(tmp|old)___)$`)
+
+// leftover reports whether an editor, a file manager, version control or a
+// Kubernetes volume left this name behind.
+func leftover(name string) bool {
+	name = strings.ToLower(name)
+	switch name {
+	case ".ds_store", "thumbs.db", "desktop.ini", "__macosx", "lost+found", ".git", ".svn", ".hg":
+		return true
+	}
+	switch filepath.Ext(name) {
+	case ".swp", ".swo", ".swx", ".kate-swp", ".bak", ".orig", ".rej", ".tmp", ".save",
+		".rpmnew", ".rpmsave", ".dpkg-old", ".dpkg-new", ".dpkg-dist":
+		return true
+	}
+	return slices.Contains([]string{"..", "._", ".#"}, name[:min(2, len(name))]) ||
+		strings.HasSuffix(name, "~") || strings.HasSuffix(name, ":zone.identifier") ||
+		strings.HasPrefix(name, "#") && strings.HasSuffix(name, "#") ||
+		(hidden(name) || strings.HasSuffix(name, "___")) && numberedLeftover.MatchString(name)
+}
+
+func hidden(name string) bool { return strings.HasPrefix(name, ".") }
+
+// setAside reports whether the name says that a file or folder is not to load.
+func setAside(name string) bool {
+	return slices.Contains([]string{".disabled", ".off", ".old", ".backup", ".example", ".sample", ".md"}, extension(name))
+}

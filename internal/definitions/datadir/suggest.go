@@ -1,0 +1,41 @@
+package datadir
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
+	"github.com/pilotlight-boot/pilotlight/internal/spelling"
+)
+
+// unknownKey reports a key of field that is none of the names.
+func (d *decoder) unknownKey(p pair, field string, names []string) {
+	choices := "the fields here are " + strings.Join(names, ", ")
+	parent := d.properParent(field, strings.ToLower(p.key))
+	switch meant := spelling.Nearest(p.key, names); {
+	case parent != "":
+		d.fault(p.line, below(field, p.key), "is not a field here; indent it under "+parent)
+	case meant != "":
+		d.spoilt[below(field, meant)] = true
+		d.fault(p.line, below(field, p.key), fmt.Sprintf("is not a field; did you mean %q?", meant))
+	case d.secret:
+		// The key may be a line of a file's contents, so it goes unnamed.
+		d.fault(p.line, field, "has an unknown key on this line; indent it further if it is part of a file or a script, or else "+choices)
+	default:
+		d.fault(p.line, below(field, p.key), "is not a field; "+choices)
+	}
+}
+
+// properParent returns the field that a key at the top belongs under, or "".
+func (d *decoder) properParent(field, key string) string {
+	switch {
+	case field != "":
+	case d.ref.Kind == definitions.KindGroup && slices.Contains([]string{"mac", "uuid", "serial"}, key):
+		return "selector"
+	case d.ref.Kind == definitions.KindProfile && slices.Contains([]string{"kernel", "initrd", "args"}, key):
+		return "boot"
+	}
+	return ""
+}

@@ -1,0 +1,183 @@
+package datadir
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
+	"github.com/fsnotify/fsnotify"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
+)
+
+// survey is the state of all that Read would read, at one time.
+type survey struct {
+	// stamps has the files and folders by real path, and names has what each name
+	// in the data directory leads to.
+	stamps map[string]fs.FileInfo
+	names  map[string]string
+	// listed has the folders in which any new entry matters.
+	listed map[string]bool
+	// route has the folders and links on the way to them.
+	route map[string]bool
+	// sources has the sources that each bundle's file names.
+	sources map[string][]string
+
+	// latest is the file or folder that changed last, and changed is when, by the file system's clock.
+	latest  string
+	changed time.Time
+
+	watched map[string]bool
+	watch   func(folder string)
+}
+
+// takeSurvey calls watch for each folder before it looks inside, so that a change
+// shows either in the survey or as an event.
+func takeSurvey(dir string, last *survey, watch func(folder string)) *survey {
+	s := &survey{stamps: map[string]fs.FileInfo{}, names: map[string]string{}, listed: map[string]bool{},
+		route: map[string]bool{}, sources: map[string][]string{}, watched: map[string]bool{}, watch: watch}
+	if absolute, err := filepath.Abs(dir); err == nil {
+		s.follow(absolute)
+	}
+	root := openRoot(dir)
+	s.add(root)
+	entries, _ := root.list()
+	for _, e := range entries {
+		_, known := folderNamed(e.name)
+		_, near := misnamed(e)
+		_, named := definitionID(e.name)
+		switch {
+		case e.name == bundlesFolder:
+			s.addBundles(root, e, last)
+		case known || near:
+			e.walk(s.add)
+		case named:
+			s.add(e)
+		case e.name != assetsFolder && !hidden(e.name):
+			s.names[e.name] = ""
+		}
+	}
+	return s
+}
+
+func (s *survey) add(e entry) bool {
+	s.names[e.name] = e.real
+	if e.real == "" {
+		return false
+	}
+	s.watchOnce(filepath.Dir(e.real)) // another folder, if a link led here
+	if errors.Is(e.err, errDangling) {
+		s.followLink(e.real)
+	}
+	if e.mode.IsDir() {
+		s.listed[e.real] = true
+		s.watchOnce(e.real)
+	}
+	if info, err := os.Stat(e.real); err == nil {
+		s.stamps[e.real] = info
+		if at := changeTime(info); at.After(s.changed) {
+			s.latest, s.changed = e.name, at
+		}
+	}
+	return true
+}
+
+func (s *survey) watchOnce(folder string) {
+	if !s.watched[folder] {
+		s.watched[folder] = true
+		s.watch(folder)
+	}
+}
+
+// follow watches each step of a path, which may appear or be replaced.
+func (s *survey) follow(name string) {
+	parent := filepath.Dir(name)
+	if parent == name {
+		return
+	}
+	s.follow(parent)
+	if real, err := filepath.EvalSymlinks(parent); err == nil {
+		s.route[filepath.Join(real, filepath.Base(name))] = true
+		s.watchOnce(real)
+	}
+}
+
+// followLink watches for a link's target to appear.
+func (s *survey) followLink(link string) {
+	to, err := os.Readlink(link)
+	if err != nil {
+		return
+	}
+	if !filepath.IsAbs(to) {
+		to = filepath.Join(filepath.Dir(link), to)
+	}
+	s.follow(to)
+}
+
+// addBundles also adds the sources that lie elsewhere in the data directory. The
+// rest of it is left alone, as it may hold a busy database or log.
+func (s *survey) addBundles(root, dir entry, last *survey) {
+	addSource := func(e entry) bool {
+		s.names[e.name] = e.real
+		// One that cannot be read yet is added, as its mode may be corrected.
+		return (e.err != nil || checkSource(root, e) == nil) && s.add(e)
+	}
+	s.add(dir)
+	entries, _ := dir.list()
+	for _, e := range entries {
+		if _, named := definitionID(e.name); !named || e.mode.IsDir() {
+			e.walk(addSource)
+			continue
+		}
+		s.add(e)
+		sources, known := last.sources[e.real]
+		if !known || !sameStamp(last.stamps[e.real], s.stamps[e.real]) {
+			sources = outerSources(e)
+		}
+		s.sources[e.real] = sources
+		for _, source := range sources {
+			if top, err := findSource(root, dir, source); err == nil {
+				s.follow(filepath.Join(root.real, bundlesFolder, source))
+				top.name = path.Join(bundlesFolder, source)
+				top.walk(addSource)
+			}
+		}
+	}
+}
+
+func outerSources(e entry) (sources []string) {
+	data, _ := e.read(maxDefinitionBytes)
+	doc := decodeDocument(definitions.Ref{Kind: definitions.KindBundle}, data, extension(e.name) == ".json")
+	if b, ok := doc.object.(*assets.Bundle); ok {
+		for _, f := range b.Files {
+			if f.Source != "" && !filepath.IsLocal(f.Source) {
+				sources = append(sources, f.Source)
+			}
+		}
+	}
+	return sources
+}
+
+func (s *survey) same(other *survey) bool {
+	return maps.Equal(s.names, other.names) && maps.EqualFunc(s.stamps, other.stamps, sameStamp)
+}
+
+// sameStamp ignores a folder's time, which a leftover changes too.
+func sameStamp(a, b fs.FileInfo) bool {
+	return os.SameFile(a, b) && a.Mode() == b.Mode() &&
+		(a.IsDir() || a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && changeTime(a).Equal(changeTime(b)))
+}
+
+// concerns reports whether an event calls for another survey. A leftover's
+// coming or going does: Kubernetes changes a volume by replacing ..data.
+func (s *survey) concerns(event fsnotify.Event) bool {
+	name := filepath.Clean(event.Name)
+	_, read := s.stamps[name]
+	return read || s.route[name] || s.listed[filepath.Dir(name)] && event.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename)
+}

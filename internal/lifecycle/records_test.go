@@ -1,0 +1,95 @@
+package lifecycle_test
+
+import (
+	"encoding/json"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+)
+
+// records holds a handful of records in memory. The store's own tests cover
+// what a database adds.
+type records struct {
+	Machines   []*lifecycle.Machine
+	Bootstraps []lifecycle.Gate
+
+	undeclared int
+	unsettled  string
+	writes     int
+	onEvent    func(lifecycle.Event)
+}
+
+func (r *records) Machine(mac groups.MAC) *lifecycle.Machine {
+	for _, m := range r.Machines {
+		if m.MAC == mac {
+			return m
+		}
+	}
+	return nil
+}
+
+func (r *records) Listing(mac groups.MAC) (listing []*lifecycle.Machine) {
+	for _, m := range r.Machines {
+		if slices.Contains(m.Listed(), mac) {
+			listing = append(listing, m)
+		}
+	}
+	return listing
+}
+
+func (r *records) All() iter.Seq[*lifecycle.Machine] { return slices.Values(r.Machines) }
+func (r *records) Gates() iter.Seq[lifecycle.Gate]   { return slices.Values(r.Bootstraps) }
+func (r *records) Unsettled(*lifecycle.Plan) string  { return r.unsettled }
+
+func (r *records) Gate(id string) lifecycle.Gate {
+	for i := range r.Bootstraps {
+		if r.Bootstraps[i].ID == id {
+			return r.Bootstraps[i]
+		}
+	}
+	return lifecycle.Gate{ID: id}
+}
+
+func (r *records) Members(id string) (iter.Seq[*lifecycle.Machine], int) {
+	members := slices.DeleteFunc(slices.Clone(r.Machines), func(m *lifecycle.Machine) bool { return m.Node.Gate != id })
+	return slices.Values(members), len(members)
+}
+
+func (*records) Heard(m *lifecycle.Machine) (_, _ time.Time) {
+	return m.Node.ReportedAt, m.Node.ReportedAt
+}
+
+func (r *records) Undeclared() int { return r.undeclared }
+
+func (r *records) PutMachine(m lifecycle.Machine) {
+	r.writes++
+	record := r.Machine(m.MAC)
+	if record == nil {
+		record = new(lifecycle.Machine)
+		r.Machines = append(r.Machines, record)
+	}
+	*record = m
+}
+
+func (r *records) PutGate(gate lifecycle.Gate) {
+	r.writes++
+	r.Bootstraps = append(slices.DeleteFunc(r.Bootstraps, func(g lifecycle.Gate) bool { return g.ID == gate.ID }), gate)
+}
+
+func (r *records) Emit(e lifecycle.Event) {
+	r.writes++
+	if r.onEvent != nil {
+		r.onEvent(e)
+	}
+}
+
+// restart keeps only what survives the encoding in which the store writes records.
+func (r *records) restart() error {
+	data, err := json.Marshal(r)
+	r.Machines, r.Bootstraps = nil, nil
+	return errors.Join(err, json.Unmarshal(data, r))
+}

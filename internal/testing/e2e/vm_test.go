@@ -1,0 +1,155 @@
+//go:build linux && e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/lab"
+)
+
+// These tests take turns, and come before the parallel ones: firmware that is starved of CPU
+// misses its own deadlines.
+
+func TestVMCluster(t *testing.T) {
+	s := startSite(t, lab.ServerConfig{Data: lab.Path(t, "examples/cluster")})
+	s.StartDHCP()
+	runs := func(vms ...*lab.VM) (count int) {
+		for _, vm := range vms {
+			count += strings.Count(vm.Must("journalctl --sync; journalctl -t bootstrap"), "the cluster is bootstrapped")
+		}
+		return count
+	}
+	first := s.BootVM(lab.VMConfig{MAC: "52:54:00:a1:9c:01", Firmware: lab.BIOS})
+	second := s.BootVM(lab.VMConfig{MAC: "52:54:00:a1:9c:02", Firmware: lab.UEFI})
+	third := s.NewVM(lab.VMConfig{MAC: "52:54:00:a1:9c:03", Firmware: lab.BIOS})
+	workers := []*lab.Node{s.BootNode(lab.NodeConfig{MAC: "52:54:00:a1:9c:11"}), s.BootNode(lab.NodeConfig{MAC: "52:54:00:a1:9c:12"})}
+
+	s.await(lifecycle.Confirmed, first.MAC, second.MAC, workers[0].MAC, workers[1].MAC)
+	s.expect(first.Machine, "test ! -e /sys/firmware/efi && cat /etc/hostname", "controller1")
+	s.expect(second.Machine, "test -e /sys/firmware/efi && cat /etc/hostname", "controller2")
+	s.expectRefusal(first.Machine, "bootstrap.service")
+	s.expectRefusal(second.Machine, "bootstrap.service")
+	s.expectTimeOut(first.MAC, lifecycle.Bootstrapped, "2 of 3", third.MAC)
+	s.expectStage(lifecycle.Confirmed, second.MAC, workers[0].MAC, workers[1].MAC)
+	if n := runs(first, second); n != 0 {
+		t.Fatalf("with two of three up, the bootstrap ran %d times", n)
+	}
+
+	third.PowerOn()
+	s.await(lifecycle.Ready, first.MAC, second.MAC, third.MAC, workers[0].MAC, workers[1].MAC)
+	ran := string(s.bootstrap("control-plane").Success.MAC)
+	for _, vm := range []*lab.VM{first, second, third} {
+		s.check(mentions(vm.Console(), "LAB: network boot"))
+		if n := runs(vm); n > 1 || (n == 1) != (vm.MAC == ran) {
+			t.Errorf("the bootstrap ran %d times on %s, and the server has it succeeding on %q", n, vm.MAC, ran)
+		}
+	}
+	if n := runs(first, second, third); n != 1 {
+		t.Errorf("the bootstrap ran %d times in all", n)
+	}
+	for _, worker := range workers {
+		worker.Must("test -s /var/lib/cluster/joined && test ! -e /etc/cluster/ca.key")
+	}
+}
+
+func TestVMDisks(t *testing.T) {
+	t.Run("Flatcar installs once under BIOS", func(t *testing.T) {
+		t.Parallel()
+		testInstall(t, "examples/flatcar-install", lab.VMConfig{MAC: "52:54:00:a1:9c:21", Firmware: lab.BIOS, Blank: true},
+			"flatcar/flatcar_production_pxe.vmlinuz", "flatcar/flatcar_production_pxe_image.cpio.gz")
+	})
+	t.Run("power is lost in layout and in bootstrap", func(t *testing.T) {
+		t.Parallel()
+		testPowerLoss(t)
+	})
+}
+
+func testInstall(t *testing.T, example string, config lab.VMConfig, kernel, initrd string) {
+	s := startSite(t, lab.ServerConfig{Data: lab.Path(t, example)})
+	for from, to := range map[string]string{"vmlinuz": kernel, "initrd.img": initrd} {
+		to = filepath.Join(s.server.AssetsPath, to)
+		s.check(os.MkdirAll(filepath.Dir(to), 0o755))
+		s.check(os.Rename(filepath.Join(s.server.AssetsPath, from), to))
+	}
+	s.StartDHCP()
+	vm := s.BootVM(config)
+	expectBoots := func(live, disk int) {
+		t.Helper()
+		console := vm.Console()
+		if l, d := strings.Count(console, "LAB: live boot"), strings.Count(console, "LAB: disk boot"); l != live || d != disk {
+			t.Fatalf("it has booted the installer %d times and its disk %d, want %d and %d", l, d, live, disk)
+		}
+	}
+	s.await(lifecycle.Installed, vm.MAC)
+	s.await(lifecycle.Ready, vm.MAC)
+	expectBoots(1, 1)
+	s.expect(vm.Machine, "cat /etc/hostname && stat -c ' %a' /etc/app/token && touch /var/kept", "node1 400")
+
+	s.server.Kill()
+	s.server.Start()
+	vm.Reboot()
+	expectBoots(1, 2)
+	vm.Must("test -e /var/kept")
+	// The firmware would have come to the disk by itself if the server had been silent.
+	if n := strings.Count(vm.Console(), "this machine is installed"); n != 2 {
+		t.Fatalf("the server has sent it to its disk %d times, want 2", n)
+	}
+
+	// A server that has lost its records serves the installer, and only the guard keeps the disk.
+	vm.PowerOff()
+	s.server.Kill()
+	s.check(os.RemoveAll(s.server.StatePath))
+	s.server.Start()
+	before := vm.DiskDigest()
+	vm.PowerOn()
+	s.awaitProblem(vm.MAC, "an EFI system partition on /dev/vda", "pilotlight reprovision")
+	vm.WaitConsole("the installer is held")
+	if vm.DiskDigest() != before {
+		t.Fatal("its disk has changed")
+	}
+	s.server.MustCLI("reprovision", vm.MAC, "--yes")
+	s.await(lifecycle.Installed, vm.MAC)
+	s.await(lifecycle.Ready, vm.MAC)
+	expectBoots(2, 3)
+	vm.Must("test ! -e /var/kept && test -s /etc/app/token")
+}
+
+// testPowerLoss cuts one machine's power twice. Each time, what was not synced is lost.
+func testPowerLoss(t *testing.T) {
+	const large = "/etc/cluster/large"
+	// stall says so on the console and hangs, unless it did that in an earlier boot.
+	stall := func(name string) string {
+		return fmt.Sprintf("note %s; [ $(wc -l </var/notes/%[1]s) -gt 1 ] || { echo stalled in %[1]s >/dev/console; sleep infinity; }", name)
+	}
+	content := strings.Repeat("0123456789abcdef", 1<<17)
+	s := newSite(t,
+		members(1, fmt.Sprintf("{members: 1, command: %q}", stall("bootstrap"))),
+		// It notes what each boot finds, before the agent can repair it.
+		withUnit("inspect.service", "Type=oneshot", "ExecStart=bash -c 'note found $(cat "+secretPath+"; wc -c <"+large+")'",
+			"[Unit]", "Before=pilotlight-agent.service"),
+		files{
+			"bundles/src/large": content,
+			"bundles/pki.yaml":  pki(secret, "- {path: "+large+", source: src/large}", fmt.Sprintf("script: %q", stall("layout"))),
+		})
+	s.StartDHCP()
+	vm := s.BootVM(lab.VMConfig{MAC: mac(1)})
+	for _, cut := range []struct {
+		during string
+		stage  lifecycle.Stage
+	}{{"layout", lifecycle.Enrolled}, {"bootstrap", lifecycle.Confirmed}} {
+		vm.WaitConsole("stalled in " + cut.during)
+		vm.PowerOff()
+		s.expectStage(cut.stage, vm.MAC)
+		vm.PowerOn()
+	}
+	s.await(lifecycle.Ready, vm.MAC)
+	whole := fmt.Sprint(secret, len(content))
+	s.expect(vm.Machine, "cat /var/notes/found", whole+"\n"+whole)
+	s.expect(vm.Machine, "wc -l </var/notes/layout; wc -l </var/notes/bootstrap", "2\n2")
+}

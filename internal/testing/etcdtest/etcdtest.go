@@ -1,0 +1,119 @@
+// Package etcdtest runs a real etcd on loopback, for tests and the benchmark.
+package etcdtest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+)
+
+// Program returns the path of etcd, and fetches it the first time.
+var Program = sync.OnceValues(func() (string, error) {
+	_, here, _, _ := runtime.Caller(0)
+	var said bytes.Buffer
+	find := exec.Command(filepath.Join(filepath.Dir(here), "../../../.ci/etcd"))
+	find.Stderr = &said
+	path, err := find.Output()
+	if err != nil {
+		return "", fmt.Errorf("etcd is missing, so put one on PATH: %w\n%s", err, &said)
+	}
+	return strings.TrimSpace(string(path)), nil
+})
+
+// Flags are those of one of a cluster's members, given all their peer URLs.
+func Flags(member int, folder, clientURL string, peerURLs ...string) []string {
+	var cluster []string
+	for i, url := range peerURLs {
+		cluster = append(cluster, fmt.Sprintf("m%d=%s", i, url))
+	}
+	return []string{"--name", fmt.Sprint("m", member), "--data-dir", folder, "--initial-cluster", strings.Join(cluster, ","),
+		"--listen-client-urls", clientURL, "--advertise-client-urls", clientURL,
+		"--listen-peer-urls", peerURLs[member], "--initial-advertise-peer-urls", peerURLs[member], "--pre-vote"}
+}
+
+// Member is an etcd of one member. Its address and its data outlive a Stop.
+type Member struct {
+	URL, Folder string
+
+	t     testing.TB
+	flags []string
+	log   string
+	cmd   *exec.Cmd
+}
+
+func freeAddress(t testing.TB) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = l.Close() }()
+	return l.Addr().String()
+}
+
+// Start returns once it takes connections. The scheme is http, or https with flags to suit.
+func Start(t testing.TB, scheme string, flags ...string) *Member {
+	root := t.TempDir()
+	m := &Member{URL: scheme + "://" + freeAddress(t), Folder: filepath.Join(root, "data"), t: t, log: filepath.Join(root, "log")}
+	m.flags = append(Flags(0, m.Folder, m.URL, "http://"+freeAddress(t)), append(flags, "--heartbeat-interval=10", "--election-timeout=100")...)
+	t.Cleanup(m.Stop)
+	m.Start()
+	return m
+}
+
+// Start starts it again.
+func (m *Member) Start() {
+	m.t.Helper()
+	program, err := Program()
+	log, logErr := os.Create(m.log)
+	if err = errors.Join(err, logErr); err == nil {
+		m.cmd = exec.Command(program, m.flags...)
+		m.cmd.Stderr = log
+		err = errors.Join(m.cmd.Start(), log.Close())
+	}
+	if err != nil {
+		m.t.Fatal(err)
+	}
+	tick := time.NewTicker(10 * time.Millisecond)
+	defer tick.Stop()
+	for deadline := time.Now().Add(time.Minute); ; <-tick.C {
+		if said, _ := os.ReadFile(m.log); bytes.Contains(said, []byte("ready to serve client requests")) {
+			return
+		} else if time.Now().After(deadline) {
+			m.t.Fatalf("etcd did not start:\n%s", said)
+		}
+	}
+}
+
+// Stop kills it, if it is running.
+func (m *Member) Stop() {
+	if m.cmd != nil && m.cmd.Process != nil {
+		_ = m.cmd.Process.Kill() // it may have ended
+		_ = m.cmd.Wait()
+		m.cmd = nil
+	}
+}
+
+// Client returns a client for the rest of the test. The config needs no endpoint.
+func (m *Member) Client(config clientv3.Config) *clientv3.Client {
+	m.t.Helper()
+	config.Endpoints, config.Logger, config.Context = []string{m.URL}, zap.NewNop(), context.Background()
+	client, err := clientv3.New(config)
+	if err != nil {
+		m.t.Fatal(err)
+	}
+	m.t.Cleanup(func() { _ = client.Close() })
+	return client
+}
