@@ -22,6 +22,7 @@ linters:
   settings:
     exhaustive:
       check: [switch]
+      ignore-enum-types: ^reflect\.Kind$
       # A default clause is for what comes from outside, and does not excuse a missing case.
       default-signifies-exhaustive: false
     errorlint:
