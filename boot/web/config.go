@@ -9,10 +9,8 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 )
-
-// liveRoute has the config of a live system that installs from kernel arguments.
-const liveRoute = "/installer.ign"
 
 func errInstalled(mac groups.MAC) error {
 	return fmt.Errorf("it asked for an installer's config, but is installed already; to install it again, run pilotlight reprovision %s", mac)
@@ -28,11 +26,12 @@ func (s *server) config(m machine) (reply, error) {
 	if m.onDisk && profile.Installer != "" {
 		return reply{}, errInstalled(m.labels.MAC())
 	}
-	config, err := s.composer(m).Config(s.request(m))
+	req := s.request(m)
+	config, err := s.composer(m).Config(req)
 	if err != nil {
 		return reply{}, fmt.Errorf("its Ignition config cannot be made: %w", err)
 	}
-	if err := m.mayWipe(config); err != nil {
+	if err := compose.CheckWipes(req, config); err != nil && !m.reprovisioned {
 		return reply{}, err
 	}
 	r := reply{contentType: jsonType, body: config.JSON, plan: m.Plan,
@@ -44,18 +43,6 @@ func (s *server) config(m machine) (reply, error) {
 			client, profile.IgnitionID, config.Version)
 	}
 	return r, nil
-}
-
-// BeforeTheGuard is in the answer to a machine that mayWipe holds.
-const BeforeTheGuard = "before the disks can be checked for a system"
-
-// mayWipe refuses an installer's config that would act before the guard could stop it.
-func (m machine) mayWipe(config ignition.Config) error {
-	if config.Wipes == "" || m.reprovisioned {
-		return nil
-	}
-	return fmt.Errorf("it is held, as the Ignition config of installer %q %s "+BeforeTheGuard+"; "+
-		"if all on them may be lost, run pilotlight reprovision %s", m.Plan.Profile.ID, config.Wipes, m.labels.MAC())
 }
 
 func (s *server) liveConfig(m machine) (reply, error) {

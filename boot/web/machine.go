@@ -16,6 +16,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -100,7 +101,9 @@ func (s *server) identify(from origin) (m machine, err error) {
 	return m, cmp.Or(unavailable, err)
 }
 
-func (s *server) composer(m machine) Composer { return Composer{s.Renderer, m.snapshot.Template} }
+func (s *server) composer(m machine) compose.Composer {
+	return compose.Composer{Renderer: s.Renderer, Template: m.snapshot.Template}
+}
 
 func (s *server) request(m machine) ignition.Request {
 	return ignition.Request{
@@ -143,15 +146,18 @@ func (s *server) forMachine(step lifecycle.Step, answer route) echo.HandlerFunc 
 
 func (s *server) record(m machine, step lifecycle.Step, r reply, err error) {
 	// Asking for a template that the profile does not have is how a script finds out.
-	f, known := errors.AsType[failure](err)
-	switch {
-	case err == nil, errors.Is(err, errNoGroup), known && step == lifecycle.StepTemplate && f.status == http.StatusNotFound:
-	default:
+	probing := step == lifecycle.StepTemplate && isNotDefined(err)
+	if err != nil && !errors.Is(err, errNoGroup) && !probing {
 		r.problem = err.Error()
 	}
 	if mac := m.labels.MAC(); mac != "" {
 		s.Store.See(lifecycle.Sighting{MAC: mac, Step: step, Address: m.peer, Labels: m.labels, Plan: r.plan, Message: r.message, Problem: r.problem})
 	}
+}
+
+func isNotDefined(err error) bool {
+	_, is := errors.AsType[compose.NotDefinedError](err)
+	return is
 }
 
 // bodyOf returns what a route would send, and records nothing.

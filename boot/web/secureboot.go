@@ -12,28 +12,13 @@ import (
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/profiles"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // A signed GRUB can load no module, and may have no HTTP. So all that it needs is
 // also served by TFTP: a first config, the machine's own, the assets and the images.
-
-// machineFolder is followed by MAC/ARCH/UUID/SERIAL, as GRUB cannot escape a query.
-const machineFolder = "grub/machine/"
-
-// firstGRUBConfig is the same for every machine, and keeps trying as /boot.ipxe does.
-const firstGRUBConfig = `smbios --type 1 --get-uuid 8 --set uuid
-smbios --type 1 --get-string 7 --set serial
-set buildarch="$grub_cpu"
-while true; do
-source "/` + machineFolder + `${net_default_mac}/${grub_cpu}/${uuid}/${serial}"
-echo "Pilotlight: cannot boot ${net_default_mac} yet, and will try again. To see why, run: pilotlight machines ${net_default_mac}"
-sleep 5
-done
-`
 
 // GRUBFiles returns a function that opens, for TFTP, the files that GRUB asks for.
 func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool) {
@@ -41,10 +26,10 @@ func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadS
 	return func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool) {
 		folder, rest, _ := strings.Cut(name, "/")
 		switch {
-		case strings.HasPrefix(name, machineFolder):
-			return inMemory{bytes.NewReader(s.machineConfig(strings.TrimPrefix(name, machineFolder), client, local))}, true
+		case strings.HasPrefix(name, compose.GRUBMachineFolder):
+			return inMemory{bytes.NewReader(s.machineConfig(strings.TrimPrefix(name, compose.GRUBMachineFolder), client, local))}, true
 		case folder == "assets":
-			if f, _, err := findAsset(s.AssetFolders, rest); err == nil {
+			if f, _, err := compose.OpenAsset(s.AssetFolders, rest); err == nil {
 				s.sawImage(client, "/"+name)
 				return f, true
 			}
@@ -55,7 +40,7 @@ func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadS
 				return f, true
 			}
 		case path.Base(name) == "grub.cfg": // each distribution's looks in another folder
-			return inMemory{bytes.NewReader([]byte(firstGRUBConfig))}, true
+			return inMemory{bytes.NewReader([]byte(compose.FirstGRUBConfig))}, true
 		}
 		return nil, false
 	}
@@ -75,13 +60,13 @@ func (s *server) machineConfig(name string, client, local netip.Addr) []byte {
 	}
 	var r reply
 	if m.onDisk {
-		r = grubToDisk(m)
+		r, err = diskReply(m, compose.SignedGRUB)
 	} else if err = m.checkLabels(unknown); err == nil {
-		r, err = s.bootReply(m, inSignedGRUB)
+		r, err = s.bootReply(m, compose.SignedGRUB)
 	}
 	switch s.record(m, lifecycle.StepScript, r, err); {
 	case errors.Is(err, errNoGroup) && !s.WaitForGroup:
-		return []byte("echo \"Pilotlight: nothing to boot for ${net_default_mac}, so it goes on to its next boot device\"\nexit\n")
+		return []byte(compose.StrangerGRUBConfig)
 	case err != nil:
 		return []byte(nothing)
 	}
@@ -117,46 +102,4 @@ func (m machine) checkLabels(unknown []string) error {
 			m.labels, gone.ID, m.snapshot.Fate(gone))
 	}
 	return nil
-}
-
-// GRUB returns the config that a machine gets under Secure Boot.
-func (c Composer) GRUB(req ignition.Request) ([]byte, error) {
-	boot, err := c.bootOf(req)
-	if err != nil {
-		return nil, err
-	}
-	return c.signedGRUB(req, boot)
-}
-
-// signedGRUB tries HTTP first, as an initrd takes minutes by TFTP.
-func (Composer) signedGRUB(req ignition.Request, boot profiles.Boot) ([]byte, error) {
-	if boot.Kernel == "" {
-		return nil, errNoKernel(req.Plan.Profile)
-	}
-	devices := []string{""}
-	if host, plain := strings.CutPrefix(req.Server.BootURL, "http://"); plain {
-		devices = []string{"(http," + host + ")", ""}
-	}
-	config, foreign := "echo \"Pilotlight: loading the system\"\n", ""
-	for _, device := range devices {
-		kernel, initrds := grubFiles(req, boot, func(image string) string {
-			file, own := profiles.OwnPath(strings.Replace(image, req.Server.BootURL, "", 1))
-			if !own {
-				foreign = profiles.Location(image)
-			}
-			if file, _, _ = strings.Cut(file, "?"); device == "" {
-				file, _ = url.PathUnescape(file) // one that HTTP would refuse is not found either
-			}
-			return device + file
-		})
-		if initrds == "" {
-			config += "if linux" + kernel + "; then boot; fi\n"
-		} else {
-			config += "if linux" + kernel + "; then if initrd" + initrds + "; then boot; fi; fi\n"
-		}
-	}
-	if foreign != "" {
-		return nil, fmt.Errorf("it runs GRUB, which cannot fetch %s; in profile %q, give a path below /assets/, or list the URL under images", foreign, req.Plan.Profile.ID)
-	}
-	return []byte(config), nil
 }

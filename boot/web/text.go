@@ -6,8 +6,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
-	"github.com/pilotlight-boot/pilotlight/ignition"
-	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 )
 
 // text serves /generic or /cloud.
@@ -29,9 +28,7 @@ func (s *server) metadata(m machine) (reply, error) {
 	if m.Group == nil {
 		return reply{}, m.planned()
 	}
-	req := s.request(m)
-	req.Plan = &lifecycle.Plan{Group: m.Group}
-	body, err := ignition.Environment(req)
+	body, err := compose.Metadata(s.request(m), m.Group)
 	if err != nil {
 		return reply{}, failf(http.StatusBadRequest, "%v", err)
 	}

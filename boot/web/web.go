@@ -22,6 +22,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -66,14 +67,14 @@ type server struct {
 	held chan struct{} // a slot for each report whose answer is being held
 	// assetsSeen says when each was last found.
 	assetsSeen *lru.Cache[string, time.Time]
-	scripts    *lru.Cache[scriptKey, bootScript]
+	scripts    *lru.Cache[scriptKey, compose.Script]
 	secrets    secrets
 }
 
 func newServer(cfg Config) *server {
 	s := &server{Config: cfg, secrets: newSecrets()}
 	s.assetsSeen, _ = lru.New[string, time.Time](1024) // these fail only for a size below one
-	s.scripts, _ = lru.New[scriptKey, bootScript](1024)
+	s.scripts, _ = lru.New[scriptKey, compose.Script](1024)
 	if !cfg.AnswerAtOnce {
 		s.held = make(chan struct{}, maxHeld)
 	}
@@ -96,14 +97,14 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 		boot.Match(reads(), path, s.forMachine(step, answer))
 		s.addSignatures(boot, path, s.bodyOf(answer))
 	}
-	add("/ipxe", lifecycle.StepScript, s.script)
-	add("/grub", lifecycle.StepScript, s.grub)
+	add("/ipxe", lifecycle.StepScript, s.script(compose.IPXE))
+	add("/grub", lifecycle.StepScript, s.script(compose.GRUB))
 	add("/ignition", lifecycle.StepConfig, s.config)
 	add("/generic", lifecycle.StepTemplate, s.text(definitions.KindGeneric))
 	add("/cloud", lifecycle.StepTemplate, s.text(definitions.KindCloud))
 	add("/metadata", lifecycle.StepTemplate, s.metadata)
-	boot.Match(reads(), liveRoute, s.forMachine(lifecycle.StepConfig, s.liveConfig))
-	boot.Match(reads(), strangerRoute, s.stranger)
+	boot.Match(reads(), compose.LiveRoute, s.forMachine(lifecycle.StepConfig, s.liveConfig))
+	boot.Match(reads(), compose.StrangerRoute, s.stranger)
 	boot.Match(reads(), "/assets", s.asset)
 	boot.Match(reads(), "/assets/*", s.asset)
 	boot.Match(reads(), "/images/:digest/:name", s.image)
@@ -185,6 +186,8 @@ func (s *server) sendError(err error, c echo.Context) {
 	f, known := errors.AsType[failure](err)
 	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
 		f = failure{routing.Code, http.StatusText(routing.Code)}
+	} else if isNotDefined(err) {
+		f = failure{http.StatusNotFound, err.Error()}
 	} else if errors.Is(err, errNoGroup) {
 		f = failure{noGroupStatus(c), err.Error()}
 	} else if errors.Is(err, lifecycle.ErrUnknownKey) {

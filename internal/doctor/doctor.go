@@ -15,7 +15,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
-	"github.com/pilotlight-boot/pilotlight/boot/web"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
@@ -121,7 +121,7 @@ func (e *exam) checkLoaders() {
 func (e *exam) checkImages() {
 	before := len(e.findings)
 	for _, id := range e.profileIDs() {
-		for _, name := range web.MissingAssets(catalog.AssetFolders(e.AssetsPath, e.StatePath), e.profiles[id].Boot) {
+		for _, name := range compose.MissingAssets(catalog.AssetFolders(e.AssetsPath, e.StatePath), e.profiles[id].Boot) {
 			e.note(Fault, "assets", "%s boots /assets/%s, which is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)",
 				definitions.Ref{Kind: definitions.KindProfile, ID: id}, name)
 		}

@@ -9,9 +9,9 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
-	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
@@ -64,7 +64,7 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 	if plan.Managed() {
 		p.Release, p.Revision, p.Files = plan.Group.Policy(), plan.Manifest.Revision(), string(plan.Manifest.Text())
 	}
-	composer, profile := web.Composer{Renderer: renderer, Template: q.snapshot.Template}, plan.Profile
+	composer, profile := compose.Composer{Renderer: renderer, Template: q.snapshot.Template}, plan.Profile
 	request := ignition.Request{
 		Plan: plan, Labels: q.labels, RawQuery: q.query, HideContents: !showContents,
 		Server: ignition.Server{BootURL: "http://pilotlight.invalid:8080", URL: "https://pilotlight.invalid:8443", Authority: []byte("(the server's ca.crt)\n")},
@@ -75,11 +75,15 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 		}
 		return string(body)
 	}
+	script := func(loader compose.Loader) string {
+		script, err := composer.Script(request, loader)
+		return served(script.Body, err)
+	}
 	if profile.Boot.Kernel != "" || profile.IPXEID != "" {
-		p.Script = served(composer.Script(request))
+		p.Script = script(compose.IPXE)
 	}
 	if profile.SecureBoot && profile.Boot.Kernel != "" {
-		p.GRUB = served(composer.GRUB(request))
+		p.GRUB = script(compose.SignedGRUB)
 	}
 	if profile.IgnitionID != "" || plan.Managed() || profile.ConfiguresInstaller() {
 		config, err := composer.Config(request)

@@ -18,10 +18,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
@@ -150,7 +150,7 @@ func (r *rehearsal) powerOn(ctx context.Context, a *actor) error {
 func (r *rehearsal) play(ctx context.Context) {
 	r.each(func(a *actor) error {
 		err := r.powerOn(ctx, a)
-		if err == nil || !strings.Contains(err.Error(), web.BeforeTheGuard) {
+		if err == nil || !strings.Contains(err.Error(), compose.BeforeTheGuard) {
 			return err
 		}
 		a.Way, a.Notes = nil, []string{"its installer's config wipes storage, so it needs pilotlight reprovision, which the rehearsal gave"}

@@ -9,9 +9,9 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
-	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
@@ -124,7 +124,7 @@ func (e *edition) passingWarnings(folders []string, wanted func(definitions.Ref)
 	}
 	for _, id := range IDs(e.snapshot, definitions.KindProfile) {
 		if ref := (definitions.Ref{Kind: definitions.KindProfile, ID: id}); folders != nil && wanted(ref) {
-			for _, name := range web.MissingAssets(folders, e.snapshot.Profiles[id].Boot) {
+			for _, name := range compose.MissingAssets(folders, e.snapshot.Profiles[id].Boot) {
 				faults = append(faults, definitions.Fault{Ref: ref, Field: "boot", Warning: true,
 					Message: fmt.Sprintf("/assets/%s is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)", name)})
 			}

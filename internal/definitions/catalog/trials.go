@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
@@ -144,7 +144,7 @@ func (c *checker) try(s *definitions.Snapshot, t trial) verdict {
 		plan = s.Plan(t.group.ID)
 	}
 	var v verdict
-	composer := web.Composer{Renderer: c.renderer, Template: func(ref definitions.Ref) (string, bool) {
+	composer := compose.Composer{Renderer: c.renderer, Template: func(ref definitions.Ref) (string, bool) {
 		text, found := s.Template(ref)
 		if r := (reading{ref, text, found}); ref.ID != "" && !slices.Contains(v.read, r) {
 			v.read = append(v.read, r)

@@ -1,0 +1,107 @@
+package compose
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
+
+// openIn opens a regular file or a subfolder of the folder. No path or link leads
+// outside the folder, and names that begin with a dot are hidden.
+func openIn(folder, name string) (*os.File, fs.FileInfo, error) {
+	if folder == "" || hidden(name) {
+		return nil, nil, fs.ErrNotExist
+	}
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = root.Close() }()
+	const flags = os.O_RDONLY | syscall.O_NONBLOCK // opening a pipe must not block
+	f, err := root.OpenFile(cmp.Or(name, "."), flags, 0)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		// A Root refuses an absolute link even if it leads back inside.
+		if target := resolved(folder, name); target != "" && !hidden(target) {
+			f, err = root.OpenFile(target, flags, 0)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() && !info.IsDir() {
+		return nil, nil, errors.Join(fs.ErrNotExist, f.Close())
+	}
+	return f, info, nil
+}
+
+func hidden(name string) bool { return strings.Contains("/"+name, "/.") }
+
+// resolved returns where a name's links lead, as a path from the folder, or "".
+func resolved(folder, name string) string {
+	folder, _ = filepath.Abs(folder) // fails only with no working directory
+	top, topErr := filepath.EvalSymlinks(folder)
+	target, err := filepath.EvalSymlinks(filepath.Join(folder, name))
+	if topErr != nil || err != nil {
+		return ""
+	}
+	target, _ = filepath.Rel(top, target)
+	return target
+}
+
+// OpenAsset opens the named file in the first folder that has it. The caller must close it.
+func OpenAsset(folders []string, name string) (*os.File, fs.FileInfo, error) {
+	for _, folder := range folders {
+		if f, info, err := openIn(folder, name); err == nil {
+			if !info.IsDir() {
+				return f, info, nil
+			}
+			_ = f.Close()
+		}
+	}
+	return nil, nil, fs.ErrNotExist
+}
+
+// ListAssets returns what can be fetched from a subfolder of any of the folders.
+// The name of a folder ends in a slash.
+func ListAssets(folders []string, subfolder string) (names []string, found bool) {
+	for _, folder := range folders {
+		dir, info, err := openIn(folder, subfolder)
+		if err != nil {
+			continue
+		}
+		found = found || info.IsDir()
+		entries, _ := dir.Readdirnames(0)
+		_ = dir.Close()
+		for _, name := range entries {
+			if f, info, err := openIn(folder, path.Join(subfolder, name)); err == nil {
+				_ = f.Close()
+				if info.IsDir() {
+					name += "/"
+				}
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), found
+}
+
+// HasAsset reports whether /assets/ can serve the named file.
+func HasAsset(folders []string, name string) bool {
+	f, _, err := OpenAsset(folders, name)
+	return err == nil && f.Close() == nil
+}
+
+// MissingAssets returns the kernel and initrds under /assets/ that none of the folders has.
+func MissingAssets(folders []string, boot profiles.Boot) []string {
+	return slices.DeleteFunc(boot.Assets(), func(name string) bool { return HasAsset(folders, name) })
+}

@@ -1,0 +1,85 @@
+package compose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
+
+// labelsQuery uses netX, the NIC that is booting, which need not be net0.
+const labelsQuery = "uuid=${uuid}&mac=${netX/mac:hexhyp}&domain=${domain:uristring}" +
+	"&hostname=${hostname:uristring}&serial=${serial:uristring}&arch=${buildarch:uristring}"
+
+// StrangerRoute answers only a machine that has nothing to boot. FirstScript needs it
+// because iPXE does not show a script the status of a request that failed.
+const StrangerRoute = "/stranger.ipxe"
+
+// StrangerScript is what StrangerRoute serves.
+const StrangerScript = "#!ipxe\n" +
+	"echo Pilotlight: nothing to boot for ${netX/mac}, so it goes on to its next boot device\n"
+
+// FirstScript returns /boot.ipxe, which is the same for every machine. It retries, here and at the other replicas'
+// boot URLs, so a machine that is held, or was powered on before its group was written, boots when it can.
+func FirstScript(waitForGroup bool, peerURLs []string) []byte {
+	script := "#!ipxe\n:again\nchain --autofree ipxe?" + labelsQuery + " && exit 0 ||\n"
+	if !waitForGroup {
+		script += "chain --autofree " + StrangerRoute[1:] + "?" + labelsQuery + " && exit 1 ||\n"
+	}
+	for _, url := range peerURLs {
+		script += "chain --autofree " + url + "/ipxe?" + labelsQuery + " && exit 0 ||\n"
+	}
+	return []byte(script + "echo Pilotlight: cannot boot ${netX/mac} yet, and will try again. " +
+		"To see why, run: pilotlight machines ${netX/mac}\nsleep 5\nimgfree\ngoto again\n")
+}
+
+// DiskScript returns the iPXE script of an installed machine. By default it exits on BIOS. UEFI
+// firmware tends to answer an exit with its menu, so there iPXE boots the disk itself.
+func DiskScript(way profiles.DiskBoot) ([]byte, error) {
+	const begin = "#!ipxe\necho Pilotlight: this machine is installed, so it boots from its disk\n"
+	const sanboot = "sanboot --no-describe --drive 0x80 ||\n"
+	switch way {
+	case profiles.DiskExit:
+		return []byte(begin + "exit 0\n"), nil
+	case profiles.DiskSanboot:
+		return []byte(begin + sanboot + "exit 0\n"), nil
+	case "", profiles.DiskNoOffer:
+		return []byte(begin + "iseq ${platform} efi && " + sanboot + "exit 0\n"), nil
+	}
+	return nil, fmt.Errorf("unknown disk_boot %q", way)
+}
+
+func bootCommands(req ignition.Request, boot profiles.Boot) string {
+	if boot.Kernel == "" {
+		return ""
+	}
+	commands := strings.Join(slices.Concat([]string{"kernel", boot.Kernel}, boot.KernelArgs(), liveArgs(req)), " ")
+	for _, initrd := range boot.Initrd {
+		commands += "\ninitrd " + initrd
+	}
+	return strings.ReplaceAll(commands, profiles.URLVariable, req.Server.BootURL) + "\nboot"
+}
+
+// customScript runs the template that the profile's ipxe_id names.
+func (c Composer) customScript(req ignition.Request, boot profiles.Boot) ([]byte, []ignition.Fault) {
+	profile := req.Plan.Profile
+	req.BootCommands = bootCommands(req, boot)
+	out, faults := c.Renderer.Script(req)
+	if faults != nil {
+		return nil, faults
+	}
+	script := strings.ReplaceAll(profile.Expand(string(out)), profiles.URLVariable, req.Server.BootURL)
+	if !strings.HasPrefix(script, "#!ipxe") {
+		return nil, []ignition.Fault{{Line: 1, Message: "is not an iPXE script; begin it with #!ipxe"}}
+	}
+	installsFromArgs := profile.InstallsFromArgs() || strings.Contains(script, "coreos.inst.ignition_url=")
+	reports := strings.Contains(script, LiveRoute+"?") || strings.Contains(script, "ignition.config.url=")
+	if profile.Installer != "" && installsFromArgs && !reports {
+		return nil, []ignition.Fault{{Message: "boots an installer that could not report, " +
+			"so the machine would be installed at every boot; " +
+			"put the kernel and its arguments in the profile's boot, and write {{boot_commands}} here"}}
+	}
+	return []byte(script), nil
+}

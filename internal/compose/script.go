@@ -1,0 +1,118 @@
+package compose
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
+
+// LiveRoute serves the config of a live system that installs from kernel arguments.
+const LiveRoute = "/installer.ign"
+
+// Loader is a boot loader that runs scripts in a language of its own.
+type Loader int
+
+// The loaders. SignedGRUB runs under Secure Boot, where it can load no module and may lack HTTP.
+const (
+	IPXE Loader = iota
+	GRUB
+	SignedGRUB
+)
+
+// Script is what a loader is sent, with the assets that it will then ask for.
+type Script struct {
+	Body   []byte
+	Assets []string
+	// Static is true if the script depends only on the profile, the loader and the boot URL.
+	Static bool
+}
+
+// Script returns the boot script of a machine that is not installed.
+func (c Composer) Script(req ignition.Request, loader Loader) (Script, error) {
+	profile := req.Plan.Profile
+	if profile.Installer != "" && req.Labels.MAC() == "" {
+		return Script{}, errors.New("the query has no mac, so there is no telling whether this machine " +
+			"is installed already; boot through /boot.ipxe")
+	}
+	boot, faults := c.renderBoot(req)
+	if faults != nil {
+		return Script{}, &ignition.Error{Template: fmt.Sprintf("profile %q", profile.ID), Faults: faults}
+	}
+	body, err := c.scriptBody(req, boot, loader)
+	static := profile.IPXEID == "" && !profile.InstallsFromArgs() && !strings.Contains(bootText(profile.Boot), "{{")
+	return Script{body, boot.Assets(), static}, err
+}
+
+func (c Composer) scriptBody(req ignition.Request, boot profiles.Boot, loader Loader) ([]byte, error) {
+	if ref := templateOf(req.Plan.Profile, definitions.KindIPXE); loader == IPXE && ref.ID != "" {
+		body, faults := c.customScript(c.withTemplate(req, ref), boot)
+		return body, templateError(ref, faults)
+	}
+	if boot.Kernel == "" {
+		return nil, NotDefinedError(fmt.Sprintf("profile %q has no boot.kernel; give it one", req.Plan.Profile.ID))
+	}
+	switch loader {
+	case IPXE:
+		return []byte("#!ipxe\n" + bootCommands(req, boot) + "\n"), nil
+	case GRUB:
+		return grubMenu(req, boot), nil
+	case SignedGRUB:
+		return signedGRUBConfig(req, boot)
+	}
+	return nil, fmt.Errorf("unknown loader %d", loader)
+}
+
+// renderBoot runs the templates in the profile's Boot, and drops the entries that come out empty.
+func (c Composer) renderBoot(req ignition.Request) (profiles.Boot, []ignition.Fault) {
+	var faults []ignition.Fault
+	templated := false
+	render := func(field, text string) string {
+		text = req.Plan.Profile.Expand(text)
+		if !strings.Contains(text, "{{") {
+			return text
+		}
+		templated = true
+		part := c.withTemplate(req, definitions.Ref{Kind: definitions.KindIPXE})
+		part.Template = text
+		out, failed := c.Renderer.Script(part)
+		for _, f := range failed {
+			f.Line, f.Field, f.Message = 0, field, strings.TrimPrefix(f.Field+": "+f.Message, ": ")
+			faults = append(faults, f)
+		}
+		return strings.TrimSpace(string(out))
+	}
+	renderAll := func(field string, texts []string) (out []string) {
+		for i, text := range texts {
+			out = append(out, render(fmt.Sprintf("%s[%d]", field, i), text))
+		}
+		return slices.DeleteFunc(out, func(text string) bool { return text == "" })
+	}
+	boot := req.Plan.Profile.Boot
+	boot.Kernel = render("boot.kernel", boot.Kernel)
+	boot.Initrd = renderAll("boot.initrd", boot.Initrd)
+	boot.Args = renderAll("boot.args", boot.Args)
+	if templated && faults == nil { // metadata may contain what a profile may not
+		(&profiles.Profile{Boot: boot}).Check(func(field, message string) {
+			faults = append(faults, ignition.Fault{Field: field, Message: "once its template has run, " + message})
+		})
+	}
+	return boot, faults
+}
+
+func bootText(boot profiles.Boot) string {
+	return strings.Join(slices.Concat([]string{boot.Kernel}, boot.Initrd, boot.Args), " ")
+}
+
+// liveArgs returns the kernel arguments that make an installer's live system report to the server.
+func liveArgs(req ignition.Request) []string {
+	if !req.Plan.Profile.InstallsFromArgs() {
+		return nil
+	}
+	configURL := req.Server.BootURL + LiveRoute + "?" + req.Labels.Query()
+	return []string{"ignition.firstboot", "ignition.platform.id=metal", "ignition.config.url=" + configURL}
+}
