@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// changeTime is when a file last changed here. A copy can preserve the modification time, but not this one.
+// changeTime returns a file's ctime, which a copy cannot preserve as it can the modification time.
 func changeTime(info fs.FileInfo) time.Time {
 	return time.Unix(info.Sys().(*syscall.Stat_t).Ctimespec.Unix())
 }

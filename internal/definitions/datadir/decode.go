@@ -7,19 +7,19 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"go.yaml.in/yaml/v3"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 )
 
 // decode fills out from the value of a field that was written on the given line.
 func (d *decoder) decode(n *yaml.Node, line int, field string, out reflect.Value) {
 	d.lines[field] = line
-	if n = d.open(n, line, field); n == nil {
+	n = d.open(n, line, field)
+	if n == nil {
 		return
 	}
 	if field == "selector" && isBlank(n) {
@@ -62,11 +62,12 @@ func target(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// open follows an alias. It returns nil for a value with a tag that asks for
-// something that we would not do, such as !vault or !!binary.
+var plainTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}
+
+// open follows an alias. It reports a value with an unsupported tag, such as !vault or !!binary, and returns nil.
 func (d *decoder) open(n *yaml.Node, line int, field string) *yaml.Node {
 	n = target(n)
-	if n.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}, n.ShortTag()) {
+	if n.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, n.ShortTag()) {
 		d.refuse(line, field, "has a YAML tag, which is not read; remove it, or put quotes round text that begins with !")
 		return nil
 	}
@@ -99,8 +100,7 @@ func describe(n *yaml.Node) string {
 	return "a single value"
 }
 
-// setScalar gives text as it was written, whatever YAML would take it for. It
-// says what is wrong, or returns "".
+// setScalar stores text as it was written, whatever type YAML would give it. It returns a fault's message, or "".
 func setScalar(n *yaml.Node, out reflect.Value) string {
 	switch out.Kind() {
 	case reflect.Int:
@@ -147,12 +147,12 @@ type pair struct {
 	key   string
 	line  int
 	value *yaml.Node
-	// again is the line on which the same key was written before, or zero.
-	again int
+	// earlier is the line on which the same key was written before, or zero.
+	earlier int
 }
 
 // pairs lists a mapping's own keys, and then those that it merges with <<.
-// Keys that fold to the same are the same.
+// Two keys are duplicates if fold returns the same for both.
 func (d *decoder) pairs(n *yaml.Node, field string, fold func(string) string) []pair {
 	var all []pair
 	var merged []*yaml.Node
@@ -177,7 +177,7 @@ func (d *decoder) pairs(n *yaml.Node, field string, fold func(string) string) []
 			continue
 		}
 		for _, p := range d.pairs(target(from), field, fold) {
-			if seen[fold(p.key)] == 0 || p.again != 0 {
+			if seen[fold(p.key)] == 0 || p.earlier != 0 {
 				all = append(all, p)
 				seen[fold(p.key)] = p.line
 			}
@@ -188,12 +188,12 @@ func (d *decoder) pairs(n *yaml.Node, field string, fold func(string) string) []
 
 func exactly(key string) string { return key }
 
-// repeated reports a key that was written before.
+// repeated reports whether the key is a duplicate, and adds a fault if so.
 func (d *decoder) repeated(p pair, field string) bool {
-	if p.again != 0 {
-		d.fault(p.line, field, fmt.Sprintf("is given twice, here and on line %d; keep one", p.again))
+	if p.earlier != 0 {
+		d.fault(p.line, field, fmt.Sprintf("is given twice, here and on line %d; keep one", p.earlier))
 	}
-	return p.again != 0
+	return p.earlier != 0
 }
 
 // fieldsOf returns a struct's fields and their JSON names, with those of the
@@ -216,7 +216,8 @@ func (d *decoder) decodeStruct(n *yaml.Node, field string, out reflect.Value) {
 		name := strings.ToLower(p.key)
 		switch i := slices.Index(names, name); {
 		case d.ref.Kind == definitions.KindProfile && field == "boot" && name == "cmdline":
-			d.warn(p.line, "boot.cmdline", "was retired by Matchbox, and has no effect; move its arguments to boot.args, as a list of key=value")
+			d.warn(p.line, "boot.cmdline", "was retired by Matchbox, and has no effect; "+
+				"move its arguments to boot.args, as a list of key=value")
 		case i < 0:
 			d.unknownKey(p, field, names)
 		case !d.repeated(p, below(field, name)):
@@ -231,7 +232,8 @@ func (d *decoder) decodeMap(n *yaml.Node, field string, out reflect.Value) {
 		value := reflect.New(out.Type().Elem()).Elem()
 		switch {
 		case d.secret && !hasFieldOf(target(p.value), value):
-			d.fault(p.line, field, "has an entry with no contents; give it content or content_base64, or indent the line if it is part of a file")
+			d.fault(p.line, field, "has an entry with no contents; "+
+				"give it content or content_base64, or indent the line if it is part of a file")
 		case !d.repeated(p, below(field, p.key)):
 			d.decode(p.value, p.line, below(field, p.key), value)
 			out.SetMapIndex(reflect.ValueOf(p.key), value)
@@ -239,8 +241,8 @@ func (d *decoder) decodeMap(n *yaml.Node, field string, out reflect.Value) {
 	}
 }
 
-// hasFieldOf tells an entry of a tree, whose key is a file's name, from a line
-// of contents, whose key may be a secret.
+// hasFieldOf distinguishes an entry of a tree, whose key is a file's name, from a
+// misindented line of contents, whose key may be a secret.
 func hasFieldOf(n *yaml.Node, entry reflect.Value) bool {
 	names, _ := fieldsOf(entry)
 	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {

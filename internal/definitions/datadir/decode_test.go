@@ -8,12 +8,11 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
 func inUTF16(order binary.AppendByteOrder, text string) string {
@@ -27,14 +26,12 @@ func inUTF16(order binary.AppendByteOrder, text string) string {
 func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
 	crlf := func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") }
 	for name, save := range map[string]func(string) string{
-		"BOM":              func(s string) string { return "\ufeff" + s },
-		"CRLF":             crlf,
-		"CRLF twice":       func(s string) string { return crlf(crlf(s)) },
-		"CR":               func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
-		"PowerShell":       func(s string) string { return inUTF16(binary.LittleEndian, "\ufeff"+crlf(s)) },
-		"UTF-16BE":         func(s string) string { return inUTF16(binary.BigEndian, "\ufeff"+s) },
-		"UTF-16LE, no BOM": func(s string) string { return inUTF16(binary.LittleEndian, s) },
-		"UTF-16BE, no BOM": func(s string) string { return inUTF16(binary.BigEndian, s) },
+		"BOM":        func(s string) string { return "\ufeff" + s },
+		"CRLF":       crlf,
+		"CRLF twice": func(s string) string { return crlf(crlf(s)) },
+		"CR":         func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
+		"PowerShell": func(s string) string { return inUTF16(binary.LittleEndian, "\ufeff"+crlf(s)) },
+		"UTF-16BE":   func(s string) string { return inUTF16(binary.BigEndian, "\ufeff"+s) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			const bundle = "files:\n- path: /a\n  content: |\n    one\n    two\n- path: /b\n  source: s/b\n"
@@ -52,11 +49,71 @@ func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
 			}
 			for i, want := range []string{"one\ntwo\n", save(nodeYAML)} {
 				if s.Bundles["b"].Bundle.Files[i].SHA256 != assets.NewBlob([]byte(want)).Digest {
-					t.Errorf("file %d does not hold %q", i, want)
+					t.Errorf("file %d does not contain %q", i, want)
 				}
 			}
 		})
 	}
+}
+
+func TestInvalidTextNeverLoads(t *testing.T) {
+	const before, after = "profile: p\nname: a", "b\n"
+	le := func(text string) string { return inUTF16(binary.LittleEndian, text) }
+	for name, c := range map[string]struct{ text, line string }{
+		"Latin-1":                 {before + "\xfc" + after, "2"},
+		"Latin-1 after a BOM":     {"\ufeff" + before + "\xfc" + after, "2"},
+		"UTF-16LE with no BOM":    {le(before), "1"},
+		"UTF-16BE with no BOM":    {inUTF16(binary.BigEndian, before), "1"},
+		"UTF-16 cut short":        {le("\ufeff"+before) + "b", "2"},
+		"half a surrogate pair":   {le("\ufeff"+before) + "\x3d\xd8" + le(after), "2"},
+		"UTF-32, which has a BOM": {"\xff\xfe\x00\x00" + le(le(before)), "1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, faults := files{"groups/g.yaml": c.text, "ignition/t": c.text}.load(t)
+			want := ":" + c.line + ": is not text in UTF-8…save it as UTF-8"
+			wantFaults(t, faults, "groups/g.yaml"+want, "ignition/t"+want)
+			if len(s.Groups)+len(s.Templates) > 0 {
+				t.Error("it loaded all the same")
+			}
+		})
+	}
+	_, faults := files{"generic/t": le("\ufeff"+before) + "b"}.load(t)
+	wantFaults(t, faults, "generic/t:2: is not text in UTF-8")
+	if s := (files{"groups/g.yaml": before + "\ufffd"}).loadClean(t); s.Groups["g"].Name != "a\ufffd" {
+		t.Errorf("a U+FFFD that the file really has became %q", s.Groups["g"].Name)
+	}
+}
+
+// For these mistakes the YAML library names lines 2 and 4, where the entry and the script begin.
+func TestASyntaxErrorNamesTheLineToCorrect(t *testing.T) {
+	const bundle = `# What every controller needs.
+files:
+  - path: /opt/cluster/bootstrap
+    content: |
+      #!/bin/bash
+      set -euo pipefail
+      for manifest in /etc/cluster/manifests/*; do
+        kubectl apply -f "$manifest"
+%sdone
+`
+	for _, indent := range []string{"     ", "\t"} {
+		_, faults := files{"bundles/b.yaml": fmt.Sprintf(bundle, indent)}.load(t)
+		wantFaults(t, faults, "bundles/b.yaml:9: is not valid YAML")
+	}
+}
+
+// If one of these groups were skipped silently, its machine would fall to the catch-all.
+func TestAMisnamedGroupIsAnErrorAndNotesAreNot(t *testing.T) {
+	for name, text := range map[string]string{
+		"node1":          nodeYAML,
+		"node1.lab.corp": nodeJSON,
+		"node1.yaml.txt": inUTF16(binary.LittleEndian, "\ufeff"+nodeYAML),
+		"node1.txt":      inUTF16(binary.BigEndian, nodeYAML),
+	} {
+		_, faults := files{"groups/" + name: text}.load(t)
+		wantFaults(t, faults, "groups/"+name+": looks like a group")
+	}
+	files{"groups/Makefile": "all:\n\t./generate\n", "groups/notes.txt": "rack 4: new switch\n"}.loadClean(t)
 }
 
 func TestSpellingsOfOneGroup(t *testing.T) {
@@ -135,8 +192,6 @@ func TestFaultsOfOneFile(t *testing.T) {
 		{"groups/g.yaml", "profile: p\n\nname: *star\nrelease: once\n", ":3: is not valid YAML (an alias has no anchor)"},
 		{"groups/g.yaml", "name:\u00a0n\nprofile: p\n", ":1: is not valid YAML…not a no-break space"},
 		{"groups/g.yaml", "```yaml\nprofile: p\n```\n", ":1: is not valid YAML…Markdown fence"},
-		{"groups/g.yaml", "profile: p\nname: Z\xfcrich\n", ":2: is not text in UTF-8"},
-		{"groups/g.yaml", inUTF16(binary.LittleEndian, nodeYAML)[:25], ":2: is UTF-16 that is damaged"},
 		{"groups/g.yaml", "profile: p\nselectors: {os: a}", `:2: selectors: is not a field; did you mean "selector"?`},
 		{"groups/g.json", "{\n\t\"porfile\": \"p\"\n}", `:2: porfile: is not a field; did you mean "profile"?`},
 		{"groups/g.yaml", "profile: p\nmac: 52:54:00:a1:9c:ae", ":2: mac: is not a field here; indent it under selector"},

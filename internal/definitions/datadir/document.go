@@ -13,9 +13,9 @@ const maxFaultsPerFile = 100
 
 var quotedValue = regexp.MustCompile(`^"(?:\\.|[^"\\])*" `)
 
-// decodeDocument reads one of the four kinds, and has it check itself.
+// decodeDocument decodes and validates one definition.
 func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
-	d := decoder{ref: ref, secret: ref.Kind == definitions.KindBundle, lines: lines{}, spoilt: map[string]bool{}}
+	d := decoder{ref: ref, secret: ref.Kind == definitions.KindBundle, lines: lines{}, undecoded: map[string]bool{}}
 	if message := ref.CheckID(); message != "" {
 		d.fault(0, "", "the file's name is its id, and "+message)
 	}
@@ -27,11 +27,12 @@ func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
 	object, id := newObject(ref.Kind)
 	d.decode(root, root.Line, "", reflect.ValueOf(object).Elem())
 	if *id != "" && *id != ref.ID {
-		d.warn(d.lines.of("id"), "id", fmt.Sprintf("is ignored, as the file's name makes this %s; remove it, or make the two agree", ref))
+		d.warn(d.lines.of("id"), "id",
+			fmt.Sprintf("is ignored, as the file's name makes this %s; remove it, or make the two agree", ref))
 	}
 	*id = ref.ID
 	object.Check(func(field, message string) {
-		if d.isSpoilt(field) {
+		if d.isUndecoded(field) {
 			return
 		}
 		// A line of a file's contents, wrongly indented, may have become this field.
@@ -43,51 +44,56 @@ func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
 	return &document{object: object, lines: d.lines, faults: d.faults}
 }
 
-// decoder fills an object from a document, and goes on past its faults.
+// decoder fills an object from a document, and collects all its faults.
 type decoder struct {
 	ref definitions.Ref
 	// secret keeps the document's text out of faults.
 	secret bool
 	lines  lines
 	faults definitions.Faults
-	// spoilt has the fields that were written but could not be decoded. That they
-	// are then missing is no further fault.
-	spoilt   map[string]bool
-	errors   int
-	warnings int
+	// undecoded has the fields that were written but could not be decoded, so that
+	// they are not reported as missing too.
+	undecoded map[string]bool
+	errors    int
+	warnings  int
 }
 
-func (d *decoder) isSpoilt(field string) bool {
-	for field != "" && !d.spoilt[field] {
+func (d *decoder) isUndecoded(field string) bool {
+	for field != "" && !d.undecoded[field] {
 		field = enclosing(field)
 	}
-	return d.spoilt[field]
+	return d.undecoded[field]
+}
+
+func (d *decoder) add(line int, field, message string, warning bool) {
+	d.faults = append(d.faults,
+		definitions.Fault{Ref: d.ref, Line: line, Field: printable(field), Message: message, Warning: warning})
 }
 
 func (d *decoder) fault(line int, field, message string) {
-	switch d.errors++; {
-	case d.errors <= maxFaultsPerFile:
-		d.faults = append(d.faults, definitions.Fault{Ref: d.ref, Line: line, Field: printable(field), Message: message})
-	case d.errors == maxFaultsPerFile+1:
-		d.faults = append(d.faults, definitions.Fault{Ref: d.ref, Line: line,
-			Message: fmt.Sprintf("has more than %d faults; correct these to see the rest", maxFaultsPerFile)})
+	d.errors++
+	if d.errors <= maxFaultsPerFile {
+		d.add(line, field, message, false)
+	} else if d.errors == maxFaultsPerFile+1 {
+		d.add(line, "", fmt.Sprintf("has more than %d faults; correct these to see the rest", maxFaultsPerFile), false)
 	}
 }
 
 func (d *decoder) warn(line int, field, message string) {
-	if d.warnings++; d.warnings <= maxFaultsPerFile {
-		d.faults = append(d.faults, definitions.Fault{Ref: d.ref, Line: line, Field: printable(field), Message: message, Warning: true})
+	d.warnings++
+	if d.warnings <= maxFaultsPerFile {
+		d.add(line, field, message, true)
 	}
 }
 
 // refuse reports a value that cannot be decoded.
 func (d *decoder) refuse(line int, field, message string) {
-	d.spoilt[field] = true
+	d.undecoded[field] = true
 	d.fault(line, field, message)
 }
 
-// below returns the name of a field's key. It is cut short, because each value
-// below a long key would otherwise hold a copy of it.
+// below returns the path of a key within a field. It truncates a long path, because
+// each value below a long key would otherwise keep a copy of it.
 func below(field, key string) string {
 	const longest = 256
 	if field != "" {

@@ -16,7 +16,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(text), false)
 	}
 	f.Add([]byte(nodeJSON), true)
-	f.Add([]byte(inUTF16(binary.LittleEndian, nodeYAML)), false)
+	f.Add([]byte(inUTF16(binary.LittleEndian, "\ufeff"+nodeYAML)), false)
 	f.Add([]byte("profile: &p p\nmetadata: {a: &a {b: [1.0, ~, *p, !!int '3']}, c: {<<: *a}}"), false)
 	f.Add([]byte("files:\n- {path: /a, mode: 0644, tree: {b: {content: c}}}\nscript: |\n  true\n"), false)
 	f.Fuzz(func(t *testing.T, data []byte, isJSON bool) {

@@ -12,16 +12,16 @@ import (
 
 var quotedCharacter = regexp.MustCompile(`^invalid character '(?:\\.[^']*|[^\\])'`)
 
-// parseJSON gives JSON the shape of YAML, so that one decoder serves both.
+// parseJSON returns JSON as YAML nodes with line numbers, so that one decoder serves both formats.
 func parseJSON(text string) (*yaml.Node, *problem) {
-	if syntax, failed := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); failed {
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
 		line := lineAt(text, int(syntax.Offset)-1)
 		if strings.Contains(syntax.Error(), "max depth") {
 			return nil, tooDeep(line)
 		}
-		cause := quotedCharacter.ReplaceAllString(syntax.Error(), "a wrong character")
-		return nil, &problem{line: line, message: fmt.Sprintf("is not valid JSON (%s); check the quotes, commas and brackets: "+
-			"JSON has no comments, and no comma after a last item", cause)}
+		cause := quotedCharacter.ReplaceAllString(syntax.Error(), "a wrong character") // it may be part of a secret
+		return nil, problemf(line, "is not valid JSON (%s); check the quotes, commas and brackets: "+
+			"JSON has no comments, and no comma after a last item", cause)
 	}
 	r := jsonReader{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: 1}
 	r.UseNumber()
@@ -30,17 +30,16 @@ func parseJSON(text string) (*yaml.Node, *problem) {
 
 type jsonReader struct {
 	*json.Decoder
-	text string
-	// line is the line at offset.
-	line   int
+	text   string
+	line   int // the line at offset
 	offset int64
 }
 
-// value returns nil at the end of a list or an object.
+// value reads the next value. It returns nil at the end of a list or an object.
 func (r *jsonReader) value() (*yaml.Node, *problem) {
 	token, err := r.Token()
 	if err != nil {
-		return nil, &problem{line: r.line, message: "is not valid JSON; check the quotes, commas and brackets"}
+		return nil, problemf(r.line, "is not valid JSON; check the quotes, commas and brackets")
 	}
 	r.line += strings.Count(r.text[r.offset:r.InputOffset()], "\n")
 	r.offset = r.InputOffset()

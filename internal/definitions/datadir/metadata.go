@@ -21,10 +21,11 @@ func (d *decoder) metadataObject(n *yaml.Node, field string) map[string]any {
 	return object
 }
 
-// metadataValue returns what a template prints as it was written. What only
-// YAML takes for a number or a date, such as 007 or 0x1f, stays text.
+// metadataValue returns a value that a template prints exactly as it was written. A value that only
+// YAML reads as a number or a date, such as 007 or 0x1f, stays text.
 func (d *decoder) metadataValue(n *yaml.Node, line int, field string) any {
-	switch n = d.open(n, line, field); {
+	n = d.open(n, line, field)
+	switch {
 	case n == nil:
 		return ""
 	case n.Kind == yaml.MappingNode:

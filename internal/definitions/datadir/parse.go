@@ -15,38 +15,36 @@ import (
 
 const (
 	maxDepth = 64
-	// These two count what aliases stand for.
+	// maxValues and maxExpandedText apply to a document with its aliases expanded.
 	maxValues       = 500_000
 	maxExpandedText = 16 << 20
 
-	// maxSearchedBytes is the size up to which a syntax error's line is searched for.
+	// maxSearchedBytes is the size of the largest file that firstBadLine searches.
 	maxSearchedBytes = 256 << 10
+
+	isEmpty = "is empty; write a definition in it, or remove it"
 )
 
 func tooDeep(line int) *problem {
-	return &problem{line: line, message: fmt.Sprintf("is nested deeper than the limit of %d levels; flatten it", maxDepth)}
+	return problemf(line, "is nested deeper than the limit of %d levels; flatten it", maxDepth)
 }
 
-func emptyFile() *problem {
-	return &problem{message: "is empty; write a definition in it, or remove it"}
-}
-
-// parse returns a file's one document, which is within the limits.
+// parse returns a file's only document, after checking it against the limits.
 func parse(data []byte, isJSON bool) (*yaml.Node, *problem) {
 	text, p := cleanText(data)
 	if p != nil {
 		return nil, p
 	}
-	var root *yaml.Node
-	switch trimmed := strings.TrimSpace(text); {
-	case trimmed == "":
-		p = emptyFile()
-	// The YAML library refuses some JSON, such as the escape \/.
-	case isJSON, trimmed[0] == '{' && json.Valid([]byte(text)):
-		root, p = parseJSON(text)
-	default:
-		root, p = parseYAML(text)
+	trimmed := strings.TrimSpace(text)
+	if trimmed == "" {
+		return nil, &problem{message: isEmpty}
 	}
+	parseText := parseYAML
+	// A .yaml file may contain JSON that the YAML library refuses, such as the escape \/.
+	if isJSON || trimmed[0] == '{' && json.Valid([]byte(text)) {
+		parseText = parseJSON
+	}
+	root, p := parseText(text)
 	if p != nil {
 		return nil, p
 	}
@@ -56,7 +54,7 @@ func parse(data []byte, isJSON bool) (*yaml.Node, *problem) {
 // budget is what a document may still expand to.
 type budget struct{ values, text int }
 
-// spend also ends an alias that holds itself, by its depth.
+// spend charges a node and its children to the budget. The depth limit stops a recursive alias.
 func (b *budget) spend(n *yaml.Node, depth int) *problem {
 	b.values--
 	b.text -= len(n.Value)
@@ -64,8 +62,8 @@ func (b *budget) spend(n *yaml.Node, depth int) *problem {
 	case depth > maxDepth:
 		return tooDeep(n.Line)
 	case b.values < 0 || b.text < 0:
-		return &problem{line: n.Line, message: fmt.Sprintf("is past the limit of %d values and %d MiB of text, "+
-			"with its aliases expanded; split it, or use fewer aliases", maxValues, maxExpandedText>>20)}
+		return problemf(n.Line, "is past the limit of %d values and %d MiB of text, with its aliases expanded; "+
+			"split it, or use fewer aliases", maxValues, maxExpandedText>>20)
 	case n.Kind == yaml.AliasNode:
 		p := b.spend(n.Alias, depth)
 		if p != nil {
@@ -81,7 +79,7 @@ func (b *budget) spend(n *yaml.Node, depth int) *problem {
 	return nil
 }
 
-// yamlDocuments returns the first two documents that hold anything.
+// yamlDocuments returns the first two documents that are not empty.
 func yamlDocuments(text string) ([]*yaml.Node, error) {
 	var roots []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); len(roots) < 2; {
@@ -104,9 +102,9 @@ func parseYAML(text string) (*yaml.Node, *problem) {
 	case err != nil:
 		return nil, yamlProblem(text, err)
 	case len(roots) == 0:
-		return nil, emptyFile()
+		return nil, &problem{message: isEmpty}
 	case len(roots) > 1:
-		return nil, &problem{line: roots[1].Line, message: "begins a second YAML document; give each definition a file of its own"}
+		return nil, problemf(roots[1].Line, "begins a second YAML document; give each definition a file of its own")
 	}
 	return roots[0], nil
 }
@@ -131,18 +129,18 @@ func yamlProblem(text string, err error) *problem {
 		remedy = "indent with spaces, not tabs"
 	case strings.HasPrefix(at, "```"):
 		remedy = "remove the Markdown fence"
-	case strings.Contains(text, ":\u00a0"): // the library trips only at the key after it
+	case strings.Contains(text, ":\u00a0"): // the library fails only at the next key
 		line, remedy = lineAt(text, strings.Index(text, ":\u00a0")), "put a plain space after the colon, not a no-break space"
 	}
-	return &problem{line: line, message: fmt.Sprintf("is not valid YAML (%s); %s", cause, remedy)}
+	return problemf(line, "is not valid YAML (%s); %s", cause, remedy)
 }
 
-// firstBadLine finds the shortest beginning of the text that fails as the whole
-// does. The library's own line is often just where the enclosing block begins.
+// firstBadLine bisects the text for the fewest lines that give the same error as all of it. For wrong
+// indentation the library names the start of the enclosing block, which may be a whole script earlier.
 func firstBadLine(text string) int {
 	lines := strings.SplitAfter(text, "\n")
 	failure := func(count int) string {
-		// For a block that begins on the first line, the library names another.
+		// Without a blank line first, the library's line number varies for a block that begins on line 1.
 		_, err := yamlDocuments("\n" + strings.Join(lines[:count], ""))
 		return fmt.Sprint(err)
 	}

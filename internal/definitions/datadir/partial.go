@@ -12,11 +12,12 @@ import (
 )
 
 // A tool that copies a file often writes it under another name first. Such a partial file is
-// never loaded. It shows that a copy is under way, so it is never passed over in silence either.
+// never loaded. It shows that a copy is under way, so it is always reported.
 
 const (
 	removeIt       = "if none is, remove it"
-	removeOrMoveIt = "if none is, remove it, or, if it is meant for the machines, move it out of this folder and name it as a source of its own"
+	removeOrMoveIt = removeIt + ", or, if it is meant for the machines, " +
+		"move it out of this folder and name it as a source of its own"
 )
 
 var (
@@ -27,11 +28,13 @@ var (
 		`\.(syncthing|unison)\..+\.tmp`,
 		`\.ansible_tmp.+`,
 	}, "|") + `)$`)
-	// rsyncPartial has the file's name, and then six random characters.
-	rsyncPartial = regexp.MustCompile(`^\..+\.([0-9A-Za-z]{6})$`)
+	// rsyncPartial matches a dot, the file's name, and six random characters.
+	rsyncPartial   = regexp.MustCompile(`^\..+\.([0-9A-Za-z]{6})$`)
+	commonSuffixes = []string{"backup", "sample", "secret", "config", "client", "server", "docker", "deploy",
+		"public", "shared", "custom", "remote", "master", "worker", "signed", "sha256", "sha512", "base64", "pkcs12"}
 )
 
-// ignored reports whether a name is a leftover that says nothing of a copy.
+// ignored reports whether a name is a leftover and not the sign of a copy.
 func ignored(name string) bool { return leftover(name) && !toolsPartial.MatchString(name) }
 
 // partial reports whether a copying tool seems to be writing the entry.
@@ -47,18 +50,13 @@ func (e entry) partial() bool {
 	// A real file may be named .env.backup. One in 180 of rsync's suffixes is all in lower
 	// case too, but rsync lets only the owner read a file until it is whole.
 	switch suffix := match[1]; {
-	case commonSuffix(suffix):
+	case slices.Contains(commonSuffixes, strings.ToLower(suffix)):
 		return false
 	case strings.Trim(suffix, "abcdefghijklmnopqrstuvwxyz") != "":
 		return true
 	}
 	info, err := os.Stat(e.real)
 	return err != nil || info.Mode().Perm()&0o077 == 0
-}
-
-func commonSuffix(suffix string) bool {
-	return slices.Contains([]string{"backup", "sample", "secret", "config", "client", "server", "docker", "deploy",
-		"public", "shared", "custom", "remote", "master", "worker", "signed", "sha256", "sha512", "base64", "pkcs12"}, strings.ToLower(suffix))
 }
 
 // partialsOf returns the names of the partial files that are to replace a file.
@@ -76,7 +74,8 @@ func partialsOf(file entry) (names []string) {
 }
 
 func partialFault(file, remedy string) definitions.Fault {
-	return definitions.Fault{File: printable(file), Message: "looks like the partial file of a copy that is under way; " + remedy}
+	return definitions.Fault{File: printable(file),
+		Message: "looks like the partial file of a copy that is under way; " + remedy}
 }
 
 func (l *loader) notePartial(file, remedy string) {
@@ -85,7 +84,7 @@ func (l *loader) notePartial(file, remedy string) {
 	}
 }
 
-// GitLock returns a fault while git may be changing the work tree that holds a directory.
+// GitLock returns a fault while git may be changing the work tree that contains dir.
 func GitLock(dir string) definitions.Faults {
 	for folder := openRoot(dir).real; folder != filepath.Dir(folder) && folder != ""; folder = filepath.Dir(folder) {
 		repository := filepath.Join(folder, ".git")
@@ -96,7 +95,8 @@ func GitLock(dir string) definitions.Faults {
 		if _, err := os.Stat(lock); err != nil {
 			return nil
 		}
-		return definitions.Faults{{File: printable(lock), Message: "shows that git is changing the files; if no git command is running, remove it"}}
+		return definitions.Faults{{File: printable(lock),
+			Message: "shows that git is changing the files; if no git command is running, remove it"}}
 	}
 	return nil
 }

@@ -8,42 +8,44 @@ import (
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 )
 
-// What is not loaded must not pass in silence if it was meant to be. A skipped
-// group is a fault, as its machines would fall to a less specific one. Any other
-// kind is a warning, as whatever refers to it has a fault of its own.
+// A file that was meant to load must not be skipped silently. A skipped group is an error, because its
+// machines would fall to a less specific one. Any other kind is a warning, because whatever refers to it
+// has an error of its own.
 
 const sniffBytes = 64 << 10
 
-var tellingKey = regexp.MustCompile(`(?im)(?:^|[{,])\s*["']?(selectors?|profile|boot|ignition_id|files|directories|members)["']?\s*[:=]`)
+var (
+	keyPattern = regexp.MustCompile(`(?m)(?:^|[{,])\s*["']?(\w+)["']?\s*[:=]`)
+	kindOfKey  = map[string]definitions.Kind{
+		"selector": definitions.KindGroup, "selectors": definitions.KindGroup, "profile": definitions.KindGroup,
+		"boot": definitions.KindProfile, "ignition_id": definitions.KindProfile,
+		"files": definitions.KindBundle, "directories": definitions.KindBundle,
+		"members": definitions.KindBootstrap,
+	}
+)
 
-// sniff returns the kinds of definition whose fields a file seems to hold.
+// sniff returns the kinds of definition whose fields a file seems to contain. A name alone
+// cannot distinguish a group in node1 or node1.txt from a Makefile or notes.txt beside it.
 func sniff(e entry) (kinds []definitions.Kind) {
 	data, _ := e.read(sniffBytes)
 	text, _ := cleanText(data)
 	if strings.HasPrefix(text, "#!") {
 		return nil
 	}
-	for _, match := range tellingKey.FindAllStringSubmatch(text, -1) {
-		switch strings.ToLower(match[1]) {
-		case "boot", "ignition_id":
-			kinds = append(kinds, definitions.KindProfile)
-		case "files", "directories":
-			kinds = append(kinds, definitions.KindBundle)
-		case "members":
-			kinds = append(kinds, definitions.KindBootstrap)
-		default:
-			kinds = append(kinds, definitions.KindGroup)
+	// A group is noticed even in an encoding that cleanText refuses, which may pad each letter with zeros.
+	for _, match := range keyPattern.FindAllStringSubmatch(strings.ReplaceAll(text, "\x00", ""), -1) {
+		if kind, ok := kindOfKey[strings.ToLower(match[1])]; ok {
+			kinds = append(kinds, kind)
 		}
 	}
 	return kinds
 }
 
-// holdsDefinitions reports whether anything below a folder is named like one.
-func holdsDefinitions(dir entry) (found bool) {
+// containsDefinitions reports whether anything below a folder is named like a definition, or is unreadable.
+func containsDefinitions(dir entry) (found bool) {
 	dir.walk(func(e entry) bool {
 		name := path.Base(e.name)
 		if hidden(name) || setAside(name) {
@@ -56,7 +58,7 @@ func holdsDefinitions(dir entry) (found bool) {
 	return found
 }
 
-// judgeSkipped looks at what is in a folder of definitions and is not one.
+// judgeSkipped reports a skipped entry in a folder of definitions, if it seems meant to load.
 func (l *loader) judgeSkipped(f folder, e entry) {
 	name := path.Base(e.name)
 	_, named := definitionID(name)
@@ -69,24 +71,27 @@ func (l *loader) judgeSkipped(f folder, e entry) {
 		fault.Warning = fault.Warning || extension(name) != ".json"
 	case hidden(name), setAside(name):
 	case e.mode.IsDir():
-		if f.kind != definitions.KindBundle && holdsDefinitions(e) {
-			fault.Message = fmt.Sprintf("is a subfolder, so its files are not loaded; move those that are to be served up into %s/, or add .disabled to its name", f.name)
+		if f.kind != definitions.KindBundle && containsDefinitions(e) {
+			fault.Message = fmt.Sprintf("is a subfolder, so its files are not loaded; "+
+				"move those that are to be served up into %s/, or add .disabled to its name", f.name)
 		}
 	case e.err != nil:
 		fault.Message = e.err.Error()
 	case spelling.Nearest(extension(name), []string{".yaml", ".json"}) != "", slices.Contains(sniff(e), f.kind):
-		fault.Message = fmt.Sprintf("looks like a %s, but its name keeps it from loading; end the name in .yaml or .json, or add .disabled to it", f.kind)
+		fault.Message = fmt.Sprintf("looks like a %s, but its name keeps it from loading; "+
+			"end the name in .yaml or .json, or add .disabled to it", f.kind)
 	}
 	if fault.Message != "" {
 		l.report(e, fault)
 	}
 }
 
-// judgeNone has the operator remove a NONE that no longer holds, as it would excuse a later accident.
+// judgeNone warns of a NONE beside groups, because it would hide their accidental removal later.
 func (l *loader) judgeNone() {
 	l.NoGroups = l.none != nil
 	if l.NoGroups && len(l.Groups) > 0 {
-		l.report(*l.none, definitions.Fault{Warning: true, Message: "says that there are to be no groups, and there are some; remove it"})
+		l.report(*l.none, definitions.Fault{Warning: true,
+			Message: "says that there are to be no groups, and there are some; remove it"})
 	}
 }
 
@@ -102,26 +107,27 @@ func misnamed(e entry) (folder, bool) {
 	return folderNamed(spelling.Nearest(e.name, names))
 }
 
-// judgeStrangers looks at what is in the data directory beside the known
-// folders. If it is alone there, the path is probably the wrong one.
-func (l *loader) judgeStrangers(strangers []entry, alone bool) {
-	strangers = slices.DeleteFunc(strangers, func(e entry) bool {
+// judgeStrangers checks the entries of the data directory that are not known folders. If alone
+// is true, there is no known folder, and the directory is probably the wrong one.
+func (l *loader) judgeStrangers(unknown []entry, alone bool) {
+	unknown = slices.DeleteFunc(unknown, func(e entry) bool {
 		return e.name == assetsFolder || hidden(e.name) || setAside(e.name)
 	})
 	before := len(l.Faults)
-	for _, e := range strangers {
+	for _, e := range unknown {
 		_, named := definitionID(e.name)
 		if f, near := misnamed(e); near {
-			l.report(e, definitions.Fault{Warning: f.kind != definitions.KindGroup || !holdsDefinitions(e),
+			l.report(e, definitions.Fault{Warning: f.kind != definitions.KindGroup || !containsDefinitions(e),
 				Message: fmt.Sprintf("is not read; if you meant %s/, rename it, and if not, add .disabled to its name", f.name)})
 		} else if named && !e.mode.IsDir() {
 			if kinds := sniff(e); len(kinds) > 0 {
-				l.report(e, definitions.Fault{Warning: !alone,
-					Message: fmt.Sprintf("looks like a %s, but is not loaded from here; move it into %[1]ss/, or name the directory that holds that folder", kinds[0])})
+				l.report(e, definitions.Fault{Warning: !alone, Message: fmt.Sprintf(
+					"looks like a %s, but is not loaded from here; move it into %[1]ss/, "+
+						"or name the directory that contains that folder", kinds[0])})
 			}
 		}
 	}
-	if alone && len(strangers) > 0 && len(l.Faults) == before {
+	if alone && len(unknown) > 0 && len(l.Faults) == before {
 		l.report(l.root, definitions.Fault{Warning: true,
 			Message: "has no groups/, profiles/ or other folder of definitions; check that this is the data directory"})
 	}

@@ -6,11 +6,10 @@ import (
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 )
 
-// unknownKey reports a key of field that is none of the names.
+// unknownKey reports a key that is not among the names that field allows.
 func (d *decoder) unknownKey(p pair, field string, names []string) {
 	choices := "the fields here are " + strings.Join(names, ", ")
 	parent := d.properParent(field, strings.ToLower(p.key))
@@ -18,17 +17,18 @@ func (d *decoder) unknownKey(p pair, field string, names []string) {
 	case parent != "":
 		d.fault(p.line, below(field, p.key), "is not a field here; indent it under "+parent)
 	case meant != "":
-		d.spoilt[below(field, meant)] = true
+		d.undecoded[below(field, meant)] = true
 		d.fault(p.line, below(field, p.key), fmt.Sprintf("is not a field; did you mean %q?", meant))
 	case d.secret:
-		// The key may be a line of a file's contents, so it goes unnamed.
-		d.fault(p.line, field, "has an unknown key on this line; indent it further if it is part of a file or a script, or else "+choices)
+		// The key may be a line of a file's contents, so the fault must not quote it.
+		d.fault(p.line, field, "has an unknown key on this line; "+
+			"indent it further if it is part of a file or a script, or else "+choices)
 	default:
 		d.fault(p.line, below(field, p.key), "is not a field; "+choices)
 	}
 }
 
-// properParent returns the field that a key at the top belongs under, or "".
+// properParent returns the field that a misplaced top-level key belongs under, or "".
 func (d *decoder) properParent(field, key string) string {
 	switch {
 	case field != "":

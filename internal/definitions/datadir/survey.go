@@ -9,25 +9,19 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
-// survey is the state of all that Read would read, at one time.
+// survey records the state of every file and folder that Read would read.
 type survey struct {
-	// stamps has the files and folders by real path, and names has what each name
-	// in the data directory leads to.
-	stamps map[string]fs.FileInfo
-	names  map[string]string
-	// listed has the folders in which any new entry matters.
-	listed map[string]bool
-	// route has the folders and links on the way to them.
-	route map[string]bool
-	// sources has the sources that each bundle's file names.
-	sources map[string][]string
+	stamps  map[string]fs.FileInfo // the files and folders, by real path
+	names   map[string]string      // the real path of each name in the data directory
+	listed  map[string]bool        // the folders in which any new entry matters
+	route   map[string]bool        // the folders and links on the way to all these
+	sources map[string][]string    // the sources outside bundles/ that each bundle's file names
 
 	// latest is the file or folder that changed last, and changed is when, by the file system's clock.
 	latest  string
@@ -95,7 +89,7 @@ func (s *survey) watchOnce(folder string) {
 	}
 }
 
-// follow watches each step of a path, which may appear or be replaced.
+// follow watches each component of a path, because any may appear or be replaced.
 func (s *survey) follow(name string) {
 	parent := filepath.Dir(name)
 	if parent == name {
@@ -121,11 +115,11 @@ func (s *survey) followLink(link string) {
 }
 
 // addBundles also adds the sources that lie elsewhere in the data directory. The
-// rest of it is left alone, as it may hold a busy database or log.
+// rest of it is left alone, as it may contain a busy database or log.
 func (s *survey) addBundles(root, dir entry, last *survey) {
 	addSource := func(e entry) bool {
 		s.names[e.name] = e.real
-		// One that cannot be read yet is added, as its mode may be corrected.
+		// A source that cannot be read yet is added, as its mode may be corrected.
 		return (e.err != nil || checkSource(root, e) == nil) && s.add(e)
 	}
 	s.add(dir)
@@ -168,16 +162,17 @@ func (s *survey) same(other *survey) bool {
 	return maps.Equal(s.names, other.names) && maps.EqualFunc(s.stamps, other.stamps, sameStamp)
 }
 
-// sameStamp ignores a folder's time, which a leftover changes too.
+// sameStamp ignores a folder's times, because an editor's leftover file changes them too.
 func sameStamp(a, b fs.FileInfo) bool {
 	return os.SameFile(a, b) && a.Mode() == b.Mode() &&
 		(a.IsDir() || a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && changeTime(a).Equal(changeTime(b)))
 }
 
-// concerns reports whether an event calls for another survey. A leftover's
-// coming or going does: Kubernetes changes a volume by replacing ..data.
+// concerns reports whether an event calls for another survey. Even a leftover's
+// creation or removal does, because Kubernetes updates a volume by replacing ..data.
 func (s *survey) concerns(event fsnotify.Event) bool {
 	name := filepath.Clean(event.Name)
 	_, read := s.stamps[name]
-	return read || s.route[name] || s.listed[filepath.Dir(name)] && event.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename)
+	return read || s.route[name] ||
+		s.listed[filepath.Dir(name)] && event.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename)
 }

@@ -15,10 +15,10 @@ import (
 type watcher struct {
 	dir     string
 	log     *slog.Logger
-	stirred func()
+	onWrite func()
 	changed func()
-	// quiet is how long writes must have stopped, and patience how long at most
-	// to wait for that. poll finds what the system does not announce, as on NFS.
+	// quiet is how long writes must have stopped, and patience is the longest wait for that.
+	// poll is the interval that finds changes with no notification, as on NFS.
 	quiet, patience, poll time.Duration
 	newNotifier           func() (*fsnotify.Watcher, error)
 
@@ -26,17 +26,17 @@ type watcher struct {
 }
 
 // Watch calls changed whenever anything that Read would read may have changed, until ctx ends.
-// It waits for a pause in the writes first, so it calls stirred at once for each write.
-// It also calls changed once as soon as it is watching, since a coarse clock can hide a write
-// made after the last Read. That call comes without stirred, unless a change is seen.
+// It calls onWrite at once for each write, and changed after the writes pause.
+// It also calls changed as soon as it is watching, because a coarse clock can hide a write
+// made after the last Read. That call comes without onWrite, unless a change is seen.
 // Calls do not overlap, and the caller may Read meanwhile.
-func (r *Reader) Watch(ctx context.Context, log *slog.Logger, stirred, changed func()) {
-	w := watcher{dir: r.dir, log: log, stirred: stirred, changed: changed, newNotifier: fsnotify.NewWatcher,
+func (r *Reader) Watch(ctx context.Context, log *slog.Logger, onWrite, changed func()) {
+	w := watcher{dir: r.dir, log: log, onWrite: onWrite, changed: changed, newNotifier: fsnotify.NewWatcher,
 		quiet: quiet, patience: 3 * time.Second, poll: 10 * time.Second}
 	w.run(ctx, r.last.Load())
 }
 
-// pollShare keeps the polling of a huge directory to a hundredth of the time.
+// pollShare limits the polling of a huge directory to a hundredth of the time.
 const pollShare = 100
 
 // run sets its watches afresh for each round, so that none is left on a folder
@@ -55,19 +55,20 @@ func (w *watcher) run(ctx context.Context, last *survey) {
 		poll := max(w.poll, pollShare*time.Since(began))
 		switch {
 		case written || !now.same(last):
-			w.stirred()
+			w.onWrite()
 			w.changed()
 		case first:
 			w.changed()
 		}
-		last, written = now, w.wait(ctx, notifier, now, poll)
+		last = now
+		written = w.wait(ctx, notifier, now, poll)
 		if notifier != nil {
 			w.warn(notifier.Close())
 		}
 	}
 }
 
-// warn leaves it to Read to report what is missing or forbidden.
+// warn logs the first failure to watch. Missing and unreadable files are left for Read to report.
 func (w *watcher) warn(err error) {
 	if err != nil && !w.warned && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 		w.warned = true
@@ -76,7 +77,7 @@ func (w *watcher) warn(err error) {
 	}
 }
 
-// wait returns when it is time to look again. It reports whether a file that
+// wait returns when the next survey is due. It reports whether a file that
 // Read reads was written, which a coarse clock can hide from a survey.
 func (w *watcher) wait(ctx context.Context, notifier *fsnotify.Watcher, s *survey, poll time.Duration) (written bool) {
 	var events <-chan fsnotify.Event
@@ -95,14 +96,14 @@ func (w *watcher) wait(ctx context.Context, notifier *fsnotify.Watcher, s *surve
 			return written
 		case <-lost:
 			written = true
-			w.stirred()
+			w.onWrite()
 		case event := <-events:
 			if !s.concerns(event) {
 				continue
 			}
 			if _, read := s.stamps[event.Name]; read || !ignored(filepath.Base(event.Name)) {
 				written = true
-				w.stirred()
+				w.onWrite()
 			}
 		}
 		if deadline.IsZero() {

@@ -43,7 +43,7 @@ func startReloader(t *testing.T, dir string, watch func(ctx context.Context, cha
 // watchEvents leaves the poll out, so that it cannot hide a missed event.
 func watchEvents(t *testing.T, dir string) *reloader {
 	return startReloader(t, dir, func(ctx context.Context, changed func()) {
-		w := watcher{dir: dir, log: slog.Default(), stirred: func() {}, changed: changed, newNotifier: fsnotify.NewWatcher,
+		w := watcher{dir: dir, log: slog.Default(), onWrite: func() {}, changed: changed, newNotifier: fsnotify.NewWatcher,
 			quiet: 10 * time.Millisecond, patience: time.Second, poll: time.Hour}
 		w.run(ctx, &survey{})
 	})
@@ -85,21 +85,21 @@ func TestWatch(t *testing.T) {
 	r.write(files{"groups/node.yaml": "profile: a"})
 }
 
-// A stir shuts the gates until the directory has been read again, so a start must not cause one by itself.
-func TestWatchStirsAtItsStartOnlyIfSomethingHasChanged(t *testing.T) {
+// A call of onWrite shuts the gates until the directory has been read again, so a start must not cause one by itself.
+func TestWatchReportsAWriteAtItsStartOnlyIfSomethingHasChanged(t *testing.T) {
 	for _, edited := range []bool{false, true} {
 		dir := cluster().writeTo(t, t.TempDir())
 		reader := NewReader(dir)
-		set, _ := reader.Read() // it was only just written, so it is not at rest
+		set, _ := reader.Read() // it was only just written, so it is not stable
 		must(t, set.Faults.Err())
 		if edited {
 			files{"groups/new.yaml": "profile: a"}.writeTo(t, dir)
 		}
 		ctx, stop := context.WithCancel(t.Context())
-		stirred := false
-		reader.Watch(ctx, slog.Default(), func() { stirred = true }, stop)
-		if stirred != edited {
-			t.Errorf("edited is %t, and stirred is %t", edited, stirred)
+		written := false
+		reader.Watch(ctx, slog.Default(), func() { written = true }, stop)
+		if written != edited {
+			t.Errorf("edited is %t, and written is %t", edited, written)
 		}
 	}
 }
@@ -167,7 +167,7 @@ func TestWatchPollsWithoutEvents(t *testing.T) {
 	dir := cluster().writeTo(t, t.TempDir())
 	var log bytes.Buffer
 	r := startReloader(t, dir, func(ctx context.Context, changed func()) {
-		w := watcher{dir: dir, log: slog.New(slog.NewTextHandler(&log, nil)), stirred: func() {}, changed: changed, poll: 5 * time.Millisecond,
+		w := watcher{dir: dir, log: slog.New(slog.NewTextHandler(&log, nil)), onWrite: func() {}, changed: changed, poll: 5 * time.Millisecond,
 			newNotifier: func() (*fsnotify.Watcher, error) { return nil, errors.New("too many open files") }}
 		w.run(ctx, &survey{})
 	})

@@ -11,25 +11,24 @@ import (
 )
 
 const (
-	// quiet is how long nothing must have been written before a directory is loaded. It is
-	// short, so that an edit is served soon.
+	// quiet is how long a directory must be unchanged before it is loaded. It is short, so that edits are served soon.
 	quiet = 150 * time.Millisecond
-	// Patience is how long a bundle's sources must have been left alone before a gate opens
-	// on them. It is the longest pause in a copy that is told from the copy's end.
+	// Patience is how long a bundle's sources must be unchanged before a gate opens on them.
+	// A longer pause in a copy is mistaken for its end.
 	Patience = 10 * time.Second
-	// folderQuiet is the least that a client waits for a source folder. No gate will wait in
-	// its place, as the server cannot see where an upload came from.
+	// folderQuiet is the shortest time that a client waits for a source folder. No gate waits
+	// for an upload, because the server cannot see its source.
 	folderQuiet = 2 * time.Second
-	// restWithin is how long a client, or a server that is starting, waits for a copy to end.
-	restWithin = time.Minute
+	// stableWithin is how long a client, or a server that is starting, waits for a copy to end.
+	stableWithin = time.Minute
 
 	stillChanging = "is still changing; wait for the copy to end, or have whatever keeps writing there write elsewhere"
 )
 
-// Reader reads one data directory time after time, and tells whether it was at rest.
+// Reader reads one data directory repeatedly, and reports whether it was stable.
 type Reader struct {
 	dir string
-	// last is the survey that followed the latest reading. Watch takes it from another goroutine.
+	// last is the survey that followed the latest reading. Watch loads it from another goroutine.
 	last atomic.Pointer[survey]
 	// since is when the directory last changed, as far as is known.
 	since time.Time
@@ -44,28 +43,29 @@ func NewReader(dir string) *Reader {
 }
 
 // Read returns the directory as it is now. If it changed during the reading or just before,
-// restless says so, and the set may be a state that nobody meant.
-func (r *Reader) Read() (set *Set, restless definitions.Faults) {
-	if r.read(time.Now()) > 0 {
-		restless = r.restless()
+// unstable has a fault, and the set may be a half-finished edit.
+func (r *Reader) Read() (set *Set, unstable definitions.Faults) {
+	if left := r.read(time.Now()); left > 0 {
+		unstable = r.unstable()
 	}
 	r.set.Partials = append(r.set.Partials, GitLock(r.dir)...)
-	return r.set, restless
+	return r.set, unstable
 }
 
-// ReadAtRest is Read that first waits, for up to a minute or until stop returns true.
-func (r *Reader) ReadAtRest(stop func() bool) (set *Set, restless definitions.Faults) {
+// ReadAtRest calls Read until the directory is stable, a minute has passed, or stop returns true.
+func (r *Reader) ReadAtRest(stop func() bool) (set *Set, unstable definitions.Faults) {
 	awaitRest(func(time.Time) time.Duration {
-		if set, restless = r.Read(); restless == nil || stop() {
+		set, unstable = r.Read()
+		if unstable == nil || stop() {
 			return 0
 		}
 		return quiet
 	})
-	return set, restless
+	return set, unstable
 }
 
-// read returns how much longer the directory has to be left alone. The survey comes after the
-// reading, so that it shows any change which the reading may have met half way.
+// read reads the directory, and returns how much longer it must stay unchanged. The survey
+// comes after the reading, so that it shows any change that was made during it.
 func (r *Reader) read(began time.Time) time.Duration {
 	r.set = Read(r.dir, r.set)
 	last := r.last.Load()
@@ -80,16 +80,16 @@ func (r *Reader) read(began time.Time) time.Duration {
 	return r.since.Add(quiet).Sub(began)
 }
 
-func (r *Reader) restless() definitions.Faults {
+func (r *Reader) unstable() definitions.Faults {
 	return definitions.Faults{{File: printable(filepath.Join(r.dir, r.last.Load().latest)), Message: stillChanging}}
 }
 
 // Load reads a data directory for a client that will send it to a server. It waits for the
-// directory and the bundles' sources to come to rest. A sign of a copy is among the faults.
+// directory and the bundles' sources to stop changing, and adds any partial file to the faults.
 func Load(dir string, previous *Set) *Set {
 	r := NewReader(dir)
 	r.set = previous
-	rested := awaitRest(func(began time.Time) time.Duration {
+	stable := awaitRest(func(began time.Time) time.Duration {
 		left := r.read(began)
 		for _, a := range r.set.activity {
 			left = max(left, a.restsIn(began))
@@ -97,15 +97,15 @@ func Load(dir string, previous *Set) *Set {
 		return left
 	})
 	r.set.Faults = append(r.set.Faults, r.set.Partials...)
-	if !rested {
-		r.set.Faults = append(r.set.Faults, r.restless()...)
+	if !stable {
+		r.set.Faults = append(r.set.Faults, r.unstable()...)
 	}
 	return r.set
 }
 
-// awaitRest calls read until it has no more time to wait, and returns false if it gives up.
+// awaitRest calls read until it returns no time left to wait. It returns false after stableWithin.
 func awaitRest(read func(began time.Time) (left time.Duration)) bool {
-	for deadline := time.Now().Add(restWithin); ; {
+	for deadline := time.Now().Add(stableWithin); ; {
 		began := time.Now()
 		left := read(began)
 		if left <= 0 {
@@ -124,16 +124,16 @@ func notInTheFuture(t time.Time) time.Time {
 	return now.Add(min(0, t.Sub(now)))
 }
 
-// activity is how some sources have been changing.
+// activity is the recent history of changes to some sources.
 type activity struct {
-	// newest is their last change by the file system's clock, and since is that by ours.
+	// newest is their last change by the file system's clock, and since is the same by ours.
 	newest, since time.Time
-	// pause is the longest between the changes that led up to it.
+	// pause is the longest gap between the changes that led up to it.
 	pause  time.Duration
 	folder bool
 }
 
-// observe looks at sources that have just been read. before is what it last returned for them.
+// observe returns the activity of sources that have just been read, given its last result for them.
 func observe(tops []entry, before activity) (a activity) {
 	var times []time.Time
 	for _, top := range tops {
@@ -149,7 +149,8 @@ func observe(tops []entry, before activity) (a activity) {
 		return activity{since: time.Now()}
 	}
 	slices.SortFunc(times, func(a, b time.Time) int { return b.Compare(a) })
-	switch a.newest = times[0]; {
+	a.newest = times[0]
+	switch {
 	case a.newest.Equal(before.newest):
 		return before
 	case before.newest.IsZero():
@@ -163,7 +164,7 @@ func observe(tops []entry, before activity) (a activity) {
 	return a
 }
 
-// restsIn returns how long a client has yet to wait. A copy that has paused may pause for longer.
+// restsIn returns how much longer a client must wait. A copy that has paused once may pause again for longer.
 func (a activity) restsIn(from time.Time) time.Duration {
 	least := quiet
 	if a.folder {
@@ -172,7 +173,7 @@ func (a activity) restsIn(from time.Time) time.Duration {
 	return a.since.Add(min(max(least, 3*a.pause), Patience)).Sub(from)
 }
 
-// SourcesChanged returns when the sources of each bundle that has any last changed.
+// SourcesChanged returns the time of the last change to each bundle's sources, by the bundle's id.
 func (s *Set) SourcesChanged() map[string]time.Time {
 	changed := make(map[string]time.Time, len(s.activity))
 	for id, a := range s.activity {
