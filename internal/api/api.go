@@ -154,6 +154,15 @@ func (s *server) problem(err error) *wire.Problem {
 	if problem, ok := errors.AsType[*wire.Problem](err); ok {
 		return problem
 	}
+	if refusal, ok := errors.AsType[*definitions.Refusal](err); ok {
+		problem := wire.Problemf(statusOf(refusal.Reason), "%s", refusal.Detail).With(refusal.Faults...)
+		if unconfirmed, ok := errors.AsType[*catalog.Unconfirmed](err); ok {
+			problem.Type, problem.Victims = wire.TypeUnconfirmed, unconfirmed.Victims
+		} else if refusal.Reason == definitions.NotFound {
+			problem.Type = wire.TypeNoSuchObject
+		}
+		return problem
+	}
 	routing, fromEcho := errors.AsType[*echo.HTTPError](err)
 	switch {
 	case fromEcho:
@@ -167,6 +176,26 @@ func (s *server) problem(err error) *wire.Problem {
 	}
 	s.Log.Error("an API request failed", "error", err)
 	return wire.Problemf(http.StatusInternalServerError, "%v", err)
+}
+
+func statusOf(reason definitions.Reason) int {
+	switch reason {
+	case definitions.Invalid:
+		return http.StatusUnprocessableEntity
+	case definitions.Conflict:
+		return http.StatusConflict
+	case definitions.NotFound:
+		return http.StatusNotFound
+	case definitions.Stale:
+		return http.StatusPreconditionFailed
+	case definitions.Truncated:
+		return http.StatusBadRequest
+	case definitions.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case definitions.NoRoom:
+		return http.StatusInsufficientStorage
+	}
+	return http.StatusInternalServerError
 }
 
 func (s *server) sendError(err error, c echo.Context) {

@@ -122,12 +122,23 @@ func (s *server) getBlob(ctx context.Context, in *struct {
 	if who := callerOf(ctx); who.ReadOnly {
 		return nil, wire.Problemf(http.StatusForbidden, "token %q is read-only, and the answer would confirm a guess at a secret; use one that may write", who.Name)
 	}
-	return replyWith(s.Catalog.Blob(in.SHA256))
+	return s.describeBlob(in.SHA256)
+}
+
+func (s *server) describeBlob(digest string) (*reply[wire.Blob], error) {
+	blob := s.Catalog.Blobs.Want(digest)
+	if blob == nil {
+		return nil, wire.NoSuch("no contents with that digest have been uploaded")
+	}
+	return replyWith(wire.Blob{SHA256: digest, Size: blob.Size}, nil)
 }
 
 func (s *server) putBlob(ctx context.Context, in *struct {
 	SHA256 string `path:"sha256"`
 	Upload
 }) (*reply[wire.Blob], error) {
-	return replyWith(s.Catalog.PutBlob(ctx, in.SHA256, in.body))
+	if err := s.Catalog.Blobs.Put(ctx, in.SHA256, in.body); err != nil {
+		return nil, err
+	}
+	return s.describeBlob(in.SHA256)
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"net/http"
 	"net/url"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -68,24 +67,29 @@ func (s *service) intercept(ctx context.Context, request any, info *grpc.UnarySe
 	return nil, status.Error(code, err.Error())
 }
 
+// heldError says why a machine is held.
+type heldError string
+
+func (e heldError) Error() string { return string(e) }
+
 func codeOf(err error) codes.Code {
-	problem, known := errors.AsType[*wire.Problem](err)
-	switch {
-	case errors.Is(err, store.ErrUnavailable), known && problem.Status == http.StatusServiceUnavailable:
+	if _, held := errors.AsType[heldError](err); held || errors.Is(err, store.ErrUnavailable) {
 		return codes.Unavailable
-	case !known:
-		return codes.Internal
-	case problem.Status == http.StatusNotFound:
-		return codes.NotFound
-	case problem.Status == http.StatusConflict:
-		return codes.FailedPrecondition
 	}
-	return codes.InvalidArgument
+	if refusal, ok := errors.AsType[*definitions.Refusal](err); ok {
+		switch refusal.Reason {
+		case definitions.NotFound:
+			return codes.NotFound
+		case definitions.Conflict:
+			return codes.FailedPrecondition
+		case definitions.Invalid, definitions.Stale, definitions.Truncated, definitions.TooLarge, definitions.NoRoom:
+			return codes.InvalidArgument
+		}
+	}
+	return codes.Internal
 }
 
-func invalidf(format string, args ...any) error {
-	return wire.Problemf(http.StatusUnprocessableEntity, format, args...)
-}
+func invalidf(format string, args ...any) error { return definitions.Invalid.Refusef(format, args...) }
 
 // actor names the client in events, by its certificate.
 func actor(ctx context.Context) string {
@@ -98,7 +102,7 @@ func actor(ctx context.Context) string {
 }
 
 func errNoSuch(kind definitions.Kind, id string) error {
-	return wire.NoSuch("there is no %s", definitions.Ref{Kind: kind, ID: id})
+	return definitions.NotFound.Refusef("there is no %s", definitions.Ref{Kind: kind, ID: id})
 }
 
 func (s *service) delete(ctx context.Context, kind definitions.Kind, id string) error {
@@ -211,9 +215,9 @@ func (s *service) choose(sent map[string]string) (definitions.Selection, error) 
 	chosen := s.catalog.Snapshot().Select(labels)
 	switch {
 	case chosen.Hold != "":
-		err = wire.Problemf(http.StatusServiceUnavailable, "%s", chosen.Hold)
+		err = heldError(chosen.Hold)
 	case chosen.Plan == nil:
-		err = wire.NoSuch("no group matches {%s}", labels)
+		err = definitions.NotFound.Refusef("no group matches {%s}", labels)
 	}
 	return chosen, err
 }

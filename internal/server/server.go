@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,11 +23,11 @@ import (
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/api"
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
+	"github.com/pilotlight-boot/pilotlight/internal/blobs"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
 	"github.com/pilotlight-boot/pilotlight/internal/metrics"
-	"github.com/pilotlight-boot/pilotlight/internal/peers"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -53,9 +54,8 @@ type Server struct {
 	webhookKey []byte
 	// keyFiles are the keys as they were at the start, for a backup after their folder is lost.
 	keyFiles keys.Contents
-	// self and peers are those of a replica.
-	self  store.Replica
-	peers *peers.Peers
+	// self is set only for a replica.
+	self store.Replica
 
 	boot, sealed, api *listener
 	grubFiles         func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
@@ -134,7 +134,6 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 	if err := s.joinReplicas(ctx); err != nil {
 		return err
 	}
-	s.peers = peers.New(s.store, s.authority, cfg.Log)
 	s.background(s.followReplicas)
 	return nil
 }
@@ -151,9 +150,12 @@ func (s *Server) openCatalog(ctx context.Context) (err error) {
 		Store: s.store, Renderer: s.renderer, DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath,
 		Images: images, AbsentPath: absent, Hold: cfg.RPCHold, Rehearsal: cfg.Rehearsal, Log: cfg.Log,
 	}
-	if s.peers != nil {
-		config.Peers = s.peers
+	var peers *blobs.Peers
+	if len(cfg.Etcd.Endpoints) > 0 {
+		peers = blobs.NewPeers(s.store, s.authority, cfg.Log)
+		config.DirectoryKey = s.authority.Derive("directory")
 	}
+	config.Blobs = blobs.Open(filepath.Join(cfg.StatePath, catalog.BlobsFolder), peers)
 	s.catalog, err = catalog.Open(ctx, config)
 	s.background(s.catalog.Run)
 	return err
@@ -189,9 +191,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 		config.Loader = loaders.Content
 	}
 	plain, sealed := web.Handlers(config)
-	if s.peers != nil {
-		sealed = s.peers.Handler(s.catalog, sealed)
-	}
+	sealed = s.catalog.Blobs.Handler(sealed)
 	s.grubFiles = web.GRUBFiles(config)
 	if cfg.Rehearsal {
 		plain, sealed = s.keepToRehearsal(plain, sealed)

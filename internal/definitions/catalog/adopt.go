@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -22,7 +21,7 @@ func (c *Catalog) Adopt(ctx context.Context, actor string, request wire.Adopt) (
 
 func (c *Catalog) adopt(ctx context.Context, before *edition, actor string, request wire.Adopt) ([]wire.Adopted, error) {
 	if before.errors != nil {
-		return nil, wire.Problemf(http.StatusConflict, "the data directory is not what is being served; mend it first").With(before.errors...)
+		return nil, definitions.Conflict.Refusef("the data directory is not what is being served; mend it first").With(before.errors...)
 	}
 	refs, err := toAdopt(before.dir, request.Objects)
 	if err != nil {
@@ -81,10 +80,10 @@ func toAdopt(dir *datadir.Set, named []definitions.Ref) (refs []definitions.Ref,
 	}
 	for _, ref := range named {
 		if _, there := dir.File(ref); !there {
-			return nil, wire.NoSuch("the data directory has no %s", ref)
+			return nil, definitions.NotFound.Refusef("the data directory has no %s", ref)
 		}
 		if ref.Kind == definitions.KindBundle || ref.Kind == definitions.KindBootstrap {
-			return nil, wire.Problemf(http.StatusUnprocessableEntity, "%s cannot be adopted; only groups, profiles and templates can", ref)
+			return nil, definitions.Invalid.Refusef("%s cannot be adopted; only groups, profiles and templates can", ref)
 		}
 		add(ref)
 		if p := dir.Profiles[ref.ID]; ref.Kind == definitions.KindProfile {

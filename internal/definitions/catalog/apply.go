@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -27,7 +26,7 @@ const maxChangeEvents = 50
 type writes map[definitions.Ref]*object
 
 // Apply makes a request's writes, all or none. When it returns they are durable
-// and being served. If the request is at fault, the error is a *wire.Problem.
+// and being served. If the request is at fault, the error is a *definitions.Refusal.
 func (c *Catalog) Apply(ctx context.Context, actor string, request *wire.Apply) (wire.Applied, error) {
 	return change(ctx, c, func(before *edition) (wire.Applied, error) { return c.apply(ctx, before, actor, request, false) })
 }
@@ -119,7 +118,7 @@ func (e *edition) accept(request *wire.Apply, writer definitions.Writer, uploade
 	}
 	switch {
 	case foreign != nil:
-		return nil, wire.Problemf(http.StatusConflict, "the API may not change what the data directory owns").With(foreign...)
+		return nil, definitions.Conflict.Refusef("the API may not change what the data directory owns").With(foreign...)
 	case faults != nil:
 		return nil, w.refusal(faults)
 	}
@@ -221,7 +220,7 @@ func (e *edition) meets(conditions []wire.Condition, changes []wire.Change) erro
 }
 
 func errPrecondition(faults ...definitions.Fault) error {
-	return wire.Problemf(http.StatusPreconditionFailed, "someone else's change would be lost, so nothing was written").With(faults...)
+	return definitions.Stale.Refusef("someone else's change would be lost, so nothing was written").With(faults...)
 }
 
 // unmet returns the header that the current ETag, empty for no object, fails.
@@ -257,7 +256,7 @@ func (w writes) over(owned cow.Map[definitions.Ref, *object], made []wire.Change
 func (c *Catalog) commit(ctx context.Context, actor string, next *edition, w writes, made []wire.Change) error {
 	for _, change := range made {
 		if o := w[change.Ref]; o != nil && o.contents != nil {
-			if err := c.blobs.keepLarge(o.contents, func(digest string) { c.offer(ctx, digest) }); err != nil {
+			if err := c.Blobs.PutLarge(ctx, o.contents); err != nil {
 				return err
 			}
 		}
@@ -303,7 +302,7 @@ func (w writes) refusal(faults definitions.Faults) error {
 		}
 	}
 	if inUse == len(faults) {
-		return wire.Problemf(http.StatusConflict, "what is in use cannot be deleted").With(faults...)
+		return definitions.Conflict.Refusef("what is in use cannot be deleted").With(faults...)
 	}
-	return wire.Problemf(http.StatusUnprocessableEntity, "the definitions would be at fault, so nothing was written").With(faults...)
+	return definitions.Invalid.Refusef("the definitions would be at fault, so nothing was written").With(faults...)
 }

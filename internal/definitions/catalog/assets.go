@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
@@ -74,7 +75,7 @@ func (c *Catalog) Asset(name string) (wire.Asset, error) {
 				asset.SHA256 = c.current.Load().uploads[name]
 				return asset, nil
 			}
-			blob, err := c.digests.blob(asset.File)
+			blob, err := c.Blobs.Hash(asset.File)
 			if err != nil {
 				return wire.Asset{}, err
 			}
@@ -82,5 +83,5 @@ func (c *Catalog) Asset(name string) (wire.Asset, error) {
 			return asset, nil
 		}
 	}
-	return wire.Asset{}, wire.NoSuch("there is no asset %q", name)
+	return wire.Asset{}, definitions.NotFound.Refusef("there is no asset %q", name)
 }

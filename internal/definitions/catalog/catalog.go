@@ -7,15 +7,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/blobs"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
-	"golang.org/x/sync/singleflight"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -34,6 +32,7 @@ type Config struct {
 	Store    *store.Store
 	Renderer *ignition.Renderer
 	Images   *assets.Cache
+	Blobs    *blobs.Folder
 	// DataPath and AssetsPath may be empty. What is uploaded goes below StatePath.
 	DataPath, AssetsPath, StatePath string
 	// AbsentPath is where the data directory was looked for, if DataPath is empty because it is not there.
@@ -42,16 +41,14 @@ type Config struct {
 	Hold time.Duration
 	// Rehearsal keeps no gate waiting for files to come to rest.
 	Rehearsal bool
-	// Peers is nil for a single server.
-	Peers Peers
-	Log   *slog.Logger
+	// DirectoryKey keys the digest by which replicas compare their data directories. It is nil for a single server.
+	DirectoryKey []byte
+	Log          *slog.Logger
 }
 
 // Catalog holds the definitions of a running server.
 type Catalog struct {
 	Config
-	blobs     *blobFolder
-	digests   *digestCache
 	nudge     chan struct{}
 	vacated   chan struct{} // has the background look at the holds again
 	installed chan struct{} // has the background look for untried groups
@@ -59,7 +56,6 @@ type Catalog struct {
 	swapping  sync.RWMutex // held while the store has an edition that current does not
 
 	restock   chan struct{} // has the background look for blobs that this replica lacks
-	fetching  singleflight.Group
 	unstocked atomic.Pointer[definitions.Faults]
 
 	// inForceSince is when this server's data directory came in force. It is nil while a replica stands aside.
@@ -104,11 +100,10 @@ type edition struct {
 // Open loads the stored definitions and the data directory, and puts them in
 // force. If they are at fault, the error wraps definitions.Faults.
 func Open(ctx context.Context, cfg Config) (*Catalog, error) {
-	c := &Catalog{Config: cfg, digests: newDigestCache(), nudge: make(chan struct{}, 1), vacated: make(chan struct{}, 1),
+	c := &Catalog{Config: cfg, nudge: make(chan struct{}, 1), vacated: make(chan struct{}, 1),
 		installed: make(chan struct{}, 1), restock: make(chan struct{}, 1)}
-	c.blobs = newBlobFolder(filepath.Join(cfg.StatePath, BlobsFolder), c.digests)
 	c.checker = newChecker(cfg.Renderer)
-	c.checker.replicated = cfg.Peers != nil
+	c.checker.replicated = cfg.DirectoryKey != nil
 	c.unstocked.Store(&definitions.Faults{})
 	c.inForceSince.Store(&time.Time{})
 	dir, err := c.firstLook(ctx)
@@ -134,7 +129,6 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	}
 	_ = c.storeTraces(ctx, first, len(first.adopted) < len(stored.adopted)) // Run tries again
 	c.logLoaded(first)
-	c.removePartials()
 	c.placeOrWarn(first)
 	c.sweep(first)
 	return c, nil
@@ -211,7 +205,7 @@ func (c *Catalog) Run(ctx context.Context) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	helpers.Go(func() { c.finishTrials(ctx) })
-	if c.Peers != nil {
+	if c.DirectoryKey != nil {
 		helpers.Go(func() { c.followArrivals(ctx) })
 		helpers.Go(func() { c.keepStocked(ctx) })
 	}
@@ -221,7 +215,7 @@ func (c *Catalog) Run(ctx context.Context) {
 	helpers.Go(func() { c.followDirectory(ctx) })
 	helpers.Go(func() { c.followStanding(ctx) })
 	helpers.Go(func() { c.endHoldsInTime(ctx) })
-	sweeps := time.NewTicker(unusedKept)
+	sweeps := time.NewTicker(blobs.GracePeriod)
 	defer sweeps.Stop()
 	for {
 		select {
@@ -237,7 +231,7 @@ func (c *Catalog) Run(ctx context.Context) {
 
 // sweep removes the uploaded contents that no bundle and no asset names.
 func (c *Catalog) sweep(e *edition) {
-	if err := c.blobs.sweep(e.blobsUsed()); err != nil {
+	if err := c.Blobs.Sweep(e.blobsUsed()); err != nil {
 		c.Log.Warn("cannot remove unused uploads", "error", err)
 	}
 }

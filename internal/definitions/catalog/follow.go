@@ -102,7 +102,7 @@ func (c *Catalog) takeIn(before sources, arrived store.Arrived, onlyGroups bool)
 			s.owned.Delete(ref)
 			made = append(made, wire.Change{Ref: ref, Action: wire.Deleted})
 		} else {
-			s.owned.Set(ref, restore(document, c.storedBlob, &faults))
+			s.owned.Set(ref, restore(document, c.Blobs.Stored, &faults))
 			made = append(made, wire.Change{Ref: ref, Action: wire.Updated})
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
-	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -79,7 +78,7 @@ func (c *Catalog) endHoldsInTime(ctx context.Context) {
 func (c *Catalog) Unhold(ctx context.Context, actor, group string) error {
 	ended, err := c.endHolds(ctx, actor, func(_ *edition, v *definitions.Vacancy) bool { return v.ID == group })
 	if err == nil && !ended {
-		return wire.NoSuch("no machine is held for a group %q that has gone away; pilotlight status lists those that are", group)
+		return definitions.NotFound.Refusef("no machine is held for a group %q that has gone away; pilotlight status lists those that are", group)
 	}
 	return err
 }

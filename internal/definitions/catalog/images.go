@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -72,7 +71,7 @@ func (c *Catalog) PullImages(wanted []assets.Image) (images []wire.CachedImage, 
 		})
 	}
 	if faults != nil {
-		return nil, wire.Problemf(http.StatusUnprocessableEntity, "nothing was downloaded").With(faults...)
+		return nil, definitions.Invalid.Refusef("nothing was downloaded").With(faults...)
 	}
 	named := NamedImages(c.Snapshot())
 	if len(wanted) == 0 {
@@ -92,7 +91,7 @@ func (c *Catalog) PruneImages(actor string, dryRun bool) (images []wire.CachedIm
 	defer c.mu.Unlock()
 	e := c.current.Load()
 	if e.errors != nil { // it may name what the last good state does not
-		return nil, wire.Problemf(http.StatusConflict, "the data directory is not what is being served; mend it first").With(e.errors...)
+		return nil, definitions.Conflict.Refusef("the data directory is not what is being served; mend it first").With(e.errors...)
 	}
 	if dryRun {
 		all, err := c.ListImages()
@@ -113,9 +112,9 @@ func (c *Catalog) PruneImages(actor string, dryRun bool) (images []wire.CachedIm
 func (c *Catalog) CopyImage(ctx context.Context, w AssetWrite, digest string) (wire.Asset, error) {
 	status := c.Images.Status(assets.Image{SHA256: digest})
 	if status.State != assets.ImageReady {
-		return wire.Asset{}, wire.Problemf(http.StatusConflict, "the cache has no whole image with that digest; pull it first")
+		return wire.Asset{}, definitions.Conflict.Refusef("the cache has no whole image with that digest; pull it first")
 	}
-	blob, err := c.digests.blob(c.Images.File(status.Digest))
+	blob, err := c.Blobs.Hash(c.Images.File(status.Digest))
 	if err != nil {
 		return wire.Asset{}, err
 	}

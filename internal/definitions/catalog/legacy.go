@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -44,7 +43,7 @@ func keepOurFields(sent wire.Object, before *edition) {
 func (c *Catalog) DeleteLegacy(ctx context.Context, actor string, ref definitions.Ref) error {
 	return c.edit(ctx, func(before *edition) error {
 		if fields := beyondMatchbox(before.snapshot, ref); fields != "" && before.owned.Get(ref) != nil {
-			return wire.Problemf(http.StatusConflict, "%s has %s, which Matchbox's API could not put back if this is a replacement; "+
+			return definitions.Conflict.Refusef("%s has %s, which Matchbox's API could not put back if this is a replacement; "+
 				"manage it with Pilotlight's provider, or first run: pilotlight delete %s %q", ref, fields, ref.Kind, ref.ID)
 		}
 		return c.applyLegacy(ctx, before, actor, ref, &wire.Apply{Delete: []definitions.Ref{ref}})
@@ -53,7 +52,7 @@ func (c *Catalog) DeleteLegacy(ctx context.Context, actor string, ref definition
 
 func (c *Catalog) applyLegacy(ctx context.Context, before *edition, actor string, ref definitions.Ref, request *wire.Apply) error {
 	if file, taken := before.dir.File(ref); taken {
-		return wire.Problemf(http.StatusConflict, "%s is the file %s, which only an edit may change; "+
+		return definitions.Conflict.Refusef("%s is the file %s, which only an edit may change; "+
 			"to hand over all that Matchbox wrote there, run on the server: pilotlight adopt (or for this one: pilotlight adopt %s %q)", ref, file, ref.Kind, ref.ID)
 	}
 	_, err := c.apply(ctx, before, actor, request, true)

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -76,13 +75,20 @@ func (w writes) unconfirmed(before *edition, victims, confirmed []wire.Victim) e
 	if faults == nil {
 		return nil
 	}
-	problem := wire.Problemf(http.StatusConflict, "nothing was written, as this was not confirmed; to go on, send the victims back as confirmed")
+	problem := definitions.Conflict.Refusef("nothing was written, as this was not confirmed; to go on, send the victims back as confirmed")
 	if len(confirmed) > 0 {
 		problem.Detail = "the definitions have changed since this was confirmed, so nothing was written; look at them, and confirm again"
 	}
-	problem.Type, problem.Victims = wire.TypeUnconfirmed, victims
-	return problem.With(faults...)
+	return &Unconfirmed{problem.With(faults...), victims}
 }
+
+// Unconfirmed is the refusal of a request whose victims have to be confirmed.
+type Unconfirmed struct {
+	*definitions.Refusal
+	Victims []wire.Victim
+}
+
+func (u *Unconfirmed) Unwrap() error { return u.Refusal }
 
 // alters reports whether a change has anything to store. An object that is served as
 // before may still have another owner, or keys that were not on record.

@@ -84,7 +84,7 @@ func (c *Catalog) reload(ctx context.Context, before *edition) error {
 // propose keeps a replica from putting in force, on its own, a directory that has lost files:
 // it may be half removed, and would have all the others stand aside.
 func (c *Catalog) propose(ctx context.Context, before, next *edition) (objection definitions.Faults, _ error) {
-	if c.Peers == nil {
+	if c.DirectoryKey == nil {
 		return nil, nil
 	}
 	lost := next.dir.Lacks(before.dir)

@@ -3,20 +3,15 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
-	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
-	"github.com/pilotlight-boot/pilotlight/internal/durable"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -44,7 +39,7 @@ func (c *Catalog) ClaimAsset(ctx context.Context, w AssetWrite) (wire.Asset, err
 	err := c.edit(ctx, func(before *edition) error {
 		digest := before.uploads[w.Name]
 		if digest == "" {
-			return wire.NoSuch("no asset %q has been uploaded", w.Name)
+			return definitions.NotFound.Refusef("no asset %q has been uploaded", w.Name)
 		}
 		if field, message := unmet(w.IfMatch, w.IfNoneMatch, digest); field != "" {
 			return errPrecondition(definitions.Fault{Field: field, Message: message})
@@ -60,11 +55,11 @@ func (c *Catalog) ClaimAsset(ctx context.Context, w AssetWrite) (wire.Asset, err
 // admit reports whether writing the digest, empty for a delete, changes anything.
 func (c *Catalog) admit(e *edition, w AssetWrite, digest string) (changes bool, err error) {
 	if !servable(w.Name) {
-		return false, wire.Problemf(http.StatusUnprocessableEntity, "that cannot be an asset's name").
+		return false, definitions.Invalid.Refusef("that cannot be an asset's name").
 			With(definitions.Fault{Field: "name", Message: "must be a relative path of up to 255 bytes, no part of which begins with a dot"})
 	}
 	if _, taken := statAsset(c.AssetsPath, w.Name); taken {
-		return false, wire.Problemf(http.StatusConflict, "the assets folder owns %q; change or remove %s instead", w.Name, filepath.Join(c.AssetsPath, w.Name))
+		return false, definitions.Conflict.Refusef("the assets folder owns %q; change or remove %s instead", w.Name, filepath.Join(c.AssetsPath, w.Name))
 	}
 	current := e.uploads[w.Name]
 	if current == digest {
@@ -75,7 +70,7 @@ func (c *Catalog) admit(e *edition, w AssetWrite, digest string) (changes bool, 
 	}
 	for other := range e.uploads {
 		if strings.HasPrefix(other, w.Name+"/") || strings.HasPrefix(w.Name, other+"/") {
-			return false, wire.Problemf(http.StatusConflict, "%q would be both a file and a folder of other assets; choose another name", w.Name)
+			return false, definitions.Conflict.Refusef("%q would be both a file and a folder of other assets; choose another name", w.Name)
 		}
 	}
 	return true, nil
@@ -85,7 +80,7 @@ func (c *Catalog) admit(e *edition, w AssetWrite, digest string) (changes bool, 
 func (c *Catalog) PutAsset(ctx context.Context, w AssetWrite, digest string, body io.Reader) (wire.Asset, error) {
 	_, err := c.admit(c.current.Load(), w, digest) // before gigabytes arrive in vain
 	if err == nil {
-		_, err = c.PutBlob(ctx, digest, body)
+		err = c.Blobs.Put(ctx, digest, body)
 	}
 	if err == nil {
 		err = c.writeUpload(ctx, w, digest)
@@ -111,7 +106,7 @@ func (c *Catalog) replaceUpload(ctx context.Context, before *edition, w AssetWri
 		return err
 	}
 	if users := before.booting(w.Name); changes && digest == "" && users != nil {
-		return wire.Problemf(http.StatusConflict, "what is in use cannot be deleted").With(users...)
+		return definitions.Conflict.Refusef("what is in use cannot be deleted").With(users...)
 	}
 	owner := c.AssetOwner(w.Name)
 	if before.uploads[w.Name] == "" {
@@ -129,10 +124,7 @@ func (c *Catalog) replaceUpload(ctx context.Context, before *edition, w AssetWri
 		}
 		c.sweep(&next)
 	}
-	if err := c.placeUploads(c.current.Load()); err != nil {
-		return storageError(err)
-	}
-	return nil
+	return c.Blobs.Link(c.uploadedAssets(), c.current.Load().uploads)
 }
 
 func recordUpload(tx *store.Tx, w AssetWrite, digest string) {
@@ -158,32 +150,7 @@ func (e *edition) booting(asset string) (users definitions.Faults) {
 }
 
 func (c *Catalog) placeOrWarn(e *edition) {
-	if err := c.placeUploads(e); err != nil {
+	if err := c.Blobs.Link(c.uploadedAssets(), e.uploads); err != nil {
 		c.Log.Warn("an uploaded asset cannot be served", "error", err)
 	}
-}
-
-// placeUploads makes the folder of links agree with the records. An asset whose blob
-// is not here is not served, rather than served as it was before.
-func (c *Catalog) placeUploads(e *edition) (err error) {
-	folder := c.uploadedAssets()
-	var stale []string
-	_ = fs.WalkDir(os.DirFS(folder), ".", func(name string, _ fs.DirEntry, _ error) error { // there may be no folder yet
-		if e.uploads[name] == "" && name != "." {
-			stale = append(stale, name)
-		}
-		return nil
-	})
-	for _, name := range slices.Backward(stale) {
-		_ = os.Remove(filepath.Join(folder, name)) // fails for a folder that is in use
-	}
-	for name, digest := range e.uploads {
-		link, blob := filepath.Join(folder, name), filepath.Join(c.blobs.path, digest)
-		if _, absent := os.Stat(blob); absent != nil {
-			err = errors.Join(err, durable.Remove(link))
-		} else {
-			err = errors.Join(err, durable.Link(blob, link))
-		}
-	}
-	return err
 }

@@ -117,7 +117,7 @@ func directoryGroups(stored map[string]definitions.Vacancy) int {
 }
 
 func (c *Catalog) inForce() (inForce bool) {
-	c.Store.Read(func(v store.View) { inForce = c.Peers == nil || v.InForce() })
+	c.Store.Read(func(v store.View) { inForce = c.DirectoryKey == nil || v.InForce() })
 	return inForce
 }
 
@@ -149,7 +149,7 @@ func (c *Catalog) followStanding(ctx context.Context) {
 		} else {
 			c.Store.Wait(ctx, version, store.ReplicasTopic)
 		}
-		if c.Peers != nil {
+		if c.DirectoryKey != nil {
 			c.Reload() // another may have agreed to its proposal
 		}
 	}
