@@ -2,46 +2,75 @@ package store
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// restoreBatch bounds the bytes that a restore holds in memory.
+// restoreBatch bounds the bytes that a restore keeps in memory.
 const restoreBatch = 16 << 20
 
-// Dump writes every record, as they were at one moment. It keeps the database from
-// growing meanwhile, so give it a file and not a connection.
+// Dump writes the records of a backup, as they were at one moment. The database cannot
+// grow meanwhile, so give it a file and not a connection.
 func (s *Store) Dump(to io.Writer) error {
 	buffered := bufio.NewWriter(to)
-	err := s.backend.each(func(w write) error {
-		if w.bucket == replicasBucket || w.bucket == metaBucket && !w.is(metaBucket, formatKey) && !w.is(metaBucket, seqKey) {
-			return nil // they are about the servers and their sessions, which a restore replaces
+	err := s.db.each(func(w write) error {
+		if skip := w.bucket.skipBackup; skip != nil && skip(string(w.key)) {
+			return nil
 		}
-		return encodeWrite(buffered, w)
+		return w.encode(buffered)
 	})
 	return errors.Join(err, buffered.Flush())
 }
 
-// Restore makes a database at a path where there is none, from what Dump wrote. Open
-// then says whether it is fit to serve.
+// Restore creates a database at an unused path from what Dump wrote. Open checks its records.
 func Restore(path string, dump io.Reader) error {
-	db, err := openBolt(path)
+	db, err := openDatabase(path, false)
 	if err != nil {
 		return fmt.Errorf("make the database %s: %w", path, err)
 	}
 	var batch []write
 	size := 0
-	err = decodeWrites(dump, func(w write) error {
-		if batch, size = append(batch, w), size+len(w.value); size < restoreBatch {
-			return nil
+	err = decodeWrites(dump, func(w write) (err error) {
+		batch, size = append(batch, w), size+len(w.value)
+		if size >= restoreBatch {
+			err = db.commit(batch)
+			batch, size = nil, 0
 		}
-		full := batch
-		batch, size = nil, 0
-		return db.commit(full)
+		return err
 	})
 	if err == nil {
 		err = db.commit(batch)
 	}
-	return errors.Join(err, db.close())
+	return errors.Join(err, db.bolt.Close())
+}
+
+// Summary is the part of a database that a restore compares.
+type Summary struct {
+	Machines map[groups.MAC]*lifecycle.Machine
+	Gates    map[string]lifecycle.Gate
+	Tokens   []Token
+	// Written has a digest of each definition and upload that came through the API, by kind and name.
+	Written map[string][sha256.Size]byte
+}
+
+// Summarise reads a database or a replica's copy without changing it. No server may have it open.
+func Summarise(path string) (Summary, error) {
+	s := newStore(slog.New(slog.DiscardHandler))
+	if err := s.load(path, true); err != nil {
+		return Summary{}, fmt.Errorf("open the database %s: %w", path, errors.Join(err, s.closeAll()))
+	}
+	summary := Summary{s.published.machines, s.published.gates, s.view().Tokens(), map[string][sha256.Size]byte{}}
+	err := s.db.each(func(w write) error {
+		if name := w.bucket.summaryKey; name != nil {
+			summary.Written[name(string(w.key))] = sha256.Sum256(w.value)
+		}
+		return nil
+	})
+	return summary, errors.Join(err, s.closeAll())
 }

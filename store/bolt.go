@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -12,23 +13,33 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-type boltBackend struct {
-	db    *bolt.DB
-	place placement
+// database is the bbolt file on this server's own disk.
+type database struct {
+	bolt *bolt.DB
+	path string
+	file *os.File // bbolt closes it
+	// headers are bbolt's two meta pages as our last commit left them. Only the writer uses them.
+	headers []byte
+	// fileSize is the size after that commit. bbolt never shrinks a file.
+	fileSize atomic.Int64
+	// overwritten stays true once another program has written to the open file.
+	overwritten atomic.Bool
 }
 
-func openBolt(path string) (*boltBackend, error) {
-	// bbolt would start afresh in it, and every installed machine be installed again.
+func openDatabase(path string, readOnly bool) (db *database, err error) {
+	// bbolt would start afresh in an empty file, and every machine would be installed again.
 	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
 		return nil, errors.New("it is empty; restore a backup")
 	}
-	b := &boltBackend{}
-	db, err := bolt.Open(path, 0o600, &bolt.Options{
-		OpenFile: b.place.open,
-		Timeout:  2 * time.Second,
+	db = &database{path: path}
+	db.bolt, err = bolt.Open(path, 0o600, &bolt.Options{
+		OpenFile: func(path string, flags int, mode os.FileMode) (_ *os.File, err error) {
+			db.file, err = os.OpenFile(path, flags, mode)
+			return db.file, err
+		},
+		ReadOnly: readOnly, PreLoadFreelist: true, FreelistType: bolt.FreelistMapType, Timeout: 2 * time.Second,
 		// Growing the mapping waits for every reader and blocks new ones.
 		InitialMmapSize: 256 << 20,
-		FreelistType:    bolt.FreelistMapType,
 	})
 	_, fromSystem := errors.AsType[syscall.Errno](err)
 	switch {
@@ -40,39 +51,43 @@ func openBolt(path string) (*boltBackend, error) {
 		return nil, damaged(err)
 	}
 	// The default of 16 MiB a step would refuse reports on a disk with that much free.
-	db.AllocSize = 1 << 20
-	b.db = db
-	b.place.remember()
-	return b, nil
+	db.bolt.AllocSize = 1 << 20
+	db.rememberFile()
+	return db, nil
 }
 
-func (b *boltBackend) inPlace() error { return b.place.check() }
-
-// view still reads a file that was deleted, so that a backup can save it.
-func (b *boltBackend) view(read func(*bolt.Tx) error) error {
-	if err := b.place.readable(); err != nil {
+// view can read a file that was deleted, so that a backup can still save it.
+func (db *database) view(read func(*bolt.Tx) error) error {
+	if err := db.checkReadable(); err != nil {
 		return err
 	}
-	return b.db.View(read)
+	return db.bolt.View(read)
 }
 
-func (b *boltBackend) get(name bucket, key []byte) (value []byte, err error) {
-	err = b.view(func(tx *bolt.Tx) error {
-		if bucket := tx.Bucket([]byte(name)); bucket != nil {
-			value = bytes.Clone(bucket.Get(key))
+// get returns nil for a missing key.
+func (db *database) get(b *bucket, key []byte) (value []byte, err error) {
+	err = db.view(func(tx *bolt.Tx) error {
+		if stored := tx.Bucket([]byte(b.name)); stored != nil {
+			value = bytes.Clone(stored.Get(key))
 		}
 		return nil
 	})
 	return value, err
 }
 
-func (b *boltBackend) scan(name bucket, from []byte, reverse bool, visit func(key, value []byte) (bool, error)) error {
-	return b.view(func(tx *bolt.Tx) error {
-		bucket := tx.Bucket([]byte(name))
-		if bucket == nil {
+func (db *database) meta(key string) ([]byte, error) { return db.get(metaBucket, []byte(key)) }
+
+// visitor returns false to stop a scan. Its arguments are valid only until it returns.
+type visitor func(key, value []byte) (more bool, _ error)
+
+// scan visits keys in order from the given one, or in reverse from the last.
+func (db *database) scan(b *bucket, from []byte, reverse bool, visit visitor) error {
+	return db.view(func(tx *bolt.Tx) error {
+		stored := tx.Bucket([]byte(b.name))
+		if stored == nil {
 			return nil
 		}
-		cursor := bucket.Cursor()
+		cursor := stored.Cursor()
 		key, value := cursor.Seek(from)
 		step := cursor.Next
 		if reverse {
@@ -88,42 +103,45 @@ func (b *boltBackend) scan(name bucket, from []byte, reverse bool, visit func(ke
 	})
 }
 
-func (b *boltBackend) each(visit func(write) error) error {
-	return b.view(func(tx *bolt.Tx) error {
-		return tx.ForEach(func(name []byte, records *bolt.Bucket) error {
-			in := bucket(name)
-			return records.ForEach(func(key, value []byte) error { return visit(write{in, key, value}) })
+// each visits every record as it was at one moment, in order of bucket and key.
+func (db *database) each(visit func(write) error) error {
+	return db.view(func(tx *bolt.Tx) error {
+		return tx.ForEach(func(name []byte, stored *bolt.Bucket) error {
+			b, err := bucketNamed(name)
+			if err != nil {
+				return err
+			}
+			return stored.ForEach(func(key, value []byte) error { return visit(write{b, key, value}) })
 		})
 	})
 }
 
-func (b *boltBackend) size() (size int64) {
-	_ = b.view(func(tx *bolt.Tx) error { // a closed database has none
-		size = tx.Size()
-		return nil
-	})
-	return size
-}
-
-func (b *boltBackend) commit(writes []write) error {
-	if err := b.inPlace(); err != nil {
+// commit makes all the writes durable, or none.
+func (db *database) commit(writes []write) error {
+	if err := db.checkWritable(); err != nil {
 		return err
 	}
-	defer b.place.remember()
-	return b.db.Update(func(tx *bolt.Tx) error {
+	defer db.rememberFile()
+	return db.bolt.Update(func(tx *bolt.Tx) error {
 		for _, w := range writes {
-			bucket, err := tx.CreateBucketIfNotExists([]byte(w.bucket))
+			stored, err := tx.CreateBucketIfNotExists([]byte(w.bucket.name))
 			if err == nil && w.value == nil {
-				err = bucket.Delete(w.key)
+				err = stored.Delete(w.key)
 			} else if err == nil {
-				err = bucket.Put(w.key, w.value)
+				err = stored.Put(w.key, w.value)
 			}
 			if err != nil {
-				return fmt.Errorf("write to %s: %w", w.bucket, err)
+				return fmt.Errorf("write to %s: %w", w.bucket.name, err)
 			}
 		}
 		return nil
 	})
 }
 
-func (b *boltBackend) close() error { return b.db.Close() }
+func (db *database) size() (size int64) {
+	_ = db.view(func(tx *bolt.Tx) error { // a closed database has no size
+		size = tx.Size()
+		return nil
+	})
+	return size
+}

@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"log/slog"
-	"path/filepath"
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// conformance is what a store promises, whatever it is kept in.
+// conformance checks what a store promises, on bbolt or on etcd.
 func conformance(t *testing.T, newStore func(*testing.T) *fixture) {
 	for name, test := range map[string]func(*fixture){
 		"reopening keeps everything":                  reopenKeepsEverything,
@@ -62,10 +60,14 @@ func storedDefinitionsComeFirst(f *fixture) {
 
 func dumpRestores(f *fixture) {
 	f.must(f.Update(f.t.Context(), changeEverything))
+	f.restored().expect(f.dump())
+}
+
+// restored returns a single server that was restored from this store's backup.
+func (f *fixture) restored() *fixture {
 	var dump bytes.Buffer
 	f.must(f.Dump(&dump))
-	path := filepath.Join(f.t.TempDir(), "restored")
+	path := tempPath(f.t)
 	f.must(Restore(path, &dump))
-	restored := openFixture(f.t, path, func(path string) (*Store, error) { return Open(path, slog.New(slog.DiscardHandler)) })
-	restored.expect(f.dump())
+	return openFixture(f.t, path, (*Store).startSingle)
 }

@@ -1,23 +1,23 @@
 package store
 
+var cursors = newTable[Cursor](bucket{name: "cursors"})
+
 // Cursor is how far a consumer of events has come.
 type Cursor struct {
 	Name string `json:"name"`
-	// Seq is that of the last event which it is done with.
+	// Seq is the last event that the consumer has handled.
 	Seq uint64 `json:"seq"`
-	// Owner is the replica that is consuming them.
+	// Owner is the replica that runs the consumer.
 	Owner string `json:"owner,omitempty"`
-	// Pulse rises while the owner is at work and Seq cannot move.
+	// Pulse is the owner's heartbeat while Seq cannot move.
 	Pulse uint64 `json:"pulse,omitempty"`
 }
 
-func cursorsOf(s *state) map[string]Cursor { return s.cursors }
+// Cursor returns the named cursor, or the zero value if there is none.
+func (v View) Cursor(name string) Cursor { return cursors.in(v.state)[name] }
 
-// Cursor returns a consumer's place, or the zero value if it has none.
-func (v View) Cursor(name string) Cursor { return v.state.cursors[name] }
+// Cursor returns the named cursor, or the zero value if there is none.
+func (tx *Tx) Cursor(name string) Cursor { return cursors.in(tx.state)[name] }
 
-// Cursor is View's.
-func (tx *Tx) Cursor(name string) Cursor { return tx.store.working.cursors[name] }
-
-// PutCursor stores a consumer's place.
-func (tx *Tx) PutCursor(c Cursor) { setRecord(tx, cursorsBucket, cursorsOf, c.Name, &c) }
+// PutCursor stores a cursor.
+func (tx *Tx) PutCursor(c Cursor) { cursors.set(tx, c.Name, &c) }

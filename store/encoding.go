@@ -8,23 +8,27 @@ import (
 	"io"
 )
 
-// A run of writes, in a backup or in etcd, is for each its bucket, its key and its
-// value. Each of those is a uvarint length and then the bytes. No value is empty, so
-// an empty one stands for a delete.
-
-// maxPart is above the largest document that the API takes.
+// maxPart is above the largest document that the API accepts.
 const maxPart = 256 << 20
 
-func encodeWrite(to io.Writer, w write) error {
-	for _, part := range [][]byte{[]byte(w.bucket), w.key, w.value} {
-		if _, err := to.Write(binary.AppendUvarint(nil, uint64(len(part)))); err != nil {
-			return err
-		}
-		if _, err := to.Write(part); err != nil {
-			return err
-		}
+// write sets a key, or deletes it if value is nil.
+type write struct {
+	bucket     *bucket
+	key, value []byte
+}
+
+// appendTo encodes a write for a backup or the journal, as its bucket, key and value, each
+// after its length as a uvarint. No value is empty, so an empty one means a delete.
+func (w write) appendTo(data []byte) []byte {
+	for _, part := range [][]byte{[]byte(w.bucket.name), w.key, w.value} {
+		data = append(binary.AppendUvarint(data, uint64(len(part))), part...)
 	}
-	return nil
+	return data
+}
+
+func (w write) encode(to io.Writer) error {
+	_, err := to.Write(w.appendTo(nil))
+	return err
 }
 
 func decodeWrites(from io.Reader, visit func(write) error) error {
@@ -46,7 +50,11 @@ func decodeWrites(from io.Reader, visit func(write) error) error {
 				return fmt.Errorf("read a record: %w", err)
 			}
 		}
-		if err := visit(write{bucket(parts[0]), parts[1], parts[2]}); err != nil {
+		b, err := bucketNamed(parts[0])
+		if err == nil {
+			err = visit(write{b, parts[1], parts[2]})
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -17,23 +17,20 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store/internal/journal"
 )
 
-// On etcd, each commit is an entry in a journal that the replicas share. Each keeps a copy
-// of the records in its own bbolt file, and reads that as a single server does.
-
-// Etcd says where a shared store is.
+// Etcd locates a shared store. There each commit is an entry in a journal. Each replica
+// keeps a copy of the records in its own bbolt file, and reads that as a single server does.
 type Etcd struct {
 	Endpoints          []string
 	TLS                *tls.Config
 	Username, Password string
 	Prefix             string
-	// Key is 32 bytes, with which all that goes to etcd is encrypted.
+	// Key is the 32 bytes that encrypt the records in etcd.
 	Key []byte
-	// Compact has etcd forget old revisions, of other programs' keys too.
+	// Compact makes etcd forget old revisions, also of other programs' keys.
 	Compact bool
-	// Begin allows a replica that finds no store there to begin an empty one.
+	// Begin lets a replica that finds no store create an empty one.
 	Begin bool
-	// Doubt, if set, is asked once after a start. It says why the replica cannot rule out that
-	// etcd has gone back, or returns "".
+	// Doubt, if set, is called once after a start. It returns why etcd may have been rewound, or "".
 	Doubt func(Rejoining) string
 }
 
@@ -41,22 +38,26 @@ type Etcd struct {
 var ErrNoStore = journal.ErrAbsent
 
 func (e Etcd) open(at journal.Position) (*journal.Journal, error) {
-	return journal.Open(journal.Config{Endpoints: e.Endpoints, TLS: e.TLS, Username: e.Username, Password: e.Password, Prefix: e.Prefix, Key: e.Key, Compact: e.Compact}, at)
+	return journal.Open(journal.Config{
+		Endpoints: e.Endpoints, TLS: e.TLS, Username: e.Username, Password: e.Password,
+		Prefix: e.Prefix, Key: e.Key, Compact: e.Compact,
+	}, at)
 }
 
-// shared is what a replica has beside its database.
+// shared is the part of a Store that only a replica has.
 type shared struct {
 	journal *journal.Journal
 	self    Replica
 	ctx     context.Context
 	stop    func()
-	// current is when this replica last knew itself to have all entries, by its own clock.
-	current time.Time
-	// forked lasts through restarts: once etcd has grown past the fork, nothing else would show it.
+	// lastCurrent is when this replica last knew that it had every entry.
+	lastCurrent time.Time
+	// forked is true if etcd has lost entries that this replica has. It is stored, because
+	// nothing else would show the fork once etcd has grown past it.
 	forked bool
-	// doubt is nil once it has been asked. startedAt is how far the copy had come at the start.
-	doubt     func(Rejoining) string
-	startedAt journal.Position
+	// suspectRewind is nil once it has been called. startedAt is the copy's position at the start.
+	suspectRewind func(Rejoining) string
+	startedAt     journal.Position
 
 	checkpointing atomic.Bool
 	background    sync.WaitGroup
@@ -86,8 +87,8 @@ func (e Etcd) errInUse() error {
 	return fmt.Errorf("etcd has a store below %s already; name another --etcd-prefix", e.Prefix)
 }
 
-// CopyTo begins a shared store with this one's records. It fails if there is one already.
-// At the new path it leaves a replica's database that will follow that store and no other.
+// CopyTo creates a shared store with this one's records, and fails if there is one already.
+// At the unused path it creates a replica's database that will follow that store and no other.
 func (s *Store) CopyTo(ctx context.Context, e Etcd, path string) error {
 	j, err := e.open(journal.Position{})
 	if err != nil {
@@ -98,101 +99,81 @@ func (s *Store) CopyTo(ctx context.Context, e Etcd, path string) error {
 	if err != nil || id == "" {
 		return cmp.Or(err, e.errInUse())
 	}
-	// The copy has the records from the first, as a later restore takes what it lacks for revoked.
-	var records bytes.Buffer
-	if err := s.Dump(&records); err != nil {
+	// The copy starts with the records, as a later restore treats the tokens that it lacks as revoked.
+	dump := bytes.NewBuffer(positionWrite(journal.Position{Journal: id}).appendTo(nil))
+	if err := s.Dump(dump); err != nil {
 		return err
 	}
-	if err := Restore(path, &records); err != nil {
-		return err
-	}
-	db, err := openBolt(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(db.commit([]write{positionWrite(journal.Position{Journal: id})}), db.close())
+	return Restore(path, dump)
 }
 
-// OpenReplica opens a shared store. The file at path is this
-// replica's copy. Once it has one, it opens even while etcd cannot be reached.
+// OpenReplica opens a shared store, with this replica's copy in the file at path.
+// Once that copy exists, it succeeds even while etcd cannot be reached.
 func OpenReplica(ctx context.Context, path string, e Etcd, self Replica, log *slog.Logger) (*Store, error) {
-	s, err := openFile(path, log)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.join(ctx, e, self); err != nil {
-		return nil, errors.Join(fmt.Errorf("join the replicas, with the database %s: %w", path, err), s.release())
-	}
-	go s.write()
-	return s, nil
+	return open(path, log, func(s *Store) error {
+		if err := s.join(ctx, e, self); err != nil {
+			return fmt.Errorf("join the replicas: %w", err)
+		}
+		return nil
+	})
 }
 
 func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {
-	at, err := positionOf(s.backend)
+	at, err := s.db.position()
 	if err != nil {
 		return err
 	}
 	fresh := at == journal.Position{}
 	if fresh && s.working.seq > 0 {
-		return errors.New("it is a single server's, whose records would be left behind; move them with pilotlight backup and restore")
+		return errors.New("it is a single server's, whose records would be left behind; " +
+			"move them with pilotlight backup and restore")
 	}
 	j, err := e.open(at)
 	if err != nil {
 		return err
 	}
-	s.shared = &shared{journal: j, self: self, doubt: e.Doubt, startedAt: at}
+	forked, _ := s.db.meta(forkedKey)
+	s.shared = &shared{journal: j, self: self, forked: forked != nil, suspectRewind: e.Doubt, startedAt: at}
 	s.shared.ctx, s.shared.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for _, m := range s.working.machines {
-		s.working.hear(m, span{latest: s.now()})
-		s.published.hear(m, span{latest: s.now()})
-	}
-	if mark, _ := s.backend.get(metaBucket, []byte(forkedKey)); mark != nil {
-		s.shared.forked = true
+		s.noteRemoteReport(m, span{latest: s.now()})
 	}
 	if fresh && e.Begin {
 		if _, err := j.Create(ctx, s.Dump); err != nil {
-			return fmt.Errorf("%w: %w", ErrNoQuorum, err)
+			return noQuorum(err)
 		}
 	}
 	if err := s.catchUp(j.Read); err != nil && (fresh || errors.Is(err, journal.ErrWrongKey)) {
 		return err
 	}
-	if err := s.checkRewind(); err != nil {
-		s.noteHealth(err)
-	}
+	s.checkRewind()
 	return nil
 }
 
-func positionOf(b backend) (at journal.Position, _ error) {
-	value, err := b.get(metaBucket, []byte(positionKey))
+func (db *database) position() (at journal.Position, _ error) {
+	value, err := db.meta(positionKey)
 	if value != nil && json.Unmarshal(value, &at) != nil {
 		err = damaged(errors.New("its position in etcd cannot be read"))
 	}
 	return at, err
 }
 
-func positionWrite(at journal.Position) write {
-	return write{metaBucket, []byte(positionKey), []byte(at.String())}
-}
+func positionWrite(at journal.Position) write { return metaWrite(positionKey, at.String()) }
 
-// checkpoint lets etcd drop old entries. It does not hold up the writer.
+// checkpoint lets etcd drop old entries. It runs beside the writer.
 func (s *Store) checkpoint() {
-	if s.shared.checkpointing.Swap(true) {
-		return
-	}
-	s.shared.background.Go(func() {
-		defer s.shared.checkpointing.Store(false)
-		err := s.shared.journal.Checkpoint(s.shared.ctx, func(to io.Writer) (at journal.Position, err error) {
-			err = s.backend.each(func(w write) error {
-				if w.is(metaBucket, positionKey) {
-					return json.Unmarshal(w.value, &at)
-				}
-				return encodeWrite(to, w)
-			})
-			return at, err
+	defer s.shared.checkpointing.Store(false)
+	err := s.shared.journal.Checkpoint(s.shared.ctx, func(to io.Writer) (at journal.Position, err error) {
+		err = s.db.each(func(w write) error {
+			if w.isMeta(positionKey) {
+				return json.Unmarshal(w.value, &at)
+			}
+			return w.encode(to)
 		})
-		if s.health.change(func(h *Health) { h.TrimErr = err }); err != nil && s.shared.ctx.Err() == nil {
-			s.log.Warn("cannot trim the history in etcd, which grows until that works", "error", err)
-		}
+		return at, err
 	})
+	s.withHealth(func(h *Health) { h.TrimErr = err })
+	if err != nil && s.shared.ctx.Err() == nil {
+		s.log.Warn("cannot trim the history in etcd, which grows until that works", "error", err)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,11 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/etcdtest"
 )
@@ -39,20 +37,16 @@ func newCluster(t *testing.T, etcd *etcdtest.Member) *cluster {
 
 func (c *cluster) join(name string) *fixture {
 	etcd, adjust := c.Etcd, c.adjust
-	return openFixture(c.t, filepath.Join(c.t.TempDir(), "db"), func(path string) (*Store, error) {
-		s, err := openFile(path, slog.New(slog.DiscardHandler))
+	return openFixture(c.t, tempPath(c.t), func(s *Store) error {
+		err := s.join(c.t.Context(), etcd, Replica{Name: name})
 		if err == nil {
-			s.backend = &faultyBackend{backend: s.backend}
-			if err = s.join(c.t.Context(), etcd, Replica{Name: name}); err == nil {
-				adjust(s)
-				go s.write()
-			}
+			adjust(s)
 		}
-		return s, err
+		return err
 	})
 }
 
-// current has the replica take in all that there is, definitions too.
+// current makes the replica apply the whole journal, and activate its definitions.
 func (f *fixture) current() *fixture {
 	f.t.Helper()
 	f.must(f.Sync(f.t.Context()))
@@ -60,11 +54,11 @@ func (f *fixture) current() *fixture {
 	return f
 }
 
-func (f *fixture) eventually(what string, holds func() bool) {
+func (f *fixture) eventually(what string, done func() bool) {
 	f.t.Helper()
 	tick := time.NewTicker(5 * time.Millisecond)
 	defer tick.Stop()
-	for deadline := time.Now().Add(time.Minute); !holds(); <-tick.C {
+	for deadline := time.Now().Add(time.Minute); !done(); <-tick.C {
 		if time.Now().After(deadline) {
 			f.t.Fatalf("gave up waiting for %s", what)
 		}
@@ -176,7 +170,8 @@ func TestALargeWriteIsAtomicAndUnreadableInEtcd(t *testing.T) {
 	a.must(err)
 	parts := 0
 	for _, kv := range all.Kvs {
-		if parts += strings.Count(string(kv.Key), "/parts/"); bytes.Contains(kv.Value, []byte(secret)) || !bytes.HasPrefix(kv.Key, []byte(c.Prefix+"/")) {
+		parts += strings.Count(string(kv.Key), "/parts/")
+		if bytes.Contains(kv.Value, []byte(secret)) || !bytes.HasPrefix(kv.Key, []byte(c.Prefix+"/")) {
 			t.Errorf("%s is outside the prefix, or can be read", kv.Key)
 		}
 	}
@@ -206,7 +201,7 @@ func TestTheGateGoesByEachReplicasOwnClock(t *testing.T) {
 		join := func(name string, skew time.Duration) *fixture {
 			c.adjust = func(s *Store) {
 				s.now = func() time.Time { return time.Now().Add(skew + time.Duration(passed.Load())) }
-				s.shared.current = s.now()
+				s.shared.lastCurrent = s.now()
 			}
 			f := c.join(name)
 			f.defined.Bootstraps["control"].Members = 2
@@ -237,7 +232,8 @@ func TestAWriteInDoubtTakesEffectEverywhereOrNowhere(t *testing.T) {
 	}
 	a.disk.full.Store(false)
 	a.eventually("it to recover", func() bool { return a.Health().Err == nil })
-	if a.current().expect(b.current().dump()); a.machine(declaredMAC).Attempt != 2 {
+	a.current().expect(b.current().dump())
+	if a.machine(declaredMAC).Attempt != 2 {
 		t.Errorf("the record is %+v", a.machine(declaredMAC))
 	}
 }
@@ -267,7 +263,33 @@ func TestAReplicaNeverFollowsAnEtcdThatHasLostRecords(t *testing.T) {
 		unaware.update(func(tx *Tx) { tx.PutToken(Token{Name: rand.Text()}) })
 		unaware.eventually("the checkpoint", func() bool { return !unaware.shared.checkpointing.Load() })
 	}
-	if a.reopen(); a.Sync(t.Context()) == nil || a.machine(declaredMAC) == nil {
+	a.reopen()
+	if a.Sync(t.Context()) == nil || a.machine(declaredMAC) == nil {
 		t.Error("it has followed, and lost its records")
 	}
+}
+
+func TestEveryBucketIsFollowedAndCheckpointed(t *testing.T) {
+	etcd := etcdtest.Start(t, "http")
+	forEachBucket(t, func(t *testing.T, b *bucket) {
+		c := newCluster(t, etcd)
+		c.Compact = false // the clusters share one etcd
+		writer, follower, late := c.join("writer"), c.join("follower"), c.join("late")
+		late.current()
+		for _, keep := range []bool{true, false} {
+			late.stop()
+			writer.current().update(sampleOf(t, b, keep))
+			want := writer.contents(b)
+			follower.current().expectContents(b, want)
+
+			// Each checkpoint drops the entries before the last one, so the third leaves late only a checkpoint.
+			for range 3 {
+				writer.update(func(tx *Tx) { tx.delete(metaBucket, []byte("filler")) })
+				writer.checkpoint()
+				writer.must(writer.Health().TrimErr)
+			}
+			late.open()
+			late.expectContents(b, want)
+		}
+	})
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,9 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
@@ -26,7 +26,7 @@ func strangerMAC(i int) groups.MAC {
 	return groups.MAC(fmt.Sprintf("02:00:00:%02x:%02x:%02x", i>>16, i>>8&0xff, i&0xff))
 }
 
-func soundDefinitions() definitions.Set {
+func validDefinitions() definitions.Set {
 	d := definitions.NewSet()
 	d.Profiles["node"] = &profiles.Profile{ID: "node"}
 	d.Bootstraps["control"] = &lifecycle.Bootstrap{ID: "control", Members: 1, Command: "apply"}
@@ -34,51 +34,46 @@ func soundDefinitions() definitions.Set {
 	return d
 }
 
-// faultyBackend is a real database whose commits can be made to fail at their
-// last write, or be watched.
-type faultyBackend struct {
-	backend
+// faultyDisk can make a real database's commits fail at their last write, or watch them.
+type faultyDisk struct {
 	full         atomic.Bool
 	beforeCommit atomic.Pointer[func()]
 }
 
-func (b *faultyBackend) commit(writes []write) error {
-	if before := b.beforeCommit.Load(); before != nil {
-		(*before)()
+func (d *faultyDisk) attach(s *Store) {
+	s.persist = func(writes []write) error {
+		if before := d.beforeCommit.Load(); before != nil {
+			(*before)()
+		}
+		if d.full.Load() {
+			writes = append(slices.Clip(writes), metaWrite("", "bbolt refuses an empty key"))
+		}
+		return s.db.commit(writes)
 	}
-	if b.full.Load() {
-		writes = append(slices.Clip(writes), write{metaBucket, nil, []byte("bbolt refuses an empty key")})
-	}
-	return b.backend.commit(writes)
 }
 
-// fixture is a store with soundDefinitions.
+var quiet = slog.New(slog.DiscardHandler)
+
+// fixture is a store with validDefinitions.
 type fixture struct {
 	*Store
-	t      *testing.T
-	path   string
-	opener func(path string) (*Store, error)
+	t       *testing.T
+	path    string
+	starter func(*Store) error
 	// forgetful removes the file before each opening.
 	forgetful bool
-	disk      *faultyBackend
+	disk      faultyDisk
 	defined   definitions.Set
-	documents map[definitions.Ref]*definitions.Document // those that have arrived since it was opened
+	documents map[definitions.Ref]*definitions.Document // those that have been pending since it was opened
 }
 
-// newFixture is a single server's.
-func newFixture(t *testing.T) *fixture {
-	return openFixture(t, filepath.Join(t.TempDir(), "pilotlight.db"), func(path string) (*Store, error) {
-		s, err := openFile(path, slog.New(slog.DiscardHandler))
-		if err == nil {
-			s.backend = &faultyBackend{backend: s.backend}
-			go s.write()
-		}
-		return s, err
-	})
-}
+// newFixture opens a single server's store.
+func newFixture(t *testing.T) *fixture { return openFixture(t, tempPath(t), (*Store).startSingle) }
 
-func openFixture(t *testing.T, path string, opener func(string) (*Store, error)) *fixture {
-	f := &fixture{t: t, path: path, opener: opener, defined: soundDefinitions()}
+func tempPath(t *testing.T) string { return filepath.Join(t.TempDir(), "pilotlight.db") }
+
+func openFixture(t *testing.T, path string, starter func(*Store) error) *fixture {
+	f := &fixture{t: t, path: path, starter: starter, defined: validDefinitions()}
 	f.open()
 	t.Cleanup(f.stop)
 	return f
@@ -102,10 +97,12 @@ func (f *fixture) start() {
 	if f.forgetful {
 		f.must(os.Remove(f.path))
 	}
-	s, err := f.opener(f.path)
+	s, err := open(f.path, quiet, func(s *Store) error {
+		f.disk.attach(s)
+		return f.starter(s)
+	})
 	f.must(err)
 	f.Store, f.documents = s, map[definitions.Ref]*definitions.Document{}
-	f.disk, _ = s.backend.(*faultyBackend)
 }
 
 func (f *fixture) serve() {
@@ -167,6 +164,15 @@ const largeDocuments = 400
 
 func putLargeDocuments(tx *Tx) {
 	for i := range largeDocuments {
-		tx.PutDocument(&definitions.Document{Ref: definitions.Ref{Kind: definitions.KindGeneric, ID: fmt.Sprint(i)}, Template: noise(10 << 10)})
+		tx.PutDocument(document(definitions.Ref{Kind: definitions.KindGeneric, ID: fmt.Sprint(i)}, noise(10<<10)))
 	}
+}
+
+// document builds a template's document from its stored JSON.
+func document(ref definitions.Ref, template []byte) (d *definitions.Document) {
+	stored, err := json.Marshal(map[string]any{"kind": ref.Kind, "id": ref.ID, "template": template})
+	if err := errors.Join(err, json.Unmarshal(stored, &d)); err != nil {
+		panic(err)
+	}
+	return d
 }

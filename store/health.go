@@ -1,75 +1,68 @@
 package store
 
-import (
-	"sync"
-	"time"
-)
+import "time"
 
-// Health is how the store has fared since it was opened.
+// Health is the store's condition, and its counters since it was opened.
 type Health struct {
 	// Err is why writes are being refused, or nil.
 	Err error
-	// TrimErr is why the history in etcd was not trimmed at this replica's last try.
+	// TrimErr is why this replica's last try to trim the history in etcd failed, or nil.
 	TrimErr error
-	// Commits took CommitTime in all. Failures are not among them.
+	// Commits succeeded, and took CommitTime in all. Failures did not.
 	Commits, Failures uint64
 	CommitTime        time.Duration
-	// Conflicts are batches that were decided again, as another replica had written first.
+	// Conflicts counts the batches that were decided again, as another replica had written first.
 	Conflicts uint64
-	// Queued transactions wait for the writer. Dropped sightings found no room there.
+	// Queued transactions wait for the writer. Dropped sightings found no room in the queue.
 	Queued  int
 	Dropped uint64
-	// Bytes is the size of the database's file.
+	// Bytes is the size of the database.
 	Bytes int64
 }
 
-type health struct {
-	mu sync.Mutex
-	Health
-}
-
-func (h *health) change(f func(*Health)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	f(&h.Health)
-}
-
-func (h *health) read() Health {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.Health
-}
-
-// Health returns the present figures.
-func (s *Store) Health() Health {
-	h := s.health.read()
-	h.Queued, h.Dropped, h.Bytes = len(s.queue), s.sightings.dropped.Load(), s.backend.size()
+// Health returns the current figures.
+func (s *Store) Health() (h Health) {
+	s.withHealth(func(current *Health) { h = *current })
+	h.Queued, h.Dropped, h.Bytes = len(s.queue), s.sightings.dropped.Load(), s.db.size()
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if passing := len(s.arrivals) > 0 && s.now().Sub(s.arrivals[0].at) < servedWithin; h.Err == nil && !passing {
-		h.Err = s.unmet(agreement, s.published)
+	if activating := len(s.pending) > 0 && s.now().Sub(s.pending[0].at) < activateWithin; h.Err == nil && !activating {
+		h.Err = s.unmet(inService, s.published)
 	}
 	return h
 }
 
-func (s *Store) noteCommit(began time.Time, err error) {
-	s.noteHealth(err)
-	s.health.change(func(h *Health) {
-		if err != nil {
-			h.Failures++
-		} else {
-			h.Commits, h.CommitTime = h.Commits+1, h.CommitTime+s.now().Sub(began)
-		}
-	})
+func (s *Store) withHealth(use func(*Health)) {
+	s.healthMu.Lock()
+	defer s.healthMu.Unlock()
+	use(&s.health)
 }
 
-func (s *Store) noteHealth(err error) {
-	s.health.change(func(h *Health) {
+// failure returns why the disk or etcd last failed, or nil if it has worked since.
+func (s *Store) failure() (err error) {
+	s.withHealth(func(h *Health) { err = h.Err })
+	return err
+}
+
+func (s *Store) setFailure(err error) {
+	s.withHealth(func(h *Health) {
 		if err != nil && h.Err == nil {
 			s.log.Error("reports are being refused", "reason", err)
 		} else if err == nil && h.Err != nil {
 			s.log.Info("the database can be written again")
 		}
 		h.Err = err
+	})
+}
+
+func (s *Store) noteCommit(began time.Time, err error) {
+	s.setFailure(err)
+	s.withHealth(func(h *Health) {
+		if err != nil {
+			h.Failures++
+		} else {
+			h.Commits++
+			h.CommitTime += s.now().Sub(began)
+		}
 	})
 }

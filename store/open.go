@@ -1,125 +1,124 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"runtime/debug"
-	"strconv"
+	"slices"
 	"time"
-
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// Open opens a single server's store, in the bbolt file at path, making it if need be.
-// It has no definitions until Serve gives it them.
+// Open opens or creates a single server's store in the bbolt file at path.
+// It has no definitions until the caller gives it a snapshot with [Store.Serve].
 func Open(path string, log *slog.Logger) (*Store, error) {
-	s, err := openFile(path, log)
+	return open(path, log, (*Store).startSingle)
+}
+
+// open loads the file, runs start, and then starts the writer.
+func open(path string, log *slog.Logger, start func(*Store) error) (*Store, error) {
+	s := newStore(log)
+	err := s.load(path, false)
+	if err == nil {
+		err = start(s)
+	}
 	if err != nil {
-		return nil, err
-	}
-	if at, err := positionOf(s.backend); err != nil || at.Journal != "" {
-		err = cmp.Or(err, errors.New("it is a replica's copy, which may be out of date; give --etcd-endpoints, or leave etcd with pilotlight backup and restore"))
-		return nil, errors.Join(fmt.Errorf("open the database %s: %w", path, err), s.release())
-	}
-	if err := s.checkCopied(path); err != nil {
-		return nil, errors.Join(fmt.Errorf("open the database %s: %w", path, err), s.release())
+		return nil, fmt.Errorf("open the database %s: %w", path, errors.Join(err, s.closeAll()))
 	}
 	go s.write()
 	return s, nil
 }
 
-// HasRecords reports whether anything has been stored yet.
-func (s *Store) HasRecords() (has bool) {
-	s.Read(func(v View) { has = v.Seq() > 0 || len(v.state.machines) > 0 })
-	return has
+func (s *Store) startSingle() error {
+	if at, err := s.db.position(); err != nil || at.Journal != "" {
+		return cmp.Or(err, errors.New("it is a replica's copy, which may be out of date; "+
+			"give --etcd-endpoints, or leave etcd with pilotlight backup and restore"))
+	}
+	if err := s.checkStamp(); err != nil {
+		return err
+	}
+	s.commit(nil) // acts on s.copied; if it fails, the next commit does
+	return nil
 }
 
-// openFile returns a store whose writer is not yet running.
-func openFile(path string, log *slog.Logger) (s *Store, err error) {
+func newStore(log *slog.Logger) *Store {
+	empty, _ := definitions.NewSnapshot(definitions.NewSet())
+	// PutMachine enforces the bound, as dropping a record is a write.
+	discovered, _ := simplelru.NewLRU[groups.MAC, struct{}](math.MaxInt32, nil) // fails only for a size below one
+	return &Store{
+		log: log, now: time.Now, empty: empty, working: newState(empty), published: newState(empty),
+		sightings: newSightings(), discovered: discovered, watchers: newWatchers(),
+		queue: make(chan request, queueSize), tasks: make(chan func()),
+		closing: make(chan struct{}), closed: make(chan struct{}),
+	}
+}
+
+// load reads every page, so that damage is found at the start and not in a request.
+// The caller must call closeAll even if it fails.
+func (s *Store) load(path string, readOnly bool) (err error) {
 	// bbolt panics, or faults on its mapping, when it meets a damaged page.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	var db *boltBackend
 	defer func() {
 		if r := recover(); r != nil {
 			err = damaged(fmt.Errorf("%v", r))
 		}
-		if err != nil {
-			if db != nil {
-				err = errors.Join(err, db.close())
-			}
-			err = fmt.Errorf("open the database %s: %w", path, err)
-		}
 	}()
-	if db, err = openBolt(path); err != nil {
-		return nil, err
+	if s.db, err = openDatabase(path, readOnly); err != nil {
+		return err
 	}
-	return load(db, log)
-}
-
-func load(b backend, log *slog.Logger) (*Store, error) {
-	if err := checkFormat(b); err != nil {
-		return nil, err
+	s.persist = s.db.commit
+	if err := checkFormat(s.db); err != nil {
+		return err
 	}
-	empty, _ := definitions.NewSnapshot(definitions.NewSet())
-	// Tx enforces the bound, as dropping a record is a write.
-	discovered, err := simplelru.NewLRU[groups.MAC, struct{}](math.MaxInt32, nil)
-	if err != nil {
-		return nil, err
+	err = s.db.each(func(w write) error {
+		apply, err := w.bucket.decode(w)
+		if err != nil {
+			return damaged(fmt.Errorf("%s %q: %w", w.bucket.name, w.key, err))
+		}
+		apply(s.working)
+		apply(s.published)
+		if w.bucket.definitions {
+			s.pending = append(s.pending, pendingWrite{write{w.bucket, bytes.Clone(w.key), bytes.Clone(w.value)}, s.now()})
+		}
+		return nil
+	})
+	bySeen := func(a, b *lifecycle.Machine) int { return a.Seen.At.Compare(b.Seen.At) }
+	for _, m := range slices.SortedFunc(maps.Values(s.working.machines), bySeen) {
+		s.track(m.MAC, m)
 	}
-	s := &Store{
-		backend: b, log: log, now: time.Now, own: make(chan func()), empty: empty, sightings: newSightings(), discovered: discovered, watchers: newWatchers(),
-		working: newState(empty), published: newState(empty),
-		queue: make(chan request, queueSize), closing: make(chan struct{}), closed: make(chan struct{}),
-	}
-	if err := s.readAll(); err != nil {
-		return nil, damaged(err)
-	}
-	return s, nil
+	return err
 }
 
 func damaged(cause error) error { return fmt.Errorf("it is damaged (%w); restore a backup", cause) }
 
-func checkFormat(b backend) error {
-	format, err := readNumber(b, formatKey)
-	switch {
-	case err != nil:
-		return err
-	case format == 0:
-		if err := b.scan(machinesBucket, nil, false, func(_, _ []byte) (bool, error) {
-			return false, damaged(errors.New("it has records but no format"))
-		}); err != nil {
-			return err
-		}
-		return b.commit([]write{formatWrite()})
-	case format != formatVersion:
-		return errFormat(strconv.FormatUint(format, 10))
+// Close commits what has queued and closes the database. Call it once.
+func (s *Store) Close() error {
+	close(s.closing)
+	if s.shared != nil {
+		defer time.AfterFunc(closeWithin, s.shared.stop).Stop()
 	}
-	return nil
+	<-s.closed
+	return s.closeAll()
 }
 
-func readNumber(b backend, key string) (uint64, error) {
-	value, err := b.get(metaBucket, []byte(key))
-	if value == nil || err != nil {
-		return 0, err
+func (s *Store) closeAll() error {
+	if s.shared != nil {
+		s.shared.stop()
+		s.shared.background.Wait()
+		s.shared.journal.Close()
 	}
-	number, err := strconv.ParseUint(string(value), 10, 64)
-	if err != nil {
-		return 0, damaged(fmt.Errorf("its %s is not a number", key))
+	if s.db == nil {
+		return nil
 	}
-	return number, nil
-}
-
-func formatWrite() write {
-	return write{metaBucket, []byte(formatKey), []byte(strconv.Itoa(formatVersion))}
-}
-
-func errFormat(format string) error {
-	return fmt.Errorf("it has format %s and this Pilotlight knows format %d; run the newer version that wrote it", format, formatVersion)
+	return s.db.bolt.Close()
 }

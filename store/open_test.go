@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,12 +10,12 @@ import (
 
 func TestNewFileIsPrivateAndHasAFormat(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pilotlight.db")
-	s, err := Open(path, slog.New(slog.DiscardHandler))
+	s, err := Open(path, quiet)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _ = s.Close() }()
-	if format, err := s.backend.get(metaBucket, []byte("format")); string(format) != "1" || err != nil {
+	if format, err := s.db.meta("format"); string(format) != "1" || err != nil {
 		t.Errorf("the format is %q, with error %v", format, err)
 	}
 	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
@@ -29,13 +28,15 @@ func TestNewFileIsPrivateAndHasAFormat(t *testing.T) {
 
 func TestUnusableFileIsRefusedAndUntouched(t *testing.T) {
 	page := os.Getpagesize()
-	put := func(b bucket, key string, value []byte) []write { return []write{{b, []byte(key), value}} }
+	put := func(b *bucket, key string, value []byte) []write { return []write{{b, []byte(key), value}} }
 	for name, test := range map[string]struct {
 		writes []write
 		damage func([]byte) []byte
 		want   string
 	}{
 		"newer":              {writes: put(metaBucket, formatKey, []byte("2")), want: "run the newer version"},
+		"an unknown bucket":  {writes: put(unknownBucket, "key", []byte("{}")), want: `"later", which this Pilotlight does not know; run the newer`},
+		"even an empty one":  {writes: put(unknownBucket, "key", nil), want: "run the newer version"},
 		"format unreadable":  {writes: put(metaBucket, formatKey, []byte("one")), want: "restore a backup"},
 		"format lost":        {writes: put(metaBucket, formatKey, nil), want: "restore a backup"},
 		"a record is broken": {writes: put(machinesBucket, string(declaredMAC), []byte(`{"mac":`)), want: "restore a backup"},
@@ -49,17 +50,23 @@ func TestUnusableFileIsRefusedAndUntouched(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			f.must(f.Update(t.Context(), changeEverything))
-			f.must(f.disk.commit(test.writes))
+			f.must(f.db.commit(test.writes))
 			f.stop()
 			before, err := os.ReadFile(f.path)
-			if f.must(err); test.damage != nil {
+			f.must(err)
+			if test.damage != nil {
 				before = test.damage(before)
 				f.must(os.WriteFile(f.path, before, 0o600))
 			}
 
-			_, err = Open(f.path, slog.New(slog.DiscardHandler))
+			_, err = Open(f.path, quiet)
 			if err == nil || !strings.Contains(err.Error(), test.want) || !strings.Contains(err.Error(), f.path) {
 				t.Errorf("got error %v, want one that names the file and says %q", err, test.want)
+			}
+			duplicate := tempPath(t) // bbolt keeps its lock on a file whose damage made it panic
+			f.must(os.WriteFile(duplicate, before, 0o600))
+			if _, err := Summarise(duplicate); err == nil || !strings.Contains(err.Error(), test.want) {
+				t.Errorf("Summarise gave error %v, want one that says %q", err, test.want)
 			}
 			if after, err := os.ReadFile(f.path); err != nil || !bytes.Equal(before, after) {
 				t.Errorf("the file was changed; error %v", err)

@@ -3,38 +3,39 @@ package store
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
+var replicas = newTable[Replica](bucket{
+	name:       "replicas",
+	topic:      func(string) Topic { return ReplicasTopic },
+	skipBackup: func(string) bool { return true }, // a restore replaces the servers
+})
+
 // Replica is one of the servers that share a store.
 type Replica struct {
-	Name string `json:"name"`
-	// APIURL is empty if only its own host can reach that listener.
+	Name    string `json:"name"`
 	BootURL string `json:"boot_url"`
 	TLSURL  string `json:"tls_url"`
+	// APIURL is empty if only the replica's own host can reach that listener.
 	APIURL  string `json:"api_url,omitempty"`
 	Version string `json:"version"`
-	// Directory is a digest of the data directory that it has loaded, and Token one of its admin.token.
+	// Directory and Token are digests of its loaded data directory and of its admin.token.
 	Directory string `json:"directory"`
 	Token     string `json:"token"`
 	// Proposed is the digest of a data directory that it will load once another replica has that too.
 	Proposed string `json:"proposed,omitempty"`
 }
 
-func replicasOf(s *state) map[string]Replica { return s.replicas }
-
-// Replicas returns, in order, all that have joined and have not been forgotten, with the
-// digest of the data directory that they have agreed on.
+// Replicas returns the registered replicas in order of name, and the digest of the active data directory.
 func (v View) Replicas() (_ []Replica, directory string) {
-	if len(v.state.replicas) == 0 {
+	if len(replicas.in(v.state)) == 0 {
 		return nil, ""
 	}
-	return slices.SortedFunc(maps.Values(v.state.replicas), func(a, b Replica) int { return cmp.Compare(a.Name, b.Name) }), v.state.directory
+	return replicas.sorted(v.state), v.state.directory
 }
 
 // Peers returns the replicas other than this one.
@@ -45,88 +46,80 @@ func (s *Store) Peers() (peers []Replica) {
 	return slices.DeleteFunc(peers, func(r Replica) bool { return r.Name == s.shared.self.Name })
 }
 
-// InForce is false on a replica whose data directory is not the agreed one.
+// InForce is false on a replica whose data directory is not the active one.
 func (v View) InForce() bool { return v.Snapshot.Directory == v.state.directory }
 
-// InForce is View's, for the snapshot that the transaction has now.
-func (tx *Tx) InForce() bool { return tx.store.working.aside() == nil }
+// InForce reports whether the transaction's snapshot is of the active data directory.
+func (tx *Tx) InForce() bool { return tx.Snapshot().Directory == tx.state.directory }
 
-// aside says why a replica must decide nothing, if its data directory is not the agreed one.
-func (s *state) aside() error {
+// checkDirectory fails if the replica is out of service because of its data directory.
+func (s *state) checkDirectory() error {
 	if s.snapshot.Directory == s.directory {
 		return nil
 	}
 	return unavailablef("this replica's data directory differs from the one in force: copy that of %s here; "+
-		"or, if that is gone for good, run pilotlight replicas forget NAME", cmp.Or(strings.Join(s.having(s.directory, ""), " or "), "another replica"))
+		"or, if that is gone for good, run pilotlight replicas forget NAME",
+		cmp.Or(strings.Join(s.othersInService(""), " or "), "another replica"))
 }
 
-// having returns the replicas, but for one, that have a data directory.
-func (s *state) having(directory, but string) (names []string) {
-	for _, name := range slices.Sorted(maps.Keys(s.replicas)) {
-		if name != but && s.replicas[name].Directory == directory {
-			names = append(names, name)
+// othersInService returns the replicas, except self, that have the active data directory.
+func (s *state) othersInService(self string) (names []string) {
+	for _, r := range replicas.sorted(s) {
+		if r.Name != self && r.Directory == s.directory {
+			names = append(names, r.Name)
 		}
 	}
 	return names
 }
 
-// standing returns what a replica's record should be, and whether its data directory is to
-// become the one in force. That takes an edit of the one that was, or else that no other
-// replica has that: so one which comes back with an old or an empty folder displaces nothing.
-func (s *state) standing(self Replica, edited bool) (record Replica, leads bool) {
-	self.Directory = s.snapshot.Directory
-	return self, self.Directory != s.directory && (edited || s.having(s.directory, self.Name) == nil)
-}
-
-func (tx *Tx) checkIn(edited bool) {
-	working := tx.store.working
-	record, leads := working.standing(tx.store.shared.self, edited)
-	if working.replicas[record.Name] != record {
-		setRecord(tx, replicasBucket, replicasOf, record.Name, &record)
-		tx.topics = append(tx.topics, ReplicasTopic)
+// register updates this replica's record. Its data directory becomes the active one if it is an
+// edit of the active one, or if no other replica has that. So a replica that comes back with an
+// old or empty folder displaces nothing.
+func (tx *Tx) register(editedActive bool) {
+	self, old := tx.store.shared.self, tx.state.directory
+	self.Directory = tx.Snapshot().Directory
+	if replicas.in(tx.state)[self.Name] != self {
+		replicas.set(tx, self.Name, &self)
 	}
-	if old := working.directory; leads {
-		tx.do(func(s *state) { s.directory = record.Directory }, func(s *state) { s.directory = old })
-		tx.writes = append(tx.writes, write{metaBucket, []byte(directoryKey), []byte(record.Directory)})
+	if self.Directory != old && (editedActive || tx.state.othersInService(self.Name) == nil) {
+		tx.do(func(s *state) { s.directory = self.Directory }, func(s *state) { s.directory = old })
+		tx.write(metaWrite(directoryKey, self.Directory))
 	}
 }
 
-// Propose tells the other replicas that this one has a data directory which it will not put in
-// force alone. It returns the replicas that would have to stand aside, or nil once it may be
-// loaded. An empty digest withdraws the proposal.
+// Propose announces a data directory that this replica will not activate alone. It returns the
+// replicas that loading it would put out of service, or nil once it may be loaded. An empty
+// digest withdraws the proposal.
 func (s *Store) Propose(ctx context.Context, directory string) (objectors []string, _ error) {
-	err := s.submit(ctx, request{needs: nothing, decide: func(tx *Tx) error {
-		s.shared.self.Proposed = directory
-		tx.checkIn(false)
-		objectors = s.working.objectors(s.shared.self.Name, directory)
+	err := s.submit(ctx, nothing, func(tx *Tx) error {
+		self := &s.shared.self
+		self.Proposed = directory
+		tx.register(false)
+		agrees := func(r Replica) bool {
+			return r.Name != self.Name && (r.Proposed == directory || r.Directory == directory)
+		}
+		objectors = nil
+		// A replica that is out of service displaces nothing, whatever it loads.
+		if tx.InForce() && !slices.ContainsFunc(replicas.sorted(tx.state), agrees) {
+			objectors = tx.state.othersInService(self.Name)
+		}
 		return nil
-	}})
+	})
 	return objectors, err
 }
 
-func (s *state) objectors(self, proposed string) []string {
-	if s.aside() != nil { // it displaces nothing, whatever it loads
-		return nil
-	}
-	for name, r := range s.replicas {
-		if name != self && (r.Proposed == proposed || r.Directory == proposed) {
-			return nil
-		}
-	}
-	return s.having(s.directory, self)
-}
-
-// ForgetReplica drops the record of a replica, and returns false if there is none. One that
-// is running joins again.
+// ForgetReplica deletes a replica's record, and reports whether there was one. A running
+// replica registers again.
 func (s *Store) ForgetReplica(ctx context.Context, actor, name string) (known bool, _ error) {
-	err := s.submit(ctx, request{needs: nothing, decide: func(tx *Tx) error {
-		if _, known = s.working.replicas[name]; known {
-			setRecord(tx, replicasBucket, replicasOf, name, nil)
-			tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: "forgotten", Message: fmt.Sprintf("replica %s was forgotten", name), Actor: actor})
-			tx.topics = append(tx.topics, ReplicasTopic)
-			tx.checkIn(false)
+	err := s.submit(ctx, nothing, func(tx *Tx) error {
+		_, known = replicas.in(tx.state)[name]
+		if known {
+			replicas.set(tx, name, nil)
+			message := "replica " + name + " was forgotten"
+			tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: "forgotten", Message: message, Actor: actor})
+			tx.register(false)
 		}
 		return nil
-	}})
+	})
 	return known, err
 }

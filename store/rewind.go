@@ -11,23 +11,21 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// Records that have gone back may permit what has been done since. A restore says so itself.
-// When etcd is restored from its own snapshot nothing does, so a replica that sees it, or
-// cannot rule it out, leaves a notice there. The next entry of any replica acts on the notice.
+// Rewound records may permit again what has been done since. A restore calls Restored. Nothing does
+// when etcd is restored from its own snapshot, so a replica that sees or suspects that leaves a
+// notice in etcd, and the next entry of any replica acts on it.
 
-// Restored withdraws what a backup's records permit, and makes tokens the ones in force.
+// Restored withdraws what a backup's records permit, and replaces all tokens with valid.
 // It returns the machines whose reprovision it voided.
-func (s *Store) Restored(ctx context.Context, tokens []Token) (voided []groups.MAC, _ error) {
-	err := s.submit(ctx, request{needs: nothing, decide: func(tx *Tx) error {
-		for _, name := range slices.Collect(maps.Keys(s.working.tokens)) {
-			tx.DeleteToken(name)
-		}
-		for _, token := range tokens {
+func (s *Store) Restored(ctx context.Context, valid []Token) (voided []groups.MAC, _ error) {
+	err := s.submit(ctx, nothing, func(tx *Tx) error {
+		tokens.setAll(tx, nil, nil)
+		for _, token := range valid {
 			tx.PutToken(token)
 		}
 		voided = tx.Restored()
 		return nil
-	}})
+	})
 	return voided, err
 }
 
@@ -40,65 +38,61 @@ type Rejoining struct {
 	Peers  []Replica
 }
 
-// forkTold is the value of forkedKey once the other replicas have been told.
-const forkTold = "told"
-
-// checkRewind leaves a notice in etcd if one is due. The writer calls it after reading etcd,
-// and commits nothing until it has returned nil.
-func (s *Store) checkRewind() error {
+// checkRewind leaves a notice in etcd if one is due. If it cannot, the failure blocks all commits.
+func (s *Store) checkRewind() {
 	sh := s.shared
 	if sh.forked {
-		s.tellOfFork()
-		return nil
+		s.announceFork()
 	}
-	if sh.doubt == nil || s.health.read().Err != nil {
-		return nil
-	}
-	_, listed := s.working.replicas[sh.self.Name]
-	reason := sh.doubt(Rejoining{NoCopy: sh.startedAt.Journal == "", Behind: sh.journal.At != sh.startedAt, Listed: listed, Peers: s.Peers()})
-	if reason != "" {
-		if err := sh.journal.Announce(sh.ctx, fmt.Sprintf("replica %s %s, so it cannot rule out that etcd has gone back", sh.self.Name, reason)); err != nil {
-			return fmt.Errorf("%w: %w", ErrNoQuorum, err)
-		}
-	}
-	sh.doubt = nil
-	return nil
-}
-
-// tellOfFork tells the replicas that had seen less, and so cannot find out. It tells them only
-// once, or they would void each reprovision that an operator gives afterwards.
-func (s *Store) tellOfFork() {
-	sh := s.shared
-	if mark, _ := s.backend.get(metaBucket, []byte(forkedKey)); string(mark) == forkTold {
+	if sh.forked || sh.suspectRewind == nil || s.failure() != nil {
 		return
 	}
-	notice := fmt.Sprintf("etcd has gone back to before what replica %s has seen; for the later records, take a backup from that one with --stale", sh.self.Name)
-	if sh.journal.Announce(sh.ctx, notice) == nil {
-		_ = s.commitLocally([]write{{metaBucket, []byte(forkedKey), []byte(forkTold)}}) // or else it tells them again
+	_, listed := replicas.in(s.working)[sh.self.Name]
+	reason := sh.suspectRewind(Rejoining{
+		NoCopy: sh.startedAt.Journal == "", Behind: sh.journal.At != sh.startedAt, Listed: listed, Peers: s.Peers(),
+	})
+	if reason != "" {
+		notice := fmt.Sprintf("replica %s %s, so it cannot rule out that etcd has gone back", sh.self.Name, reason)
+		if err := sh.journal.Announce(sh.ctx, notice); err != nil {
+			s.setFailure(noQuorum(err))
+			return
+		}
+	}
+	sh.suspectRewind = nil
+}
+
+// announceFork tells the replicas that had seen less, and so cannot detect the fork. It does so
+// only once, or they would void every later reprovision.
+func (s *Store) announceFork() {
+	const announced = "told"
+	if mark, _ := s.db.meta(forkedKey); string(mark) == announced {
+		return
+	}
+	notice := "etcd has gone back to before what replica " + s.shared.self.Name +
+		" has seen; for the later records, take a backup from that one with --stale"
+	if s.shared.journal.Announce(s.shared.ctx, notice) == nil {
+		_ = s.commitLocally(metaWrite(forkedKey, announced)) // or else it announces it again
 	}
 }
 
-// heedNotice begins a round with what a restore calls for, if the records may have gone back.
-// The round's commit removes the notice of that.
-func (s *Store) heedNotice(r *round) error {
-	var notice string
+// rewindNotice returns why the records may have been rewound, or "". The next commit clears it.
+func (s *Store) rewindNotice() string {
 	if s.shared != nil {
-		notice = s.shared.journal.Notice()
+		return s.shared.journal.Notice()
 	} else if s.copied {
-		notice = copiedNotice
+		return copiedNotice
 	}
-	if notice == "" {
-		return nil
+	return ""
+}
+
+// rewound does what a restore does, and emits an event that says why.
+func (tx *Tx) rewound(notice string) error {
+	voided := tx.Restored()
+	text := fmt.Sprintf("%s. Unused reprovisions were voided (%d), and gates wait for their members' reports",
+		notice, len(voided))
+	if names := strings.Join(slices.Sorted(maps.Keys(tokens.in(tx.state))), ", "); names != "" {
+		text += fmt.Sprintf(". These tokens are valid, so revoke again any that you had revoked: %.1000s", names)
 	}
-	tx := s.begin()
-	err := s.run(tx, func(tx *Tx) error {
-		text := fmt.Sprintf("%s. Unused reprovisions were voided (%d), and gates wait for their members' reports", notice, len(tx.Restored()))
-		if names := slices.Sorted(maps.Keys(s.working.tokens)); names != nil {
-			text += fmt.Sprintf(". These tokens are in force, so revoke again any that you had revoked: %.1000s", strings.Join(names, ", "))
-		}
-		tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: "rewound", Message: text})
-		return nil
-	})
-	r.accepted, r.writes = append(r.accepted, tx), append(r.writes, tx.writes...)
-	return err
+	tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: "rewound", Message: text})
+	return nil
 }

@@ -9,14 +9,14 @@ import (
 	"time"
 )
 
-// maxSessions bounds those of one token. Past it, the oldest is ended.
+// maxSessions bounds the sessions of one token. Past it, the oldest is ended.
 const maxSessions = 100
 
 // Session is a browser's sign-in. Its secret is never stored, and no backup has it.
 type Session struct {
 	// Digest is the SHA-256 of the secret.
 	Digest string `json:"digest"`
-	// Token names the token that it stands for, and Seal ties it to that token's secret.
+	// Token names the token that signed in, and Seal ties the session to that token's secret.
 	Token   string    `json:"token"`
 	Seal    []byte    `json:"seal"`
 	Expires time.Time `json:"expires"`
@@ -26,37 +26,37 @@ func sessionKey(digest string) []byte { return []byte(sessionPrefix + digest) }
 
 // Session returns the session with that digest, unless it has ended or cannot be read.
 func (s *Store) Session(digest string) (session Session, found bool) {
-	value, err := s.backend.get(metaBucket, sessionKey(digest))
+	value, err := s.db.meta(sessionPrefix + digest)
 	return session, err == nil && json.Unmarshal(value, &session) == nil && s.now().Before(session.Expires)
 }
 
-// BeginSession stores a session, and drops those that have expired or are too many.
+// BeginSession stores a session, and deletes expired and surplus ones.
 func (s *Store) BeginSession(ctx context.Context, session Session) error {
 	surplus, err := s.surplusSessions(session.Token)
 	if err != nil {
 		return fmt.Errorf("read the sessions: %w", err)
 	}
-	return s.submit(ctx, request{needs: nothing, decide: func(tx *Tx) error {
+	return s.submit(ctx, nothing, func(tx *Tx) error {
 		for _, old := range surplus {
 			tx.delete(metaBucket, sessionKey(old.Digest))
 		}
 		tx.put(metaBucket, sessionKey(session.Digest), session)
 		return nil
-	}})
+	})
 }
 
-// EndSession is idempotent. Once it returns nil, no replica accepts the session.
+// EndSession deletes a session, if it exists. Once it returns nil, no replica accepts it.
 func (s *Store) EndSession(ctx context.Context, digest string) error {
-	return s.submit(ctx, request{needs: nothing, decide: func(tx *Tx) error {
+	return s.submit(ctx, nothing, func(tx *Tx) error {
 		tx.delete(metaBucket, sessionKey(digest))
 		return nil
-	}})
+	})
 }
 
-// surplusSessions returns the sessions to drop before a token is given one more.
+// surplusSessions returns the sessions to delete before a token gets one more.
 func (s *Store) surplusSessions(token string) (surplus []Session, _ error) {
 	var own []Session
-	err := s.backend.scan(metaBucket, sessionKey(""), false, func(key, value []byte) (bool, error) {
+	err := s.db.scan(metaBucket, sessionKey(""), false, func(key, value []byte) (bool, error) {
 		if !bytes.HasPrefix(key, sessionKey("")) {
 			return false, nil
 		}

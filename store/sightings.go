@@ -12,12 +12,11 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// sightings is what See keeps in memory.
 type sightings struct {
 	// located has the machine that last used each address.
 	located *lru.Cache[netip.Addr, groups.MAC]
-	// latest has a digest of each machine's latest sighting and of its second. Machines
-	// that share a slot only cost the writer a look at a repeat.
+	// latest has a digest of each machine's latest sighting and of its second. If machines
+	// share a slot, the writer merely sees some repeats.
 	latest  [1 << 14]atomic.Uint64
 	seed    maphash.Seed
 	start   time.Time
@@ -40,17 +39,18 @@ func (s *sightings) digest(seen *lifecycle.Sighting, at time.Duration) uint64 {
 		plan    *lifecycle.Plan
 		address netip.Addr
 		texts   [7]string
-	}{at / time.Second, seen.Plan, seen.Address,
-		[...]string{string(seen.MAC), string(seen.Step), string(seen.Reached), seen.Message, seen.Problem, seen.Firmware, seen.UUID}})
+	}{at / time.Second, seen.Plan, seen.Address, [...]string{
+		string(seen.MAC), string(seen.Step), string(seen.Reached), seen.Message, seen.Problem, seen.Firmware, seen.UUID,
+	}})
 	for key, value := range seen.Labels {
 		sum += maphash.Comparable(s.seed, [2]string{key, value})
 	}
 	return sum
 }
 
-// See records a sighting soon, without waiting. One with no MAC is that of the machine
-// which last used its address. It drops one that repeats the machine's last within a
-// second; and any under a flood, which leaves room in the queue for reports.
+// See queues a sighting without waiting. One with no MAC belongs to the machine that last used
+// its address. See drops a repeat within a second, and under a flood it drops every sighting,
+// to leave room in the queue for reports.
 func (s *Store) See(sighting lifecycle.Sighting) {
 	now := time.Since(s.sightings.start)
 	s.sightings.last.Store(int64(now))
@@ -79,7 +79,7 @@ func (s *Store) See(sighting lifecycle.Sighting) {
 // Locate notes a machine's address, in memory only, for the sightings that have no MAC.
 func (s *Store) Locate(mac groups.MAC, address netip.Addr) { s.sightings.located.Add(address, mac) }
 
-// SeenWithin reports whether any machine has asked for anything that lately.
+// SeenWithin reports whether any machine has made a request within the last d.
 func (s *Store) SeenWithin(d time.Duration) bool {
 	return time.Since(s.sightings.start)-time.Duration(s.sightings.last.Load()) < d
 }

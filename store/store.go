@@ -1,9 +1,8 @@
-// Package store keeps the definitions in force, the records of machines and
-// gates, and their history, for one server on bbolt or for several on etcd.
+// Package store keeps the active definitions, the records of machines and gates, and
+// their events, for one server on bbolt or for several on etcd. buckets.go lists what is stored.
 //
-// Reads come from memory and show only what is durable. Writes go through one
-// goroutine, which runs whatever has queued, one transaction after another, and
-// commits them together: many reports cost one sync.
+// Reads come from memory and show only what is durable. One goroutine, the writer, runs the
+// queued transactions in turn and commits them together, so many reports cost one sync.
 package store
 
 import (
@@ -15,79 +14,85 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 const (
-	// servedWithin is how long a request waits for another replica's definitions to be put in force here.
-	servedWithin = 5 * time.Second
-	// closeWithin is how long etcd may hold up a stop.
+	// activateWithin is how long a request waits for pending definitions to be activated.
+	activateWithin = 5 * time.Second
+	// closeWithin is how long etcd may delay Close.
 	closeWithin = 2 * time.Second
 )
 
-// ErrUnavailable is wrapped by each error that comes of the store's state, and not of what
-// was asked.
-var ErrUnavailable = errors.New("the store is unavailable")
-
-// The reasons that a caller may act on. Each is an ErrUnavailable.
 var (
+	// ErrUnavailable is wrapped by each error that is due to the store's state, and not to the request.
+	ErrUnavailable = errors.New("the store is unavailable")
 	// ErrNoQuorum means that a replica has only what it last read.
 	ErrNoQuorum = unavailablef("this replica has no quorum in etcd")
-	// ErrInDoubt is the only one after which a write may have been made.
+	// ErrInDoubt is the only error after which a write may have been made.
 	ErrInDoubt = unavailablef("a write was not confirmed, and may yet take effect")
-	// ErrBehind means that Arrived has definitions which are not being served.
-	ErrBehind = unavailablef("this replica is not yet serving the latest definitions: if that lasts, pilotlight status says why")
+	// ErrBehind means that definitions are pending.
+	ErrBehind = unavailablef("this replica is not yet serving the latest definitions: " +
+		"if that lasts, pilotlight status says why")
+
+	errClosed = unavailablef("the server is stopping")
 )
 
-// Reason returns as much of an ErrUnavailable as anyone may read.
+// Reason returns the part of an ErrUnavailable that is safe to show to anyone.
 func Reason(err error) string {
 	reason, _, _ := strings.Cut(err.Error(), ":")
 	return reason
 }
 
-type unavailable string
+// unavailable wraps an error without repeating its text.
+type unavailable struct {
+	text string
+	kind error
+}
 
-func (u unavailable) Error() string { return string(u) }
-func (unavailable) Unwrap() error   { return ErrUnavailable }
+func (u unavailable) Error() string { return u.text }
+func (u unavailable) Unwrap() error { return u.kind }
 
-func unavailablef(format string, args ...any) error { return unavailable(fmt.Sprintf(format, args...)) }
+func unavailablef(format string, args ...any) error {
+	return unavailable{fmt.Sprintf(format, args...), ErrUnavailable}
+}
 
-// Store is an open database.
+// Store is an open database. It is safe for concurrent use.
 type Store struct {
-	backend   backend
-	shared    *shared // nil for a single server
+	db        *database
+	persist   func([]write) error // db.commit, which tests make fail
+	shared    *shared             // nil for a single server
 	log       *slog.Logger
 	now       func() time.Time
 	watchers  *watchers
 	empty     *definitions.Snapshot
 	sightings *sightings
-	health    health
+	healthMu  sync.Mutex
+	health    Health
 
 	queue           chan request
-	own             chan func() // for the writer to run between commits
+	tasks           chan func() // the writer runs them between commits
 	closing, closed chan struct{}
 
-	// The writer's own.
+	// Only the writer uses these.
 	working    *state
 	discovered *simplelru.LRU[groups.MAC, struct{}]
-	next       Version
-	// inode is that of a single server's file. copied is true until a commit has dealt with its being a copy.
-	inode  uint64
-	copied bool
+	lastBegun  Version
+	inode      uint64
+	copied     bool // the file did not match its stamp, and no commit has acted on that
 
 	// Only the writer changes these.
 	mu        sync.RWMutex
 	published *state
 	version   Version
-	arrivals  []arrival
+	pending   []pendingWrite
 }
 
-// Read calls read with the state that this server has.
+// Read calls read with this server's state, which on a replica may be stale.
 func (s *Store) Read(read func(View)) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -99,8 +104,8 @@ func (s *Store) view() View {
 	return View{lifecycle.View{Definitions: st.snapshot, Records: st, Now: s.now()}, st.snapshot, s.version, st}
 }
 
-// Current is Read of a state that has all which any replica had acknowledged before the
-// call. For a single server it cannot fail.
+// Current is like Read, but the state includes every write that any replica acknowledged
+// before the call. On a single server it cannot fail.
 func (s *Store) Current(ctx context.Context, read func(View)) error {
 	if s.shared == nil {
 		s.Read(read)
@@ -109,9 +114,9 @@ func (s *Store) Current(ctx context.Context, read func(View)) error {
 	if err := s.Sync(ctx); err != nil {
 		return err
 	}
-	return s.onceServed(ctx, func() (err error) {
+	return s.retryWhileBehind(ctx, func() (err error) {
 		s.Read(func(v View) {
-			if err = s.unmet(agreement, v.state); err == nil {
+			if err = s.unmet(inService, v.state); err == nil {
 				read(v)
 			}
 		})
@@ -119,100 +124,85 @@ func (s *Store) Current(ctx context.Context, read func(View)) error {
 	})
 }
 
-// Sync takes in all that any replica had acknowledged before the call.
+// Sync applies every write that any replica acknowledged before the call.
 func (s *Store) Sync(ctx context.Context) error {
 	if s.shared == nil {
 		return nil
 	}
-	err := s.submit(ctx, request{needs: nothing, decide: func(*Tx) error { return nil }})
-	if errors.Is(err, ErrInDoubt) { // of another in its batch
+	err := s.submit(ctx, nothing, func(*Tx) error { return nil })
+	if errors.Is(err, ErrInDoubt) { // that is about another request in its batch
 		return s.Sync(ctx)
 	}
 	return err
 }
 
-// onceServed tries again while the store is behind, for a while.
-func (s *Store) onceServed(ctx context.Context, try func() error) error {
+func (s *Store) retryWhileBehind(ctx context.Context, try func() error) error {
 	err := try()
 	if !errors.Is(err, ErrBehind) {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, servedWithin)
+	ctx, cancel := context.WithTimeout(ctx, activateWithin)
 	defer cancel()
 	for errors.Is(err, ErrBehind) && ctx.Err() == nil {
 		s.mu.RLock()
-		behind, version := len(s.arrivals) > 0, s.version
+		behind, version := len(s.pending) > 0, s.version
 		s.mu.RUnlock()
-		if !behind || s.Wait(ctx, version, servedTopic) {
+		if !behind || s.Wait(ctx, version, activatedTopic) {
 			err = try()
 		}
 	}
 	return err
 }
 
-// Snapshot returns the definitions in force.
+// Snapshot returns the active definitions.
 func (s *Store) Snapshot() *definitions.Snapshot {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.published.snapshot
 }
 
-// Update runs decide as one transaction. If it returns nil, so did decide, and the changes
-// are durable and being served. Once queued, a transaction runs whether or not ctx ends.
-// On etcd decide may be run several times, and only the last counts.
-func (s *Store) Update(ctx context.Context, decide func(*Tx) error) error {
-	return s.onceServed(ctx, func() error { return s.submit(ctx, request{decide: decide, needs: agreement}) })
+// HasRecords reports whether anything has been stored yet.
+func (s *Store) HasRecords() (has bool) {
+	s.Read(func(v View) { has = v.Seq() > 0 || len(v.state.machines) > 0 })
+	return has
 }
 
-// Record stores an event that nothing depends on.
+// Update runs decide in a write transaction, which is durable and visible if Update returns nil.
+// With etcd decide may run more than once, so it must have no side effects. Once queued,
+// it runs even if ctx ends.
+func (s *Store) Update(ctx context.Context, decide func(*Tx) error) error {
+	return s.retryWhileBehind(ctx, func() error { return s.submit(ctx, inService, decide) })
+}
+
+// Record stores an event that no decision depends on.
 func (s *Store) Record(ctx context.Context, e lifecycle.Event) error {
-	return s.submit(ctx, request{needs: nothing, decide: func(tx *Tx) error {
+	return s.submit(ctx, nothing, func(tx *Tx) error {
 		e.Time = tx.Now
 		tx.Changes.Emit(e)
 		return nil
-	}})
+	})
 }
 
-var errClosed = unavailablef("the server is stopping")
-
-func (s *Store) submit(ctx context.Context, r request) error {
+func (s *Store) submit(ctx context.Context, needs precondition, decide func(*Tx) error) error {
 	if s.shared != nil {
-		if err := s.health.read().Err; err != nil { // the writer is waiting for etcd
+		if err := s.failure(); err != nil { // the writer is waiting for etcd
 			return err
 		}
 	}
-	r.done = make(chan error, 1)
+	done := make(chan error, 1)
 	select {
-	case s.queue <- r:
+	case s.queue <- request{decide, needs, done}:
 	case <-s.closed:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	select {
-	case err := <-r.done:
+	case err := <-done:
 		return err
 	case <-s.closed:
-		if len(r.done) > 0 { // it was in the last commit
-			return <-r.done
+		if len(done) > 0 { // it was in the last commit
+			return <-done
 		}
 		return errClosed
 	}
-}
-
-// Close writes what has queued and closes the database. Call it once.
-func (s *Store) Close() error {
-	if close(s.closing); s.shared != nil {
-		defer time.AfterFunc(closeWithin, s.shared.stop).Stop()
-	}
-	<-s.closed
-	return s.release()
-}
-
-func (s *Store) release() error {
-	if s.shared != nil {
-		s.shared.stop()
-		s.shared.background.Wait()
-		s.shared.journal.Close()
-	}
-	return s.backend.close()
 }

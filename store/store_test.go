@@ -10,9 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
@@ -21,7 +20,7 @@ func changeEverything(tx *Tx) error {
 	labels, from := groups.Labels{"mac": string(declaredMAC)}, netip.MustParseAddr("192.0.2.1")
 	tx.See(lifecycle.Sighting{MAC: strangerMAC(int(tx.Version)), Step: lifecycle.StepDHCP})
 	tx.PutToken(Token{Name: "ci", Digest: "digest", Created: tx.Now})
-	tx.PutDocument(&definitions.Document{Ref: definitions.Ref{Kind: definitions.KindIgnition, ID: "config"}, Template: []byte(tx.Now.String())})
+	tx.PutDocument(document(definitions.Ref{Kind: definitions.KindIgnition, ID: "config"}, []byte(tx.Now.String())))
 	key := "key of " + tx.Now.String()
 	err := errors.Join(tx.Reset("control", false, nil), tx.Reprovision(declaredMAC, "", nil))
 	release := tx.Claim(labels, lifecycle.Claimant{Address: from, Trusted: true}, "ticket")
@@ -35,18 +34,18 @@ func changeEverything(tx *Tx) error {
 func (f *fixture) dump() string {
 	f.t.Helper()
 	var documents []string
-	f.must(f.backend.scan(documentsBucket, nil, false, func(_, value []byte) (bool, error) {
+	f.must(f.db.scan(documentsBucket, nil, false, func(_, value []byte) (bool, error) {
 		documents = append(documents, string(value))
 		return true, nil
 	}))
 	events := f.events(EventQuery{Limit: 1 << 20})
 	encode := func(s *state) string {
 		members := slices.Sorted(maps.Keys(s.members["control"]))
-		data, _ := json.Marshal([]any{s.machines, s.gates, members, s.undeclared, s.history, s.seq, s.tokens, s.snapshot.GroupIDs(), documents, events})
+		data, _ := json.Marshal([]any{s.machines, s.gates, members, s.undeclared, s.history, s.seq, tokens.in(s), s.snapshot.GroupIDs(), documents, events})
 		return string(data)
 	}
 	var working, published string
-	f.update(func(tx *Tx) { working = encode(tx.store.working) })
+	f.update(func(tx *Tx) { working = encode(tx.state) })
 	f.Read(func(v View) { published = encode(v.state) })
 	if working != published {
 		f.t.Fatalf("the writer has\n%s\nand readers have\n%s", working, published)
@@ -147,7 +146,8 @@ func nothingIsServedOrAcknowledgedBeforeItIsDurable(f *fixture) {
 		t.Error("the change is out before its commit")
 	}
 	close(proceed)
-	if f.must(<-done); f.machine(declaredMAC) == nil {
+	f.must(<-done)
+	if f.machine(declaredMAC) == nil {
 		t.Error("an acknowledged change is not served")
 	}
 }
@@ -206,7 +206,8 @@ func concurrentUpdatesAreAllKept(f *fixture) {
 		})
 	}
 	all.Wait()
-	if f.reopen(); f.machine(declaredMAC).Attempt != 1+writers*each {
+	f.reopen()
+	if f.machine(declaredMAC).Attempt != 1+writers*each {
 		t.Errorf("the attempt is %d, want %d", f.machine(declaredMAC).Attempt, 1+writers*each)
 	}
 }
@@ -215,7 +216,8 @@ func closeWritesWhatHasQueuedAndThenRefuses(f *fixture) {
 	t := f.t
 	closed := f.Store
 	f.See(lifecycle.Sighting{MAC: declaredMAC, Step: lifecycle.StepDHCP})
-	if f.reopen(); f.machine(declaredMAC) == nil {
+	f.reopen()
+	if f.machine(declaredMAC) == nil {
 		t.Error("the sighting was lost")
 	}
 	if err := closed.Update(t.Context(), changeEverything); !errors.Is(err, ErrUnavailable) {
@@ -225,7 +227,7 @@ func closeWritesWhatHasQueuedAndThenRefuses(f *fixture) {
 
 func sightingsNeverWaitNorFillTheQueue(f *fixture) {
 	t := f.t
-	f.update(func(*Tx) { // the writer is held up here
+	f.update(func(*Tx) { // this blocks the writer
 		for range 2 * queueSize {
 			f.See(lifecycle.Sighting{MAC: declaredMAC, Step: lifecycle.StepDHCP})
 		}

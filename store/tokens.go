@@ -1,11 +1,8 @@
 package store
 
-import (
-	"cmp"
-	"maps"
-	"slices"
-	"time"
-)
+import "time"
+
+var tokens = newTable[Token](bucket{name: "tokens"})
 
 // Token is a named credential for the API. Its secret is never stored.
 type Token struct {
@@ -17,17 +14,13 @@ type Token struct {
 }
 
 // Tokens returns the tokens that have not been revoked, in order of name.
-func (v View) Tokens() []Token {
-	return slices.SortedFunc(maps.Values(v.state.tokens), func(a, b Token) int { return cmp.Compare(a.Name, b.Name) })
-}
+func (v View) Tokens() []Token { return tokens.sorted(v.state) }
 
-// HasToken reports whether a token of that name is in force.
-func (tx *Tx) HasToken(name string) bool { return tx.store.working.tokens[name].Name != "" }
-
-func tokensOf(s *state) map[string]Token { return s.tokens }
+// HasToken reports whether the named token exists.
+func (tx *Tx) HasToken(name string) bool { return tokens.in(tx.state)[name].Name != "" }
 
 // PutToken stores a token.
-func (tx *Tx) PutToken(token Token) { setRecord(tx, tokensBucket, tokensOf, token.Name, &token) }
+func (tx *Tx) PutToken(token Token) { tokens.set(tx, token.Name, &token) }
 
-// DeleteToken revokes a token, if it is there.
-func (tx *Tx) DeleteToken(name string) { setRecord(tx, tokensBucket, tokensOf, name, nil) }
+// DeleteToken revokes a token, if it exists.
+func (tx *Tx) DeleteToken(name string) { tokens.set(tx, name, nil) }

@@ -4,18 +4,17 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// View is one consistent reading of the definitions and the records. It is
-// valid only during the call that is given it, which must do no I/O.
+// View is a consistent reading of the definitions and the records. It is
+// valid only during the call that receives it, which must do no I/O.
 type View struct {
 	lifecycle.View
 	Snapshot *definitions.Snapshot
-	// Version is that of the last transaction which it shows.
+	// Version is the last transaction that the view includes.
 	Version Version
 
 	state *state
@@ -49,5 +48,5 @@ func (v View) Bootstraps() []lifecycle.BootstrapStatus {
 	return statuses
 }
 
-// Seq returns that of the latest event.
+// Seq returns the number of the latest event.
 func (v View) Seq() uint64 { return v.state.seq }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"hash/maphash"
+	"slices"
 	"sync"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -14,15 +15,13 @@ type Version uint64
 // Topic is something whose changes can be waited for.
 type Topic string
 
-// The topics that are about everything. A change to the groups of a few machines is
-// on their own topics alone.
+// The global topics. A change to the groups of a few machines signals only their MachineTopic.
 const (
 	DefinitionsTopic Topic = "definitions"
 	EventsTopic      Topic = "events"
-	// ArrivalsTopic changes when Arrived has more.
-	ArrivalsTopic Topic = "arrivals"
-	ReplicasTopic Topic = "replicas"
-	servedTopic   Topic = "served"
+	ArrivalsTopic    Topic = "pending" // more definitions are pending
+	ReplicasTopic    Topic = "replicas"
+	activatedTopic   Topic = "activated"
 )
 
 // MachineTopic changes with each of a machine's events.
@@ -31,7 +30,6 @@ func MachineTopic(mac groups.MAC) Topic { return Topic("machine/" + mac) }
 // GateTopic changes with a gate's record, and when a member becomes ready.
 func GateTopic(id string) Topic { return Topic("gate/" + id) }
 
-// watchers wakes those who wait for a topic.
 type watchers struct {
 	mu   sync.Mutex
 	seed maphash.Seed
@@ -65,15 +63,13 @@ func (w *watchers) signal(version Version, topics []Topic) {
 
 // Wait returns true once a transaction later than since has changed one of the
 // topics, and false if ctx ends first. It may return true with no such change,
-// so the caller looks again either way.
+// so the caller must check again.
 func (s *Store) Wait(ctx context.Context, since Version, topics ...Topic) bool {
 	w, wake := s.watchers, make(chan struct{}, 1)
 	w.mu.Lock()
-	for _, topic := range topics {
-		if *w.last(topic) > since {
-			w.mu.Unlock()
-			return true
-		}
+	if slices.ContainsFunc(topics, func(topic Topic) bool { return *w.last(topic) > since }) {
+		w.mu.Unlock()
+		return true
 	}
 	for _, topic := range topics {
 		if w.waiting[topic] == nil {
@@ -87,7 +83,8 @@ func (s *Store) Wait(ctx context.Context, since Version, topics ...Topic) bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		for _, topic := range topics {
-			if delete(w.waiting[topic], wake); len(w.waiting[topic]) == 0 {
+			delete(w.waiting[topic], wake)
+			if len(w.waiting[topic]) == 0 {
 				delete(w.waiting, topic)
 			}
 		}

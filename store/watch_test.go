@@ -58,7 +58,8 @@ func waitSleepsThroughOtherTopicsAndEndsWithItsContext(f *fixture) {
 	}
 	_, result := f.startWait(ctx, topic)
 	f.update(func(tx *Tx) { tx.setSnapshot(tx.Snapshot()) })
-	if cancel(); <-result || f.waiters(topic) != 0 {
+	cancel()
+	if <-result || f.waiters(topic) != 0 {
 		t.Error("the wait was woken, or is still listed")
 	}
 }

@@ -6,35 +6,41 @@ import (
 	"runtime/debug"
 	"slices"
 	"time"
-
-	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 const (
 	queueSize = 8192
 	maxBatch  = 1024
-	// linger is how long sightings wait for company when no one waits for them.
-	linger = 20 * time.Millisecond
-	// probeEvery is how often the store finds out, unasked, whether it can write.
+	// linger is how long a batch stays open while no caller waits for it.
+	linger     = 20 * time.Millisecond
 	probeEvery = time.Second
 )
 
 type request struct {
 	decide func(*Tx) error
-	needs  need
+	needs  precondition
 	done   chan error // nil if no one waits
 }
 
-// need is what must be so for a transaction to run.
-type need int
+// precondition is what must be true for a transaction to run. Each includes those before it.
+type precondition int
 
 const (
-	nothing need = iota
-	// allServed is that no stored definition has arrived since the snapshot was made.
-	allServed
-	// agreement is that, and that this replica has the data directory which is in force.
-	agreement
+	nothing     precondition = iota
+	nonePending              // the snapshot has every stored definition
+	inService                // this replica has the active data directory
 )
+
+// unmet must be called by the writer, or with the lock.
+func (s *Store) unmet(needs precondition, in *state) error {
+	switch {
+	case needs >= nonePending && len(s.pending) > 0:
+		return ErrBehind
+	case needs >= inService && s.shared != nil:
+		return in.checkDirectory()
+	}
+	return nil
+}
 
 // round is a batch that has been decided, and is not yet durable.
 type round struct {
@@ -51,7 +57,7 @@ func (r *round) rollBack() {
 	r.accepted = nil
 }
 
-// fail fails even those that changed nothing, which may have answered from what is now undone.
+// fail also fails the requests that changed nothing, as they may have read what is undone.
 func (r *round) fail(err error) *round {
 	r.rollBack()
 	for i := range r.results {
@@ -72,8 +78,8 @@ func (s *Store) write() {
 		select {
 		case first := <-s.queue:
 			s.commit(s.gather(first))
-		case do := <-s.own:
-			do()
+		case task := <-s.tasks:
+			task()
 		case <-changed:
 			s.probe(true)
 		case <-probe.C:
@@ -87,45 +93,28 @@ func (s *Store) write() {
 	}
 }
 
-// probe finds out whether the store can be written. A replica also reads what the others
-// have written, which it was told of or else looks for.
-func (s *Store) probe(told bool) {
-	switch err := s.backend.inPlace(); {
+// probe finds out whether the store can be written. A replica also reads the journal.
+func (s *Store) probe(journalChanged bool) {
+	switch err := s.db.checkWritable(); {
 	case err != nil:
-		s.noteHealth(err)
+		s.setFailure(err)
 	case s.shared != nil:
-		s.follow(told)
+		s.follow(journalChanged)
 	case s.copied:
 		s.commit(nil)
-	case s.health.read().Err != nil:
-		s.noteHealth(s.commitLocally(s.stamped(nil)))
-	}
-}
-
-// follow is a replica's probe. It commits nothing before it has checked that etcd has not gone back.
-func (s *Store) follow(told bool) {
-	if s.shared.doubt == nil {
-		s.attend(told)
-	} else {
-		_ = s.catchUp(s.shared.journal.Read) // it notes a failure in the health
-	}
-	if err := s.checkRewind(); err != nil {
-		s.noteHealth(err)
-	}
-	if s.shared.journal.Notice() != "" && s.health.read().Err == nil {
-		s.commit(nil)
+	case s.failure() != nil:
+		s.setFailure(s.commitLocally(s.stamped(nil)...))
 	}
 }
 
 func (s *Store) gather(first request) []request {
 	batch, awaited := []request{first}, first.done != nil
-	timer := time.NewTimer(linger)
-	defer timer.Stop()
+	timeout := time.After(linger)
 	for len(batch) < maxBatch && (!awaited || len(s.queue) > 0) {
 		select {
 		case r := <-s.queue:
 			batch, awaited = append(batch, r), awaited || r.done != nil
-		case <-timer.C:
+		case <-timeout:
 			return batch
 		}
 	}
@@ -133,18 +122,12 @@ func (s *Store) gather(first request) []request {
 }
 
 func (s *Store) commit(batch []request) {
-	var r *round
+	commit := s.commitSingle
 	if s.shared != nil {
-		r = s.share(batch)
-	} else if r = s.decide(batch); len(r.writes) > 0 {
-		began := s.now()
-		err := s.commitLocally(s.stamped(r.writes))
-		s.copied = s.copied && err != nil
-		if s.noteCommit(began, err); err != nil {
-			r.fail(err)
-		}
+		commit = s.commitShared
 	}
-	s.publish(r.accepted)
+	r := commit(batch)
+	s.publish(r.accepted...)
 	for i, request := range batch {
 		if request.done != nil {
 			request.done <- r.results[i]
@@ -152,79 +135,75 @@ func (s *Store) commit(batch []request) {
 	}
 }
 
+func (s *Store) commitSingle(batch []request) *round {
+	r := s.decide(batch)
+	if len(r.writes) == 0 {
+		return r
+	}
+	began := s.now()
+	err := s.commitLocally(s.stamped(r.writes)...)
+	s.noteCommit(began, err)
+	if err != nil {
+		return r.fail(err)
+	}
+	s.copied = false
+	return r
+}
+
 func (s *Store) decide(batch []request) *round {
 	r := &round{results: make([]error, len(batch))}
-	if err := s.heedNotice(r); err != nil {
-		r.writes = nil
-		return r.fail(err)
+	if notice := s.rewindNotice(); notice != "" {
+		if err := s.run(r, request{decide: func(tx *Tx) error { return tx.rewound(notice) }}); err != nil {
+			return r.fail(err)
+		}
 	}
 	for i, request := range batch {
 		r.awaited = r.awaited || request.done != nil
-		if r.results[i] = s.unmet(request.needs, s.working); r.results[i] != nil {
-			continue
-		}
-		tx := s.begin()
-		if r.results[i] = s.run(tx, request.decide); r.results[i] != nil {
-			tx.rollBack()
-			continue
-		}
-		r.accepted, r.writes = append(r.accepted, tx), append(r.writes, tx.writes...)
+		r.results[i] = s.run(r, request)
 	}
 	return r
 }
 
-// unmet is for the writer, or for a reader that holds the lock.
-func (s *Store) unmet(n need, in *state) error {
-	switch {
-	case n >= allServed && len(s.arrivals) > 0:
-		return ErrBehind
-	case n >= agreement && s.shared != nil:
-		return in.aside()
+// run adds one transaction to the round, or rolls it back. A panic in it does not stop the writer.
+func (s *Store) run(r *round, request request) (err error) {
+	if err := s.unmet(request.needs, s.working); err != nil {
+		return err
 	}
-	return nil
-}
-
-func (s *Store) begin() *Tx {
-	s.next++
-	tx := &Tx{Version: s.next, store: s}
-	tx.World = lifecycle.World{
-		View:    lifecycle.View{Definitions: s.working.snapshot, Records: s.working, Now: s.now().UTC()},
-		Changes: txWriter{tx},
-	}
-	return tx
-}
-
-// run keeps a fault in one decision from taking the writer down with it.
-func (s *Store) run(tx *Tx, decide func(*Tx) error) (err error) {
+	tx := s.begin()
 	defer func() {
-		if r := recover(); r != nil {
-			s.log.Error("a transaction panicked", "panic", r, "stack", string(debug.Stack()))
-			err = fmt.Errorf("internal error: %v", r)
+		if cause := recover(); cause != nil {
+			s.log.Error("a transaction panicked", "panic", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+		if err != nil {
+			tx.rollBack()
+		} else {
+			r.accepted, r.writes = append(r.accepted, tx), append(r.writes, tx.writes...)
 		}
 	}()
-	if err := decide(tx); err != nil {
+	if err := request.decide(tx); err != nil {
 		return err
 	}
 	return tx.err
 }
 
-func (s *Store) commitLocally(writes []write) error {
-	err := s.backend.commit(writes)
+func (s *Store) commitLocally(writes ...write) error {
+	err := s.persist(writes)
 	if err != nil && !errors.Is(err, ErrUnavailable) {
 		return unavailablef("the server cannot write to its database: %v; check that its disk has room", err)
 	}
 	return err
 }
 
-func (s *Store) publish(accepted []*Tx) {
+func (s *Store) publish(accepted ...*Tx) {
 	s.mu.Lock()
 	for _, tx := range accepted {
 		for _, c := range tx.changes {
 			c.apply(s.published)
 		}
-		s.arrivals = s.arrivals[tx.served:]
+		s.pending = s.pending[tx.activated:]
 	}
-	s.version = s.next
+	s.version = s.lastBegun
 	s.mu.Unlock()
 	for _, tx := range accepted {
 		s.watchers.signal(tx.Version, tx.topics)

@@ -12,20 +12,13 @@ import (
 // leastWeight makes many small entries count as a few large ones do.
 const leastWeight = 2 << 10
 
-// ErrLost means that another writer came first. Nothing was appended, and this one has
-// joined the queue: it must call AwaitTurn, and then Append or Pass.
-var ErrLost = errors.New("another replica wrote first")
-
-// Appended is an entry that is in the journal.
-type Appended struct {
-	Position
-	// CheckpointDue asks this writer, and no other, to take one.
-	CheckpointDue bool
-}
+// ErrConflict means that another writer came first. Nothing was appended, and this one has
+// joined the queue: it must call AwaitTurn, and then Append or LeaveQueue.
+var ErrConflict = errors.New("another replica wrote first")
 
 // Append adds an entry after At. The caller moves At once it has kept the entry itself.
-// After any error but ErrLost the entry may have been added, and Read will then bring it.
-func (j *Journal) Append(ctx context.Context, body []byte) (Appended, error) {
+// After any error but ErrConflict the entry may have been added, and Read will then bring it.
+func (j *Journal) Append(ctx context.Context, body []byte) (_ Position, checkpointDue bool, _ error) {
 	h := header{Position: Position{j.At.Journal, j.At.Index + 1, rand.Text(), j.At.Total + uint64(max(len(body), leastWeight))}, Previous: j.At.ID}
 	own, entryKey := j.key(queueKey+j.writer), j.indexed(logKey, h.Index)
 	enqueue := []clientv3.Op{clientv3.OpPut(own, ""), clientv3.OpGet(own)} // which keeps a place that it has
@@ -33,10 +26,10 @@ func (j *Journal) Append(ctx context.Context, body []byte) (Appended, error) {
 	if ticket == 0 && len(body) > partBytes { // its parts would be stored in vain
 		got, err := j.etcd.txn(ctx, nil, enqueue, nil)
 		if err != nil {
-			return Appended{}, err
+			return Position{}, false, err
 		}
 		j.takePlace(ctx, got.found(1)[0].CreateRevision)
-		return Appended{}, ErrLost
+		return Position{}, false, ErrConflict
 	}
 	if h.Zipped = len(body) >= zipFrom; h.Zipped {
 		plain := body
@@ -45,7 +38,7 @@ func (j *Journal) Append(ctx context.Context, body []byte) (Appended, error) {
 	value, err := j.pack(ctx, h, body)
 	if err != nil {
 		j.leavePlace()
-		return Appended{}, err
+		return Position{}, false, err
 	}
 	nobodyBefore := clientv3.Compare(clientv3.CreateRevision(j.key(queueKey)), "=", 0).WithPrefix()
 	if ticket != 0 {
@@ -56,24 +49,24 @@ func (j *Journal) Append(ctx context.Context, body []byte) (Appended, error) {
 		[]clientv3.Op{clientv3.OpPut(entryKey, value), clientv3.OpPut(j.key(headKey), h.Position.String()), clientv3.OpDelete(own), clientv3.OpDelete(j.key(noticeKey))},
 		append(enqueue, clientv3.OpGet(entryKey), clientv3.OpGet(j.key(checkpointKey))))
 	if j.leavePlace(); err != nil {
-		return Appended{}, err
+		return Position{}, false, err
 	}
 	if !got.Succeeded {
 		j.takePlace(ctx, got.found(1)[0].CreateRevision)
 		switch there := got.value(2); {
 		case string(there) == value: // an earlier try was applied, and its answer lost
-			j.Pass(ctx)
+			j.LeaveQueue(ctx)
 		case there == nil && got.repeated && trimmedPast(got.value(3), h.Index):
-			j.Pass(ctx) // an earlier try may have been applied, and trimmed since
-			return Appended{}, errTrimmed
+			j.LeaveQueue(ctx) // an earlier try may have been applied, and trimmed since
+			return Position{}, false, errTrimmed
 		default:
-			return Appended{}, ErrLost
+			return Position{}, false, ErrConflict
 		}
 	}
 	j.notice = notice{}
 	// A large state is not stored again before entries of about its weight have come.
 	every, since := max(j.CheckpointEvery, 8*partBytes*uint64(j.checkpoint.Parts-1)), j.checkpoint.Total
-	return Appended{h.Position, (h.Total-since)/every > (j.At.Total-since)/every}, nil
+	return h.Position, (h.Total-since)/every > (j.At.Total-since)/every, nil
 }
 
 func trimmedPast(checkpoint []byte, index uint64) bool {

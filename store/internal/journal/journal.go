@@ -163,6 +163,9 @@ var ErrForked = errors.New("etcd has gone back to before what this replica has s
 // ErrAbsent means that there is no journal below the prefix.
 var ErrAbsent = errors.New("etcd has nothing")
 
+// ErrNewer ends each error that refuses what a newer version wrote.
+var ErrNewer = errors.New("run the newer version that wrote it")
+
 // ErrWrongKey means that another key began the journal.
 var ErrWrongKey = errors.New("the replicas in etcd have other keys; copy the files in one's --key-path to this one's")
 
@@ -176,7 +179,7 @@ func (j *Journal) recognise(stored []byte, head Position) error {
 	case json.Unmarshal(stored, &found) != nil:
 		return errDamaged
 	case found.Format != format:
-		return fmt.Errorf("etcd has format %d and this Pilotlight knows format %d; run the newer version that wrote it", found.Format, format)
+		return fmt.Errorf("etcd has format %d and this Pilotlight knows format %d; %w", found.Format, format, ErrNewer)
 	case !hmac.Equal(found.Proof, j.identityOf(found.Journal).Proof):
 		return ErrWrongKey
 	case j.At.Journal != "" && j.At.Journal != found.Journal:

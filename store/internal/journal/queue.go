@@ -13,7 +13,7 @@ import (
 const turnLasts = time.Second
 
 // AwaitTurn reads until no writer is before this one.
-func (j *Journal) AwaitTurn(ctx context.Context, take func(Arrival) error) error {
+func (j *Journal) AwaitTurn(ctx context.Context, take func(Batch) error) error {
 	var waitedFor *mvccpb.KeyValue
 	for deadline := time.Now(); ; {
 		first, err := j.read(ctx, take)
@@ -41,8 +41,8 @@ func (j *Journal) AwaitTurn(ctx context.Context, take func(Arrival) error) error
 	}
 }
 
-// Pass leaves the queue, if this writer is in it.
-func (j *Journal) Pass(ctx context.Context) {
+// LeaveQueue leaves the queue, if this writer is in it.
+func (j *Journal) LeaveQueue(ctx context.Context) {
 	if j.place.ticket != 0 {
 		j.leavePlace()
 		_, _ = j.etcd.txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(j.key(queueKey + j.writer)), j.touch()}, nil) // or else it is passed over

@@ -12,21 +12,21 @@ import (
 
 const entriesAtOnce = 64
 
-// Arrival is some entries, one after another, or with Whole a checkpoint.
-type Arrival struct {
+// Batch is some entries, one after another, or with IsCheckpoint a checkpoint.
+type Batch struct {
 	Position
-	Body  io.Reader
-	Whole bool
+	Body         io.Reader
+	IsCheckpoint bool
 }
 
 // Read hands over all that was appended before the call. It moves on only past what take accepts.
-func (j *Journal) Read(ctx context.Context, take func(Arrival) error) error {
+func (j *Journal) Read(ctx context.Context, take func(Batch) error) error {
 	_, err := j.read(ctx, take)
 	return err
 }
 
 // read also returns the writer that is first in the queue, if any.
-func (j *Journal) read(ctx context.Context, take func(Arrival) error) (first *mvccpb.KeyValue, _ error) {
+func (j *Journal) read(ctx context.Context, take func(Batch) error) (first *mvccpb.KeyValue, _ error) {
 	for trimmed := false; ; {
 		got, err := j.etcd.txn(ctx, nil, []clientv3.Op{
 			clientv3.OpGet(j.key(identityKey)), clientv3.OpGet(j.key(headKey)), clientv3.OpGet(j.key(checkpointKey)),
@@ -59,12 +59,12 @@ func (j *Journal) read(ctx context.Context, take func(Arrival) error) (first *mv
 	}
 }
 
-func (j *Journal) advance(ctx context.Context, head Position, checkpoint []byte, entries []*mvccpb.KeyValue, take func(Arrival) error) error {
+func (j *Journal) advance(ctx context.Context, head Position, checkpoint []byte, entries []*mvccpb.KeyValue, take func(Batch) error) error {
 	if j.At == head {
 		return nil
 	}
-	next := Arrival{Position: j.At, Whole: len(entries) == 0 || string(entries[0].Key) != j.indexed(logKey, j.At.Index+1)}
-	if next.Whole {
+	next := Batch{Position: j.At, IsCheckpoint: len(entries) == 0 || string(entries[0].Key) != j.indexed(logKey, j.At.Index+1)}
+	if next.IsCheckpoint {
 		entries = []*mvccpb.KeyValue{{Value: checkpoint}}
 	}
 	var bodies []io.Reader
@@ -73,9 +73,9 @@ func (j *Journal) advance(ctx context.Context, head Position, checkpoint []byte,
 		switch {
 		case err != nil:
 			return err
-		case next.Whole && h.Index <= j.At.Index:
+		case next.IsCheckpoint && h.Index <= j.At.Index:
 			return errDamaged
-		case !next.Whole && h.Previous != next.ID:
+		case !next.IsCheckpoint && h.Previous != next.ID:
 			return ErrForked
 		}
 		next.Position, bodies = h.Position, append(bodies, body)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/json"
-	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,7 +9,7 @@ import (
 )
 
 // cp over the file keeps its inode, so only the time shows it.
-func TestAFileThatWasWrittenAfterItsLastCommitIsTakenForRestored(t *testing.T) {
+func TestAFileThatWasWrittenAfterItsLastCommitIsTreatedAsRestored(t *testing.T) {
 	for age, want := range map[time.Duration]bool{0: false, time.Hour: true} {
 		must := func(err error) {
 			t.Helper()
@@ -19,16 +18,16 @@ func TestAFileThatWasWrittenAfterItsLastCommitIsTakenForRestored(t *testing.T) {
 			}
 		}
 		path := filepath.Join(t.TempDir(), "db")
-		db, err := openBolt(path)
+		db, err := openDatabase(path, false)
 		must(err)
 		file, err := stampOf(path)
 		must(err)
 		value, err := json.Marshal(stamp{file.Inode, time.Now().Add(-age)})
 		must(err)
 		must(db.commit([]write{formatWrite(), {metaBucket, []byte(stampKey), value}}))
-		must(db.close())
+		must(db.bolt.Close())
 
-		s, err := Open(path, slog.New(slog.DiscardHandler))
+		s, err := Open(path, quiet)
 		must(err)
 		events, err := s.Events(EventQuery{Limit: 1})
 		must(err)

@@ -1,0 +1,148 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+)
+
+// maxDiscovered bounds the records that have only sightings of a machine which
+// no group names. Past it, the least recently seen is dropped.
+const maxDiscovered = 10000
+
+var machinesBucket = &bucket{
+	name: "machines", followed: (*Store).followMachine,
+	decode: decodeJSON(func(s *state, mac string, m *lifecycle.Machine) { s.setMachine(groups.MAC(mac), m) }),
+}
+
+var gatesBucket = &bucket{name: "gates", topic: GateTopic, decode: decodeJSON((*state).setGate)}
+
+// setGate removes the record if gate is nil, or has nothing but its id.
+func (s *state) setGate(id string, gate *lifecycle.Gate) {
+	if gate == nil || *gate == (lifecycle.Gate{ID: id}) {
+		delete(s.gates, id)
+	} else {
+		s.gates[id] = *gate
+	}
+}
+
+func (tx txWriter) PutGate(gate lifecycle.Gate) {
+	old := tx.state.Gate(gate.ID)
+	tx.do(func(s *state) { s.setGate(gate.ID, &gate) }, func(s *state) { s.setGate(gate.ID, &old) })
+	tx.put(gatesBucket, []byte(gate.ID), gate)
+}
+
+// setMachine removes the record if m is nil.
+func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
+	if old := s.machines[mac]; old != nil {
+		delete(s.members[old.Node.Gate], mac)
+		for _, other := range old.Listed() {
+			isOld := func(listed *lifecycle.Machine) bool { return listed == old }
+			s.listing[other] = slices.DeleteFunc(slices.Clone(s.listing[other]), isOld)
+			if len(s.listing[other]) == 0 {
+				delete(s.listing, other)
+			}
+		}
+	}
+	delete(s.undeclared, mac)
+	if m == nil {
+		delete(s.machines, mac)
+		return
+	}
+	s.machines[mac] = m
+	for _, other := range m.Listed() {
+		s.listing[other] = append(slices.Clone(s.listing[other]), m)
+		slices.SortFunc(s.listing[other], func(a, b *lifecycle.Machine) int { return cmp.Compare(a.MAC, b.MAC) })
+	}
+	if gate := m.Node.Gate; gate != "" {
+		if s.members[gate] == nil {
+			s.members[gate] = map[groups.MAC]*lifecycle.Machine{}
+		}
+		s.members[gate][mac] = m
+	}
+	if m.Lasting() && !s.declared(mac) {
+		s.undeclared[mac] = struct{}{}
+	}
+}
+
+func (tx txWriter) PutMachine(m lifecycle.Machine) {
+	tx.signal(tx.store.machineChanged(tx.state.machines[m.MAC], &m)...)
+	tx.setMachine(m.MAC, &m)
+	tx.put(machinesBucket, []byte(m.MAC), &m)
+	for tx.store.discovered.Len() > maxDiscovered {
+		oldest, _, _ := tx.store.discovered.RemoveOldest()
+		if tx.state.droppable(oldest, tx.state.machines[oldest]) {
+			tx.setMachine(oldest, nil)
+			tx.delete(machinesBucket, []byte(oldest))
+			tx.keepHistory(string(oldest), tx.state.history[string(oldest)], 0)
+		}
+	}
+}
+
+func (tx txWriter) setMachine(mac groups.MAC, m *lifecycle.Machine) {
+	old := tx.state.machines[mac]
+	tx.store.track(mac, m)
+	tx.do(func(s *state) { s.setMachine(mac, m) }, func(s *state) {
+		s.setMachine(mac, old)
+		tx.store.track(mac, old) // or else the record could never be dropped
+	})
+}
+
+func (s *state) droppable(mac groups.MAC, m *lifecycle.Machine) bool {
+	return m != nil && !m.Lasting() && !s.declared(mac)
+}
+
+// track keeps a record among the discovered for as long as it may be dropped.
+func (s *Store) track(mac groups.MAC, m *lifecycle.Machine) {
+	if s.working.droppable(mac, m) {
+		s.discovered.Add(mac, struct{}{})
+	} else {
+		s.discovered.Remove(mac)
+	}
+}
+
+// machineChanged runs for a write by any replica, and returns the topics to signal. old may be nil.
+func (s *Store) machineChanged(old, m *lifecycle.Machine) []Topic {
+	if old != nil && old.Attempt != m.Attempt {
+		s.sightings.slot(m.MAC).Store(0) // the next sighting counts, even if it repeats the last
+	}
+	if m.Node.Ready && (old == nil || !old.Node.Ready) {
+		return []Topic{GateTopic(m.Node.Gate)} // for the gates that come after this one
+	}
+	return nil
+}
+
+func (s *Store) followMachine(w write, received span) []Topic {
+	mac := groups.MAC(w.key)
+	old, m := cmp.Or(s.published.machines[mac], &lifecycle.Machine{}), s.working.machines[mac]
+	s.track(mac, m)
+	if m == nil {
+		return nil
+	}
+	if !m.Node.ReportedAt.Equal(old.Node.ReportedAt) {
+		s.noteRemoteReport(m, received)
+	}
+	if m.Seen.Address != old.Seen.Address && m.Seen.Address.IsValid() {
+		s.Locate(mac, m.Seen.Address)
+	}
+	return s.machineChanged(old, m)
+}
+
+// span bounds a moment by this replica's own clock.
+type span struct{ earliest, latest time.Time }
+
+// remoteReport is when another replica received a report, by its clock and by ours.
+type remoteReport struct {
+	reportedAt time.Time
+	span
+}
+
+func (s *Store) noteRemoteReport(m *lifecycle.Machine, received span) {
+	if !m.Node.ReportedAt.IsZero() {
+		s.working.remote[m.MAC] = remoteReport{m.Node.ReportedAt, received}
+		s.published.remote[m.MAC] = s.working.remote[m.MAC]
+	}
+}
