@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/hex"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -15,10 +15,10 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// adminName is the actor of what is done with admin.token.
+// adminName is the name of the token in admin.token.
 const adminName = "admin"
 
-// The routes that have rules of their own.
+// These routes have their own access rules.
 const (
 	tokensPath     = "/tokens"
 	backupPath     = "/backup"
@@ -27,7 +27,7 @@ const (
 	ownSessionPath = "/sessions/current"
 )
 
-// caller is the token that a request came with, or that its session stands for.
+// caller is a request's token, or the token that created its session.
 type caller struct {
 	store.Token
 	secret  string
@@ -41,10 +41,7 @@ func callerOf(ctx context.Context) caller {
 	return who
 }
 
-func digestOf(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
-}
+func digestOf(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
 func secretOf(r *http.Request) string {
 	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
@@ -53,7 +50,7 @@ func secretOf(r *http.Request) string {
 	return ""
 }
 
-// identify takes a link's code, and uses it up, only on the route that is for that.
+// identify returns who has a secret. A link's code is accepted, and used up, only on the route that creates a session.
 func (s *server) identify(secret, route string) (who caller, known bool) {
 	tokens := []store.Token{{Name: adminName, Digest: digestOf(s.AdminToken)}}
 	s.Store.Read(func(v store.View) { tokens = append(tokens, v.Tokens()...) })
@@ -74,15 +71,16 @@ func (s *server) identify(secret, route string) (who caller, known bool) {
 
 // forbidden says why the caller may not use a route, or returns nil.
 func (who caller) forbidden(method, route string) error {
-	// Whoever could make a token, or read admin.token, would outlive their own revocation.
-	adminOnly, signsIn := strings.HasPrefix(route, tokensPath) || route == backupPath, route == linksPath || route == sessionsPath
+	// Anyone who could create a token, or read admin.token from a backup, would keep access after being revoked.
+	adminOnly := strings.HasPrefix(route, tokensPath) || route == backupPath
+	signsIn := route == linksPath || route == sessionsPath
 	switch {
 	case who.session && (adminOnly || signsIn):
 		return wire.Problemf(http.StatusForbidden, "a session may not do this; use a token")
 	case adminOnly && who.Name != adminName:
 		return wire.Problemf(http.StatusForbidden, "only %s may manage tokens or take a backup", keys.TokenFile)
 	case who.ReadOnly && method != http.MethodGet && !signsIn && route != ownSessionPath:
-		return wire.Problemf(http.StatusForbidden, "token %q is read-only; use one that may write", who.Name)
+		return wire.Problemf(http.StatusForbidden, "token %q is read-only; use a read-write token", who.Name)
 	}
 	return nil
 }
@@ -97,7 +95,8 @@ func (s *server) authenticate(next echo.HandlerFunc) echo.HandlerFunc {
 		who, known := s.identify(secretOf(r), route)
 		if !known {
 			c.Response().Header().Set("WWW-Authenticate", `Bearer realm="pilotlight"`)
-			return wire.Problemf(http.StatusUnauthorized, "the token is missing, wrong or revoked; the first one is %s in the server's state folder", keys.TokenFile)
+			return wire.Problemf(http.StatusUnauthorized,
+				"the token is missing, wrong or revoked; the first token is %s in the server's state folder", keys.TokenFile)
 		}
 		if err := who.forbidden(r.Method, route); err != nil {
 			return err

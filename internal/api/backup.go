@@ -12,22 +12,27 @@ import (
 )
 
 func (s *server) addBackup() {
-	route(s, "GET "+backupPath, "backup", "Download the records, the keys and the uploads", s.backup, func(op *huma.Operation) {
-		op.Responses = map[string]*huma.Response{"200": {Description: "A file for pilotlight restore.", Content: map[string]*huma.MediaType{
-			"application/gzip": {Schema: &huma.Schema{Type: "string", Format: "binary"}},
-		}}}
-	})
+	route(s, "GET "+backupPath, "backup", "Download a backup of the records, keys and uploads", s.backup,
+		streams("application/gzip", "binary", "A file for pilotlight restore."))
 }
 
-// writeBackup refuses to leave out an upload that is lost, unless stale allows it.
+// streams documents a response that is not JSON.
+func streams(mediaType, format, description string) func(*huma.Operation) {
+	content := map[string]*huma.MediaType{mediaType: {Schema: &huma.Schema{Type: "string", Format: format}}}
+	return func(op *huma.Operation) {
+		op.Responses = map[string]*huma.Response{"200": {Description: description, Content: content}}
+	}
+}
+
+// writeBackup fails if an upload is lost, unless stale is true.
 func (s *server) writeBackup(to io.Writer, stale bool) error {
-	whole := false
+	haveAll := false
 	err := s.Catalog.KeepingBlobs(func() error {
-		whole = true
+		haveAll = true
 		return s.Backup(to)
 	})
 	switch {
-	case whole:
+	case haveAll:
 		return err
 	case !stale:
 		return fmt.Errorf("%w, or pass --stale for a backup without it", err)
@@ -37,15 +42,15 @@ func (s *server) writeBackup(to io.Writer, stale bool) error {
 }
 
 func (s *server) backup(ctx context.Context, in *struct {
-	Stale bool `query:"stale" doc:"Take it even from a replica that may lack the latest records, or from a server that has lost uploads."`
+	Stale bool `query:"stale" doc:"Back up even if uploads are lost, or if the replica may lack the latest records."`
 }) (*huma.StreamResponse, error) {
 	if err := s.Catalog.Current(ctx); err != nil && !in.Stale {
-		return nil, wire.Problemf(http.StatusServiceUnavailable, "%v; for a backup of what this replica has all the same, pass --stale", err)
+		return nil, wire.Problemf(http.StatusServiceUnavailable, "%v; to back up this replica anyway, pass --stale", err)
 	}
 	r, w := io.Pipe()
 	context.AfterFunc(ctx, func() { _ = r.Close() })
 	go func() { _ = w.CloseWithError(s.writeBackup(w, in.Stale)) }()
-	// Nothing is written until the records have been copied, which is what may fail.
+	// The first byte comes after the records are copied. Until then, a failure can still be an HTTP error.
 	first := make([]byte, 1)
 	if _, err := io.ReadFull(r, first); err != nil {
 		return nil, wire.Problemf(http.StatusInsufficientStorage, "no backup was taken: %v", err)
@@ -55,7 +60,7 @@ func (s *server) backup(ctx context.Context, in *struct {
 		_, _ = h.BodyWriter().Write(first) // the copy fails too if this does
 		if _, err := io.Copy(h.BodyWriter(), r); err != nil {
 			s.Log.Warn("a backup was cut short", "error", err)
-			panic(http.ErrAbortHandler) // so that no client takes it for whole
+			panic(http.ErrAbortHandler) // so that no client takes it for complete
 		}
 		s.Log.Info("a backup was taken")
 	}}, nil

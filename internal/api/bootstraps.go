@@ -1,10 +1,10 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -12,7 +12,7 @@ import (
 
 func (s *server) addBootstraps() {
 	route(s, "GET /status", "get-status", "Read the state of the data directory and of every bootstrap", s.status)
-	route(s, "GET /bootstraps/{id}/status", "get-bootstrap-status", "Read what a bootstrap is waiting for", s.bootstrapStatus)
+	route(s, "GET /bootstraps/{id}/status", "get-bootstrap-status", "Read a bootstrap's status", s.bootstrapStatus)
 	route(s, "POST /bootstraps/{id}/release", "release", "Take a bootstrap's grant from its holder", s.release)
 	route(s, "POST /bootstraps/{id}/skip", "skip", "Record that a bootstrap has run and is ready elsewhere", s.skip)
 	route(s, "POST /bootstraps/{id}/reset", "reset", "Forget that a bootstrap has run", s.reset)
@@ -21,14 +21,15 @@ func (s *server) addBootstraps() {
 type bootstrapReply = reply[lifecycle.BootstrapStatus]
 
 func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error) {
-	status := wire.Status{Version: s.Version, DataPath: s.Catalog.DataPath}
-	status.Replicas = s.replicas()
-	if err := s.Store.Health().Err; err != nil {
-		status.Unready = err.Error()
-	}
+	status := wire.Status{Version: s.Version, DataPath: s.Catalog.DataPath, Replicas: s.replicas()}
 	status.Errors, status.Warnings = s.Catalog.Faults()
-	if err := s.Store.Health().TrimErr; err != nil {
-		status.Warnings = append(status.Warnings, definitions.Fault{File: "etcd", Warning: true, Message: "its history is not being trimmed: " + err.Error()})
+	health := s.Store.Health()
+	if health.Err != nil {
+		status.Unready = health.Err.Error()
+	}
+	if health.TrimErr != nil {
+		message := "its history is not being trimmed: " + health.TrimErr.Error()
+		status.Warnings = append(status.Warnings, definitions.Fault{File: "etcd", Warning: true, Message: message})
 	}
 	s.Store.Read(func(v store.View) { status.Bootstraps = v.Bootstraps() })
 	return replyWith(status, nil)
@@ -47,4 +48,39 @@ func (s *server) bootstrapStatus(_ context.Context, in *struct {
 }) (out *bootstrapReply, err error) {
 	s.Store.Read(func(v store.View) { out, err = replyWith(knownBootstrap(v.View, in.ID)) })
 	return out, err
+}
+
+func (s *server) actOnGate(ctx context.Context, id string, action func(*store.Tx) error) (*bootstrapReply, error) {
+	out := &bootstrapReply{}
+	return out, s.act(ctx, func(tx *store.Tx) error {
+		_, err := knownBootstrap(tx.View, id)
+		if err == nil {
+			err = action(tx)
+			out.Body = tx.Bootstrap(id)
+		}
+		return err
+	})
+}
+
+type gateAction struct {
+	ID   string `path:"id"`
+	Body *wire.GateAction
+}
+
+func (s *server) release(ctx context.Context, in *gateAction) (*bootstrapReply, error) {
+	seen := cmp.Or(in.Body, &wire.GateAction{}).Seen
+	return s.actOnGate(ctx, in.ID, func(tx *store.Tx) error { return tx.ReleaseGrant(in.ID, seen) })
+}
+
+func (s *server) skip(ctx context.Context, in *gateAction) (*bootstrapReply, error) {
+	seen := cmp.Or(in.Body, &wire.GateAction{}).Seen
+	return s.actOnGate(ctx, in.ID, func(tx *store.Tx) error { return tx.Skip(in.ID, seen) })
+}
+
+func (s *server) reset(ctx context.Context, in *struct {
+	ID   string `path:"id"`
+	Body *wire.Reset
+}) (*bootstrapReply, error) {
+	body := cmp.Or(in.Body, &wire.Reset{})
+	return s.actOnGate(ctx, in.ID, func(tx *store.Tx) error { return tx.Reset(in.ID, body.Reprovision, body.Seen) })
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// conceal takes the passwords out of every reply, and the plain digests out of those to
-// a read-only token. It works on the encoded reply, which covers errors and streams too.
+// conceal removes passwords from every reply, and plain digests from replies to a read-only token.
+// It filters the encoded reply, so it covers errors and streams too.
 func (s *server) conceal(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		r, route := c.Request(), strings.TrimPrefix(c.Path(), wire.Prefix)

@@ -24,18 +24,14 @@ const (
 
 func (s *server) addEvents() {
 	route(s, "GET /events", "list-events", "Read a page of events, oldest first", s.listEvents)
-	route(s, "GET /events/stream", "stream-events", "Follow events as server-sent events", s.streamEvents, func(op *huma.Operation) {
-		op.Responses = map[string]*huma.Response{"200": {
-			Description: "Each event has its seq as id, and its JSON as data.",
-			Content:     map[string]*huma.MediaType{"text/event-stream": {Schema: &huma.Schema{Type: "string"}}},
-		}}
-	})
+	route(s, "GET /events/stream", "stream-events", "Follow events as server-sent events", s.streamEvents,
+		streams("text/event-stream", "", "Each event has its seq as id, and its JSON as data."))
 }
 
-// EventFilter selects events. It is exported for huma to see.
+// EventFilter selects events. It is exported because huma ignores unexported embedded structs.
 type EventFilter struct {
 	Machine   string `query:"machine" doc:"A MAC address, or the id of a group that selects one."`
-	Bootstrap string `query:"bootstrap"`
+	Bootstrap string `query:"bootstrap" doc:"Only the events of this bootstrap and its members."`
 	After     uint64 `query:"after" doc:"Only events with a greater seq."`
 }
 
@@ -53,7 +49,7 @@ func (s *server) query(f EventFilter, limit int) (q store.EventQuery, err error)
 func (s *server) listEvents(_ context.Context, in *struct {
 	EventFilter
 	Limit  int  `query:"limit" default:"100" minimum:"1" maximum:"1000"`
-	Latest bool `query:"latest" doc:"Take the page from the end of the history."`
+	Latest bool `query:"latest" doc:"Return the newest events instead of the oldest."`
 }) (*reply[wire.EventPage], error) {
 	q, err := s.query(in.EventFilter, in.Limit+1) // one more shows whether there are more
 	if err != nil {
@@ -75,21 +71,23 @@ func (s *server) listEvents(_ context.Context, in *struct {
 
 func (s *server) streamEvents(ctx context.Context, in *struct {
 	EventFilter
-	LastEventID string `header:"Last-Event-ID" doc:"Resumes after this event, in place of after."`
+	LastEventID string `header:"Last-Event-ID" doc:"Resume after this event. It overrides the after parameter."`
 }) (*huma.StreamResponse, error) {
 	q, err := s.query(in.EventFilter, streamPage)
 	if err != nil {
 		return nil, err
 	}
 	if in.LastEventID != "" {
-		if q.After, err = strconv.ParseUint(in.LastEventID, 10, 64); err != nil {
+		q.After, err = strconv.ParseUint(in.LastEventID, 10, 64)
+		if err != nil {
 			return nil, invalid("Last-Event-ID", errors.New("must be the id of an event"))
 		}
 	}
 	return &huma.StreamResponse{Body: func(h huma.Context) {
 		h.SetHeader("Content-Type", "text/event-stream")
 		if w, ok := h.BodyWriter().(http.ResponseWriter); ok {
-			s.Log.Debug("an event stream ended", "reason", s.stream(ctx, w, q))
+			reason := s.stream(ctx, w, q)
+			s.Log.Debug("an event stream ended", "reason", reason)
 		}
 	}}, nil
 }
@@ -101,7 +99,7 @@ func (s *server) stream(ctx context.Context, w http.ResponseWriter, q store.Even
 			return errors.New("its token was revoked")
 		}
 		if err := s.Store.Health().Err; errors.Is(err, store.ErrNoQuorum) {
-			return err // so that the client goes on at another replica
+			return err // so that the client fails over to another replica
 		}
 		var version store.Version
 		s.Store.Read(func(v store.View) { version = v.Version })
@@ -113,12 +111,14 @@ func (s *server) stream(ctx context.Context, w http.ResponseWriter, q store.Even
 		for _, e := range events {
 			data, _ := json.Marshal(e) // it was read from JSON
 			_, writeErr := fmt.Fprintf(w, "id: %d\ndata: %s\n\n", e.Seq, data)
-			q.After, err = e.Seq, errors.Join(err, writeErr)
+			err = errors.Join(err, writeErr)
+			q.After = e.Seq
 		}
 		if err := errors.Join(err, control.Flush()); err != nil {
 			return err
 		}
-		if quiet = false; len(events) < q.Limit {
+		quiet = false
+		if len(events) < q.Limit {
 			pause, stop := context.WithTimeout(ctx, heartbeat)
 			quiet = !s.Store.Wait(pause, version, store.EventsTopic)
 			stop()

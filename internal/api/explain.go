@@ -10,10 +10,10 @@ import (
 )
 
 func (s *server) explain(ctx context.Context, in *struct {
-	Machine string   `path:"machine" doc:"A MAC address, or the id of a group, which stands for its selector."`
+	Machine string   `path:"machine" doc:"A MAC address, or the id of a group whose selector gives the labels."`
 	Labels  []string `query:"label,explode" doc:"Another label that the machine sends, as KEY=VALUE. Repeatable."`
-	AsSeen  bool     `query:"as_seen" doc:"Begin with the labels that the machine last sent."`
-	Rivals  int      `query:"rivals" minimum:"0" doc:"List only this many of the closest. By default, all."`
+	AsSeen  bool     `query:"as_seen" doc:"Also use the labels that the machine last sent."`
+	Rivals  int      `query:"rivals" minimum:"0" doc:"The number of losing groups to list, closest first. By default, all."`
 }) (*reply[wire.Explanation], error) {
 	var question explain.Question
 	var notes []string
@@ -31,7 +31,8 @@ func (s *server) explain(ctx context.Context, in *struct {
 		return nil, invalid("machine", err)
 	}
 	explanation := question.Explain(s.Catalog.Renderer)
-	if explanation.Notes = notes; in.Rivals > 0 {
+	explanation.Notes = notes
+	if in.Rivals > 0 {
 		explanation.Rivals = explanation.Rivals[:min(in.Rivals, len(explanation.Rivals))]
 	}
 	if callerOf(ctx).ReadOnly {

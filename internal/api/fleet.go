@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -9,16 +10,16 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// FleetQuery selects a page of the fleet. It is exported for huma to see.
-type FleetQuery struct {
-	Search string `query:"search" maxLength:"200" doc:"Words that must all be in a machine's names, addresses, stage or problem."`
-	Only   string `query:"only" doc:"A stage, problems or unapproved."`
+type fleetQuery struct {
+	Search string `query:"search" maxLength:"200" doc:"Words that must all appear in a machine's names, addresses, stage or problem."`
+	Only   string `query:"only" doc:"The name of a stage, or the word problems or unapproved."`
 	Offset int    `query:"offset" minimum:"0"`
 	Limit  int    `query:"limit" default:"100" minimum:"0" maximum:"1000"`
 }
 
-func (s *server) fleet(_ context.Context, q *FleetQuery) (*reply[wire.Fleet], error) {
-	if _, err := lifecycle.ParseStage(q.Only); err != nil && q.Only != "" && q.Only != "problems" && q.Only != "unapproved" {
+func (s *server) fleet(_ context.Context, q *fleetQuery) (*reply[wire.Fleet], error) {
+	_, err := lifecycle.ParseStage(q.Only)
+	if err != nil && !slices.Contains([]string{"", "problems", "unapproved"}, q.Only) {
 		return nil, invalid("only", err)
 	}
 	var fleet wire.Fleet
@@ -31,26 +32,24 @@ func (s *server) fleet(_ context.Context, q *FleetQuery) (*reply[wire.Fleet], er
 		}
 	}
 	wire.SortByUrgency(found)
-	fleet.Matches, found = len(found), found[min(q.Offset, len(found)):]
+	fleet.Matches = len(found)
+	found = found[min(q.Offset, len(found)):]
 	fleet.Items = found[:min(q.Limit, len(found))]
 	return replyWith(fleet, nil)
 }
 
-func (q *FleetQuery) admits(m *lifecycle.MachineStatus) bool {
-	return q.Only == "" || q.Only == string(m.Stage) || q.Only == "problems" && m.Problem != "" || q.Only == "unapproved" && m.Unapproved
+func (q *fleetQuery) admits(m *lifecycle.MachineStatus) bool {
+	return q.Only == "" || q.Only == string(m.Stage) ||
+		q.Only == "problems" && m.Problem != "" || q.Only == "unapproved" && m.Unapproved
 }
 
 func mentions(m *lifecycle.MachineStatus, words []string) bool {
 	if len(words) == 0 {
 		return true
 	}
-	mac := string(m.MAC) // as a label on a chassis or a switch may spell it, too
-	text := strings.ToLower(strings.Join([]string{mac, strings.ReplaceAll(mac, ":", "-"), strings.ReplaceAll(mac, ":", ""),
+	mac := string(m.MAC) // a chassis label or a switch may write it with dashes, or with no separator
+	text := strings.ToLower(strings.Join([]string{
+		mac, strings.ReplaceAll(mac, ":", "-"), strings.ReplaceAll(mac, ":", ""),
 		m.Group, m.Hostname, m.Profile, m.Bootstrap, m.Address, m.UUID, string(m.Stage), m.Problem}, " "))
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }

@@ -7,23 +7,28 @@ import (
 )
 
 func (s *server) addImages() {
-	listed := func(images []wire.CachedImage, err error) (*reply[wire.List[wire.CachedImage]], error) {
-		if err != nil {
-			return nil, err
-		}
-		return list(images)
-	}
-	route(s, "GET /images", "list-images", "List the image cache, and the images that it lacks",
-		func(ctx context.Context, _ *struct{}) (*reply[wire.List[wire.CachedImage]], error) {
-			images, err := s.Catalog.ListImages()
-			return listed(s.shownImages(ctx, images), err)
-		})
-	route(s, "POST /images/pull", "pull-images", "Start downloads, and check the images that are there; it does not wait",
-		func(_ context.Context, in *struct{ Body wire.Pull }) (*reply[wire.List[wire.CachedImage]], error) {
-			return listed(s.Catalog.PullImages(in.Body.Images))
-		})
-	route(s, "POST /images/prune", "prune-images", "Remove the cached images that no definition names",
-		func(ctx context.Context, in *struct{ Body wire.Prune }) (*reply[wire.List[wire.CachedImage]], error) {
-			return listed(s.Catalog.PruneImages(callerOf(ctx).Name, in.Body.DryRun))
-		})
+	route(s, "GET /images", "list-images", "List the images that are cached or that a definition names", s.listImages)
+	route(s, "POST /images/pull", "pull-images", "Start to download missing images and verify cached ones", s.pullImages)
+	route(s, "POST /images/prune", "prune-images", "Remove the cached images that no definition names", s.pruneImages)
+}
+
+type imagesReply = reply[wire.List[wire.CachedImage]]
+
+func (s *server) listImages(ctx context.Context, _ *struct{}) (*imagesReply, error) {
+	images, err := s.Catalog.ListImages()
+	return listOr(s.shownImages(ctx, images), err)
+}
+
+func (s *server) pullImages(_ context.Context, in *struct{ Body wire.Pull }) (*imagesReply, error) {
+	return listOr(s.Catalog.PullImages(in.Body.Images))
+}
+
+func (s *server) pruneImages(ctx context.Context, in *struct{ Body wire.Prune }) (*imagesReply, error) {
+	return listOr(s.Catalog.PruneImages(callerOf(ctx).Name, in.Body.DryRun))
+}
+
+// listOr is like list, for a call that may have failed.
+func listOr[T any](items []T, err error) (*reply[wire.List[T]], error) {
+	out, _ := list(items)
+	return out, err
 }

@@ -9,39 +9,37 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// lookEvery is how often a wait looks for what no event announces: another
-// member's progress, or a machine falling silent.
-const lookEvery = time.Second
+// pollEvery is how often a wait checks for what no event announces: another member's progress, or a silent machine.
+const pollEvery = time.Second
 
 func (s *server) addMachines() {
 	route(s, "GET /machines", "list-machines", "List the machines that are declared or have been seen", s.listMachines)
 	route(s, "GET /fleet", "get-fleet", "Count and search the machines, with problems first", s.fleet)
 	route(s, "GET /machines/{machine}", "get-machine", "Read one machine", s.getMachine)
-	route(s, "GET /machines/{machine}/files", "list-files", "List what a machine must have on disk, beside what it measured", s.listFiles)
-	route(s, "GET /machines/{machine}/explain", "explain", "Say which group a machine gets and why, and what it would be served", s.explain)
+	route(s, "GET /machines/{machine}/files", "list-files", "List a machine's expected and measured files", s.listFiles)
+	route(s, "GET /machines/{machine}/explain", "explain", "Explain what a machine would be served, and why", s.explain)
 	route(s, "GET /machines/{machine}/wait", "wait", "Wait for one attempt of one machine to reach a stage", s.wait)
 	route(s, "POST /machines/{machine}/approve", "approve", "Release a machine's secrets to an address", s.approve)
 	route(s, "POST /machines/{machine}/reprovision", "reprovision", "Start a machine's next attempt", s.reprovision)
-	route(s, "POST /reprovision", "reprovision-all", "Start the next attempt of several machines, or of none", s.reprovisionAll)
+	route(s, "POST /reprovision", "reprovision-all", "Reprovision several machines, all or none", s.reprovisionAll)
 }
 
-// Named is the machine in a route. It is exported for huma to see.
+// Named is the machine in a route. It is exported because huma ignores unexported embedded structs.
 type Named struct {
 	Machine string `path:"machine" doc:"A MAC address, or the id of a group that selects one."`
 }
 
 type machineReply = reply[lifecycle.MachineStatus]
+type machinesReply = reply[wire.List[lifecycle.MachineStatus]]
 
-// resolve returns the address of the machine that a name stands for. A name that
-// reads both ways is refused, as the action may wipe a disk.
+// resolve returns the MAC that a name stands for. It refuses an ambiguous name, as the action may wipe a disk.
 func resolve(snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
 	mac, err := groups.ParseMAC(name)
 	mac = snapshot.Index.Primary(mac)
@@ -55,18 +53,19 @@ func resolve(snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
 	selected := g.Labels().MAC()
 	switch {
 	case err == nil && selected != "" && selected != mac && name != string(mac):
-		return "", invalid("machine", fmt.Errorf("%q is both the address %s and a group that selects %s; write the one that you mean", name, mac, selected))
+		return "", invalid("machine", fmt.Errorf("%q is both the address %s and a group that selects %s; "+
+			"write the one that you mean", name, mac, selected))
 	case err != nil && selected == "":
-		return "", invalid("machine", fmt.Errorf("group %q selects no one machine; give a MAC address", name))
+		return "", invalid("machine", fmt.Errorf("group %q does not select a single machine; give a MAC address", name))
 	}
 	return cmp.Or(mac, selected), nil
 }
 
 func (s *server) listMachines(_ context.Context, in *struct {
-	Stage     string `query:"stage" doc:"Only those at this stage."`
-	Group     string `query:"group" doc:"Only those of this group."`
+	Stage     string `query:"stage" doc:"Only the machines at this stage."`
+	Group     string `query:"group" doc:"Only the machines of this group."`
 	Bootstrap string `query:"bootstrap" doc:"Only the members of this bootstrap."`
-}) (*reply[wire.List[lifecycle.MachineStatus]], error) {
+}) (*machinesReply, error) {
 	if _, err := lifecycle.ParseStage(in.Stage); in.Stage != "" && err != nil {
 		return nil, invalid("stage", err)
 	}
@@ -81,14 +80,12 @@ func (s *server) listMachines(_ context.Context, in *struct {
 func (s *server) getMachine(_ context.Context, in *Named) (out *machineReply, err error) {
 	s.Store.Read(func(v store.View) {
 		var mac groups.MAC
-		if mac, err = resolve(v.Snapshot, in.Machine); err != nil {
-			return
-		}
-		if v.Record(mac) == nil && len(v.Snapshot.Naming(mac)) == 0 {
+		mac, err = resolve(v.Snapshot, in.Machine)
+		if err == nil && v.Record(mac) == nil && len(v.Snapshot.Naming(mac)) == 0 {
 			err = wire.NoSuch("%s has never been seen, and no group names it", mac)
-			return
+		} else if err == nil {
+			out = &machineReply{v.Machines(mac)[0]}
 		}
-		out = &machineReply{v.Machines(mac)[0]}
 	})
 	return out, err
 }
@@ -105,10 +102,10 @@ func (s *server) listFiles(_ context.Context, in *Named) (out *reply[wire.List[l
 
 func (s *server) wait(ctx context.Context, in *struct {
 	Named
-	For     string `query:"for" default:"ready" doc:"The stage."`
+	For     string `query:"for" default:"ready" doc:"The stage to wait for."`
 	Attempt int    `query:"attempt" minimum:"0" doc:"The attempt that has to reach it. By default, the one in progress when the request arrives."`
 	Seen    string `query:"seen" doc:"The cursor of the last answer. With it, the answer comes as soon as the machine's state differs."`
-	Hold    int    `query:"hold" default:"30" minimum:"0" maximum:"3600" doc:"The most seconds to wait before answering."`
+	Hold    int    `query:"hold" default:"30" minimum:"0" maximum:"3600" doc:"The longest to wait before answering, in seconds."`
 }) (*reply[wire.Progress], error) {
 	goal, err := lifecycle.ParseStage(in.For)
 	if err != nil {
@@ -127,11 +124,12 @@ func (s *server) wait(ctx context.Context, in *struct {
 		s.Store.Read(func(v store.View) { machine, version, key = v.Machines(mac)[0], v.Version, v.Key(mac) })
 		attempt = cmp.Or(attempt, machine.Attempt)
 		p := progress(machine, attempt, goal)
-		if p.Reached || p.Superseded || in.Seen != "" && in.Seen != p.Cursor || ctx.Err() != nil || errors.Is(s.Store.Health().Err, store.ErrNoQuorum) {
+		changed := in.Seen != "" && in.Seen != p.Cursor
+		if p.Reached || p.Superseded || changed || ctx.Err() != nil || errors.Is(s.Store.Health().Err, store.ErrNoQuorum) {
 			return replyWith(p, nil)
 		}
-		look, stop := context.WithTimeout(ctx, lookEvery)
-		s.Store.Wait(look, version, store.MachineTopic(key), store.DefinitionsTopic)
+		pause, stop := context.WithTimeout(ctx, pollEvery)
+		s.Store.Wait(pause, version, store.MachineTopic(key), store.DefinitionsTopic)
 		stop()
 	}
 }

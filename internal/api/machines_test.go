@@ -34,7 +34,7 @@ func bringUp(t *testing.T, s *st.Server, n int) {
 	st.Must(t, node.StepUntil(t.Context(), "ready"))
 }
 
-func TestWaitRidesOutARestart(t *testing.T) {
+func TestWaitSurvivesARestart(t *testing.T) {
 	s := st.Start(t, st.Cluster(1))
 	away := make(chan error, 100)
 	ended := startWait(t, s, client.Wait{Machine: "node1", For: lifecycle.Ready, Away: func(err error) { away <- err }})
@@ -69,7 +69,7 @@ func TestMachinesAreNamedByAddressOrGroup(t *testing.T) {
 	want(t, s.API("GET", "/machines/nobody", ""), 404, "neither")
 	want(t, s.API("GET", "/machines/"+st.MAC(9), ""), 404, "never been seen")
 	want(t, s.API("POST", "/machines/"+st.MAC(9)+"/reprovision", ""), 409)
-	want(t, s.API("POST", "/machines/any/reprovision", ""), 422, "no one machine")
+	want(t, s.API("POST", "/machines/any/reprovision", ""), 422, "a single machine")
 	want(t, s.API("POST", "/machines/525400000001/reprovision", ""), 422, "both")
 	want(t, s.API("POST", "/machines/node1/approve", `{"address":"x"}`), 422, "address")
 	want(t, s.API("GET", "/machines/node1/wait?for=done", ""), 422, "for: ")

@@ -15,18 +15,20 @@ import (
 const replicasPath = "/replicas"
 
 func (s *server) addReplicas() {
-	route(s, "GET "+replicasPath, "list-replicas", "List the servers that share the store", func(context.Context, *struct{}) (*reply[wire.List[wire.Replica]], error) {
-		return list(s.replicas())
-	})
-	route(s, "DELETE "+replicasPath+"/{name}", "forget-replica", "Stop sending machines to a replica that is gone for good", func(ctx context.Context, in *struct {
-		Name string `path:"name"`
-	}) (*struct{}, error) {
-		known, err := s.Store.ForgetReplica(ctx, callerOf(ctx).Name, in.Name)
-		if err == nil && !known {
-			err = wire.NoSuch("there is no replica %q; pilotlight replicas list has their names", in.Name)
-		}
-		return nil, err
-	})
+	route(s, "GET "+replicasPath, "list-replicas", "List the servers that share the store", s.listReplicas)
+	route(s, "DELETE "+replicasPath+"/{name}", "forget-replica", "Stop sending machines to a replica", s.forgetReplica)
+}
+
+func (s *server) listReplicas(context.Context, *struct{}) (*reply[wire.List[wire.Replica]], error) {
+	return list(s.replicas())
+}
+
+func (s *server) forgetReplica(ctx context.Context, in *byName) (*struct{}, error) {
+	known, err := s.Store.ForgetReplica(ctx, callerOf(ctx).Name, in.Name)
+	if err == nil && !known {
+		err = wire.NoSuch("there is no replica %q; see pilotlight replicas list", in.Name)
+	}
+	return nil, err
 }
 
 func (s *server) replicas() (shown []wire.Replica) {
@@ -40,16 +42,16 @@ func (s *server) replicas() (shown []wire.Replica) {
 		case r.Directory != directory:
 			problem = "its data directory differs from the one in force, so it serves nothing; give it the same files"
 		case self >= 0 && r.Token != all[self].Token:
-			problem = "its admin.token is not this replica's; give them the same, and restart it"
+			problem = "its admin.token is not this replica's; copy the same file to both, and restart it"
 		}
-		shown = append(shown, wire.Replica{Name: r.Name, BootURL: r.BootURL, TLSURL: r.TLSURL, APIURL: r.APIURL, Version: r.Version,
-			Directory: r.Directory, Self: i == self, Problem: problem})
+		shown = append(shown, wire.Replica{Name: r.Name, BootURL: r.BootURL, TLSURL: r.TLSURL, APIURL: r.APIURL,
+			Version: r.Version, Directory: r.Directory, Self: i == self, Problem: problem})
 	}
 	return shown
 }
 
-// keepCurrent has a replica answer with all that any has acknowledged, or not at all. The
-// routes by which an operator finds out why not, and mends it, answer with what there is.
+// keepCurrent refuses a request unless this replica has every write that any replica has acknowledged.
+// The routes that an operator needs to diagnose and repair a replica answer anyway.
 func (s *server) keepCurrent(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		route, versioned := strings.CutPrefix(c.Path(), wire.Prefix)
@@ -66,7 +68,7 @@ func (s *server) keepCurrent(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-// unavailable gives the details, which name etcd's members, only to one who had a token.
+// unavailable gives the details, which name etcd's members, only to a caller with a valid token.
 func (s *server) unavailable(r *http.Request, err error) error {
 	if _, known := s.identify(secretOf(r), ""); !known {
 		return wire.Problemf(http.StatusServiceUnavailable, "%s", store.Reason(err))
@@ -74,7 +76,7 @@ func (s *server) unavailable(r *http.Request, err error) error {
 	return err
 }
 
-// nameReplicas lets a client move on when this one fails.
+// nameReplicas tells a client which replicas it can fail over to.
 func (s *server) nameReplicas(header http.Header) {
 	for _, peer := range s.Store.Peers() {
 		if peer.APIURL != "" {

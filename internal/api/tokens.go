@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
@@ -17,9 +16,14 @@ import (
 
 func (s *server) addTokens() {
 	route(s, "GET /tokens", "list-tokens", "List the named tokens", s.listTokens)
-	route(s, "POST /tokens", "create-token", "Make a token", s.createToken,
-		func(op *huma.Operation) { op.DefaultStatus = http.StatusCreated })
+	route(s, "POST /tokens", "create-token", "Create a token", s.createToken, answers201)
 	route(s, "DELETE /tokens/{name}", "revoke-token", "Revoke a token", s.revokeToken)
+}
+
+func answers201(op *huma.Operation) { op.DefaultStatus = http.StatusCreated }
+
+type byName struct {
+	Name string `path:"name"`
 }
 
 func showToken(t store.Token) wire.Token {
@@ -41,8 +45,9 @@ func (s *server) createToken(ctx context.Context, in *struct{ Body wire.Token })
 	token := store.Token{Name: in.Body.Name, ReadOnly: in.Body.ReadOnly, Digest: digestOf(secret)}
 	err := s.act(ctx, func(tx *store.Tx) error {
 		if token.Name == adminName || tx.HasToken(token.Name) {
-			return wire.Problemf(http.StatusConflict, "there is a token of that name").
-				With(definitions.Fault{Field: "name", Message: fmt.Sprintf("%q is taken; choose another, or revoke it first", token.Name)})
+			message := fmt.Sprintf("%q is taken; choose another, or revoke it first", token.Name)
+			return wire.Problemf(http.StatusConflict, "the token already exists").
+				With(definitions.Fault{Field: "name", Message: message})
 		}
 		token.Created = tx.Now
 		tx.PutToken(token)
@@ -54,12 +59,11 @@ func (s *server) createToken(ctx context.Context, in *struct{ Body wire.Token })
 	return replyWith(shown, err)
 }
 
-func (s *server) revokeToken(ctx context.Context, in *struct {
-	Name string `path:"name"`
-}) (*struct{}, error) {
+func (s *server) revokeToken(ctx context.Context, in *byName) (*struct{}, error) {
 	return nil, s.act(ctx, func(tx *store.Tx) error {
 		if in.Name == adminName {
-			return wire.Problemf(http.StatusConflict, "to replace the admin token, remove %s and restart the server", keys.TokenFile)
+			return wire.Problemf(http.StatusConflict,
+				"to replace the admin token, remove %s and restart the server", keys.TokenFile)
 		}
 		if tx.HasToken(in.Name) {
 			tx.DeleteToken(in.Name)
@@ -70,5 +74,6 @@ func (s *server) revokeToken(ctx context.Context, in *struct {
 }
 
 func tokenEvent(tx *store.Tx, kind, name string) {
-	tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: kind, Message: fmt.Sprintf("token %q was %s", name, kind), Actor: tx.Actor})
+	message := fmt.Sprintf("token %q was %s", name, kind)
+	tx.Changes.Emit(lifecycle.Event{Time: tx.Now, Kind: kind, Message: message, Actor: tx.Actor})
 }

@@ -2,51 +2,43 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
-	"strconv"
-
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 func (a *app) assets() *cobra.Command {
-	list := a.remote("list", "List what /assets/ serves, and the image cache", a.listAssets)
-	push := a.remote("push FILE [NAME]", "Upload a file, to be served as /assets/NAME", func(ctx context.Context, api *client.Client, args []string) error {
-		name := filepath.Base(args[0])
-		if len(args) == 2 {
-			name = args[1]
-		}
-		blob, err := assets.FileBlob(args[0], nil)
-		if err != nil {
-			return err
-		}
-		asset, err := a.pushAsset(ctx, api, name, blob)
-		if err != nil {
-			return err
-		}
-		return a.show(asset, func() { a.printf("/assets/%s has sha256 %s\n", asset.Name, asset.SHA256) })
-	})
-	push.ValidArgsFunction = nil // files
-	return parent("assets", "List, upload and download kernels and images", list, a.destructive(push), a.pull(), a.prune())
+	list := a.remote("list", "List the assets and the cached images", a.listAssets)
+	push := a.destructive(a.remote("push FILE [NAME]", "Upload a file, to be served as /assets/NAME", a.pushAsset))
+	push.ValidArgsFunction = nil // the shell completes file names
+	return parent("assets", "List, upload and download kernels and images", list, push, a.pull(), a.prune())
 }
 
-func (a *app) pushAsset(ctx context.Context, api *client.Client, name string, blob *assets.Blob) (wire.OwnedAsset, error) {
-	current, err := api.Asset(ctx, name)
-	if current.SHA256 == blob.Digest {
-		return current, err
+func (a *app) pushAsset(ctx context.Context, api *client.Client, args []string) error {
+	ref := definitions.Ref{Kind: kindAsset, ID: filepath.Base(args[0])}
+	if len(args) == 2 {
+		ref.ID = args[1]
 	}
-	if err == nil {
-		err = a.confirmForeign(ctx, definitions.Ref{Kind: kindAsset, ID: name}, current.File, current.Writer, "overwritten")
+	blob, err := assets.FileBlob(args[0], nil)
+	if err != nil {
+		return err
 	}
-	if err != nil && !client.IsNotFound(err) {
-		return current, err
+	asset, err := api.Asset(ctx, ref.ID)
+	if asset.SHA256 != blob.Digest {
+		if err == nil {
+			err = a.confirmForeign(ctx, ref, asset.File, asset.Writer, "overwritten")
+		}
+		if err == nil || client.IsNotFound(err) {
+			asset, err = api.PutAsset(ctx, client.AssetWrite{Name: ref.ID, Over: asset.SHA256}, blob)
+		}
 	}
-	return api.PutAsset(ctx, client.AssetWrite{Name: name, Over: current.SHA256}, blob)
+	return a.result(asset, err, func() { a.printf("/assets/%s has sha256 %s\n", asset.Name, asset.SHA256) })
 }
 
 func (a *app) listAssets(ctx context.Context, api *client.Client, _ []string) (err error) {
@@ -54,14 +46,13 @@ func (a *app) listAssets(ctx context.Context, api *client.Client, _ []string) (e
 		Assets []wire.OwnedAsset  `json:"assets"`
 		Images []wire.CachedImage `json:"images"`
 	}
-	if all.Assets, err = api.Assets(ctx); err != nil {
-		return err
+	all.Assets, err = api.Assets(ctx)
+	if err == nil {
+		all.Images, err = api.Images(ctx)
 	}
-	if all.Images, err = api.Images(ctx); err != nil {
-		return err
-	}
-	return a.show(all, func() {
-		if a.printAssets(all.Assets); len(all.Images) > 0 {
+	return a.result(all, err, func() {
+		a.printAssets(all.Assets)
+		if len(all.Images) > 0 {
 			a.printf("\n")
 			a.printImages(all.Images)
 		}
@@ -69,26 +60,21 @@ func (a *app) listAssets(ctx context.Context, api *client.Client, _ []string) (e
 }
 
 func (a *app) showAssets(ctx context.Context, api *client.Client, args []string) error {
-	if len(args) == 1 {
-		asset, err := api.Asset(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return a.show(asset, func() {
-			a.fields("name", asset.Name, "bytes", strconv.FormatInt(asset.Size, 10), "sha256", asset.SHA256, "owner", ownerText(asset.File, asset.Writer))
-		})
+	if len(args) == 0 {
+		all, err := api.Assets(ctx)
+		return a.result(all, err, func() { a.printAssets(all) })
 	}
-	all, err := api.Assets(ctx)
-	if err != nil {
-		return err
-	}
-	return a.show(all, func() { a.printAssets(all) })
+	asset, err := api.Asset(ctx, args[0])
+	return a.result(asset, err, func() {
+		a.fields("name", asset.Name, "bytes", fmt.Sprint(asset.Size), "sha256", asset.SHA256,
+			"owner", ownerText(asset.File, asset.Writer))
+	})
 }
 
 func (a *app) printAssets(all []wire.OwnedAsset) {
 	rows := [][]string{{"NAME", "BYTES", "OWNER"}}
 	for _, asset := range all {
-		rows = append(rows, []string{asset.Name, strconv.FormatInt(asset.Size, 10), ownerText(asset.File, asset.Writer)})
+		rows = append(rows, []string{asset.Name, fmt.Sprint(asset.Size), ownerText(asset.File, asset.Writer)})
 	}
 	a.table(rows)
 }
@@ -103,9 +89,7 @@ func (a *app) deleteAsset(ctx context.Context, api *client.Client, name string) 
 		err = api.DeleteAsset(ctx, name, current.SHA256)
 	}
 	if client.IsNotFound(err) {
-		change.Action = wire.Unchanged
-	} else if err != nil {
-		return err
+		change.Action, err = wire.Unchanged, nil
 	}
-	return a.show(change, func() { a.printDeleted(change) })
+	return a.result(change, err, func() { a.printDeleted(change) })
 }

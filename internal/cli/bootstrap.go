@@ -6,16 +6,16 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 func (a *app) bootstrap() *cobra.Command {
-	children := []*cobra.Command{a.bootstrapStatus(), a.release(), a.skip(), a.reset()}
+	status := a.remote("status [ID]", "Show what each bootstrap is waiting for, or one in detail", a.showBootstraps)
+	children := []*cobra.Command{status, a.release(), a.skip(), a.reset()}
 	for _, c := range children {
 		c.ValidArgsFunction = a.completeFirst(func(ctx context.Context, api *client.Client) ([]string, error) {
 			return ids(ctx, api, definitions.KindBootstrap)
@@ -24,27 +24,20 @@ func (a *app) bootstrap() *cobra.Command {
 	return parent("bootstrap", "Show a bootstrap's gate, release its grant, skip it or reset it", children...)
 }
 
-func (a *app) bootstrapStatus() *cobra.Command {
-	return a.remote("status [ID]", "Show what the bootstraps, or one, are waiting for", func(ctx context.Context, api *client.Client, args []string) error {
-		if len(args) == 0 {
-			status, err := api.Status(ctx)
-			if err != nil {
-				return err
-			}
-			return a.show(status.Bootstraps, func() { a.printBootstraps(status.Bootstraps) })
-		}
-		b, err := api.Bootstrap(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return a.show(b, func() { a.printBootstrap(b) })
-	})
+func (a *app) showBootstraps(ctx context.Context, api *client.Client, args []string) error {
+	if len(args) == 0 {
+		status, err := api.Status(ctx)
+		return a.result(status.Bootstraps, err, func() { a.printBootstraps(status.Bootstraps) })
+	}
+	b, err := api.Bootstrap(ctx, args[0])
+	return a.result(b, err, func() { a.printBootstrap(b) })
 }
 
 func (a *app) printBootstraps(all []lifecycle.BootstrapStatus) {
 	rows := [][]string{{"BOOTSTRAP", "STATE", "CONFIRMED", "READY", "NOTE"}}
 	for _, b := range all {
-		rows = append(rows, []string{b.ID, string(b.State), outOf(b.Confirmed, b), outOf(b.Ready, b), when(b.State != lifecycle.GateReady, b.Summary)})
+		note := when(b.State != lifecycle.GateReady, b.Summary)
+		rows = append(rows, []string{b.ID, string(b.State), outOf(b.Confirmed, b), outOf(b.Ready, b), note})
 	}
 	a.table(rows)
 }
@@ -57,8 +50,8 @@ func runner(r lifecycle.Runner) string {
 
 func (a *app) printBootstrap(b lifecycle.BootstrapStatus) {
 	a.printf("Bootstrap %q %s\n\n", b.ID, b.Summary)
-	a.fields("state", string(b.State), "runs", string(b.Runs), "confirmed", outOf(b.Confirmed, b), "ready", outOf(b.Ready, b),
-		"holder", runner(b.Holder), "succeeded", runner(b.Success))
+	a.fields("state", string(b.State), "runs", string(b.Runs), "confirmed", outOf(b.Confirmed, b),
+		"ready", outOf(b.Ready, b), "holder", runner(b.Holder), "succeeded", runner(b.Success))
 	rows := [][]string{{"MAC", "GROUP", "STAGE", "NOTE"}}
 	for _, m := range b.Members {
 		rows = append(rows, []string{string(m.MAC), m.Group, string(m.Stage),
@@ -69,32 +62,33 @@ func (a *app) printBootstrap(b lifecycle.BootstrapStatus) {
 }
 
 func (a *app) status() *cobra.Command {
-	return a.remote("status", "Show the faults of the data directory, and the bootstraps", func(ctx context.Context, api *client.Client, _ []string) error {
-		status, err := api.Status(ctx)
-		if err != nil {
-			return err
-		}
-		err = a.show(status, func() {
-			a.fields("version", status.Version, "not ready", status.Unready, "data", status.DataPath, "errors", status.Errors.Error(), "warnings", status.Warnings.Error())
-			a.printf("\n")
-			if a.printBootstraps(status.Bootstraps); len(status.Replicas) > 0 {
-				a.printf("\n")
-				a.printReplicas(status.Replicas)
-			}
-		})
-		if status.Unready != "" {
-			return errors.New("the server is not ready")
-		}
-		if len(status.Errors) > 0 {
-			return errors.New(staleDirectory)
-		}
-		return err
-	})
+	return a.remote("status", "Show the data directory's errors, the bootstraps and the replicas", a.showStatus)
 }
 
-const staleDirectory = "the data directory has faults, so its last good state is being served"
+func (a *app) showStatus(ctx context.Context, api *client.Client, _ []string) error {
+	status, err := api.Status(ctx)
+	err = a.result(status, err, func() {
+		a.fields("version", status.Version, "not ready", status.Unready, "data", status.DataPath,
+			"errors", status.Errors.Error(), "warnings", status.Warnings.Error())
+		a.printf("\n")
+		a.printBootstraps(status.Bootstraps)
+		if len(status.Replicas) > 0 {
+			a.printf("\n")
+			a.printReplicas(status.Replicas)
+		}
+	})
+	switch {
+	case status.Unready != "":
+		return errors.New("the server is not ready")
+	case len(status.Errors) > 0:
+		return errors.New(staleDirectory)
+	}
+	return err
+}
 
-// noteStaleDirectory says so if what the operator last wrote is not in force.
+const staleDirectory = "the data directory is invalid, so its last valid state is being served"
+
+// noteStaleDirectory warns if the operator's latest edits are not active.
 func (a *app) noteStaleDirectory(ctx context.Context, api *client.Client) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

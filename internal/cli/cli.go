@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,10 +18,9 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 )
 
-// Process is a command's surroundings.
+// Process is the arguments, environment and streams with which a command runs.
 type Process struct {
-	// Args begin with the program's name.
-	Args           []string
+	Args           []string // beginning with the program's name
 	Getenv         func(string) string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -34,18 +34,17 @@ type app struct {
 	yes    bool
 }
 
-// failure is an error of a command that was used rightly. Any other is wrong usage.
+// failure is an error from a command that was used correctly. Any other error is a usage error.
 type failure struct{ error }
 
 func (f failure) Unwrap() error { return f.error }
 
-// usage is wrong usage that a command finds out for itself.
+// usage is a usage error that a handler finds, after cobra has accepted the command line.
 type usage struct{ error }
 
 func usagef(format string, args ...any) error { return usage{fmt.Errorf(format, args...)} }
 
-// Run runs a command and returns its exit status: 0, 1 for a failure or a
-// time-out, or 2 for wrong usage.
+// Run runs a command and returns its exit status: 0, 1 for a failure or a timeout, or 2 for a usage error.
 func Run(ctx context.Context, p Process) int {
 	root := (&app{Process: p}).root()
 	root.SetArgs(p.arguments())
@@ -67,7 +66,7 @@ func (a *app) root() *cobra.Command {
 		Short: "Boot bare-metal machines, and bootstrap them once their bundles are on disk",
 		Long: "Pilotlight boots bare-metal machines over the network, and starts a cluster's bootstrap\n" +
 			"once its bundles are confirmed on their disks.\n\n" +
-			"Flags take one dash or two. Each has a variable: --data-path is PILOTLIGHT_DATA_PATH.",
+			"Flags take one dash or two. Each has an environment variable: --data-path is PILOTLIGHT_DATA_PATH.",
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(c *cobra.Command, _ []string) error { return a.readEnvironment(c.Flags()) },
 	}
@@ -87,31 +86,40 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(c)
 		}
 	}
-	group("Without a server:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor(), a.restore(), a.version())
-	group("Watching:", a.dashboard(), a.machines(), a.events(), a.explain(), a.wait(), a.status())
-	group("Acting:", a.approve(), a.reprovision(), a.bootstrap(), a.unhold(), a.token(), a.backup(), a.replicas())
+	group("Local commands:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor(), a.restore(), a.version())
+	group("Monitoring:", a.dashboard(), a.machines(), a.events(), a.explain(), a.wait(), a.status())
+	group("Operations:", a.approve(), a.reprovision(), a.bootstrap(), a.unhold(), a.token(), a.backup(), a.replicas())
 	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())
-	group("With Matchbox's API:", a.adopt())
+	group("Migrating from Matchbox:", a.adopt())
 	return root
 }
 
 var singleDash = regexp.MustCompile(`^-[a-z][a-z-]+(=|$)`)
 
-// doubleDashes lets -address stand for --address.
-func doubleDashes(args []string) []string {
-	args = append([]string{}, args...) // cobra takes nil to mean os.Args
+// arguments returns the command line for cobra. It accepts -address for --address, and a program that is
+// named matchbox runs serve unless it is given a command, since Matchbox has none.
+func (p Process) arguments() []string {
+	args := append([]string{}, p.Args[1:]...) // cobra takes nil to mean os.Args
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
 		if singleDash.MatchString(args[i]) {
 			args[i] = "-" + args[i]
 		}
 	}
+	if p.namedMatchbox() && (len(args) == 0 || strings.HasPrefix(args[0], "-")) {
+		return slices.Insert(args, 0, "serve")
+	}
 	return args
 }
 
-// noVariable annotates a flag that only the command line may set.
-const noVariable = "no-variable"
+func (p Process) namedMatchbox() bool { return filepath.Base(p.Args[0]) == "matchbox" }
 
-// readEnvironment gives each flag that was not set the value of its variable.
+// These annotations change how a flag is read from the environment.
+const (
+	noVariable   = "no-variable" // only the command line may set it
+	matchboxFlag = "matchbox"    // it also has a MATCHBOX_ variable
+)
+
+// readEnvironment sets each flag that the command line did not from its environment variable.
 func (a *app) readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		suffix := strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
@@ -119,17 +127,19 @@ func (a *app) readEnvironment(flags *pflag.FlagSet) (err error) {
 		if a.Getenv(name) == "" && f.Annotations[matchboxFlag] != nil {
 			name = "MATCHBOX_" + suffix
 		}
-		if value := a.Getenv(name); value != "" && !f.Changed && f.Annotations[noVariable] == nil && f.Name != "help" && f.Name != "version" {
-			if flags.Set(f.Name, value) != nil {
-				err = errors.Join(err, fmt.Errorf("%s is %q, which is not a %s", name, value, f.Value.Type()))
-			}
+		value := a.Getenv(name)
+		settable := f.Annotations[noVariable] == nil && f.Name != "help" && f.Name != "version"
+		if value == "" || f.Changed || !settable {
+			return
+		}
+		if invalid := flags.Set(f.Name, value); invalid != nil {
+			err = errors.Join(err, fmt.Errorf("%s is %q, which is not a %s", name, value, f.Value.Type()))
 		}
 	})
 	return err
 }
 
-// command returns a command whose arguments are as use names them, with the
-// optional ones in brackets.
+// command returns a command that takes the arguments which use names. Those in brackets are optional.
 func command(use, short string, run func(ctx context.Context, args []string) error) *cobra.Command {
 	names := strings.Fields(use)[1:]
 	required := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name[0] == '[' })
@@ -158,21 +168,22 @@ func command(use, short string, run func(ctx context.Context, args []string) err
 	}
 }
 
-// parent returns a command that only holds others.
+// parent returns a command that only groups subcommands.
 func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 	var names []string
 	for _, child := range children {
 		names = append(names, child.Name())
 	}
-	c := &cobra.Command{Use: use, Short: short, Args: cobra.ArbitraryArgs, RunE: func(*cobra.Command, []string) error {
-		return fmt.Errorf("%s takes one of: %s", use, strings.Join(names, ", "))
-	}}
+	c := &cobra.Command{Use: use, Short: short, Args: cobra.ArbitraryArgs}
+	c.RunE = func(*cobra.Command, []string) error {
+		return usagef("%s takes one of: %s", use, strings.Join(names, ", "))
+	}
 	c.AddCommand(children...)
 	return c
 }
 
-// remote returns a command that talks to a server, and prints data.
-func (a *app) remote(use, short string, run func(ctx context.Context, api *client.Client, args []string) error) *cobra.Command {
+// remote returns a command that calls a server's API, and takes --json.
+func (a *app) remote(use, short string, run func(context.Context, *client.Client, []string) error) *cobra.Command {
 	return a.talksToServer(command(use, short, func(ctx context.Context, args []string) error {
 		api, err := client.New(a.server)
 		if err != nil {
@@ -183,11 +194,11 @@ func (a *app) remote(use, short string, run func(ctx context.Context, api *clien
 }
 
 func (a *app) talksToServer(c *cobra.Command) *cobra.Command {
-	flags := c.Flags()
-	flags.StringVar(&a.server.URL, "url", "", "the server's API, or its replicas' with commas between (default: that of the server on this host)")
-	flags.StringVar(&a.server.Token, "token", "", "the API token; its variable keeps it out of the process list")
-	flags.StringVar(&a.server.CACert, "ca-cert", "", "the `file` of the certificate that vouches for the server")
-	flags.StringVar(&a.server.StatePath, "state-path", "", "the state `folder` of a server on this host, which supplies the URL, the token and the certificate")
+	f := c.Flags()
+	f.StringVar(&a.server.URL, "url", "", "the API's URL, or the replicas' with commas between (default: this host's)")
+	f.StringVar(&a.server.Token, "token", "", "the API token; prefer PILOTLIGHT_TOKEN, which ps does not show")
+	f.StringVar(&a.server.CACert, "ca-cert", "", "the CA certificate `file` that verifies the server")
+	f.StringVar(&a.server.StatePath, "state-path", "", "read the URL, token and CA from this local state `folder`")
 	c.ValidArgsFunction = cobra.NoFileCompletions
 	return a.printsData(c)
 }

@@ -35,7 +35,8 @@ func (term *terminal) run(line string, status int, parts ...string) string {
 		Args: strings.Fields("pilotlight " + line), Getenv: func(name string) string { return term.env[name] },
 		Stdin: strings.NewReader(term.typed), Stdout: &stdout, Stderr: &stderr,
 	})
-	if term.typed = ""; got != status {
+	term.typed = ""
+	if got != status {
 		term.t.Fatalf("%s: exit status %d, not %d\n%s%s", line, got, status, &stdout, &stderr)
 	}
 	st.Contains(term.t, stdout.String()+stderr.String(), parts...)
@@ -262,7 +263,7 @@ func TestAdoptAsksFirst(t *testing.T) {
 	term.run("adopt group", 2, "ID is missing")
 	term.run("adopt group absent", 1, "no group")
 	term.run("adopt --yes", 0, "adopted 1 file")
-	term.run("adopt --yes", 0, "no file is laid out")
+	term.run("adopt --yes", 0, "no file is formatted")
 	term.run("adopt group mine --yes", 0, "adopted 1 file")
 	term.run("delete group mine --yes", 0)
 	term.run("unhold mine --yes", 1, "no machine is held")

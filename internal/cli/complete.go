@@ -4,24 +4,23 @@ import (
 	"context"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
-// completeWithin keeps an absent server from hanging the shell.
-const completeWithin = 2 * time.Second
+// completionTimeout keeps an unreachable server from hanging the shell.
+const completionTimeout = 2 * time.Second
 
 type lister func(context.Context, *client.Client) ([]string, error)
 
-// ask returns the server's suggestions, or none if it cannot be asked.
-func (a *app) ask(c *cobra.Command, list lister) ([]cobra.Completion, cobra.ShellCompDirective) {
+// suggest returns completions from the server, or none if it cannot be reached.
+func (a *app) suggest(c *cobra.Command, list lister) ([]string, cobra.ShellCompDirective) {
 	var names []string
-	_ = a.readEnvironment(c.Flags()) // a bad variable is the command's to report
+	_ = a.readEnvironment(c.Flags()) // the command reports an invalid variable when it runs
 	if api, err := client.New(a.server); err == nil {
-		ctx, cancel := context.WithTimeout(c.Context(), completeWithin)
+		ctx, cancel := context.WithTimeout(c.Context(), completionTimeout)
 		defer cancel()
 		names, _ = list(ctx, api)
 	}
@@ -29,11 +28,11 @@ func (a *app) ask(c *cobra.Command, list lister) ([]cobra.Completion, cobra.Shel
 }
 
 func (a *app) completeFirst(list lister) cobra.CompletionFunc {
-	return func(c *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return func(c *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return a.ask(c, list)
+		return a.suggest(c, list)
 	}
 }
 
@@ -42,7 +41,8 @@ func (a *app) takesMachine(c *cobra.Command) *cobra.Command {
 		machines, err := api.Machines(ctx, client.MachineFilter{})
 		var names []string
 		for _, m := range machines {
-			names = append(names, cobra.CompletionWithDesc(string(m.MAC), string(m.Stage)+when(m.Group != "", ", "+m.Group)))
+			description := string(m.Stage) + when(m.Group != "", ", "+m.Group)
+			names = append(names, cobra.CompletionWithDesc(string(m.MAC), description))
 		}
 		return names, err
 	})
@@ -50,7 +50,7 @@ func (a *app) takesMachine(c *cobra.Command) *cobra.Command {
 }
 
 func (a *app) takesKind(c *cobra.Command) *cobra.Command {
-	c.ValidArgsFunction = func(c *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	c.ValidArgsFunction = func(c *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 0 {
 			return kindNames(), cobra.ShellCompDirectiveNoFileComp
 		}
@@ -58,7 +58,7 @@ func (a *app) takesKind(c *cobra.Command) *cobra.Command {
 		if err != nil || len(args) > 1 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return a.ask(c, func(ctx context.Context, api *client.Client) ([]string, error) { return ids(ctx, api, kind) })
+		return a.suggest(c, func(ctx context.Context, api *client.Client) ([]string, error) { return ids(ctx, api, kind) })
 	}
 	return c
 }
@@ -79,5 +79,5 @@ func takesFolder(c *cobra.Command) *cobra.Command {
 
 func completeStage(c *cobra.Command, flag string) {
 	stages := []string{"expected", "booting", "installed", "enrolled", "confirmed", "bootstrapped", "ready"}
-	_ = c.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(stages, cobra.ShellCompDirectiveNoFileComp)) // fails only for no such flag
+	_ = c.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(stages, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -5,13 +5,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
@@ -21,21 +19,21 @@ import (
 
 func (a *app) pull() *cobra.Command {
 	var q releases.Query
-	c := a.remote("pull [SYSTEM] [CHANNEL]", "Fill the server's image cache", func(ctx context.Context, api *client.Client, args []string) error {
+	pull := func(ctx context.Context, api *client.Client, args []string) error {
 		if len(args) > 0 {
 			q.System, q.Channel = args[0], strings.Join(args[1:], "")
 			return a.pullRelease(ctx, api, q)
 		}
 		images, err := api.Pull(ctx, nil, a.progressBars())
-		if err != nil {
-			return err
-		}
-		return a.show(images, func() { a.printf("the cache has all that the definitions name: %s\n", count(len(images), "image")) })
-	})
-	c.Long = "Have the server download every image that a profile or a bundle names, and check those that it has.\n" +
-		"With flatcar or fedora-coreos and a channel, download that channel's current release, and print a profile that pins it."
-	c.Flags().StringVar(&q.Arch, "arch", "amd64", "the release's `architecture`: amd64 or arm64")
-	c.Flags().StringVar(&q.Mirror, "mirror", "", "the `URL` of a copy of the system's download site")
+		return a.result(images, err, func() {
+			a.printf("the cache has every image that the definitions name: %s\n", count(len(images), "image"))
+		})
+	}
+	c := a.remote("pull [SYSTEM] [CHANNEL]", "Download images into the server's cache", pull)
+	c.Long = `Make the server download every image that a profile or a bundle names, and verify those already cached.
+With flatcar or fedora-coreos and a channel, download its current version, and print a profile that pins it.`
+	c.Flags().StringVar(&q.Arch, "arch", "amd64", "the `architecture` to download: amd64 or arm64")
+	c.Flags().StringVar(&q.Mirror, "mirror", "", "the `URL` of a mirror of the system's download site")
 	return c
 }
 
@@ -51,18 +49,13 @@ func (a *app) pullRelease(ctx context.Context, api *client.Client, q releases.Qu
 		return err
 	}
 	text, err := wire.YAML(&wire.Profile{Profile: *profile})
-	if err != nil {
-		return err
-	}
-	return a.show(profile, func() { a.printf("%s# ignition_id: name your config here\n", text) })
+	return a.result(profile, err, func() { a.printf("%s# ignition_id: name your config here\n", text) })
 }
 
-// progressBars draws a bar for each image on a terminal. Elsewhere it prints a line
-// for each quarter.
+// progressBars returns a function that draws a bar for each image. Off a terminal, it prints a line every 25%.
 func (a *app) progressBars() func([]wire.CachedImage) {
 	const width = 20
-	f, isFile := a.Stderr.(*os.File)
-	redraw, drawn, told := isFile && term.IsTerminal(int(f.Fd())), 0, map[string]string{}
+	redraw, drawn, printed := isTerminal(a.Stderr), 0, map[string]string{}
 	return func(images []wire.CachedImage) {
 		if redraw && drawn > 0 {
 			fmt.Fprintf(a.Stderr, "\x1b[%dA\x1b[J", drawn)
@@ -73,10 +66,10 @@ func (a *app) progressBars() func([]wire.CachedImage) {
 			if image.Size > 0 {
 				filled = int(min(width, width*image.Bytes/image.Size))
 			}
-			if step := fmt.Sprint(image.State, filled/5); redraw || told[image.Digest] != step {
-				told[image.Digest] = step
-				name := path.Base(image.URL)
-				a.notef("%-32s [%-*s] %9s %s", name[max(0, len(name)-32):], width, strings.Repeat("#", filled), bytesText(image.Bytes), image.State)
+			if step := fmt.Sprint(image.State, filled/5); redraw || printed[image.Digest] != step {
+				printed[image.Digest] = step
+				name, bar := path.Base(image.URL), strings.Repeat("#", filled)
+				a.notef("%-32s [%-*s] %9s %s", name[max(0, len(name)-32):], width, bar, bytesText(image.Bytes), image.State)
 			}
 		}
 	}
@@ -85,7 +78,8 @@ func (a *app) progressBars() func([]wire.CachedImage) {
 func bytesText(n int64) string {
 	size := float64(n)
 	for _, unit := range []string{"KiB", "MiB", "GiB"} {
-		if size /= 1024; n >= 1024 && (size < 1000 || unit == "GiB") {
+		size /= 1024
+		if n >= 1024 && (size < 1000 || unit == "GiB") {
 			return fmt.Sprintf("%.1f %s", size, unit)
 		}
 	}
@@ -99,7 +93,8 @@ func (a *app) printImages(images []wire.CachedImage) {
 		for _, ref := range image.UsedBy {
 			users = append(users, ref.String())
 		}
-		rows = append(rows, []string{image.URL, string(image.State), bytesText(image.Bytes), fmt.Sprintf("%.12s", image.Digest), cmp.Or(strings.Join(users, ", "), "nothing")})
+		rows = append(rows, []string{image.URL, string(image.State), bytesText(image.Bytes),
+			fmt.Sprintf("%.12s", image.Digest), cmp.Or(strings.Join(users, ", "), "nothing")})
 	}
 	a.table(rows)
 	for _, image := range images {
@@ -111,20 +106,19 @@ func (a *app) printImages(images []wire.CachedImage) {
 
 func (a *app) prune() *cobra.Command {
 	var dryRun bool
-	c := a.remote("prune", "Remove the cached images that no profile or bundle names", func(ctx context.Context, api *client.Client, _ []string) error {
+	prune := func(ctx context.Context, api *client.Client, _ []string) error {
 		images, err := api.Prune(ctx, dryRun)
-		if err != nil {
-			return err
-		}
-		return a.show(images, func() {
+		return a.result(images, err, func() {
 			var freed int64
 			for _, image := range images {
 				freed += image.Bytes
 				a.printf("%s\n", cmp.Or(image.URL, image.Digest))
 			}
-			a.printf("%s %s, %s\n", cmp.Or(when(dryRun, "would remove"), "removed"), count(len(images), "image"), bytesText(freed))
+			verb := cmp.Or(when(dryRun, "would remove"), "removed")
+			a.printf("%s %s, %s\n", verb, count(len(images), "image"), bytesText(freed))
 		})
-	})
-	c.Flags().BoolVar(&dryRun, "dry-run", false, "list them, but remove none")
+	}
+	c := a.remote("prune", "Remove the cached images that no profile or bundle names", prune)
+	c.Flags().BoolVar(&dryRun, "dry-run", false, "list the images, but remove none")
 	return c
 }

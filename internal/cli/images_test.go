@@ -13,7 +13,7 @@ import (
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
-// downloadSite is laid out as Flatcar's and Fedora CoreOS's are. Each image holds its own path.
+// downloadSite is laid out as Flatcar's and Fedora CoreOS's are. Each image contains its own path.
 func downloadSite(t *testing.T, changes st.Files) string {
 	files := st.Files{}
 	for _, board := range []string{"/amd64-usr/", "/arm64-usr/"} {
@@ -62,7 +62,7 @@ func TestPulledReleaseBootsByItsPrintedProfile(t *testing.T) {
 			}
 			term.run("assets prune", 0, "removed 0 images")
 			term.run("assets list", 0, want, "ready", `profile "os"`)
-			term.run("assets pull", 0, "has all that the definitions name")
+			term.run("assets pull", 0, "has every image that the definitions name")
 		})
 	}
 }

@@ -14,17 +14,13 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 )
 
-// legible writes an Ignition config as YAML for people: each data: URL becomes
-// the text or the config that it holds.
+// legible returns an Ignition config as YAML, with each data: URL decoded into the text or config that it contains.
 func legible(config json.RawMessage) string {
 	root, ok := parseConfig(config)
-	if !ok {
-		return string(config)
-	}
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	if encoder.Encode(root) != nil {
+	if !ok || encoder.Encode(root) != nil {
 		return string(config)
 	}
 	return out.String()
@@ -39,7 +35,7 @@ func parseConfig(config []byte) (*yaml.Node, bool) {
 	return document.Content[0], true
 }
 
-// decodeSources is told the key that its node, or its node's list, is under.
+// decodeSources rewrites a node in place. The node, or the list that contains it, is the value of the key under.
 func decodeSources(n *yaml.Node, under string) {
 	n.Style = 0
 	if n.Kind != yaml.MappingNode {
@@ -51,8 +47,8 @@ func decodeSources(n *yaml.Node, under string) {
 	for i := 0; i < len(n.Content); i += 2 {
 		key, value := n.Content[i], n.Content[i+1]
 		key.Style = 0
-		if key.Value == "contents" && isOurs(n) {
-			n.Content[i+1] = inline([]byte("(Pilotlight's own; --json has it)"), false)
+		if key.Value == "contents" && isBuiltIn(n) {
+			n.Content[i+1] = inline([]byte("(added by Pilotlight; --json shows it)"), false)
 			continue
 		}
 		decodeSources(value, key.Value)
@@ -60,13 +56,14 @@ func decodeSources(n *yaml.Node, under string) {
 			continue
 		}
 		if url, err := dataurl.DecodeString(value.Value); err == nil {
-			key.Value, n.Content[i+1] = "inline", inline(url.Data, under == "merge" || under == "append" || under == "replace")
+			key.Value = "inline"
+			n.Content[i+1] = inline(url.Data, under == "merge" || under == "append" || under == "replace")
 		}
 	}
 }
 
-// isOurs reports whether a file or a unit is one of those that are the same for every node.
-func isOurs(entry *yaml.Node) bool {
+// isBuiltIn reports whether a file or a unit is one that Pilotlight adds to every node.
+func isBuiltIn(entry *yaml.Node) bool {
 	return slices.ContainsFunc(entry.Content, func(n *yaml.Node) bool {
 		return strings.HasPrefix(n.Value, assets.NodeDir+"/bin/") || strings.HasPrefix(n.Value, "pilotlight-")
 	})

@@ -90,7 +90,8 @@ func background(t *testing.T, line string, stdout io.Writer, stderr *st.Buffer) 
 		done <- cli.Run(ctx, cli.Process{Args: strings.Fields("pilotlight " + line), Getenv: func(string) string { return "" }, Stdout: stdout, Stderr: stderr})
 	}()
 	t.Cleanup(func() {
-		if cancel(); <-done != 0 {
+		cancel()
+		if <-done != 0 {
 			t.Errorf("%s failed: %s", line, stderr)
 		}
 	})

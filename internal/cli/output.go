@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -17,7 +18,7 @@ import (
 	"golang.org/x/term"
 )
 
-// printable keeps text from a machine or a file from steering the terminal.
+// printable replaces control characters, so that text from a machine or a file cannot control the terminal.
 func printable(s string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
@@ -31,12 +32,12 @@ func (a *app) printf(format string, args ...any) {
 	fmt.Fprint(a.Stdout, printable(fmt.Sprintf(format, args...)))
 }
 
-// notef prints what is not the command's result.
+// notef prints a line on standard error.
 func (a *app) notef(format string, args ...any) {
 	fmt.Fprintln(a.Stderr, printable(fmt.Sprintf(format, args...)))
 }
 
-// show prints a result: as JSON if that was asked for, or else through text.
+// show prints a result as JSON under --json, and otherwise calls text.
 func (a *app) show(result any, text func()) error {
 	if !a.json {
 		text()
@@ -48,11 +49,15 @@ func (a *app) show(result any, text func()) error {
 	return encoder.Encode(result)
 }
 
-func (a *app) table(rows [][]string) {
-	for _, line := range columns(rows) {
-		fmt.Fprintln(a.Stdout, line)
+// result returns a call's error, or shows its value if there is none.
+func (a *app) result(value any, err error, text func()) error {
+	if err != nil {
+		return err
 	}
+	return a.show(value, text)
 }
+
+func (a *app) table(rows [][]string) { fmt.Fprintln(a.Stdout, strings.Join(columns(rows), "\n")) }
 
 // columns returns a printable line for each row, with "-" for an empty cell that is not the last.
 func columns(rows [][]string) (lines []string) {
@@ -64,14 +69,14 @@ func columns(rows [][]string) (lines []string) {
 		}
 		fmt.Fprintln(w, firstLine(row[len(row)-1]))
 	}
-	_ = w.Flush() // into memory
+	_ = w.Flush() // a strings.Builder cannot fail
 	for line := range strings.Lines(out.String()) {
 		lines = append(lines, printable(strings.TrimRight(line, " \n")))
 	}
 	return lines
 }
 
-// fields prints names and values in turn, leaving out the empty ones.
+// fields prints pairs of a name and a value, and leaves out those whose value is empty.
 func (a *app) fields(pairs ...string) {
 	const width = 13
 	for i := 0; i < len(pairs); i += 2 {
@@ -113,18 +118,34 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+func countIf[T any](items []T, test func(T) bool) int {
+	return len(items) - len(slices.DeleteFunc(slices.Clone(items), test))
+}
+
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+func isTerminal(stream any) bool {
+	f, isFile := stream.(*os.File)
+	return isFile && term.IsTerminal(int(f.Fd()))
+}
+
 func (a *app) destructive(c *cobra.Command) *cobra.Command {
-	c.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask first")
+	c.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask for confirmation")
 	return c
 }
 
 // confirm says what is about to happen, and asks unless --yes was given.
 func (a *app) confirm(ctx context.Context, consequences string) error {
-	a.notef("%s", consequences)
+	a.notef("%s", strings.TrimSpace(consequences))
 	if a.yes {
 		return nil
 	}
-	fmt.Fprint(a.Stderr, "Go on? [y/N] ")
+	fmt.Fprint(a.Stderr, "Continue? [y/N] ")
 	answered := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(a.Stdin).ReadString('\n') // no answer is a no
@@ -135,10 +156,10 @@ func (a *app) confirm(ctx context.Context, consequences string) error {
 	case answer = <-answered:
 	case <-ctx.Done():
 	}
-	if f, ok := a.Stdin.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) || !strings.HasSuffix(answer, "\n") {
+	if !isTerminal(a.Stdin) || !strings.HasSuffix(answer, "\n") {
 		a.notef("") // no echo has ended the line
 	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	if reply := strings.ToLower(strings.TrimSpace(answer)); reply != "y" && reply != "yes" {
 		return errors.New("nothing was changed; answer y, or pass --yes")
 	}
 	return nil

@@ -77,20 +77,21 @@ func TestRehearsalRunsAndTouchesNothing(t *testing.T) {
 
 func TestSimulatorSharesNoCodeWithTheServer(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", "../sim").Output()
-	if st.Must(t, err); strings.Count(string(out), "pilotlight-boot/pilotlight") != 1 {
+	st.Must(t, err)
+	if strings.Count(string(out), "pilotlight-boot/pilotlight") != 1 {
 		t.Errorf("it imports:\n%s", out)
 	}
 }
 
-func TestTheUsualSlipsAreNamedWithTheirRemedies(t *testing.T) {
-	profile := func(old, slip string) st.Files {
-		return st.Files{"profiles/node.yaml": strings.Replace(bootable, old, slip, 1) + "bundles: [pki]\n"}
+func TestTheUsualTyposAreNamedWithTheirRemedies(t *testing.T) {
+	profile := func(old, typo string) st.Files {
+		return st.Files{"profiles/node.yaml": strings.Replace(bootable, old, typo, 1) + "bundles: [pki]\n"}
 	}
-	group := func(old, slip string) st.Files {
-		return st.Files{"groups/node1.yaml": strings.Replace(st.Group(1, "bootstrap: cluster"), old, slip, 1)}
+	group := func(old, typo string) st.Files {
+		return st.Files{"groups/node1.yaml": strings.Replace(st.Group(1, "bootstrap: cluster"), old, typo, 1)}
 	}
 	for remedy, test := range map[string]struct {
-		slip  st.Files
+		typo  st.Files
 		check int
 	}{
 		"add flatcar.first_boot=1":       {profile("first_boot", "firstboot"), 0},
@@ -100,9 +101,9 @@ func TestTheUsualSlipsAreNamedWithTheirRemedies(t *testing.T) {
 		`did you mean "mac"`:             {group("mac:", "mca:"), 1},
 		`did you mean "cluster"`:         {group("cluster", "clustr"), 1},
 	} {
-		dir, term := folder(t, st.Cluster(1).With(profile("", "")).With(test.slip)), at(t, nil)
+		dir, term := folder(t, st.Cluster(1).With(profile("", "")).With(test.typo)), at(t, nil)
 		if out := term.run("check "+dir, test.check, remedy); strings.Contains(out, "stays shut") {
-			t.Errorf("one slip brings another warning:\n%s", out)
+			t.Errorf("one typo brings another warning:\n%s", out)
 		}
 		term.run("rehearse "+dir, 1, remedy)
 	}

@@ -15,10 +15,12 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// shownRivals keeps a data centre's groups from scrolling the answer away.
+// shownRivals keeps a long list of groups from scrolling the answer off the screen.
 const shownRivals = 20
 
-// askDirectory puts a question, given as MAC and labels, to a data directory.
+const addLabels = "add any other labels that the machine sends, like os=installed"
+
+// askDirectory loads a data directory, and looks up the machine that args give as a MAC and labels.
 func askDirectory(renderer *ignition.Renderer, dir string, args []string) (explain.Question, error) {
 	snapshot, faults := catalog.Check(dir, "", renderer)
 	if err := faults.Err(); err != nil {
@@ -33,7 +35,7 @@ func askDirectory(renderer *ignition.Renderer, dir string, args []string) (expla
 
 func (a *app) render() *cobra.Command {
 	var contents bool
-	c := command("render DIR MAC [LABEL=VALUE...]", "Show what a machine would be served", func(_ context.Context, args []string) error {
+	render := func(_ context.Context, args []string) error {
 		renderer := ignition.NewRenderer()
 		question, err := askDirectory(renderer, args[0], args[1:])
 		if err != nil {
@@ -41,7 +43,7 @@ func (a *app) render() *cobra.Command {
 		}
 		p := question.Preview(renderer, contents)
 		if p.Group == "" {
-			return fmt.Errorf("no group matches %s; add any other labels that the machine sends, like os=installed", question.Labels())
+			return fmt.Errorf("no group matches %s; %s", question.Labels(), addLabels)
 		}
 		err = a.show(p, func() {
 			a.fields("machine", string(p.MAC), "group", p.Group)
@@ -52,10 +54,11 @@ func (a *app) render() *cobra.Command {
 			return errors.New(strings.Join(p.Problems, "\n"))
 		}
 		return err
-	})
-	c.Long = "Show what a machine would be served, with Ignition's data: URLs decoded. --json leaves them encoded.\n" +
-		"The sealed config is shown with the files that it fetches in place.\n" +
-		"A group's id may stand for the MAC. The server's address, its authority and the machine's ticket are stand-ins."
+	}
+	c := command("render DIR MAC [LABEL=VALUE...]", "Show what a machine would be served", render)
+	c.Long = c.Short + `, with Ignition's data: URLs decoded. --json leaves them encoded.
+The sealed config is shown with the files that it fetches inlined. MAC may also be a group's id.
+The server's address, its CA certificate and the machine's ticket are placeholders.`
 	c.Flags().BoolVar(&contents, "show-contents", false, "show the contents of bundles, which may be secret")
 	return takesFolder(a.printsData(c))
 }
@@ -63,42 +66,41 @@ func (a *app) render() *cobra.Command {
 func (a *app) explain() *cobra.Command {
 	var dir string
 	var all bool
-	ask := func(ctx context.Context, args []string) (wire.Explanation, error) {
-		if dir != "" {
-			renderer := ignition.NewRenderer()
-			question, err := askDirectory(renderer, dir, args)
-			if err != nil {
-				return wire.Explanation{}, err
-			}
-			return question.Explain(renderer), nil
-		}
-		for _, label := range args[1:] {
-			if !strings.Contains(label, "=") {
-				return wire.Explanation{}, usagef("%q is not a label; write it like os=installed. To ask a directory, give it as --dir", label)
-			}
-		}
-		api, err := client.New(a.server)
-		if err != nil {
-			return wire.Explanation{}, err
-		}
-		return api.Explain(ctx, args[0], args[1:])
+	run := func(ctx context.Context, args []string) error {
+		e, err := a.explainMachine(ctx, dir, args)
+		return a.result(e, err, func() { a.printExplanation(e, all) })
 	}
-	c := command("explain MAC [LABEL=VALUE...]", "Say which group a machine gets, why the others lost, and what it would be served", func(ctx context.Context, args []string) error {
-		e, err := ask(ctx, args)
-		if err != nil {
-			return err
-		}
-		return a.show(e, func() { a.printExplanation(e, all) })
-	})
-	c.Flags().StringVar(&dir, "dir", "", "ask the data directory in this `folder`, and no server")
-	c.Flags().BoolVar(&all, "all", false, fmt.Sprintf("list every group that lost, not the closest %d", shownRivals))
+	c := command("explain MAC [LABEL=VALUE...]", "Show which group a machine gets and why, and what it is served", run)
+	c.Flags().StringVar(&dir, "dir", "", "read the data directory in this `folder` instead of asking a server")
+	c.Flags().BoolVar(&all, "all", false, fmt.Sprintf("list every group that lost, not only the closest %d", shownRivals))
 	return a.takesMachine(a.talksToServer(c))
+}
+
+func (a *app) explainMachine(ctx context.Context, dir string, args []string) (none wire.Explanation, _ error) {
+	if dir != "" {
+		renderer := ignition.NewRenderer()
+		question, err := askDirectory(renderer, dir, args)
+		if err != nil {
+			return none, err
+		}
+		return question.Explain(renderer), nil
+	}
+	for _, label := range args[1:] {
+		if !strings.Contains(label, "=") {
+			return none, usagef("%q is not a label; write it like os=installed. For a data directory, use --dir", label)
+		}
+	}
+	api, err := client.New(a.server)
+	if err != nil {
+		return none, err
+	}
+	return api.Explain(ctx, args[0], args[1:])
 }
 
 func (a *app) printExplanation(e wire.Explanation, all bool) {
 	winner := fmt.Sprintf("%s, which selects {%s}", e.Group, e.Selector)
 	if e.Group == "" {
-		winner = "none" + when(e.Problems == nil, " matches; add any other labels that the machine sends, like os=installed")
+		winner = "none" + when(e.Problems == nil, " matches; "+addLabels)
 	}
 	a.fields("labels", e.Labels.String(), "group", winner)
 	a.printPlan(e.Preview)
@@ -107,7 +109,8 @@ func (a *app) printExplanation(e wire.Explanation, all bool) {
 	if !all {
 		rivals = rivals[:min(len(rivals), shownRivals)]
 	}
-	if rows := [][]string{{"RIVAL", "WHY IT LOST"}}; len(rivals) > 0 {
+	if len(rivals) > 0 {
+		rows := [][]string{{"OTHER GROUP", "WHY IT LOST"}}
 		for _, rival := range rivals {
 			rows = append(rows, []string{rival.Group, rival.Reason})
 		}

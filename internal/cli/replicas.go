@@ -11,50 +11,51 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// etcdPassword has no flag, which anyone could read in the process list.
+// etcdPassword has no flag, because anyone can read flags in the process list.
 const etcdPassword = "PILOTLIGHT_ETCD_PASSWORD"
 
 func etcdFlags(f *pflag.FlagSet, etcd *server.Etcd, keyPath *string) {
-	f.StringSliceVar(&etcd.Endpoints, "etcd-endpoints", nil, "the `URLs` of an etcd, which replicas share as their store")
-	f.StringVar(&etcd.Prefix, "etcd-prefix", server.DefaultEtcdPrefix, "the `prefix` of all keys there")
-	f.StringVar(&etcd.CAFile, "etcd-ca-file", "", "the `file` of the authority that vouches for etcd (default: the system's)")
-	f.StringVar(&etcd.CertFile, "etcd-cert-file", "", "a certificate `file` to show to etcd")
-	f.StringVar(&etcd.KeyFile, "etcd-key-file", "", "the `file` of that certificate's key")
-	f.StringVar(&etcd.Username, "etcd-username", "", "the `user` to sign in to etcd as, with "+etcdPassword)
-	f.StringVar(keyPath, "key-path", "", "the `folder` of the keys and admin.token, which are the same for all replicas (default: --state-path)")
+	f.StringSliceVar(&etcd.Endpoints, "etcd-endpoints", nil, "the `URLs` of the etcd cluster that replicas share")
+	f.StringVar(&etcd.Prefix, "etcd-prefix", server.DefaultEtcdPrefix, "the `prefix` of Pilotlight's keys in etcd")
+	f.StringVar(&etcd.CAFile, "etcd-ca-file", "", "the CA certificate `file` that verifies etcd (default: the system's)")
+	f.StringVar(&etcd.CertFile, "etcd-cert-file", "", "the client certificate `file` for etcd")
+	f.StringVar(&etcd.KeyFile, "etcd-key-file", "", "the private key `file` for --etcd-cert-file")
+	f.StringVar(&etcd.Username, "etcd-username", "", "the etcd `user`, whose password is in "+etcdPassword)
+	f.StringVar(keyPath, "key-path", "",
+		"the `folder` of the keys and admin.token, which all replicas share (default: --state-path)")
 }
 
 func (a *app) replicas() *cobra.Command {
-	list := a.remote("list", "List the servers that share the store", func(ctx context.Context, api *client.Client, _ []string) error {
-		replicas, err := api.Replicas(ctx)
-		if err != nil {
-			return err
-		}
-		return a.show(replicas, func() {
-			if a.printReplicas(replicas); len(replicas) == 0 {
-				a.notef("This is a single server; see --etcd-endpoints.")
-			}
-		})
-	})
-	forget := a.destructive(a.remote("forget NAME", "Stop sending machines to a replica that is gone for good", func(ctx context.Context, api *client.Client, args []string) error {
-		err := a.confirm(ctx, "Machines and clients will no longer be told of "+args[0]+".\nIf no other replica has its data directory, another's comes into force.")
-		if err == nil {
-			err = api.ForgetReplica(ctx, args[0])
-		}
-		if err == nil {
-			a.notef("replica %s was forgotten; if it is running, it joins again", args[0])
-		}
-		return err
-	}))
-	return parent("replicas", "List and forget the servers that share a store", list, forget)
+	list := a.remote("list", "List the servers that share the store", a.listReplicas)
+	forget := a.remote("forget NAME", "Stop sending machines to a replica that is permanently gone", a.forgetReplica)
+	return parent("replicas", "List and forget the servers that share a store", list, a.destructive(forget))
+}
+
+func (a *app) listReplicas(ctx context.Context, api *client.Client, _ []string) error {
+	replicas, err := api.Replicas(ctx)
+	return a.result(replicas, err, func() { a.printReplicas(replicas) })
+}
+
+func (a *app) forgetReplica(ctx context.Context, api *client.Client, args []string) error {
+	err := a.confirm(ctx, "Machines and clients will no longer be sent to "+args[0]+".\n"+
+		"If no other replica has the same data directory, another replica's becomes active.")
+	if err == nil {
+		err = api.ForgetReplica(ctx, args[0])
+	}
+	if err == nil {
+		a.notef("replica %s was forgotten; if it is running, it joins again", args[0])
+	}
+	return err
 }
 
 func (a *app) printReplicas(replicas []wire.Replica) {
+	if len(replicas) == 0 {
+		a.notef("This is a single server; see --etcd-endpoints.")
+		return
+	}
 	rows := [][]string{{"REPLICA", "VERSION", "API", "DIRECTORY", "NOTE"}}
 	for _, r := range replicas {
 		rows = append(rows, []string{r.Name, r.Version, r.APIURL, r.Directory, when(r.Self, "(this one) ") + r.Problem})
 	}
-	if len(replicas) > 0 {
-		a.table(rows)
-	}
+	a.table(rows)
 }

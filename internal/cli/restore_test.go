@@ -30,7 +30,7 @@ func TestRestoreNamesWhatItWouldForgetAndAsks(t *testing.T) {
 	database := filepath.Join(s.Config.StatePath, "pilotlight.db")
 	before := st.Read(t, database)
 	term.run("restore --replace "+file, 1, "node1 ("+st.MAC(1)+") was enrolled, bootstrapped", st.MAC(2), "was reprovisioned",
-		`bootstrap "cluster": succeeded on `+st.MAC(1), "profile/later", "Go on?", "--yes")
+		`bootstrap "cluster": succeeded on `+st.MAC(1), "profile/later", "Continue?", "--yes")
 	if left, _ := filepath.Glob(filepath.Join(s.Config.StatePath, "[.r]*")); st.Read(t, database) != before || len(left) > 0 {
 		t.Fatalf("the database has changed, or %v is left", left)
 	}
@@ -51,7 +51,7 @@ func TestRestoreReplacesADatabaseThatCannotBeRead(t *testing.T) {
 		file := backedUp(t, s)
 		s.Stop()
 		st.Must(t, lose(filepath.Join(s.Config.StatePath, "pilotlight.db")))
-		term.run("restore --replace "+file, 1, "cannot say what", says)
+		term.run("restore --replace "+file, 1, "cannot be listed", says)
 		term.run("restore --replace --yes "+file, 0, "These tokens work again: ci.")
 		s.Start()
 	}
@@ -90,12 +90,13 @@ func TestRestoreRevivesNoTokenThatItKnowsToBeRevoked(t *testing.T) {
 	s.Stop()
 	st.Must(t, os.Remove(filepath.Join(s.Config.StatePath, "admin.token")))
 	expect(nil)
-	term.run("restore --replace "+file, 0, "stay so: admin, revoked, rotated.")
+	term.run("restore --replace "+file, 0, "stay revoked or replaced: admin, revoked, rotated.")
 	expect(map[string]int{leaked: 401, revoked: 401, rotated: 401, kept: 200, successor: 200, s.Token: 200})
 
 	// A server that began afresh after a loss has revoked nothing, and neither has an empty folder.
 	for _, begun := range []bool{true, false} {
-		if s.Config.StatePath = t.TempDir(); begun {
+		s.Config.StatePath = t.TempDir()
+		if begun {
 			expect(nil)
 		}
 		at(t, s).run("restore --replace "+file, 0, "These tokens work again: admin, kept, revoked, rotated.")

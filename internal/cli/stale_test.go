@@ -57,7 +57,8 @@ func TestACommandIsRefusedIfWhatItShowedHasChanged(t *testing.T) {
 				Args: append(strings.Fields("pilotlight "+line), "--state-path", s.Config.StatePath), Getenv: func(string) string { return "" },
 				Stdin: &slowOperator{meanwhile: func() { c.meanwhile(s) }}, Stdout: &said, Stderr: &said,
 			})
-			if st.Contains(t, said.String(), c.prompt, "nothing was done", c.answer); status != 1 {
+			st.Contains(t, said.String(), c.prompt, "nothing was done", c.answer)
+			if status != 1 {
 				t.Errorf("it exits with %d", status)
 			}
 			st.Contains(t, s.API("GET", "/machines/node1", "").Body, `"attempt":1`)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"runtime/debug"
@@ -8,16 +9,14 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// release is set by the linker in what make dist builds.
+// release is the version that make dist sets through the linker.
 var release string
 
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); release == "" && ok && info.Main.Version != "" {
-		return info.Main.Version
-	} else if release == "" {
-		return "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(release, info.Main.Version, "(devel)")
 	}
-	return release
+	return cmp.Or(release, "(devel)")
 }
 
 func (a *app) version() *cobra.Command {

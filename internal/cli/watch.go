@@ -25,7 +25,7 @@ func (a *app) screen() (width, height int, ok bool) {
 		return 0, 0, false
 	}
 	width, height, err := term.GetSize(int(f.Fd()))
-	if width == 0 { // a serial console does not say
+	if width == 0 { // a serial console reports no size
 		width, height = 80, 24
 	}
 	return width, height, err == nil
@@ -61,7 +61,7 @@ func cutTo(line string, width int) string {
 	return line
 }
 
-// watchMachines goes on through restarts of the server, once it has had an answer.
+// watchMachines polls until ctx ends. After the first answer, it survives restarts of the server.
 func (a *app) watchMachines(ctx context.Context, api *client.Client, filter client.MachineFilter, args []string) error {
 	read := func() ([]lifecycle.MachineStatus, error) { return api.Machines(ctx, filter) }
 	if len(args) == 1 {
@@ -76,7 +76,7 @@ func (a *app) watchMachines(ctx context.Context, api *client.Client, filter clie
 	}
 	show := a.changePrinter()
 	if _, _, onTerminal := a.screen(); onTerminal {
-		fmt.Fprint(a.Stdout, "\x1b[?1049h\x1b[?25l") // the other screen, with no cursor
+		fmt.Fprint(a.Stdout, "\x1b[?1049h\x1b[?25l") // switch to the alternate screen, and hide the cursor
 		defer fmt.Fprint(a.Stdout, "\x1b[?25h\x1b[?1049l")
 		show = a.draw
 	}
@@ -89,7 +89,8 @@ func (a *app) watchMachines(ctx context.Context, api *client.Client, filter clie
 		}
 		began := time.Now()
 		var latest []lifecycle.MachineStatus
-		if latest, err = read(); err == nil {
+		latest, err = read()
+		if err == nil {
 			machines, took = latest, time.Since(began)
 		}
 	}
@@ -97,14 +98,15 @@ func (a *app) watchMachines(ctx context.Context, api *client.Client, filter clie
 }
 
 // draw overwrites the screen without clearing it, which would flicker.
-func (a *app) draw(machines []lifecycle.MachineStatus, away error) {
+func (a *app) draw(machines []lifecycle.MachineStatus, outage error) {
 	width, height, _ := a.screen()
 	wire.SortByUrgency(machines)
 	counts := wire.CountMachines(machines)
 	summary := fmt.Sprintf("%d of %s ready%s%s", counts.Stages[lifecycle.Ready], count(counts.Total, "machine"),
-		when(counts.Problems > 0, ", "+count(counts.Problems, "problem")), when(counts.Unapproved > 0, fmt.Sprintf(", %d to approve", counts.Unapproved)))
-	if away != nil {
-		summary = "OUT OF DATE: " + printable(firstLine(away.Error()))
+		when(counts.Problems > 0, ", "+count(counts.Problems, "problem")),
+		when(counts.Unapproved > 0, fmt.Sprintf(", %d to approve", counts.Unapproved)))
+	if outage != nil {
+		summary = "OUT OF DATE: " + printable(firstLine(outage.Error()))
 	}
 	shown := machines[:min(len(machines), max(1, height-4))]
 	lines := append([]string{cutTo(summary, width-1), ""}, a.machineTable(shown, width-1)...)
@@ -116,18 +118,19 @@ func (a *app) draw(machines []lifecycle.MachineStatus, away error) {
 
 // changePrinter returns a function that prints a line for each machine that has changed.
 func (a *app) changePrinter() func([]lifecycle.MachineStatus, error) {
-	said, wasAway := map[groups.MAC]string{}, false
-	return func(machines []lifecycle.MachineStatus, away error) {
-		if away != nil && !wasAway {
-			a.notef("%v; trying again", away)
+	printed, wasDown := map[groups.MAC]string{}, false
+	return func(machines []lifecycle.MachineStatus, outage error) {
+		if outage != nil && !wasDown {
+			a.notef("%v; trying again", outage)
 		}
-		wasAway = away != nil
+		wasDown = outage != nil
 		for _, m := range machines {
-			line := fmt.Sprintf("%s  %s%s%s", client.Name(m), m.Stage, when(m.Attempt > 1, fmt.Sprintf(" (attempt %d)", m.Attempt)), when(note(m) != "", ": "+firstLine(note(m))))
-			if said[m.MAC] == line {
+			line := progressLine(m, when(m.Attempt > 1, fmt.Sprintf(" (attempt %d)", m.Attempt)))
+			if printed[m.MAC] == line {
 				continue
 			}
-			if said[m.MAC] = line; a.json {
+			printed[m.MAC] = line
+			if a.json {
 				_ = json.NewEncoder(a.Stdout).Encode(m) // a broken pipe ends the process
 			} else {
 				a.printf("%s  %s\n", time.Now().Format(time.TimeOnly), line)

@@ -4,19 +4,16 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 // AssetWrite names an asset to write, and what the caller saw there.
 type AssetWrite struct {
-	Name string
-	// Over is the digest that the asset must still have, or empty if there must be none.
-	Over string
-	// Owner takes the asset over, if it is set.
-	Owner definitions.Owner
+	Name  string
+	Over  string            // the digest that the asset must still have, or "" if it must not exist
+	Owner definitions.Owner // the asset's new owner, if set
 }
 
 func (w AssetWrite) call(method string, query ...string) call {
@@ -30,8 +27,7 @@ func (w AssetWrite) call(method string, query ...string) call {
 
 // Assets lists what /assets/ serves.
 func (c *Client) Assets(ctx context.Context) ([]wire.OwnedAsset, error) {
-	list, err := get[wire.List[wire.OwnedAsset]](ctx, c, "/assets")
-	return list.Items, err
+	return fetchList[wire.OwnedAsset](ctx, c, call{path: "/assets"})
 }
 
 // Asset reads an asset's size, digest and owner.
@@ -46,17 +42,17 @@ func (c *Client) PutAsset(ctx context.Context, w AssetWrite, blob *assets.Blob) 
 	return fetch[wire.OwnedAsset](ctx, c, upload)
 }
 
-// CopyImage makes an asset of an image that the cache has.
+// CopyImage creates an asset from a cached image.
 func (c *Client) CopyImage(ctx context.Context, w AssetWrite, image assets.Image) (wire.OwnedAsset, error) {
 	return fetch[wire.OwnedAsset](ctx, c, w.call(http.MethodPost, "image", image.Digest()))
 }
 
-// ClaimAsset gives an uploaded asset another owner, and leaves its contents.
+// ClaimAsset changes the owner of an uploaded asset, but not its contents.
 func (c *Client) ClaimAsset(ctx context.Context, w AssetWrite) (wire.OwnedAsset, error) {
 	return fetch[wire.OwnedAsset](ctx, c, w.call(http.MethodPatch))
 }
 
-// DeleteAsset removes an uploaded asset, if it still has the digest. One that is not there is no error.
+// DeleteAsset removes an uploaded asset, if it still has the digest. It is idempotent.
 func (c *Client) DeleteAsset(ctx context.Context, name, digest string) error {
 	return c.do(ctx, AssetWrite{Name: name, Over: digest}.call(http.MethodDelete), nil)
 }

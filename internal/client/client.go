@@ -1,8 +1,9 @@
-// Package client speaks the API, for the command line and the Terraform provider.
+// Package client calls the API, for the command line and the Terraform provider.
 package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -21,17 +22,15 @@ import (
 
 const (
 	retryPause = 500 * time.Millisecond
-	// answerWithin is above the longest that a wait is held, and leaves time to
-	// check a large apply.
-	answerWithin = 5 * time.Minute
+	// responseTimeout is longer than any long poll, and leaves time to validate a large apply.
+	responseTimeout = 5 * time.Minute
 )
 
 // Client is a connection to one server, or to its replicas. It is safe for concurrent use.
 type Client struct {
-	config  Config
-	servers *servers
-	// keeping uses its connections again, and fresh never does.
-	keeping, fresh *http.Client
+	config        Config
+	servers       *servers
+	pooled, fresh *http.Client // pooled reuses its connections, and fresh never does
 }
 
 // New returns a client. It does not call the server.
@@ -44,78 +43,83 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{config, &servers{urls: strings.Split(config.URL, ",")}, newHTTP(tlsConfig, true), newHTTP(tlsConfig, false)}, nil
+	replicas := &servers{urls: strings.Split(config.URL, ",")}
+	return &Client{config, replicas, newHTTP(tlsConfig, true), newHTTP(tlsConfig, false)}, nil
 }
 
-func newHTTP(tlsConfig *tls.Config, keep bool) *http.Client {
-	dialer := &net.Dialer{Timeout: 5 * time.Second, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}}
+func newHTTP(tlsConfig *tls.Config, pool bool) *http.Client {
+	probes := net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}
+	dialer := &net.Dialer{Timeout: 5 * time.Second, KeepAliveConfig: probes}
 	return &http.Client{
 		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig,
-			DialContext:         dialer.DialContext,
-			TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: answerWithin,
-			MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, DisableKeepAlives: !keep,
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, DialContext: dialer.DialContext,
+			TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: responseTimeout,
+			MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, DisableKeepAlives: !pool,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
 
-// IsNotFound reports whether the server itself said that the object does not
-// exist. No other failure, not even another 404, means that.
-func IsNotFound(err error) bool {
-	problem, ok := errors.AsType[*wire.Problem](err)
-	return ok && problem.Type == wire.TypeNoSuchObject
+// problemIn returns the server's refusal, or an empty Problem if err is not one.
+func problemIn(err error) *wire.Problem {
+	problem, _ := errors.AsType[*wire.Problem](err)
+	return cmp.Or(problem, &wire.Problem{})
 }
+
+// IsNotFound reports whether the server itself said that the object does not exist. A proxy's 404 does not count.
+func IsNotFound(err error) bool { return problemIn(err).Type == wire.TypeNoSuchObject }
 
 // Unconfirmed returns the victims, if an apply was refused because they were not confirmed.
 func Unconfirmed(err error) []wire.Victim {
-	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Type == wire.TypeUnconfirmed {
+	if problem := problemIn(err); problem.Type == wire.TypeUnconfirmed {
 		return problem.Victims
 	}
 	return nil
 }
 
 // HasStatus reports whether the server refused a request with this HTTP status.
-func HasStatus(err error, status int) bool {
-	problem, ok := errors.AsType[*wire.Problem](err)
-	return ok && problem.Status == status
-}
+func HasStatus(err error, status int) bool { return problemIn(err).Status == status }
 
-// errAway marks a failure that may end by itself, as a restart does.
-type errAway struct{ error }
+type temporary struct{ error }
 
-func (e errAway) Unwrap() error { return e.error }
+func (e temporary) Unwrap() error { return e.error }
 
-// IsAway reports whether a failure may end by itself.
+// IsAway reports whether a failure may be temporary, as during a restart of the server.
 func IsAway(err error) bool {
-	_, away := errors.AsType[errAway](err)
-	return away
+	_, ok := errors.AsType[temporary](err)
+	return ok
 }
 
-// call is one request.
+// call is one request. Its method defaults to GET.
 type call struct {
 	method, path string
 	query        url.Values
 	header       http.Header
 	json         any
-	// open gives a body to stream, afresh for each try.
-	open func() (io.ReadCloser, error)
-	// once marks a request that does not bear repeating.
-	once bool
+	open         func() (io.ReadCloser, error) // returns a body to stream, once for each try
+	once         bool                          // the request is not idempotent, so it is never retried
+}
+
+func post(path string, body any) call { return call{method: http.MethodPost, path: path, json: body} }
+
+// action returns a POST that is not idempotent.
+func action(path string, body any) call {
+	return call{method: http.MethodPost, path: path, json: body, once: true}
 }
 
 func escape(name string) string { return strings.ReplaceAll(url.PathEscape(name), "%2F", "/") }
 
-// do makes a call, and decodes its reply into out unless that is nil.
+// do makes a call, retries it for Config.Patience, and decodes its reply into out unless that is nil.
 func (c *Client) do(ctx context.Context, call call, out any) error {
-	var away error
+	var failure error
 	for deadline := time.Now().Add(c.config.Patience); ; {
 		err := c.try(ctx, call, out)
 		if !IsAway(err) {
 			return err
 		}
-		if away = worse(away, err); call.once || time.Now().After(deadline) || !pause(ctx) {
-			return away
+		failure = worse(failure, err)
+		if call.once || time.Now().After(deadline) || !pause(ctx) {
+			return failure
 		}
 	}
 }
@@ -137,7 +141,7 @@ func (c *Client) try(ctx context.Context, call call, out any) error {
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
-		return errAway{fmt.Errorf("the reply from %s was cut short: %w", baseOf(response), err)}
+		return temporary{fmt.Errorf("the reply from %s was cut short: %w", baseOf(response), err)}
 	}
 	if out != nil && json.Unmarshal(body, out) != nil {
 		return notOurs(response)
@@ -150,22 +154,14 @@ func (c *Client) sendTo(ctx context.Context, base string, call call, oneOfSevera
 	if err != nil {
 		return nil, err
 	}
-	// A kept connection may have died unseen. It can take minutes to fail, and then nobody
-	// knows whether the request was carried out.
-	via := c.keeping
+	// A pooled connection may be dead. It can take minutes to fail, and then the request's outcome is unknown.
+	via := c.pooled
 	if oneOfSeveral || call.once {
 		via = c.fresh
 	}
 	response, err := via.Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		err = failed.Err
-	}
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return nil, fmt.Errorf("cannot trust %s (%w); set PILOTLIGHT_CA_CERT to a copy of ca.crt from the server's state folder", base, err)
-	} else if errors.Is(err, http.ErrSchemeMismatch) {
-		return nil, fmt.Errorf("%s does not speak TLS; begin the URL with http://", base)
-	} else if err != nil {
-		return nil, errAway{fmt.Errorf("cannot reach the server at %s (%w); check that pilotlight serve is running, and PILOTLIGHT_URL", base, err)}
+	if err != nil {
+		return nil, connectionError(base, errors.Unwrap(err)) // the url.Error would repeat the URL
 	}
 	if response.StatusCode/100 == 2 {
 		return response, nil
@@ -177,9 +173,21 @@ func (c *Client) sendTo(ctx context.Context, base string, call call, oneOfSevera
 		err = notOurs(response)
 	}
 	if response.StatusCode >= http.StatusBadGateway && response.StatusCode <= http.StatusGatewayTimeout {
-		err = errAway{err}
+		err = temporary{err}
 	}
 	return nil, err
+}
+
+func connectionError(base string, err error) error {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		const remedy = "set PILOTLIGHT_CA_CERT to a copy of ca.crt from the server's state folder"
+		return fmt.Errorf("cannot trust %s (%w); %s", base, err, remedy)
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return fmt.Errorf("%s does not use TLS; begin the URL with http://", base)
+	}
+	const remedy = "check that pilotlight serve is running, and PILOTLIGHT_URL"
+	return temporary{fmt.Errorf("cannot reach the server at %s (%w); %s", base, err, remedy)}
 }
 
 func (c *Client) newRequest(ctx context.Context, base string, call call) (*http.Request, error) {
@@ -216,7 +224,8 @@ func baseOf(response *http.Response) string {
 }
 
 func notOurs(response *http.Response) error {
-	return fmt.Errorf("%s answered %s, but not as Pilotlight's API does; check that the URL has the scheme and port of --api-address", baseOf(response), response.Status)
+	return fmt.Errorf("%s answered %s, but not as Pilotlight's API does; "+
+		"check that the URL has the scheme and port of --api-address", baseOf(response), response.Status)
 }
 
 func fetch[T any](ctx context.Context, c *Client, call call) (T, error) {
@@ -225,8 +234,13 @@ func fetch[T any](ctx context.Context, c *Client, call call) (T, error) {
 	return out, err
 }
 
+func fetchList[T any](ctx context.Context, c *Client, call call) ([]T, error) {
+	list, err := fetch[wire.List[T]](ctx, c, call)
+	return list.Items, err
+}
+
 func get[T any](ctx context.Context, c *Client, path string) (T, error) {
-	return fetch[T](ctx, c, call{method: http.MethodGet, path: path})
+	return fetch[T](ctx, c, call{path: path})
 }
 
 // values returns a query without the pairs whose value is empty.

@@ -8,9 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
@@ -31,7 +30,7 @@ func TestOnlyTheServersOwn404MeansGone(t *testing.T) {
 	}
 }
 
-func TestOnlyWhatBearsRepeatingIsRepeated(t *testing.T) {
+func TestOnlyIdempotentRequestsAreRetried(t *testing.T) {
 	var calls atomic.Int32
 	flaky := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if calls.Add(1) < 3 {
@@ -49,7 +48,7 @@ func TestOnlyWhatBearsRepeatingIsRepeated(t *testing.T) {
 	}
 }
 
-func TestAnActionIsNotSentOnAConnectionThatHasDiedUnseen(t *testing.T) {
+func TestAnActionIsNotSentOnADeadPooledConnection(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(`{"attempt": 2}`)) }))
 	defer other.Close()
 	first := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

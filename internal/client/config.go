@@ -19,29 +19,27 @@ import (
 
 const defaultURL = "http://127.0.0.1:8090"
 
-// Config says how to reach a server. What is left empty comes from
-// PILOTLIGHT_URL, PILOTLIGHT_TOKEN and PILOTLIGHT_CA_CERT, and failing those from
-// the state folder of a server on this host.
+// Config says how to reach a server. An empty field is read from PILOTLIGHT_URL, PILOTLIGHT_TOKEN or
+// PILOTLIGHT_CA_CERT, or else from the state folder of a server on this host.
 type Config struct {
-	// URL may be several, of replicas, with commas between.
-	URL, Token string
-	// CACert vouches for the server: a PEM certificate, or the name of its file.
-	CACert    string
+	URL       string // one URL, or the replicas' with commas between
+	Token     string
+	CACert    string // the PEM certificate that verifies the server, or the name of its file
 	StatePath string
-	// Patience is how long a request that bears repeating is repeated while the
-	// server is away. Zero tries once.
+	// Patience is how long an idempotent request is retried while the server is unavailable. Zero tries once.
 	Patience time.Duration
 }
 
-// complete fills in what the environment and the state folder know.
+// complete fills in the empty fields.
 func (c Config) complete() (Config, error) {
 	c.URL = cmp.Or(c.URL, os.Getenv("PILOTLIGHT_URL"))
 	c.Token = strings.TrimSpace(cmp.Or(c.Token, os.Getenv("PILOTLIGHT_TOKEN")))
 	c.CACert = cmp.Or(c.CACert, os.Getenv("PILOTLIGHT_CA_CERT"))
 	folder := stateFolder(cmp.Or(c.StatePath, os.Getenv("PILOTLIGHT_STATE_PATH")))
 	local, _ := readLine(filepath.Join(folder, keys.URLFile))
-	if c.StatePath != "" && c.URL+local == "" { // the default may be another server
-		return c, fmt.Errorf("no server has run with the state folder %s; start pilotlight serve there, or correct --state-path", c.StatePath)
+	if c.StatePath != "" && c.URL+local == "" { // the default URL may be another server's
+		return c, fmt.Errorf("no server has run with the state folder %s; "+
+			"start pilotlight serve there, or correct --state-path", c.StatePath)
 	}
 	urls, foreign := strings.Split(cmp.Or(c.URL, local, defaultURL), ","), false
 	for i := range urls {
@@ -52,21 +50,23 @@ func (c Config) complete() (Config, error) {
 		}
 		foreign = foreign || !isLoopback(target.Hostname()) && !slices.Contains(strings.Split(local, ","), urls[i])
 	}
-	// The local server's token is never sent to another.
-	if c.URL = strings.Join(urls, ","); foreign {
-		if c.Token == "" {
-			return c, fmt.Errorf("no token for %s; set PILOTLIGHT_TOKEN, at first to what is in %s in the server's state folder", c.URL, keys.TokenFile)
-		}
-		return c, nil
+	c.URL = strings.Join(urls, ",")
+	if foreign && c.Token == "" {
+		return c, fmt.Errorf("no token for %s; set PILOTLIGHT_TOKEN; the first token is %s in the server's state folder",
+			c.URL, keys.TokenFile)
+	} else if foreign {
+		return c, nil // the local server's token is never sent to another
 	}
 	if elsewhere, err := readLine(filepath.Join(folder, keys.PathFile)); err == nil {
 		folder = elsewhere
 	}
 	if c.Token == "" {
-		var err error
-		if c.Token, err = readLine(filepath.Join(folder, keys.TokenFile)); err != nil {
-			return c, fmt.Errorf("no token (%w); start pilotlight serve as this user, name its folder with --state-path, or set PILOTLIGHT_URL and PILOTLIGHT_TOKEN", err)
+		token, err := readLine(filepath.Join(folder, keys.TokenFile))
+		if err != nil {
+			return c, fmt.Errorf("no token (%w); start pilotlight serve as this user, "+
+				"name its folder with --state-path, or set PILOTLIGHT_URL and PILOTLIGHT_TOKEN", err)
 		}
+		c.Token = token
 	}
 	if authority, err := os.ReadFile(filepath.Join(folder, keys.AuthorityFile)); c.CACert == "" && err == nil {
 		c.CACert = string(authority)
@@ -80,7 +80,7 @@ func checkURL(text string) (*url.URL, error) {
 		return nil, fmt.Errorf("%q is not a server's URL; write it like https://192.0.2.1:8090", text)
 	}
 	if target.Scheme == "http" && !isLoopback(target.Hostname()) {
-		return nil, fmt.Errorf("%s would send the token in the clear; off loopback, the API is at https://%s", text, target.Host)
+		return nil, fmt.Errorf("%s would send the token in the clear; except on loopback, use https://%s", text, target.Host)
 	}
 	return target, nil
 }
@@ -107,22 +107,21 @@ func readLine(name string) (string, error) {
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
-// tlsConfig trusts the given authority beside the system's own.
+// tlsConfig trusts CACert as well as the system's CAs.
 func (c Config) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if c.CACert == "" {
 		return config, nil
 	}
 	pem := []byte(c.CACert)
-	var err error
 	if !strings.Contains(c.CACert, "-----BEGIN") {
+		var err error
 		if pem, err = os.ReadFile(c.CACert); err != nil {
 			return nil, fmt.Errorf("read the CA certificate: %w", err)
 		}
 	}
-	if config.RootCAs, err = x509.SystemCertPool(); err != nil {
-		config.RootCAs = x509.NewCertPool()
-	}
+	system, _ := x509.SystemCertPool() // a host may have none
+	config.RootCAs = cmp.Or(system, x509.NewCertPool())
 	if !config.RootCAs.AppendCertsFromPEM(pem) {
 		return nil, errors.New("the CA certificate is not PEM; use ca.crt from the server's state folder")
 	}

@@ -7,9 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -17,9 +15,8 @@ import (
 )
 
 const (
-	maxPage = 1000
-	// silentFor is three of the server's heartbeats.
-	silentFor = 45 * time.Second
+	maxPage     = 1000
+	idleTimeout = 45 * time.Second // three of the server's heartbeats
 )
 
 // EventFilter selects events. An empty field selects all.
@@ -29,7 +26,7 @@ type EventFilter struct {
 }
 
 func (f EventFilter) query(more ...string) url.Values {
-	return values(append(more, "machine", f.Machine, "bootstrap", f.Bootstrap, "after", strconv.FormatUint(f.After, 10))...)
+	return values(append(more, "machine", f.Machine, "bootstrap", f.Bootstrap, "after", fmt.Sprint(f.After))...)
 }
 
 // Events returns the last few events, oldest first, or all if last is zero.
@@ -40,9 +37,10 @@ func (c *Client) Events(ctx context.Context, f EventFilter, last int) ([]lifecyc
 		limit = last
 	}
 	for {
-		page, err := fetch[wire.EventPage](ctx, c, call{method: http.MethodGet, path: "/events",
-			query: f.query("limit", strconv.Itoa(limit), "latest", strconv.FormatBool(onePage))})
-		events, f.After = append(events, page.Items...), page.Next
+		query := f.query("limit", fmt.Sprint(limit), "latest", fmt.Sprint(onePage))
+		page, err := fetch[wire.EventPage](ctx, c, call{path: "/events", query: query})
+		events = append(events, page.Items...)
+		f.After = page.Next
 		if last > 0 {
 			events = events[max(0, len(events)-last):]
 		}
@@ -52,9 +50,9 @@ func (c *Client) Events(ctx context.Context, f EventFilter, last int) ([]lifecyc
 	}
 }
 
-// Follow hands over each event after f.After, once, until ctx ends or each fails.
-// It resumes when the server comes back, and tells away when it goes.
-func (c *Client) Follow(ctx context.Context, f EventFilter, each func(lifecycle.Event) error, away func(error)) error {
+// Follow calls each once for every event after f.After, until ctx ends or each fails.
+// When the connection is lost, it calls lost and reconnects.
+func (c *Client) Follow(ctx context.Context, f EventFilter, each func(lifecycle.Event) error, lost func(error)) error {
 	for told := false; ; {
 		connected, err := c.follow(ctx, &f, each)
 		if ctx.Err() != nil {
@@ -63,28 +61,29 @@ func (c *Client) Follow(ctx context.Context, f EventFilter, each func(lifecycle.
 			return err
 		}
 		if connected || !told {
-			away(err)
+			lost(err)
 			told = true
 		}
 		pause(ctx)
 	}
 }
 
-func (c *Client) follow(ctx context.Context, f *EventFilter, each func(lifecycle.Event) error) (connected bool, err error) {
+// follow reads one stream until it fails, and reports whether it had connected.
+func (c *Client) follow(ctx context.Context, f *EventFilter, each func(lifecycle.Event) error) (bool, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	watchdog := time.AfterFunc(silentFor, cancel)
+	watchdog := time.AfterFunc(idleTimeout, cancel)
 	defer watchdog.Stop()
-	response, err := c.send(ctx, call{method: http.MethodGet, path: "/events/stream", query: f.query()})
+	response, err := c.send(ctx, call{path: "/events/stream", query: f.query()})
 	if err != nil {
 		return false, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	// Only a whole line is read: the last of a broken stream may be cut short.
-	for lines := bufio.NewReader(response.Body); ; watchdog.Reset(silentFor) {
+	for lines := bufio.NewReader(response.Body); ; watchdog.Reset(idleTimeout) {
 		line, err := lines.ReadBytes('\n')
 		if err != nil {
-			return true, errAway{errors.New("the server has ended the stream of events")}
+			return true, temporary{errors.New("the server closed the event stream")}
 		}
 		data, isEvent := bytes.CutPrefix(line, []byte("data: "))
 		if !isEvent {

@@ -3,28 +3,26 @@ package client
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// Images lists the image cache, and the images that it lacks.
+// Images lists the images that are cached or that a definition names.
 func (c *Client) Images(ctx context.Context) ([]wire.CachedImage, error) {
-	list, err := get[wire.List[wire.CachedImage]](ctx, c, "/images")
-	return list.Items, err
+	return fetchList[wire.CachedImage](ctx, c, call{path: "/images"})
 }
 
-// Pull has the server download the given images, or else all that its definitions
-// name, and waits for that. It calls progress, if set, as they come.
-func (c *Client) Pull(ctx context.Context, wanted []assets.Image, progress func([]wire.CachedImage)) ([]wire.CachedImage, error) {
+// Pull makes the server download the wanted images, or else all that its definitions name, and waits
+// for them. Meanwhile it calls progress, unless that is nil.
+func (c *Client) Pull(ctx context.Context, wanted []assets.Image,
+	progress func([]wire.CachedImage)) ([]wire.CachedImage, error) {
 	for {
-		started, err := fetch[wire.List[wire.CachedImage]](ctx, c, call{method: http.MethodPost, path: "/images/pull", json: wire.Pull{Images: wanted}})
+		images, err := fetchList[wire.CachedImage](ctx, c, post("/images/pull", wire.Pull{Images: wanted}))
 		if err != nil {
 			return nil, err
 		}
-		images := started.Items
 		if err := c.watchImages(ctx, images, progress); err != nil {
 			return nil, err
 		}
@@ -34,7 +32,7 @@ func (c *Client) Pull(ctx context.Context, wanted []assets.Image, progress func(
 				failures = append(failures, errors.New(image.Problem))
 			}
 		}
-		// A server that restarted has forgotten its downloads, but kept their parts.
+		// A server that restarted has forgotten its downloads, but resumes them when asked again.
 		if failures != nil || !anyIs(images, assets.ImageMissing) {
 			return images, errors.Join(failures...)
 		}
@@ -54,7 +52,8 @@ func (c *Client) watchImages(ctx context.Context, images []wire.CachedImage, pro
 		}
 		for i := range images {
 			images[i].State = assets.ImageMissing
-			if j := slices.IndexFunc(all, func(now wire.CachedImage) bool { return now.Digest == images[i].Digest }); j >= 0 {
+			j := slices.IndexFunc(all, func(now wire.CachedImage) bool { return now.Digest == images[i].Digest })
+			if j >= 0 {
 				images[i] = all[j]
 			}
 		}
@@ -65,13 +64,12 @@ func (c *Client) watchImages(ctx context.Context, images []wire.CachedImage, pro
 			return nil
 		}
 		if !pause(ctx) {
-			return errors.New("stopped watching; the server goes on with the downloads")
+			return errors.New("stopped watching; the server continues the downloads")
 		}
 	}
 }
 
 // Prune removes, and returns, the cached images that no definition names.
 func (c *Client) Prune(ctx context.Context, dryRun bool) ([]wire.CachedImage, error) {
-	list, err := fetch[wire.List[wire.CachedImage]](ctx, c, call{method: http.MethodPost, path: "/images/prune", json: wire.Prune{DryRun: dryRun}})
-	return list.Items, err
+	return fetchList[wire.CachedImage](ctx, c, post("/images/prune", wire.Prune{DryRun: dryRun}))
 }

@@ -2,13 +2,21 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
+)
+
+// A machine is named by its MAC address, or by the id of a group that selects it. An action's seen is
+// nil, or the basis of a status that was shown: the server refuses the action if that has changed.
+
+type (
+	machineStatus = lifecycle.MachineStatus
+	gateStatus    = lifecycle.BootstrapStatus
 )
 
 func machinePath(machine string) string { return "/machines/" + url.PathEscape(machine) }
@@ -22,89 +30,85 @@ func (c *Client) Status(ctx context.Context) (wire.Status, error) {
 // MachineFilter selects machines. An empty field selects all.
 type MachineFilter struct{ Stage, Group, Bootstrap string }
 
-// Machines lists machines.
-func (c *Client) Machines(ctx context.Context, f MachineFilter) ([]lifecycle.MachineStatus, error) {
-	list, err := fetch[wire.List[lifecycle.MachineStatus]](ctx, c, call{method: http.MethodGet, path: "/machines",
-		query: values("stage", f.Stage, "group", f.Group, "bootstrap", f.Bootstrap)})
-	return list.Items, err
+// Machines lists the machines that f selects.
+func (c *Client) Machines(ctx context.Context, f MachineFilter) ([]machineStatus, error) {
+	query := values("stage", f.Stage, "group", f.Group, "bootstrap", f.Bootstrap)
+	return fetchList[machineStatus](ctx, c, call{path: "/machines", query: query})
 }
 
-// Machine reads one machine. Here and elsewhere, a machine is named by its MAC
-// address or by the id of a group that selects it.
-func (c *Client) Machine(ctx context.Context, machine string) (lifecycle.MachineStatus, error) {
-	return get[lifecycle.MachineStatus](ctx, c, machinePath(machine))
+// Machine reads one machine's status.
+func (c *Client) Machine(ctx context.Context, machine string) (machineStatus, error) {
+	return get[machineStatus](ctx, c, machinePath(machine))
 }
 
-// Explain says how a machine that also sent the labels, each as KEY=VALUE, would be answered.
+// Explain returns what a machine would be served, and why, if it also sent these KEY=VALUE labels.
 func (c *Client) Explain(ctx context.Context, machine string, labels []string) (wire.Explanation, error) {
-	return fetch[wire.Explanation](ctx, c, call{method: http.MethodGet, path: machinePath(machine) + "/explain", query: url.Values{"label": labels}})
+	query := url.Values{"label": labels}
+	return fetch[wire.Explanation](ctx, c, call{path: machinePath(machine) + "/explain", query: query})
 }
 
-// Approve releases a machine's secrets to an address, which may be empty if only
-// one has asked. Here and below, seen is the basis of a status that was shown, or nil.
-func (c *Client) Approve(ctx context.Context, machine, address string, seen *lifecycle.MachineBasis) (lifecycle.MachineStatus, error) {
-	return fetch[lifecycle.MachineStatus](ctx, c, call{method: http.MethodPost, path: machinePath(machine) + "/approve",
-		json: wire.Approve{Address: address, Seen: seen}, once: true})
+// Approve releases a machine's secrets to an IP address, which may be empty if only one has asked.
+func (c *Client) Approve(ctx context.Context, machine, ip string, seen *lifecycle.MachineBasis) (machineStatus, error) {
+	return fetch[machineStatus](ctx, c, action(machinePath(machine)+"/approve", wire.Approve{Address: ip, Seen: seen}))
 }
 
 // Reprovision starts a machine's next attempt. With a key, it is idempotent.
-func (c *Client) Reprovision(ctx context.Context, machine, key string) (lifecycle.MachineStatus, error) {
-	return fetch[lifecycle.MachineStatus](ctx, c, call{method: http.MethodPost, path: machinePath(machine) + "/reprovision",
-		json: wire.Reprovision{Key: key}, once: key == ""})
+func (c *Client) Reprovision(ctx context.Context, machine, key string) (machineStatus, error) {
+	request := post(machinePath(machine)+"/reprovision", wire.Reprovision{Key: key})
+	request.once = key == ""
+	return fetch[machineStatus](ctx, c, request)
+}
+
+// ReprovisionAll starts the next attempt of all the machines, or of none.
+func (c *Client) ReprovisionAll(ctx context.Context, seen []lifecycle.MachineBasis) ([]machineStatus, error) {
+	return fetchList[machineStatus](ctx, c, action("/reprovision", wire.ReprovisionAll{Seen: seen}))
 }
 
 // Bootstrap reads a bootstrap's status.
-func (c *Client) Bootstrap(ctx context.Context, id string) (lifecycle.BootstrapStatus, error) {
-	return get[lifecycle.BootstrapStatus](ctx, c, bootstrapPath(id)+"/status")
+func (c *Client) Bootstrap(ctx context.Context, id string) (gateStatus, error) {
+	return get[gateStatus](ctx, c, bootstrapPath(id)+"/status")
 }
 
-// ReprovisionAll starts the next attempt of all the machines, unless one is no longer as it was shown.
-func (c *Client) ReprovisionAll(ctx context.Context, seen []lifecycle.MachineBasis) ([]lifecycle.MachineStatus, error) {
-	list, err := fetch[wire.List[lifecycle.MachineStatus]](ctx, c, call{method: http.MethodPost, path: "/reprovision", json: wire.ReprovisionAll{Seen: seen}, once: true})
-	return list.Items, err
-}
-
-// Release takes a bootstrap's grant from the holder that was shown.
-func (c *Client) Release(ctx context.Context, id string, seen *lifecycle.GateBasis) (lifecycle.BootstrapStatus, error) {
-	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/release", json: wire.GateAction{Seen: seen}, once: true})
+// Release takes a bootstrap's grant from its holder.
+func (c *Client) Release(ctx context.Context, id string, seen *lifecycle.GateBasis) (gateStatus, error) {
+	return fetch[gateStatus](ctx, c, action(bootstrapPath(id)+"/release", wire.GateAction{Seen: seen}))
 }
 
 // Skip records that a bootstrap has run and is ready elsewhere.
-func (c *Client) Skip(ctx context.Context, id string, seen *lifecycle.GateBasis) (lifecycle.BootstrapStatus, error) {
-	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/skip", json: wire.GateAction{Seen: seen}, once: true})
+func (c *Client) Skip(ctx context.Context, id string, seen *lifecycle.GateBasis) (gateStatus, error) {
+	return fetch[gateStatus](ctx, c, action(bootstrapPath(id)+"/skip", wire.GateAction{Seen: seen}))
 }
 
-// Reset forgets that a bootstrap has run, unless it is no longer as it was shown.
-func (c *Client) Reset(ctx context.Context, id string, reset wire.Reset) (lifecycle.BootstrapStatus, error) {
-	return fetch[lifecycle.BootstrapStatus](ctx, c, call{method: http.MethodPost, path: bootstrapPath(id) + "/reset", json: reset, once: true})
+// Reset forgets that a bootstrap has run.
+func (c *Client) Reset(ctx context.Context, id string, reset wire.Reset) (gateStatus, error) {
+	return fetch[gateStatus](ctx, c, action(bootstrapPath(id)+"/reset", reset))
 }
 
 // Tokens lists the named tokens.
 func (c *Client) Tokens(ctx context.Context) ([]wire.Token, error) {
-	list, err := get[wire.List[wire.Token]](ctx, c, "/tokens")
-	return list.Items, err
+	return fetchList[wire.Token](ctx, c, call{path: "/tokens"})
 }
 
-// CreateToken makes a token, and returns it with its secret.
+// CreateToken creates a token, and returns it with its secret.
 func (c *Client) CreateToken(ctx context.Context, name string, readOnly bool) (wire.Token, error) {
-	return fetch[wire.Token](ctx, c, call{method: http.MethodPost, path: "/tokens", json: wire.Token{Name: name, ReadOnly: readOnly}, once: true})
+	return fetch[wire.Token](ctx, c, action("/tokens", wire.Token{Name: name, ReadOnly: readOnly}))
 }
 
-// RevokeToken revokes a token. One that is not there is no error.
+// RevokeToken revokes a token. It is idempotent.
 func (c *Client) RevokeToken(ctx context.Context, name string) error {
 	return c.do(ctx, call{method: http.MethodDelete, path: "/tokens/" + url.PathEscape(name)}, nil)
 }
 
-// DashboardLink returns a URL that signs a browser in with the client's token, once.
+// DashboardLink returns a one-time URL that signs a browser in with the client's token.
 func (c *Client) DashboardLink(ctx context.Context) (wire.Link, error) {
-	link, err := fetch[wire.Link](ctx, c, call{method: http.MethodPost, path: "/links"})
-	link.URL = c.servers.all()[0] + link.URL // the one that answered
+	link, err := fetch[wire.Link](ctx, c, post("/links", nil))
+	link.URL = c.servers.all()[0] + link.URL // the first server is the one that answered
 	return link, err
 }
 
-// Backup returns a backup as it arrives. The caller must close it.
+// Backup returns a backup as a stream. The caller must close it.
 func (c *Client) Backup(ctx context.Context, stale bool) (io.ReadCloser, error) {
-	response, err := c.send(ctx, call{method: http.MethodGet, path: "/backup", query: values("stale", strconv.FormatBool(stale))})
+	response, err := c.send(ctx, call{path: "/backup", query: values("stale", fmt.Sprint(stale))})
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// servers are the URLs of one server's replicas, with the next to try first.
+// servers are the replicas' URLs, in the order in which to try them.
 type servers struct {
 	mu   sync.Mutex
 	urls []string
@@ -25,28 +25,28 @@ func (s *servers) all() []string {
 	return slices.Clone(s.urls)
 }
 
-// failed puts one last.
+// failed moves a URL to the end.
 func (s *servers) failed(base string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.urls = append(slices.DeleteFunc(s.urls, func(u string) bool { return u == base }), base)
 }
 
-// learn adds those that a server has named. It takes no URL that would send the token in
-// the clear, unless that server is itself on this host.
+// learn adds the replicas that a server has named. It accepts an http:// URL only from a server on this host.
 func (s *servers) learn(from *url.URL, named []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, base := range named {
-		if _, err := checkURL(base); err == nil && !slices.Contains(s.urls, base) && (strings.HasPrefix(base, "https:") || isLoopback(from.Hostname())) {
+		safe := strings.HasPrefix(base, "https:") || isLoopback(from.Hostname())
+		if _, err := checkURL(base); err == nil && safe && !slices.Contains(s.urls, base) {
 			s.urls = append(s.urls, base)
 		}
 	}
 }
 
-// send returns a response only if its status is a success. It moves on from a replica that
-// is away, unless the call must not be made twice and may have been made.
-func (c *Client) send(ctx context.Context, call call) (response *http.Response, err error) {
+// send returns a response only if its status is 2xx. It fails over from an unavailable replica,
+// unless the call is not idempotent and may have taken effect.
+func (c *Client) send(ctx context.Context, call call) (_ *http.Response, err error) {
 	urls := c.servers.all()
 	for _, base := range urls {
 		response, failure := c.sendTo(ctx, base, call, len(urls) > 1)
@@ -54,17 +54,14 @@ func (c *Client) send(ctx context.Context, call call) (response *http.Response, 
 			c.servers.learn(response.Request.URL, response.Header.Values(wire.ReplicaHeader))
 			return response, nil
 		}
-		_, answered := errors.AsType[*wire.Problem](failure)
-		switch {
-		case IsAway(failure):
-			c.servers.failed(base)
-		case err == nil || answered:
+		if !IsAway(failure) && (err == nil || answered(failure)) {
 			return nil, failure
-		default: // one that cannot be used must not hide why the first was left
-			c.servers.failed(base)
-			continue
 		}
-		if call.once && !undone(failure) {
+		c.servers.failed(base)
+		if !IsAway(failure) {
+			continue // an unusable replica's error must not hide the first one's
+		}
+		if call.once && !changedNothing(failure) {
 			return nil, failure
 		}
 		err = worse(err, failure)
@@ -75,31 +72,28 @@ func (c *Client) send(ctx context.Context, call call) (response *http.Response, 
 	return nil, err
 }
 
-// worse returns the one of two failures to tell. That a write may have been made must not be
-// hidden by a later try that changed nothing.
+func answered(err error) bool { return errors.As(err, new(*wire.Problem)) }
+
+// worse returns which of two failures to report. A 504 means that a write may have taken effect,
+// and a later try that changed nothing must not hide that.
 func worse(earlier, later error) error {
-	problem, answered := errors.AsType[*wire.Problem](earlier)
-	_, laterAnswered := errors.AsType[*wire.Problem](later)
-	if answered && (problem.Status == http.StatusGatewayTimeout || !laterAnswered) {
+	if HasStatus(earlier, http.StatusGatewayTimeout) || answered(earlier) && !answered(later) {
 		return earlier
 	}
 	return later
 }
 
-// undone reports whether a call surely changed nothing.
-func undone(err error) bool {
-	problem, answered := errors.AsType[*wire.Problem](err)
+func changedNothing(err error) bool {
 	network, failed := errors.AsType[*net.OpError](err)
-	return answered && problem.Status == http.StatusServiceUnavailable || failed && network.Op == "dial"
+	return HasStatus(err, http.StatusServiceUnavailable) || failed && network.Op == "dial"
 }
 
 // Replicas lists the servers that share the store.
 func (c *Client) Replicas(ctx context.Context) ([]wire.Replica, error) {
-	list, err := get[wire.List[wire.Replica]](ctx, c, "/replicas")
-	return list.Items, err
+	return fetchList[wire.Replica](ctx, c, call{path: "/replicas"})
 }
 
-// ForgetReplica drops one from that list.
+// ForgetReplica removes a replica from the store's list.
 func (c *Client) ForgetReplica(ctx context.Context, name string) error {
 	return c.do(ctx, call{method: http.MethodDelete, path: "/replicas/" + url.PathEscape(name), once: true}, nil)
 }

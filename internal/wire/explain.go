@@ -6,8 +6,8 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// Preview is all that one machine would be served. The server's address, its
-// authority and the machine's ticket are stand-ins.
+// Preview is everything that one machine would be served. The server's address, its CA certificate and
+// the machine's ticket are placeholders.
 type Preview struct {
 	MAC       groups.MAC     `json:"mac,omitempty"`
 	Group     string         `json:"group,omitempty"`
@@ -17,27 +17,26 @@ type Preview struct {
 	Revision  string         `json:"revision,omitempty"`
 
 	Script   string          `json:"ipxe,omitempty"`
-	GRUB     string          `json:"grub,omitempty" doc:"What a profile with secure_boot gives a UEFI machine."`
+	GRUB     string          `json:"grub,omitempty" doc:"The GRUB config for a UEFI machine, if the profile has secure_boot."`
 	Files    string          `json:"files,omitempty" doc:"A line for each path that must be on disk."`
 	Ignition json.RawMessage `json:"ignition,omitempty"`
 	Sealed   json.RawMessage `json:"sealed,omitempty"`
 	Generic  string          `json:"generic,omitempty"`
 	Cloud    string          `json:"cloud,omitempty"`
-	// Problems are why the machine is held, or why a route would be refused.
-	Problems []string `json:"problems,omitempty"`
+	Problems []string        `json:"problems,omitempty" doc:"Why the machine is held, or a request would be refused."`
 }
 
-// Explanation is how a machine's group is chosen, and what follows from that.
+// Explanation says which group a machine gets and why, and what it would be served.
 type Explanation struct {
 	Labels   groups.Labels `json:"labels"`
-	Selector groups.Labels `json:"selector,omitempty" doc:"That of the group which wins."`
+	Selector groups.Labels `json:"selector,omitempty" doc:"The selector of the winning group."`
 	Preview
 	Rivals     []Rival  `json:"rivals" doc:"Every other group, the closest first."`
-	Suggestion string   `json:"suggestion,omitempty" doc:"A group to paste, in YAML, for a machine that none matches."`
-	Notes      []string `json:"notes,omitempty" doc:"What the machine's record adds."`
+	Suggestion string   `json:"suggestion,omitempty" doc:"A group to paste, in YAML, if no group matches the machine."`
+	Notes      []string `json:"notes,omitempty" doc:"Notes from the machine's record."`
 }
 
-// Rival is a group that lost.
+// Rival is a group that was not chosen for the machine.
 type Rival struct {
 	Group    string        `json:"group"`
 	Selector groups.Labels `json:"selector"`

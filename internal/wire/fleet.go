@@ -10,7 +10,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// Counts sums up machines.
+// Counts has the number of machines in each state.
 type Counts struct {
 	Total      int                     `json:"total"`
 	Stages     map[lifecycle.Stage]int `json:"stages"`
@@ -18,12 +18,13 @@ type Counts struct {
 	Unapproved int                     `json:"unapproved"`
 }
 
-// CountMachines returns their Counts.
+// CountMachines counts machines by state.
 func CountMachines(machines []lifecycle.MachineStatus) Counts {
 	c := Counts{Total: len(machines), Stages: map[lifecycle.Stage]int{}}
 	for i := range machines {
 		m := &machines[i]
-		if c.Stages[m.Stage]++; m.Problem != "" {
+		c.Stages[m.Stage]++
+		if m.Problem != "" {
 			c.Problems++
 		}
 		if m.Unapproved {
@@ -35,19 +36,19 @@ func CountMachines(machines []lifecycle.MachineStatus) Counts {
 
 // Fleet is a page of machines, with those that need an operator first.
 type Fleet struct {
-	Counts  Counts                    `json:"counts" doc:"Of all machines, whatever was asked for."`
-	Matches int                       `json:"matches" doc:"How many were asked for, on all pages."`
+	Counts  Counts                    `json:"counts" doc:"The counts of all machines, ignoring the filters."`
+	Matches int                       `json:"matches" doc:"The number of machines that match the filters, on all pages."`
 	Items   []lifecycle.MachineStatus `json:"items"`
 	Now     time.Time                 `json:"now" doc:"The server's time."`
 }
 
-// Link signs a browser in to the dashboard, once.
+// Link is a one-time link that signs a browser in to the dashboard.
 type Link struct {
-	URL     string    `json:"url" doc:"Relative to the server that made it."`
+	URL     string    `json:"url" doc:"The link, relative to the server that created it."`
 	Expires time.Time `json:"expires"`
 }
 
-// Session stands for a token in a browser. It ends when that is revoked.
+// Session gives a browser a token's rights. It ends when the token is revoked.
 type Session struct {
 	Name     string    `json:"name"`
 	ReadOnly bool      `json:"read_only,omitempty"`
@@ -55,11 +56,12 @@ type Session struct {
 	Secret   string    `json:"secret"`
 }
 
-// SortByUrgency puts problems first, then claims to approve, then the machines that are
-// on their way. Within each, a machine keeps its place as it advances.
+// SortByUrgency puts problems first, then claims to approve, then the machines in progress.
+// Within each class, a machine keeps its place as it advances.
 func SortByUrgency(machines []lifecycle.MachineStatus) {
 	rank := func(m *lifecycle.MachineStatus) int {
-		return slices.Index([]bool{m.Problem != "", m.Unapproved, m.Stage.Reached(lifecycle.Booting) && m.Stage != lifecycle.Ready,
+		inProgress := m.Stage.Reached(lifecycle.Booting) && m.Stage != lifecycle.Ready
+		return slices.Index([]bool{m.Problem != "", m.Unapproved, inProgress,
 			m.Stage == lifecycle.Expected, m.Stage == lifecycle.Ready, true}, true)
 	}
 	slices.SortFunc(machines, func(a, b lifecycle.MachineStatus) int {
@@ -67,7 +69,8 @@ func SortByUrgency(machines []lifecycle.MachineStatus) {
 	})
 }
 
-// compareNames has node2 before node10.
+// compareNames sorts node2 before node10.
 func compareNames(a, b string) int {
-	return cmp.Or(cmp.Compare(strings.TrimRightFunc(a, unicode.IsDigit), strings.TrimRightFunc(b, unicode.IsDigit)), len(a)-len(b), cmp.Compare(a, b))
+	stemA, stemB := strings.TrimRightFunc(a, unicode.IsDigit), strings.TrimRightFunc(b, unicode.IsDigit)
+	return cmp.Or(cmp.Compare(stemA, stemB), len(a)-len(b), cmp.Compare(a, b))
 }

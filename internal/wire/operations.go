@@ -3,9 +3,8 @@ package wire
 import (
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
@@ -19,17 +18,16 @@ type List[T any] struct {
 
 // Status is the state of the server as a whole.
 type Status struct {
-	Version  string `json:"version"`
-	DataPath string `json:"data_path,omitempty"`
-	// Errors keep the data directory from being loaded; its last good state is served.
-	Errors     definitions.Faults          `json:"errors,omitempty" doc:"Why the data directory, as it is now, is not being served."`
+	Version    string                      `json:"version"`
+	DataPath   string                      `json:"data_path,omitempty"`
+	Errors     definitions.Faults          `json:"errors,omitempty" doc:"Why the data directory is invalid. Its last valid state is served."`
 	Warnings   definitions.Faults          `json:"warnings,omitempty"`
 	Bootstraps []lifecycle.BootstrapStatus `json:"bootstraps"`
-	Unready    string                      `json:"unready,omitempty" doc:"Why /readyz answers 503. The rest may then be out of date."`
+	Unready    string                      `json:"unready,omitempty" doc:"Why /readyz answers 503. The other fields may then be stale."`
 	Replicas   []Replica                   `json:"replicas,omitempty"`
 }
 
-// ReplicaHeader is in each reply once for each other replica, with the URL of its API.
+// ReplicaHeader names the reply header that gives each other replica's API URL.
 const ReplicaHeader = "Pilotlight-Replica"
 
 // Replica is a server that has joined the shared store. It need not be running.
@@ -40,15 +38,15 @@ type Replica struct {
 	APIURL    string `json:"api_url,omitempty"`
 	Version   string `json:"version"`
 	Directory string `json:"directory" doc:"A digest of the definitions in its data directory."`
-	Self      bool   `json:"self,omitempty" doc:"It is the one that answers."`
+	Self      bool   `json:"self,omitempty" doc:"True for the replica that answered."`
 	Problem   string `json:"problem,omitempty"`
 }
 
-// EventPage is a run of events.
+// EventPage is a page of events, oldest first.
 type EventPage struct {
 	Items []lifecycle.Event `json:"items"`
-	Next  uint64            `json:"next" doc:"The value of after that continues from here."`
-	More  bool              `json:"more,omitempty" doc:"The limit cut this page short."`
+	Next  uint64            `json:"next" doc:"Send it as after to get the next page."`
+	More  bool              `json:"more,omitempty" doc:"True if more events match than the limit allows."`
 }
 
 // Progress is the answer to a wait.
@@ -56,13 +54,13 @@ type Progress struct {
 	Reached    bool                    `json:"reached" doc:"The attempt has reached the stage."`
 	Superseded bool                    `json:"superseded,omitempty" doc:"The machine is in another attempt, so this wait can never succeed."`
 	Machine    lifecycle.MachineStatus `json:"machine"`
-	Cursor     string                  `json:"cursor" doc:"Send it as seen, to be answered when something changes."`
+	Cursor     string                  `json:"cursor" doc:"Send it as seen to wait for the next change."`
 }
 
 // Reprovision asks for a machine's next attempt.
 type Reprovision struct {
-	Key  string                  `json:"key,omitempty" maxLength:"200" doc:"Makes the request idempotent: with a key that has begun any attempt of the machine, it does nothing."`
-	Seen *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis of the status that was shown. If that has changed, the action is refused."`
+	Key  string                  `json:"key,omitempty" maxLength:"200" doc:"An idempotency key. If it has already started an attempt of this machine, the request does nothing."`
+	Seen *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis field of the status that you read. If it has changed, the action is refused."`
 }
 
 // ReprovisionAll asks for the next attempt of several machines.
@@ -70,21 +68,21 @@ type ReprovisionAll struct {
 	Seen []lifecycle.MachineBasis `json:"seen" minItems:"1" doc:"The basis of each machine. If any has changed, none is reprovisioned."`
 }
 
-// GateAction releases or skips a bootstrap.
+// GateAction is the request that releases or skips a bootstrap.
 type GateAction struct {
-	Seen *lifecycle.GateBasis `json:"seen,omitempty" doc:"The basis of the status that was shown. If that has changed, the action is refused."`
+	Seen *lifecycle.GateBasis `json:"seen,omitempty" doc:"The basis field of the status that you read. If it has changed, the action is refused."`
 }
 
-// Approve releases a machine's secrets.
+// Approve asks to release a machine's secrets.
 type Approve struct {
 	Address string                  `json:"address,omitempty" doc:"The address to approve. It may be left out if only one has asked."`
-	Seen    *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis of the status that was shown. If that has changed, the action is refused."`
+	Seen    *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis field of the status that you read. If it has changed, the action is refused."`
 }
 
-// Reset clears a bootstrap's record.
+// Reset asks to clear a bootstrap's record.
 type Reset struct {
-	Reprovision bool                 `json:"reprovision,omitempty" doc:"Also start a new attempt for each member."`
-	Seen        *lifecycle.GateBasis `json:"seen,omitempty" doc:"The basis of the status that was shown. If that has changed, the action is refused."`
+	Reprovision bool                 `json:"reprovision,omitempty" doc:"Also reprovision every member."`
+	Seen        *lifecycle.GateBasis `json:"seen,omitempty" doc:"The basis field of the status that you read. If it has changed, the action is refused."`
 }
 
 // Token is a named credential.
@@ -92,7 +90,7 @@ type Token struct {
 	Name     string    `json:"name" pattern:"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$" patternDescription:"up to 64 letters, digits and _.@-"`
 	ReadOnly bool      `json:"read_only,omitempty"`
 	Created  time.Time `json:"created,omitzero" readOnly:"true"`
-	Secret   string    `json:"secret,omitempty" readOnly:"true" doc:"Given once, when the token is made."`
+	Secret   string    `json:"secret,omitempty" readOnly:"true" doc:"Returned only when the token is created."`
 }
 
 // Asset is a file that /assets/ serves.
@@ -100,7 +98,7 @@ type Asset struct {
 	Name   string `json:"name"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256,omitempty" doc:"Left out of lists, which would have to read every file."`
-	File   string `json:"file,omitempty" doc:"Where it is, if the assets folder owns it."`
+	File   string `json:"file,omitempty" doc:"Its path, if it is in the assets folder."`
 }
 
 // CachedImage is a file that the cache has, or that a definition names.
@@ -111,7 +109,7 @@ type CachedImage struct {
 
 // Pull asks for downloads.
 type Pull struct {
-	Images []assets.Image `json:"images,omitempty" doc:"With none, all that the definitions name."`
+	Images []assets.Image `json:"images,omitempty" doc:"By default, every image that the definitions name."`
 }
 
 // Prune asks for the removal of the cached images that no definition names.
@@ -119,7 +117,7 @@ type Prune struct {
 	DryRun bool `json:"dry_run,omitempty"`
 }
 
-// Blob is contents that bundles can name by digest.
+// Blob is an upload that bundles can name by digest.
 type Blob struct {
 	SHA256 string `json:"sha256"`
 	Size   int64  `json:"size"`
