@@ -108,13 +108,14 @@ func installerFragment(req Request) *fragment {
 // agentFragment holds the agent's scripts and units, and no secret.
 func agentFragment(req Request) *fragment {
 	f := base(req.Server)
-	f.addScripts("agent.sh", "bootstrap.sh", "layout.sh", "measure.sh")
+	f.addScripts("agent.sh", "bootstrap.sh", "layout.sh", "measure.sh", "step.sh")
 	f.add("gate.conf", embedded("units/gate.conf"))
 	f.add("fresh", nil)
 	f.add("reserve", make([]byte, reserveBytes))
 	f.addUnit("pilotlight-agent.service", true)
 	f.addUnit("pilotlight-assets.service", false)
 	f.addUnit("pilotlight-assets.target", false)
+	f.addUnit("pilotlight-step@.service", false)
 	f.addUnit(CommandUnit, false)
 	f.addDropIn(CommandUnit, "gate.conf")
 	if b := req.Plan.Bootstrap; b != nil && b.Unit != "" {

@@ -43,6 +43,10 @@ func parseReport(body string) (r lifecycle.Report, err error) {
 		case "turn":
 			r.Turn, err = strconv.ParseUint(value, 10, 64)
 			err = errors.Unwrap(err) // without the text that was sent
+		case "can":
+			r.Can = lifecycle.ParseCapabilities(value)
+		case "busy":
+			r.Busy = printable(value, maxFound)
 		case "laid":
 			r.Laid = value
 		case "running":
@@ -136,7 +140,7 @@ func encodeAnswer(a lifecycle.Answer, pause time.Duration, replicas []string) []
 			field("command", base64.StdEncoding.EncodeToString([]byte(b.Command)))
 		case lifecycle.Probe:
 			field("probe", base64.StdEncoding.EncodeToString([]byte(b.Ready)))
-		default:
+		case lifecycle.Again, lifecycle.Wait, lifecycle.Repair, lifecycle.Watch, lifecycle.Stop:
 		}
 	}
 	return out

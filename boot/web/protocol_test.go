@@ -14,14 +14,16 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-var sampleReport = "turn\t7\nlaid\tabc\nrunning\t\nsucceeded\tg1\nmeasured\tyes\nfrom-a-later-node\tx\n" +
+var sampleReport = "can\tprobe teleport probe running\nbusy\tfetching \x1b\n" +
+	"turn\t7\nlaid\tabc\nrunning\t\nsucceeded\tg1\nmeasured\tyes\nfrom-a-later-node\tx\n" +
 	"failure\tit \x1b[2Jbroke\nlog\t" + base64.StdEncoding.EncodeToString([]byte("one\r\n\n\xfftwo\a\n")) + "\n" +
 	"path\tfile\t644\t0\t0\troot\troot\t-\td1\t/etc/a b$'\"\n"
 
 func TestParseReport(t *testing.T) {
 	got, err := parseReport(sampleReport)
 	want := lifecycle.Report{
-		Turn: 7, Laid: "abc", Succeeded: "g1", Measured: true,
+		Turn: 7, Laid: "abc", Succeeded: "g1", Measured: true, Busy: "fetching ?",
+		Can:          lifecycle.Capabilities{lifecycle.Again, lifecycle.Wait, lifecycle.Probe},
 		Failure:      lifecycle.Failure{Message: "it ?[2Jbroke", Log: "one\n?two?"},
 		Measurements: []assets.Measurement{{Path: `/etc/a b$'"`, Type: "file", Mode: "644", UID: "0", GID: "0", User: "root", Group: "root", Digest: "d1"}},
 	}
@@ -35,7 +37,7 @@ func TestParseReport(t *testing.T) {
 	}
 }
 
-// FuzzReport holds that whatever is kept of a report is short and safe to show.
+// FuzzReport checks that whatever is kept of a report is short and safe to show.
 func FuzzReport(f *testing.F) {
 	f.Add(sampleReport)
 	f.Fuzz(func(t *testing.T, body string) {
@@ -43,7 +45,10 @@ func FuzzReport(f *testing.F) {
 		if err != nil {
 			return
 		}
-		kept := []string{r.Failure.Message, strings.ReplaceAll(r.Failure.Log, "\n", " ")}
+		if len(r.Can) > len(lifecycle.Actions()) {
+			t.Errorf("kept %d capabilities", len(r.Can))
+		}
+		kept := []string{r.Busy, r.Failure.Message, strings.ReplaceAll(r.Failure.Log, "\n", " ")}
 		for _, m := range r.Measurements {
 			kept = append(kept, m.Type, m.Mode, m.UID, m.GID, m.User, m.Group, m.SELinux)
 		}

@@ -110,7 +110,7 @@ func (v View) ready(id string) bool {
 
 // approach decides for a member that has just confirmed. A grant only ever
 // goes out in answer to its holder's own fresh measurement.
-func (w World) approach(m *Machine, b *Bootstrap) Answer {
+func (w World) approach(m *Machine, b *Bootstrap) Action {
 	w.put(*m) // so that it is counted as it is now
 	gate, holds := w.Records.Gate(b.ID), w.holds(m)
 	counts := w.counts
@@ -123,17 +123,24 @@ func (w World) approach(m *Machine, b *Bootstrap) Answer {
 		slices.ContainsFunc(b.After, func(id string) bool { return !w.ready(id) }) ||
 		!w.enough(b.ID, b.Members, counts) ||
 		gate.runs(b) == RunsOnce && (w.mustYield(m, gate) || w.doubted(gate) || w.unsettled(b.ID) != "") {
-		return Answer{Action: Wait}
+		return Wait
 	}
+	return Run
+}
+
+// grant records that the machine is told to run the bootstrap, and returns the grant.
+func (w World) grant(m *Machine, b *Bootstrap) string {
+	gate, holds := w.Records.Gate(b.ID), w.holds(m)
 	m.Node.Grant, m.Node.Running = gate.grant(), true
 	if !holds {
-		if gate.Runs = gate.runs(b); gate.Runs == RunsOnce {
+		gate.Runs = gate.runs(b)
+		if gate.Runs == RunsOnce {
 			gate.Holder = Runner{m.MAC, m.Attempt, w.Now}
 		}
 		w.Changes.PutGate(gate)
 		w.emit(m, "granted", "granted bootstrap %q", b.ID)
 	}
-	return Answer{Action: Run, Grant: m.Node.Grant}
+	return m.Node.Grant
 }
 
 // unsettled says why some member's files may still be changing at their source, or returns "".

@@ -24,17 +24,23 @@ type history struct {
 	world   lifecycle.World
 	records records
 	nodes   [fleet]node
-	// wire holds requests that may yet arrive.
+	// wire has requests that may yet arrive.
 	wire   []request
 	serial int
 	// lossy and failing are the chances, in 100, of a fault in the network and
 	// of one in a layout, a bootstrap or a probe.
 	lossy, failing int
+	// slow is the chance that a layout outlasts a report.
+	slow int
+	// limited are the capabilities of this history's few agents that may lack an action.
+	limited lifecycle.Capabilities
 
 	oracle       oracle
 	enrolledKeys map[string]bool
 	seen         tally
 	failure      string
+	// renamed is true if its edits amounted to the rename of a bootstrap, which the oracle cannot follow.
+	renamed bool
 	// trace is nil unless the history is being told.
 	trace []string
 }
@@ -44,6 +50,7 @@ type model struct {
 	measurements [versions + 1][]assets.Measurement
 	nodes        [fleet]node
 	faults       []fault
+	everything   lifecycle.Capabilities
 }
 
 func (h *history) chance(in100 int) bool { return in100 > 0 && h.rng.IntN(100) < in100 }
@@ -55,9 +62,11 @@ func (h *history) note(format string, args ...any) {
 }
 
 func (h *history) breach(format string, args ...any) {
-	if h.failure == "" {
-		h.failure = fmt.Sprintf(format, args...)
+	if h.failure != "" {
+		return
 	}
+	h.failure = fmt.Sprintf(format, args...)
+	h.renamed = slices.ContainsFunc(h.records.Bootstraps, func(g lifecycle.Gate) bool { return g.Inherited != "" })
 }
 
 func (h *history) apply(e *edition) {
@@ -92,6 +101,9 @@ func (h *history) deliver(r request) (answer lifecycle.Answer, ok bool) {
 		h.note("node%d reports #%d (%s, turn %d, proves v%d, running %.4q, succeeded %.4q, probed %t): %s %.4s, stage %q, error %v",
 			r.node, r.serial, r.key, r.report.Turn, r.proves, r.report.Running, r.report.Succeeded, r.report.Probed,
 			answer.Action, answer.Grant, answer.Stage, err)
+	}
+	if err == nil {
+		h.judgeCapabilities(r, answer)
 	}
 	switch {
 	case !h.accepted(err, writes):
@@ -251,6 +263,10 @@ func (h *history) suffer() {
 		faults[i] = pick(h.rng, h.faults...)
 	}
 	h.lossy, h.failing = pick(h.rng, 0, 5, 12), pick(h.rng, 0, 20, 50)
+	h.slow, h.limited = pick(h.rng, 0, 50), h.everything
+	if h.chance(30) {
+		h.limited = without(pick(h.rng, lifecycle.Repair, lifecycle.Run, lifecycle.Probe))
+	}
 	for steps := 15 + h.rng.IntN(60); steps > 0 && h.failure == ""; steps-- {
 		h.world.Now = h.world.Now.Add(time.Second)
 		n, faulty := &h.nodes[h.rng.IntN(fleet)], 10

@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -31,6 +32,8 @@ type disk struct {
 	attempt            int
 	enrolled, finished bool
 	succeeded          string
+	// can is what the agent that Ignition wrote says it can do. It is nil for the first version's.
+	can lifecycle.Capabilities
 	// file is the version of the bundle's file, and laid that of the last whole layout.
 	file, laid   int
 	laidRevision string
@@ -42,6 +45,8 @@ type runFolder struct {
 	gate  gateID
 	// active is the unit itself. The agent finds out later that it has ended.
 	active, stopping bool
+	// layout is the revision that the step's unit is laying out. The first version has no such unit.
+	layout string
 }
 
 type agent struct {
@@ -96,7 +101,14 @@ func (h *history) ignite(n *node) {
 		key: "key" + strconv.Itoa(h.serial), ticket: ticket, attempt: h.oracle.machines[n.index].attempt,
 		file: group.version, laid: group.version, laidRevision: h.edition.snapshot.Match(n.labels).Manifest.Revision(),
 	}
-	h.note("node%d boots afresh, with %s and v%d", n.index, n.disk.key, group.version)
+	n.disk.can = pick(h.rng, nil, nil, nil, h.everything, h.everything, h.everything, h.everything, h.limited)
+	h.note("node%d boots afresh, with %s and v%d, and can %v", n.index, n.disk.key, group.version, n.disk.can)
+}
+
+// without returns the capabilities of an agent that lacks some actions. Such an agent stands to
+// this server as today's agents will to one with further actions.
+func without(lacks ...lifecycle.Action) lifecycle.Capabilities {
+	return slices.DeleteFunc(lifecycle.Actions(), func(a lifecycle.Action) bool { return slices.Contains(lacks, a) })
 }
 
 // An enrolment may be repeated at any later time. But it is never first heard
@@ -117,14 +129,20 @@ func (h *history) enrol(n *node) bool {
 
 func (h *history) writeReport(n *node) request {
 	if !n.run.active {
-		n.run = runFolder{}
+		n.run = runFolder{layout: n.run.layout}
+	}
+	if n.run.layout != "" && !h.chance(h.slow) {
+		h.repair(n, n.run.layout)
+		n.run.layout = ""
 	}
 	h.serial++
 	r := request{node: n.index, key: n.disk.key, serial: h.serial, report: lifecycle.Report{
 		Turn: n.agent.turn, From: addressOf(n.index), Laid: n.disk.laidRevision,
-		Running: n.run.grant, Succeeded: n.disk.succeeded, Probed: n.agent.probed,
+		Running: n.run.grant, Succeeded: n.disk.succeeded, Probed: n.agent.probed, Can: n.disk.can,
 	}}
-	if n.run.grant == "" && !n.disk.finished {
+	if n.run.layout != "" {
+		r.report.Busy = "placing its files"
+	} else if n.run.grant == "" && !n.disk.finished {
 		r.report.Measured, r.report.Measurements = true, h.measurements[n.disk.file]
 		if n.disk.file == n.disk.laid {
 			r.proves = n.disk.file
@@ -135,10 +153,10 @@ func (h *history) writeReport(n *node) request {
 
 func (h *history) report(n *node) {
 	r := h.writeReport(n)
-	const lost, delayed, repeated, answerLost, answerLate, sound = 0, 1, 2, 3, 4, 5
-	fate := sound
+	const lost, delayed, repeated, answerLost, answerLate, intact = 0, 1, 2, 3, 4, 5
+	fate := intact
 	if h.chance(3 * h.lossy) {
-		fate = h.rng.IntN(sound)
+		fate = h.rng.IntN(intact)
 	}
 	if fate == delayed || fate == repeated {
 		h.wire = append(h.wire, r)
@@ -153,7 +171,7 @@ func (h *history) report(n *node) {
 		h.note("  the answer is lost")
 		h.seen.addIf(answer.Action == lifecycle.Run, grantLost)
 	case fate == answerLate:
-		h.note("  the answer is held up")
+		h.note("  the answer is delayed")
 		late := answer
 		n.agent.awaited = &late
 	default:
@@ -169,7 +187,11 @@ func (h *history) obey(n *node, answer lifecycle.Answer) {
 	}
 	switch answer.Action {
 	case lifecycle.Repair:
-		h.repair(n, answer.Revision)
+		if n.disk.can == nil {
+			h.repair(n, answer.Revision)
+		} else if n.run.layout == "" {
+			n.run.layout = answer.Revision
+		}
 	case lifecycle.Run:
 		if n.disk.succeeded != answer.Grant && !h.chance(h.lossy) { // it may be backing off
 			n.run = runFolder{grant: answer.Grant, gate: gateNamed(answer.Bootstrap.ID), active: true}
@@ -178,7 +200,7 @@ func (h *history) obey(n *node, answer lifecycle.Answer) {
 		n.run.stopping = true
 	case lifecycle.Probe:
 		n.agent.probed = !h.chance(h.failing)
-	default:
+	case lifecycle.Again, lifecycle.Wait, lifecycle.Watch:
 	}
 }
 

@@ -3,6 +3,7 @@ package lifecycle_test
 import (
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -17,6 +18,7 @@ import (
 //  3. The grant stays with its holder until an operator takes it.
 //  4. After a success nothing runs again until a reset.
 //  5. A run that was not granted is neither let go on nor believed.
+//  6. An agent is asked only for what it can do, and what it lacks is shown as a problem.
 type oracle struct {
 	machines [fleet]machineAccount
 	gates    [gateIDs]gateAccount
@@ -124,6 +126,25 @@ func (h *history) judgeReport(r request, answer lifecycle.Answer) {
 		h.breach("rule 5: a grant came with %q", answer.Action)
 	case answer.Action == lifecycle.Repair && system.passed && system.passedGate != noGate:
 		h.breach("hands off: node%d is to repair its files after its bootstrap", i)
+	}
+}
+
+func (h *history) judgeCapabilities(r request, answer lifecycle.Answer) {
+	can, mac := r.report.Can, h.nodes[r.node].mac
+	if can == nil {
+		can = lifecycle.Capabilities{"again", "repair", "wait", "run", "watch", "stop", "probe"}
+		h.seen[firstVersionReported]++
+	}
+	h.seen.addIf(r.report.Busy != "", reportedInMidStep)
+	lacks := h.records.Machine(mac).Node.Lacks
+	switch {
+	case !slices.Contains(can, answer.Action):
+		h.breach("rule 6: node%d was told to %s, and can only %v", r.node, answer.Action, can)
+	case lacks == "" || answer.Stage == "":
+	case slices.Contains(can, lacks) || !strings.Contains(h.world.Machines(mac)[0].Problem, "pilotlight reprovision"):
+		h.breach("rule 6: node%d is said to lack %s, wrongly or with no remedy", r.node, lacks)
+	default:
+		h.seen[lackedAnAction]++
 	}
 }
 

@@ -110,7 +110,7 @@ type system struct {
 	succeeded, passed string
 
 	// The rest is the oracle's. A witness knows of a success. It has testified if it has reported
-	// since, and is shown if it has reported at all, both to the records now in force. It is
+	// since, and is shown if it has reported at all, both to the current records. It is
 	// awaited if it knew before a restore.
 	witness, testified, shown, awaited bool
 }
@@ -210,6 +210,12 @@ func (r *rack) report(m *server) {
 		Turn: m.turn, From: addressOf(m.index), Laid: r.revision, Running: m.running, Succeeded: s.succeeded, Passed: s.passed,
 		Measured: m.running == "" && s.passed == "",
 	}
+	if m.index > 0 { // the first machine has the first version's agent
+		report.Can = without()
+		if report.Measured && m.turn%4 == 3 {
+			report.Measured, report.Busy = false, "measuring its files"
+		}
+	}
 	if r.without == membersWord && s.witness && r.Bootstrap("control").Success.MAC == "" && r.rewinds > 0 {
 		report.Succeeded, report.Passed, report.Measured = "", "", true
 	}
@@ -243,6 +249,6 @@ func (r *rack) report(m *server) {
 		}
 	case lifecycle.Stop:
 		m.running = ""
-	default:
+	case lifecycle.Again, lifecycle.Wait, lifecycle.Repair, lifecycle.Watch, lifecycle.Probe:
 	}
 }

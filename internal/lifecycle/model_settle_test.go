@@ -14,7 +14,7 @@ const maxRounds = 60
 // become ready, with no help but that which help gives.
 func (h *history) settle() {
 	h.note("the faults stop")
-	h.lossy, h.failing = 0, 0
+	h.lossy, h.failing, h.slow, h.limited = 0, 0, 0, h.everything
 	h.apply(h.story.finished[h.at])
 	for range maxRounds {
 		h.world.Now = h.world.Now.Add(5 * time.Second)
@@ -58,7 +58,7 @@ func (h *history) judgeEnd() {
 }
 
 // help is all that an operator ever has to do. Each case comes of an operator's
-// own doing or of a lost key, and none of a crash or a lost message.
+// own doing, a lost key or an old agent, and none of a crash or a lost message.
 func (h *history) help() {
 	for id := control; id < gateIDs; id++ {
 		// The holder was reprovisioned, or moved to another bootstrap.
@@ -73,8 +73,9 @@ func (h *history) help() {
 		switch passed := account.system.passedGate; {
 		case n.disk.key != "" && n.disk.attempt != account.attempt && !enrolled:
 			h.crash(n, true) // the second half of a reprovision
-		case enrolled && passed != noGate && group.gate != noGate && (group.gate != passed || account.system.lapsed), // moved after its bootstrap
-			!enrolled && h.enrolledUnder(n) != "" && h.enrolledUnder(n) != groups.ReleaseAlways: // its disk was wiped
+		case enrolled && h.records.Machine(n.mac).Node.Lacks != "", // as its problem says
+			enrolled && passed != noGate && group.gate != noGate && (group.gate != passed || account.system.lapsed), // moved after its bootstrap
+			!enrolled && h.enrolledUnder(n) != "" && h.enrolledUnder(n) != groups.ReleaseAlways:                     // its disk was wiped
 			h.reprovision(n)
 			h.seen[helpReprovision]++
 		case n.disk.key != "" && !enrolled && n.disk.ticket == "" && group.release != groups.ReleaseAlways:

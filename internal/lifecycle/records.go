@@ -127,6 +127,11 @@ type Node struct {
 	Differences []assets.Difference `json:"differences,omitempty"`
 	Differing   int                 `json:"differing,omitempty"`
 	Failure     Failure             `json:"failure,omitzero"`
+	// Busy is that of the latest report, and Lacks is an action that the node needs and cannot do.
+	Busy  string `json:"busy,omitempty"`
+	Lacks Action `json:"lacks,omitempty"`
+	// BlockingScripts counts the scripts that a first version's agent must run before it reports again.
+	BlockingScripts int `json:"blocking_scripts,omitempty"`
 
 	// Gate is the bootstrap at which the node waits, or which it has passed.
 	Gate string `json:"gate,omitempty"`

@@ -3,12 +3,17 @@ package lifecycle
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-const maxDifferences = 50
+const (
+	maxDifferences = 50
+	// undone begins the one failure that the server finds, and the node does not repeat.
+	undone = "after layout, "
+)
 
 // Report is a node's whole state. As each says everything, one that is lost
 // costs nothing.
@@ -17,6 +22,9 @@ type Report struct {
 	// a replay, was overtaken, or comes from a restarted node.
 	Turn uint64
 	From netip.Addr
+	Can  Capabilities
+	// Busy completes "it is ..." while the agent is in a long step.
+	Busy string
 	// Laid is the revision for which layout, with its scripts, last finished.
 	Laid string
 	// Measured is false while the node leaves its files alone.
@@ -33,25 +41,6 @@ type Report struct {
 	// Failure has a log that the caller has redacted.
 	Failure Failure
 }
-
-// Action is what a node is to do next.
-type Action string
-
-// The actions.
-const (
-	// Again asks for another report at once.
-	Again Action = "again"
-	// Repair has the node fetch and lay out Answer.Revision.
-	Repair Action = "repair"
-	// Wait leaves it with nothing to do until something changes.
-	Wait Action = "wait"
-	// Run starts the bootstrap under Answer.Grant, and Watch lets it go on.
-	Run   Action = "run"
-	Watch Action = "watch"
-	// Stop ends a run that has no grant, or whose work another machine has done.
-	Stop  Action = "stop"
-	Probe Action = "probe"
-)
 
 // Answer is the reply to a report.
 type Answer struct {
@@ -93,7 +82,10 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	before := node.Failure
 	node.Turn++
 	node.ReportedAt, node.Address = w.Now, r.From
-	node.Running, node.Failure = r.Running != "", r.Failure
+	node.Running, node.Busy, node.Failure = r.Running != "", r.Busy, r.Failure
+	if r.Busy != "" && r.Failure.Message == "" && strings.HasPrefix(before.Message, undone) {
+		node.Failure = before // until the files are measured again
+	}
 
 	plan := w.nodePlan(&m)
 	stage := nodeStage(&m, plan)
@@ -109,7 +101,7 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	}
 	node.Unheard, m.Forgotten = false, ""
 	m.give(r.Laid)
-	answer := w.advance(&m, plan, r)
+	answer := w.ask(&m, plan, r.Can, w.advance(&m, plan, r))
 	if node.Failure.Message != "" && node.Failure.Message != before.Message {
 		w.emit(&m, "problem", "%s", node.Failure)
 	}
@@ -123,7 +115,30 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	return answer, nil
 }
 
-func (w World) advance(m *Machine, plan *Plan, r Report) Answer {
+// ask is the one way by which an action reaches an agent. Whatever comes of asking for an action
+// is recorded here, after the check, so that nothing is granted to an agent which cannot use it.
+func (w World) ask(m *Machine, plan *Plan, can Capabilities, wanted Action) Answer {
+	answer := Answer{Action: wanted}
+	m.Node.Lacks, m.Node.BlockingScripts = "", 0
+	if !can.has(wanted) {
+		answer.Action, m.Node.Lacks = Wait, wanted
+	}
+	switch answer.Action {
+	case Repair:
+		answer.Revision = plan.Manifest.Revision()
+		m.give(answer.Revision)
+		if can == nil {
+			m.Node.BlockingScripts = strings.Count("\n"+string(plan.Manifest.Text()), "\nscript\t")
+		}
+	case Run:
+		answer.Grant = w.grant(m, plan.Bootstrap)
+	case Again, Wait, Watch, Stop, Probe:
+	}
+	return answer
+}
+
+// advance records how far the node has come, and returns the action that it needs next.
+func (w World) advance(m *Machine, plan *Plan, r Report) Action {
 	node := &m.Node
 	if node.Passed && node.Gate == "" && plan.gate() != "" {
 		// It passed no gate, and now it has one.
@@ -134,28 +149,27 @@ func (w World) advance(m *Machine, plan *Plan, r Report) Answer {
 		// A unit that has succeeded is not stopped, though it may not yet have ended.
 		return w.probe(m, r.Probed)
 	case node.Running && r.Running == node.Grant && w.holds(m):
-		return Answer{Action: Watch}
+		return Watch
 	case node.Running:
 		if r.Running != node.Grant && !node.Passed {
 			node.Confirmed = "" // a run that was never granted is no reason not to measure
 		}
-		return Answer{Action: Stop}
+		return Stop
 	case plan == nil || !entitled(m, plan) || w.holdsAnother(m, plan):
 		node.Confirmed = ""
-		return Answer{Action: Wait}
+		return Wait
 	case !r.Measured:
 		node.Confirmed = ""
-		return Answer{Action: Again}
+		return Again
 	}
 	if node.Gate != plan.gate() {
 		node.Gate, node.Grant = plan.gate(), ""
 	}
 	if !w.confirm(m, plan.Manifest, r) {
-		m.give(plan.Manifest.Revision())
-		return Answer{Action: Repair, Revision: plan.Manifest.Revision()}
+		return Repair
 	}
 	if w.Records.Unsettled(plan) != "" {
-		return Answer{Action: Wait}
+		return Wait
 	}
 	if plan.Bootstrap == nil || w.Records.Gate(node.Gate).spent() {
 		w.pass(m)
@@ -183,7 +197,7 @@ func (w World) confirm(m *Machine, manifest *assets.Manifest, r Report) bool {
 	case was != "":
 		w.emit(m, "repairing", "its files have changed: %s", describe(node))
 	case differed && r.Laid == revision && r.Failure.Message == "":
-		node.Failure.Message = fmt.Sprintf("after layout, %s; check that no script or service changes it", describe(node))
+		node.Failure.Message = undone + describe(node) + "; check that no script or service changes it"
 	}
 	return false
 }
@@ -196,21 +210,21 @@ func (w World) pass(m *Machine) {
 	}
 }
 
-func (w World) probe(m *Machine, passed bool) Answer {
+func (w World) probe(m *Machine, passed bool) Action {
 	node := &m.Node
 	b := w.Definitions.Bootstrap(node.Gate)
 	switch {
 	case node.Ready:
 	case b == nil && node.Gate != "":
-		return Answer{Action: Wait} // the probe went with the definition
+		return Wait // the probe went with the definition
 	case b != nil && b.Ready != "" && !passed:
-		return Answer{Action: Probe}
+		return Probe
 	default:
 		node.Ready = true
 		w.emit(m, "ready", "ready")
 	}
 	node.Failure = Failure{}
-	return Answer{Action: Wait}
+	return Wait
 }
 
 // String returns the message, followed by the log on lines of its own.

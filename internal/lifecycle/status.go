@@ -109,7 +109,9 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 	case stage == Expected:
 		return "it has not asked to boot; power it on, set to boot from the network"
 	case stage == Bootstrapped:
-		return fmt.Sprintf("the ready probe of bootstrap %q has not passed", m.Node.Gate)
+		return fmt.Sprintf("the ready probe of bootstrap %q has not passed%s", m.Node.Gate, prefixed("; ", v.activity(m)))
+	case v.activity(m) != "":
+		return v.activity(m)
 	case m.Node.Differing > 0:
 		return describe(&m.Node)
 	case stage == Confirmed:
@@ -179,6 +181,9 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 	switch node, mac := &m.Node, v.Address(m); {
 	case node.Lapsed && plan.gate() == node.Gate:
 		return fmt.Sprintf("bootstrap %q was reset while it was not a member, so it has the system of an earlier run; run pilotlight reprovision %s", node.Gate, mac)
+	case node.Lacks != "":
+		return fmt.Sprintf("it needs the action %q, which its agent does not have; "+
+			"to give it this version's agent, run pilotlight reprovision %s", node.Lacks, mac)
 	case !m.enrolled() || node.Ready || m.Forgotten != "":
 		return ""
 	case node.Passed && v.Definitions.Bootstrap(node.Gate) == nil:
@@ -189,10 +194,8 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 		return fmt.Sprintf("it enrolled under release: %s, and its group now has release: %s; run pilotlight approve %s", node.Release, plan.Group.Policy(), mac)
 	case v.holdsAnother(m, plan):
 		return fmt.Sprintf("it holds the grant of bootstrap %q, which its group no longer names; name it again, or run pilotlight bootstrap release %s", node.Gate, node.Gate)
-	case !node.ReportedAt.IsZero() && v.silent(m):
-		return fmt.Sprintf("it has not reported since %s; check its power and network, and journalctl -u pilotlight-agent", node.ReportedAt.UTC().Format(time.RFC3339))
 	}
-	return ""
+	return v.silence(m)
 }
 
 func (v View) claimProblem(m *Machine, plan *Plan) string {

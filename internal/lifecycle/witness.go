@@ -91,7 +91,8 @@ func (w World) NoteStray(s Stray) {
 // believe takes a node's word for a run that the records do not have.
 func (w World) believe(m *Machine, plan *Plan, r Report) {
 	node := &m.Node
-	finished := node.Unheard && !r.Measured && r.Running == ""
+	// An agent that does not measure has passed its gate, unless it is in a long step.
+	finished := node.Unheard && !r.Measured && r.Running == "" && (r.Busy == "" || r.Passed != "")
 	if finished && node.Gate == "" && plan.gate() == "" {
 		node.Confirmed = r.Laid
 		w.pass(m)

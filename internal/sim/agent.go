@@ -14,6 +14,9 @@ import (
 	"strings"
 )
 
+// unknownActionPause is the agent's back-off, in seconds.
+const unknownActionPause = 10
+
 // node is the state of the agent.
 type node struct {
 	credential string
@@ -25,6 +28,7 @@ type node struct {
 	turn      int
 	has       map[string]bool // the digests of the contents that it has verified
 	succeeded string
+	passed    string
 	probed    bool
 }
 
@@ -93,7 +97,8 @@ func (m *Machine) entries() (entries [][]string) {
 // report claims only the files whose contents have arrived.
 func (m *Machine) report() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "turn\t%d\nsucceeded\t%s\n", m.turn, m.succeeded)
+	text.WriteString("can\tagain wait repair run watch stop probe\n")
+	fmt.Fprintf(&text, "turn\t%d\nsucceeded\t%s\npassed\t%s\n", m.turn, m.succeeded, m.passed)
 	if m.probed {
 		text.WriteString("probed\tyes\n")
 	}
@@ -164,7 +169,9 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 		}
 		m.turn = turn
 		if stage := field(answer, "stage"); stage != "" {
-			if m.Reports++; stage != m.Stage {
+			m.Reports++
+			m.passed, m.probed = field(answer, "passed"), false
+			if stage != m.Stage {
 				m.Stage = stage
 				m.did("%s", stage)
 			}
@@ -185,6 +192,9 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 			m.did("runs the bootstrap")
 		case "probe":
 			m.probed = true
+		case "again", "watch", "stop":
+		default:
+			return unknownActionPause, nil
 		}
 	}
 }

@@ -1,7 +1,6 @@
 #!/bin/bash
-# The node's side of Pilotlight. It enrols, lays out its files, and then goes
-# round one loop: say everything that is so, and do what the server answers. It
-# decides nothing itself, and may be killed at any point.
+# The agent enrols the node, lays out its files, and then loops: it reports its whole state, and
+# does what the server answers. It decides nothing itself, and may be killed at any point.
 set -u
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "${BASH_SOURCE[0]%/*}/common.sh"
@@ -10,24 +9,23 @@ source "$bin/measure.sh"
 # shellcheck source-path=SCRIPTDIR source=bootstrap.sh
 source "$bin/bootstrap.sh"
 
+# The server asks only for these actions. Keep them in step with the cases in report_and_act.
+capabilities='again wait repair run watch stop probe'
+
 declare -A answer=()
-turn=0 running='' probed='' last_said='' replicas=''
+running='' probed='' measurer=''
 failed_step='' failure='' failure_log=''
 tries=0 tried='' not_before=0
 
-say_once() {
-  [[ $* == "$last_said" ]] || say "$*"
-  last_said=$*
-}
-
-# set_failure STEP SENTENCE LOG
+# set_failure STEP MESSAGE LOG
 set_failure() {
   failed_step=$1 failure=$2 failure_log=$3
   say_once "$2"
   back_off
 }
 
-clear_failure() { failed_step='' failure='' failure_log=''; }
+# clear_failure [STEP] forgets any failure, or only that step's.
+clear_failure() { [[ $failed_step != "${1-$failed_step}" ]] || failed_step='' failure='' failure_log=''; }
 
 back_off() {
   local limit=30
@@ -36,7 +34,7 @@ back_off() {
   not_before=$((SECONDS + (tries * 2 < limit ? tries * 2 : limit)))
 }
 
-# Ignition leaves the mark "fresh". Any state beside it is from an earlier
+# Ignition leaves the file "fresh". Any state beside it is from an earlier
 # installation that shared this /var, and must not count in this one.
 prepare() {
   if [[ -e $home/fresh ]]; then
@@ -52,8 +50,7 @@ prepare() {
   durably "$state/credential" "Authorization: Bearer $mac/$(head -c 33 /dev/urandom | base64)" || exit
 }
 
-# The sealed config brings the small files as one archive. Whatever does not come out of it
-# whole is fetched later.
+# The sealed config has the small files as one archive. What fails to unpack is fetched later.
 unpack() {
   [[ -e $home/staged.tar ]] || return 0
   tar --extract --touch --no-same-owner --file "$home/staged.tar" --directory "$staged" || rm -f "$staged"/*
@@ -68,105 +65,102 @@ enrol() {
   [[ $status == 204 ]] && durably "$state/enrolled" yes
 }
 
-lay_out() {
-  local why
-  if why=$(bash "$bin/layout.sh" 2>"$run/layout.log"); then
-    [[ $failed_step != repair ]] || clear_failure
-    : >"$run/placed"
+# start_step NAME runs a long step in a unit, so that reports go on. The file $run/step exists
+# until check_step has the outcome, so a restarted agent waits for the step and starts no other.
+start_step() {
+  local name
+  rm -f "$run"/step.*
+  doing "starting its $1 step"
+  {
+    field name "$1"
+    field server "${servers[0]}"
+    for name in revision probe unit; do field "$name" "${answer[$name]-}"; done
+  } >"$run/step.new" && mv "$run/step.new" "$run/step"
+  export -p >"$run/step.environment" # which the user may have set in a drop-in for the agent
+  systemctl restart --no-block "pilotlight-step@$1.service" 2>>"$run/step.log"
+}
+
+# check_step SECONDS waits that long for the step to end, and fails if it is still running.
+check_step() {
+  [[ -e $run/step ]] || return 0
+  local code why deadline=$((SECONDS + $1))
+  local -A step is
+  read_fields step "$run/step"
+  while [[ ! -s $run/step.status ]] && ((SECONDS < deadline)); do sleep 0.2; done
+  [[ -s $run/step.status ]] || has_ended "pilotlight-step@${step[name]}.service" || return
+  recall code "$run/step.status"
+  recall why "$run/step.failure"
+  [[ ${step[name]} == probe ]] || cat "$run/step.log" >&2
+  [[ $code != "$fetch_failed" ]] || next_server
+  if [[ $code == 0 ]]; then
+    clear_failure "${step[name]}"
+    [[ -z ${step[revision]} ]] || back_off # in case something undoes each repair
   else
-    set_failure repair "${why:-the layout was cut short}" "$(log_end <"$run/layout.log")"
+    set_failure "${step[name]}" "${why:-the ${step[name]} step was cut short}" "$(log_end <"$run/step.log")"
   fi
-  cat "$run/layout.log" >&2
+  rm -f "$run/step"
 }
 
-# Needs no server, unless a file was too large to travel in the Ignition config.
-lay_out_at_boot() {
-  if [[ -e $state/finished ]] || bash "$bin/layout.sh" check; then
-    : >"$run/placed"
-  elif [[ ! -e $state/laid && -z $(bash "$bin/layout.sh" needs) ]]; then
-    lay_out
-  fi
-}
-
-# fetch DIGEST WHAT: stages a blob. A download that broke off goes on from there.
-fetch() {
-  local part=$staged/$1.part
-  : >>"$part"
-  call "blobs/$1" "$part" --header "@$state/credential" --fail --continue-at - 2>"$run/fetch.log"
-  if [[ $(digest_like "$1" <"$part") == "$1" ]]; then
-    mv -fT "$part" "$staged/$1" && return
-  fi
-  # Only a broken connection leaves a part worth keeping.
-  [[ $(<"$run/fetch.log") == *"curl: ("@(7|18|28|56|92)")"* ]] || rm -f "$part"
-  set_failure repair "cannot fetch $2; check the network, and that $staged has room" "$(log_end <"$run/fetch.log")"
-  return 1
-}
-
-repair() {
-  local digest path wanted=${answer[revision]}
-  load_manifest
-  if [[ $revision != "$wanted" ]]; then
-    fetch "$wanted" "the list of its files" || return
-    sync "$staged/$wanted" && mv -fT "$staged/$wanted" "$home/manifest" && sync "$home"
-  fi
-  while IFS=$'\t' read -r -u 3 digest path; do
-    [[ -e $staged/$digest ]] || fetch "$digest" "$path" || return
-  done 3< <(bash "$bin/layout.sh" needs)
-  lay_out
-  [[ -n $failure ]] || back_off # in case something undoes each repair
+# check_files SECONDS waits that long for $run/measured, and fails if it is not complete. Measuring
+# changes nothing and is frequent, so it runs in a child process and not in a unit.
+check_files() {
+  [[ -n $measurer ]] || exec {measurer}< <(print_measurements >"$run/measured" && echo)
+  read -r -t "$1" -u "$measurer"
+  local code=$?
+  ((code > 128)) && return 1 # timed out
+  exec {measurer}<&-
+  measurer=''
+  ((code == 0)) || sleep "$1" # it was killed
+  return "$code"
 }
 
 run_bootstrap() {
   local succeeded
   recall succeeded "$state/succeeded"
   [[ $succeeded != "${answer[grant]}" ]] || return 0
+  if systemctl --quiet is-active "${answer[unit]}"; then # since before a reset
+    start_step stop
+    return
+  fi
   base64 -d <<<"${answer[command]-}" >"$run/command"
   say "starting ${answer[unit]}"
   start_run "${answer[grant]}" "${answer[unit]}"
 }
 
-probe() {
-  base64 -d <<<"${answer[probe]}" >"$run/probe"
-  (umask 022 && unset LC_ALL TMPDIR && exec timeout --kill-after 5 30 bash -e "$run/probe") </dev/null &>"$run/probe.log"
-  local code=$?
-  if ((code == 0)); then
-    probed=yes
-    clear_failure
-  else
-    set_failure probe "the ready probe fails with status $code; it will be repeated until it passes" "$(log_end <"$run/probe.log")"
-  fi
-}
-
-# The run is looked at before its result, so that a run which has ended is never
-# reported without one.
+# Runs and steps are checked before their results are read, so one that has ended is never
+# reported without its result.
 write_report() {
-  local laid succeeded passed path
+  local laid succeeded passed busy='' measured='' patience=5
+  # A report without measurements ends a confirmation, so a node that may have one waits longer.
+  [[ ! -e $state/laid || ${answer[stage]-confirmed} != confirmed ]] || patience=40
   check_run
-  recall succeeded "$state/succeeded"
+  if ! check_step "$patience"; then
+    recall busy "$run/doing"
+    busy=${busy:-busy}
+  elif [[ -n $measurer || -z $running && ! -e $state/finished ]]; then
+    check_files "$patience" && measured=yes || busy='measuring its files'
+  fi
   recall laid "$state/laid"
+  recall succeeded "$state/succeeded"
   recall passed "$state/finished"
+  recall probed "$state/probed"
   {
+    field can "$capabilities"
     field turn "$turn"
     field laid "$laid"
-    field running "$running"
     field succeeded "$succeeded"
     field passed "$passed"
+    field running "$running"
+    field busy "$busy"
     field probed "$probed"
     field failure "$failure"
     field log "$failure_log"
-    if [[ -z $running && ! -e $state/finished ]]; then
-      load_manifest
-      measure
-      field measured yes
-      for path in "${!found[@]}"; do
-        printf 'path\t%s\t%s\t%s\n' "${found[$path]}" "${found_digest[$path]--}" "$path"
-      done
-    fi
+    field measured "$measured"
+    [[ -z $measured ]] || cat "$run/measured"
   } >"$run/request"
 }
 
-# Follows the stage that the server has recorded.
-take_stage() {
+follow_stage() {
   case ${answer[stage]-} in
     bootstrapped | ready)
       [[ -e $state/finished ]] || durably "$state/finished" "${answer[passed]-yes}"
@@ -174,7 +168,7 @@ take_stage() {
       ;;
     enrolled | confirmed)
       [[ ! -e $state/finished ]] || rm -f "$state/finished"
-      [[ $failed_step != probe ]] || clear_failure
+      clear_failure probe
       if [[ -n ${answer[unit]-} ]] && ! guard "${answer[unit]}"; then
         set_failure run "cannot put ${answer[unit]} behind the gate; check that /etc has room" ''
         answer[action]=wait answer[pause]=5
@@ -182,23 +176,25 @@ take_stage() {
       ;;
     *) return 0 ;;
   esac
+  [[ -z $probed ]] || rm -f "$state/probed" # the server has recorded it
   [[ ${answer[stage]} != enrolled ]] || return 0
-  [[ $failed_step != repair ]] || clear_failure
+  clear_failure layout
   : >"$run/placed"
   local copies=("$staged"/*)
-  [[ ! -e ${copies[0]} ]] || { rm -rf "$staged" && mkdir "$staged"; }
+  [[ ! -e ${copies[0]} || -e $run/step ]] || { rm -rf "$staged" && mkdir "$staged"; }
 }
 
 # Replicas come and go during a node's life, and it may next boot when its own is gone.
-take_replicas() {
+save_replicas() {
   [[ ${answer[replicas]-} != "$replicas" ]] || return 0
   know_replicas "${answer[replicas]-}"
   durably "$state/replicas" "${answer[replicas]-}" && replicas=${answer[replicas]-}
 }
 
-# What has just failed is not tried again at once, but anything new is. After a
-# pause the server is asked again: an old answer is never acted on.
+# due succeeds if the answer may be acted on: nothing else is running, and it is not what has just
+# failed. After a back-off the server is asked again, so an old answer is never acted on.
 due() {
+  [[ ! -e $run/step && -z $measurer ]] || return
   local task="${answer[action]} ${answer[revision]-} ${answer[command]-} ${answer[probe]-}"
   [[ $task == "$tried" ]] || tries=0 not_before=0 tried=$task
   ((SECONDS >= not_before)) && return
@@ -206,7 +202,7 @@ due() {
   return 1
 }
 
-step() {
+report_and_act() {
   if enrol; then
     write_report
     call "report?began=${config[began]-}" "$run/answer" --header "@$state/credential" --data-binary "@$run/request"
@@ -220,20 +216,20 @@ step() {
   read_fields answer "$run/answer"
   turn=${answer[turn]}
   printf '%s\n' "$turn" 2>/dev/null >"$state/turn" # a lost one only costs a report
-  [[ -z ${answer[stage]-} ]] || probed=''
-  take_replicas
-  take_stage
+  save_replicas
+  follow_stage
   case ${answer[action]} in
-    repair) due && repair ;;
-    run) due && run_bootstrap ;;
-    probe) due && probe ;;
-    watch) watch_run ;;
-    stop) stop_run ;;
     again) ;;
-    *) # The server has held the reply for as long as there was nothing to do.
+    wait) # The server has already delayed its answer, unless it asks for a pause.
       tried=''
       [[ -z ${answer[pause]-} ]] || sleep "${answer[pause]}"
       ;;
+    repair) due && start_step layout ;;
+    run) due && run_bootstrap ;;
+    watch) watch_run ;;
+    stop) stop_run ;;
+    probe) due && start_step probe ;;
+    *) say_once "the server asks for \"${answer[action]}\", which this agent cannot do" && sleep 10 ;;
   esac
 }
 
@@ -244,5 +240,6 @@ recall turn "$state/turn"
 recall replicas "$state/replicas"
 [[ -z $replicas ]] || know_replicas "$replicas"
 enrol
-lay_out_at_boot
-while true; do step; done
+[[ ! -e $state/finished ]] || : >"$run/placed"
+[[ -e $run/placed || -e $run/step ]] || start_step layout
+while true; do report_and_act; done

@@ -6,7 +6,7 @@
 
 starter= # the process that waits on "systemctl start"
 
-# guard UNIT: makes the unit refuse to start without a grant. Ignition has done
+# guard UNIT makes the unit refuse to start without a grant. Ignition has done
 # this already, unless the definitions have named another unit since.
 guard() {
   local folder=/etc/systemd/system/$1.d
@@ -18,7 +18,6 @@ guard() {
 # start_run GRANT UNIT
 start_run() {
   systemctl daemon-reload # a bundle may have brought or changed the unit
-  if systemctl --quiet is-active "$2"; then systemctl stop "$2"; fi # left from before a reset
   systemctl reset-failed "$2" 2>/dev/null
   rm -f "$run/start.status" "$run/began"
   printf '%s %s %(%s)T\n' "$1" "$2" -1 >"$run/running"
@@ -31,8 +30,15 @@ start_run() {
   starter=$!
 }
 
-# Sets $running to the grant of a run that is still going, and settles one that
-# has ended.
+# has_ended UNIT succeeds if the unit has nothing more to run. It fills the caller's array "is".
+has_ended() {
+  local properties
+  properties=$(systemctl show --property ActiveState,SubState,Job,Result,ExecMainStatus "$1") || return
+  read_fields is <(printf '%s\n' "${properties//=/$'\t'}")
+  [[ -z ${is[Job]-} ]] && [[ ${is[ActiveState]} == @(inactive|failed) || ${is[SubState]} == exited ]]
+}
+
+# check_run sets $running to the grant of a run in progress, and records how a finished one ended.
 check_run() {
   local grant unit since
   running=
@@ -40,21 +46,15 @@ check_run() {
   read -r grant unit since <"$run/running"
   running=$grant
   if [[ -n $starter ]] && kill -0 "$starter" 2>/dev/null; then return 0; fi
-
-  local properties
-  properties=$(systemctl show --property ActiveState,SubState,Job,Result,ExecMainStatus "$unit") || return 0
   local -A is
-  read_fields is <(printf '%s\n' "${properties//=/$'\t'}")
-  if [[ -n ${is[Job]-} ]] || [[ ${is[ActiveState]} != @(inactive|failed) && ${is[SubState]} != exited ]]; then
-    return 0
-  fi
+  has_ended "$unit" || return 0
   rm -f "$run/grant/$unit" "$run/watched"
-  settle_run || return 0
+  record_outcome || return 0
   rm -f "$run/running"
   running='' starter=''
 }
 
-settle_run() {
+record_outcome() {
   local succeeded begun started outcome="failed (${is[Result]}, status ${is[ExecMainStatus]})"
   recall succeeded "$state/succeeded"
   recall begun "$state/begun"
@@ -67,7 +67,8 @@ settle_run() {
   [[ $started != 0 || -e $run/began ]] || skipped=1
   # We may see a service with RemainAfterExit end before its hook does. And a unit
   # whose own condition says "already done" is believed only after a crash in mid-run.
-  if [[ ${is[SubState]} == exited && ${is[ExecMainStatus]} == 0 && -e $run/began ]] || [[ -n $skipped && $begun == "$grant" ]]; then
+  if [[ ${is[SubState]} == exited && ${is[ExecMainStatus]} == 0 && -e $run/began ]] ||
+    [[ -n $skipped && $begun == "$grant" ]]; then
     durably "$state/succeeded" "$grant" && clear_failure
     return
   fi
@@ -78,7 +79,7 @@ settle_run() {
     "$({ cat "$run/start.log"; journal_end "$unit" "$since"; } | log_end)"
 }
 
-# Returns when the run ends, or when it is time to tell the server that it has not.
+# watch_run returns when the run ends, or when it is time to tell the server that it has not.
 watch_run() {
   local until=$((SECONDS + 10))
   while [[ -n $running ]] && ((SECONDS < until)); do

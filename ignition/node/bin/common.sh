@@ -1,6 +1,5 @@
 # shellcheck shell=bash
-# What Pilotlight's scripts on a node share. They use bash, coreutils, curl, tar and
-# systemd, and nothing else.
+# The node's scripts share this file. They use only bash, coreutils, curl, tar and systemd.
 # shellcheck disable=SC2034 # the scripts that source this one use its variables
 
 export LC_ALL=C PATH=$PATH:/usr/sbin:/usr/bin:/sbin:/bin
@@ -15,16 +14,36 @@ run=${PILOTLIGHT_RUN:-/run/pilotlight} # gone after a reboot
 no_authorities=$run/no-authorities # in place of the public ones, which curl would trust beside ours
 [[ -d $no_authorities ]] || mkdir "$no_authorities"
 export TMPDIR=$run # for here-strings, which must work on a full disk
+fetch_failed=3 # a step's exit status, after which another replica is tried
 
 say() { printf '%s\n' "$*" >&2; }
 
-# recall VARIABLE FILE: the file's first line, or nothing if there is no file.
+say_once() {
+  [[ $* == "${last_said-}" ]] || say "$*"
+  last_said=$*
+}
+
+# fail MESSAGE ends a step, and the message becomes the machine's problem.
+fail() {
+  printf '%s\n' "$*"
+  exit 1
+}
+
+# doing PHRASE completes "it is ..." in the machine's status, for as long as a step runs.
+doing() { printf '%s\n' "$*" >"$run/doing"; }
+
+# user_script GRACE LIMIT FILE replaces the calling subshell with a user's script.
+user_script() {
+  umask 022 && cd / && unset LC_ALL TMPDIR && exec timeout --kill-after "$1" "$2" bash -e "$3" </dev/null >&2
+}
+
+# recall VARIABLE FILE reads the file's first line, or "" if there is no file.
 recall() {
   printf -v "$1" ''
   [[ ! -e $2 ]] || IFS= read -r "${1?}" <"$2" || true
 }
 
-# read_fields ARRAY FILE: fills an associative array from "name<tab>value" lines.
+# read_fields ARRAY FILE fills an associative array from "name<tab>value" lines.
 read_fields() {
   local -n fields=$1
   local name value
@@ -34,7 +53,7 @@ read_fields() {
   done <"$2"
 }
 
-# durably FILE TEXT: after a crash the file holds its old text or the new.
+# durably FILE TEXT writes the file so that after a crash it has the old text or the new.
 durably() {
   if ! printf '%s\n' "$2" >"$1.new"; then
     # Ignition left a reserve, so that a node can say that its disk is full.
@@ -43,17 +62,20 @@ durably() {
   sync "$1.new" && mv -fT "$1.new" "$1" && sync "${1%/*}"
 }
 
-# call ROUTE OUTPUT [CURL OPTION...]: asks the server, and sets $status to the
-# HTTP status, or to 000 if no whole reply came. If that replica is away, the next
-# call goes to another.
+# call ROUTE OUTPUT [CURL OPTION...] asks the server. It sets $curl_code, and $status to the HTTP
+# status, or to 000 if no whole reply came. If that replica is down, the next call goes to another.
 call() {
   status=$(curl --disable --silent --show-error --noproxy '*' --cacert "$home/ca.crt" --capath "$no_authorities" \
     --connect-timeout 5 --speed-limit 1 --speed-time 40 --header Expect: \
-    --output "$2" --write-out '%{http_code}' "${@:3}" "${servers[0]}/node/v1/$1") || status=000
-  [[ $status != @(000|503) ]] || servers=("${servers[@]:1}" "${servers[0]}")
+    --output "$2" --write-out '%{http_code}' "${@:3}" "${servers[0]}/node/v1/$1")
+  curl_code=$?
+  ((curl_code == 0)) || status=000
+  [[ $status != @(000|503) ]] || next_server
 }
 
-# know_replicas URLS: makes them the servers, with the one in use still first. The
+next_server() { servers=("${servers[@]:1}" "${servers[0]}"); }
+
+# know_replicas URLS makes them the servers, with the one in use still first. The
 # URL that the node was given stays among them: it may be a name for them all.
 know_replicas() {
   local url urls
@@ -64,19 +86,19 @@ know_replicas() {
   done
 }
 
-# digest_like DIGEST: the SHA-256 of standard input, or its SHA-512 if DIGEST is one.
+# digest_like DIGEST prints the SHA-256 of standard input, or its SHA-512 if DIGEST is one.
 digest_like() {
   local sum
   if ((${#1} == 128)); then sum=$(sha512sum); else sum=$(sha256sum); fi && printf '%s' "${sum%% *}"
 }
 
-# field NAME VALUE: one line of a report.
+# field NAME VALUE prints one line of a report.
 field() { printf '%s\t%s\n' "$1" "${2//[$'\t\n']/ }"; }
 
-# log_end: the end of standard input, as a report carries it.
+# log_end prints the end of standard input, as a report carries it.
 log_end() { tail -n 20 | tail -c 4000 | base64 -w 0; }
 
-# journal_end UNIT SINCE: the end of what a unit has logged since a Unix time.
+# journal_end UNIT SINCE prints the end of what a unit has logged since a Unix time.
 journal_end() {
   journalctl --sync 2>/dev/null
   journalctl --quiet --boot --unit "$1" --since "@$2" --lines 20 --output cat --no-pager

@@ -2,20 +2,20 @@
 # Finds the systems on a machine's disks. It reads the partition tables themselves, since udev
 # may not have finished, and hides the partitions of a RAID or multipath member.
 
-# bytes DEVICE OFFSET COUNT: those bytes in hexadecimal, 16 to a line.
+# bytes DEVICE OFFSET COUNT prints those bytes in hexadecimal, 16 to a line.
 bytes() (
   set -o pipefail
   od --address-radix n --format x1 --output-duplicates --skip-bytes "$2" --read-bytes "$3" "$1" | tr -d ' '
 )
 
-# number HEX: the value of a little-endian field.
+# number HEX prints the value of a little-endian field.
 number() {
   local i reversed=
   for ((i = 0; i < ${#1}; i += 2)); do reversed=${1:i:2}$reversed; done
   printf '%s' "$((16#$reversed))"
 }
 
-# in_gpt DEVICE SECTOR_SIZE: what a GPT has to boot from. It fails if the disk cannot be read.
+# in_gpt DEVICE SECTOR_SIZE prints what a GPT has to boot from. It fails if the disk cannot be read.
 in_gpt() {
   local header table count size i entry
   header=$(bytes "$1" "$2" 92) || return
@@ -37,7 +37,7 @@ in_gpt() {
   return 0
 }
 
-# in_mbr DEVICE: the same of an MBR.
+# in_mbr DEVICE does the same for an MBR.
 in_mbr() {
   local table entry
   table=$(bytes "$1" 446 66) || return
@@ -48,14 +48,14 @@ in_mbr() {
   done
 }
 
-# system_on DEVICE: what shows that it holds a system, if anything does.
+# system_on DEVICE prints the evidence that it has a system, if any.
 system_on() {
   local sign
   sign=$(in_gpt "$1" 512 && in_gpt "$1" 4096 && in_mbr "$1") || sign='a partition table that cannot be read'
   printf '%s' "${sign%%$'\n'*}"
 }
 
-# fixed_disks SYS DEV: a line with the size and the device of each disk, without optical drives
+# fixed_disks SYS DEV prints the size and the device of each disk, without optical drives
 # and USB sticks. A bay for hot swapping may say that it is removable too, so that alone does not count.
 fixed_disks() {
   local disk name
@@ -69,7 +69,7 @@ fixed_disks() {
   done
 }
 
-# survey SYS DEV: sets $found to a line that names the systems, and $disks to one that tells this
+# survey SYS DEV sets $found to a line that names the systems, and $disks to one that tells this
 # set of disks from another. That has their sizes, as their names may change between boots.
 survey() {
   local size device sign

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs before an installer, and succeeds only if the server allows it to start. The server may
-# have lost its records, so it is told what is on the disks. Without its word, the machine
+# have lost its records, so it is told what is on the disks. Without permission, the machine
 # reboots, and the server then sends it to its disk.
 set -u
 # shellcheck source-path=SCRIPTDIR source=common.sh
@@ -9,7 +9,6 @@ source "${BASH_SOURCE[0]%/*}/common.sh"
 source "$bin/disks.sh"
 
 declare -A answer=()
-last_said=
 
 # The disks are read again at each try, as a controller may be slow to show them.
 ask() {
@@ -29,8 +28,7 @@ ask() {
 until ask; do
   why='the server cannot be reached'
   [[ ${status-000} == 000 ]] || why=$(<"$run/answer")
-  [[ $why == "$last_said" ]] || say "Pilotlight: the installer is held: $why"
-  last_said=$why
+  say_once "Pilotlight: the installer is held: $why"
   if ((SECONDS >= ${PILOTLIGHT_GUARD_WAIT:-300})); then
     say "Pilotlight: nothing was installed; rebooting"
     systemctl reboot

@@ -1,5 +1,5 @@
 #!/bin/bash
-# hook.sh ROLE EVENT UNIT: runs inside the bootstrap's or the installer's own
+# hook.sh ROLE EVENT UNIT runs inside the bootstrap's or the installer's own
 # unit, which is the one place sure to see how it ends. A unit has succeeded when
 # a oneshot's commands have all passed, or when any other kind exits with 0 of
 # its own accord.
@@ -39,7 +39,7 @@ installer_begin() {
   printf '%(%s)T\n' -1 >"$run/began"
 }
 
-# The live system keeps nothing, so its reboot waits until the server has heard.
+# The live system keeps nothing, so its reboot waits until the server has the result.
 installer_succeeded() {
   : >"$run/installed"
   until tell_installed </dev/null; do
@@ -49,10 +49,10 @@ installer_succeeded() {
 }
 
 installer_failed() {
-  local since
+  local since outcome="${SERVICE_RESULT-}, status ${EXIT_STATUS-}"
   recall since "$run/began"
   {
-    field failure "the installer, $unit, failed (${SERVICE_RESULT-}, status ${EXIT_STATUS-}); it runs again at the next network boot"
+    field failure "the installer, $unit, failed ($outcome); it runs again at the next network boot"
     field log "$(journal_end "$unit" "${since:-0}" | log_end)"
   } >"$run/failure"
   for _ in "${servers[@]}"; do
@@ -70,7 +70,7 @@ tell_installed() {
 
 # A script that ends with "systemctl reboot" races the shutdown to its own exit.
 # pilotlight-hold.service is stopped before the unit, and lets it win.
-hold() {
+delay_shutdown() {
   [[ $(systemctl is-system-running) == stopping ]] || return 0
   while [[ -e $run/watched ]] && ((SECONDS < 30)); do sleep 0.2; done
 }
@@ -118,5 +118,5 @@ case $event in
     rm -f "$run/watched"
     "${role}_ended"
     ;;
-  hold) hold ;;
+  hold) delay_shutdown ;;
 esac

@@ -6,7 +6,7 @@
 #   layout.sh needs   print the digest and path of all that must first be staged
 #
 # It may be killed at any point and run again. It consumes nothing, no
-# destination ever holds part of a file, and a second run changes nothing.
+# destination ever has part of a file, and a second run changes nothing.
 set -u
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "${BASH_SOURCE[0]%/*}/common.sh"
@@ -14,13 +14,8 @@ source "${BASH_SOURCE[0]%/*}/common.sh"
 source "$bin/measure.sh"
 
 temporary=
-declare -A ledger=() # path: the digests that we have put where there was nothing
-
-fail() {
-  printf '%s\n' "$*"
-  [[ -z $temporary ]] || rm -rf -- "$temporary"
-  exit 1
-}
+trap '[[ -z $temporary ]] || rm -rf -- "$temporary"' EXIT
+declare -A ledger=() # by path, the digests of files that Pilotlight created
 
 is_account() { [[ $1 == "$2" || $1 == "$3" ]]; }
 
@@ -34,7 +29,7 @@ attributes_right() {
 
 contents_right() { [[ ${found_digest[$path]-} == "$digest" ]]; }
 
-# Sets $work to the entries that are not as they should be.
+# survey sets $work to the entries that are not as they should be.
 survey() {
   local entry
   work=()
@@ -49,7 +44,7 @@ survey() {
   done
 }
 
-# set_attributes TARGET. The mode comes after the owner, as chown clears setuid.
+# The mode comes after the owner, as chown clears setuid.
 set_attributes() {
   local user=$owner name=$group
   [[ $user == *[!0-9]* ]] || user=+$user
@@ -69,7 +64,7 @@ make_folder() {
     fail "cannot make the folder $1 for $path; check that its file system is writable and has room"
 }
 
-# Sets $temporary to a free name beside $path.
+# begin sets $temporary to a free name beside $path.
 begin() {
   make_folder "${path%/*}"
   temporary=${path%/*}/.pilotlight-tmp
@@ -96,7 +91,8 @@ place_folder() {
 place_file() {
   [[ -e $staged/$digest ]] || fail "the contents of $path have not been fetched"
   begin
-  cat -- "$staged/$digest" >"$temporary" || fail "cannot write $path; check that its file system is writable and has room"
+  cat -- "$staged/$digest" >"$temporary" ||
+    fail "cannot write $path; check that its file system is writable and has room"
   verify "$temporary"
   finish
 }
@@ -107,7 +103,7 @@ verify() {
   fail "the staged copy of $path was damaged, and will be fetched again"
 }
 
-# is_ours PATH: whether a file has one of the digests that the ledger has for it.
+# is_ours PATH succeeds if the file has one of the digests that the ledger has for it.
 is_ours() {
   local old
   for old in ${ledger[$1]//,/ }; do
@@ -116,9 +112,9 @@ is_ours() {
   return 1
 }
 
-# Notes the files that are about to be new, and removes those that an earlier
+# update_ledger notes the files about to be created, and removes those that an earlier
 # revision added and this one lacks, unless someone has changed them since.
-settle_ledger() {
+update_ledger() {
   local entry text=
   local -A wanted=()
   [[ ! -e $state/ledger ]] || read_fields ledger "$state/ledger"
@@ -147,7 +143,8 @@ run_script() {
   path="the script of bundle \"$path\""
   [[ -e $staged/$digest ]] || fail "$path has not been fetched"
   verify "$staged/$digest"
-  (umask 022 && cd / && unset LC_ALL TMPDIR && exec timeout --kill-after 10 600 bash -e "$staged/$digest") </dev/null >&2
+  doing "running $path"
+  (user_script 10 600 "$staged/$digest")
   local code=$?
   ((code != 124)) || fail "$path did not end in 10 minutes; if it starts units, use systemctl --no-block"
   ((code == 0)) || fail "$path failed with status $code; it will be run again"
@@ -155,11 +152,12 @@ run_script() {
 
 lay_out() {
   local entry
-  # Without this mark the scripts run again, however far this run gets.
+  # Without this file the scripts run again, however far this run gets.
   if [[ -e $state/laid ]]; then
     { rm -f "$state/laid" && sync "$state"; } || fail "cannot write to $state"
   fi
-  settle_ledger
+  doing "placing its files"
+  update_ledger
   for entry in "${work[@]}"; do
     split "$entry"
     if [[ $kind == file ]] && ! contents_right; then
@@ -189,6 +187,7 @@ list_needs() {
 }
 
 [[ -d $state ]] || mkdir -p "$state"
+doing "measuring its files"
 load_manifest
 survey
 recall laid "$state/laid"

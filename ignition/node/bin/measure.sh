@@ -6,18 +6,18 @@
 declare -a entries=()
 declare -A found=() found_digest=()
 
-# Sets $revision, and $entries to the manifest's lines.
+# load_manifest sets $revision, and $entries to the manifest's lines.
 load_manifest() {
   mapfile -t entries <"$home/manifest"
   revision=$(sha256sum <"$home/manifest")
   revision=${revision%% *}
 }
 
-# split LINE: sets the variables that a manifest's line describes.
+# split LINE sets the variables that a manifest's line describes.
 split() { IFS=$'\t' read -r kind mode owner group label digest path <<<"$1"; }
 
-# Sets found[PATH] to "type mode uid gid user group label", between tabs, for each
-# path that exists, and found_digest[PATH] for each that is a regular file.
+# measure sets found[PATH] to the tab-separated "type mode uid gid user group label" of each path
+# that exists, and found_digest[PATH] for each regular file.
 measure() {
   local entry kind mode owner group label digest path
   local -a targets=()
@@ -33,6 +33,15 @@ measure() {
   local i
   for ((i = 0; i < ${#targets[@]}; i += 500)); do
     measure_some "${targets[@]:i:500}"
+  done
+}
+
+print_measurements() {
+  local path
+  load_manifest
+  measure
+  for path in "${!found[@]}"; do
+    printf 'path\t%s\t%s\t%s\n' "${found[$path]}" "${found_digest[$path]--}" "$path" || return
   done
 }
 
@@ -63,8 +72,8 @@ measure_some() {
   done < <(sha256sum --zero -- "${small[@]}")
 }
 
-# digest_large PATH IDENTITY: hashes a file only if it is new or has been touched.
-# The identity holds the time of the inode's last change, which cannot be set back.
+# digest_large PATH IDENTITY hashes a file only if it is new or has been touched.
+# The identity has the time of the inode's last change, which cannot be set back.
 digest_large() {
   local like=${expected[$1]-} known sum
   local memo=$run/digest.${#like}.${2%% *}

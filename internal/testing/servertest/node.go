@@ -152,6 +152,7 @@ func (n *Node) Boot(ctx context.Context) error {
 func (n *Node) NextReport(lines ...string) string {
 	manifest := n.Files[nodeDir+"manifest"]
 	report := fmt.Sprintf("turn\t%d\nlaid\t%x\nsucceeded\t%s\nmeasured\tyes\n", n.Turn, sha256.Sum256([]byte(manifest)), n.Succeeded)
+	report += "can\tagain wait repair run watch stop probe\n"
 	if n.probed {
 		report += "probed\tyes\n"
 	}

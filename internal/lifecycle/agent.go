@@ -1,0 +1,78 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Action is what a node's agent is to do next.
+type Action string
+
+// The actions. Add a new one to Actions, and never to firstActions.
+const (
+	Again  Action = "again"  // report again, as soon as there is something to report
+	Wait   Action = "wait"   // do nothing until something changes
+	Repair Action = "repair" // fetch and lay out Answer.Revision
+	Run    Action = "run"    // start the bootstrap under Answer.Grant
+	Watch  Action = "watch"  // let the run go on
+	Stop   Action = "stop"   // end a run that has no grant, or whose work another machine has done
+	Probe  Action = "probe"  // run the bootstrap's ready probe
+)
+
+// Actions returns every action that this server knows.
+func Actions() []Action { return firstActions() }
+
+func firstActions() []Action { return []Action{Again, Wait, Repair, Run, Watch, Stop, Probe} }
+
+// Capabilities are the actions that an agent says it can do. The first version's agent says
+// nothing, so nil stands for that version's actions.
+type Capabilities []Action
+
+// ParseCapabilities reads names between spaces. It keeps each action that this server knows
+// once, which bounds the result. Every agent can do Again and Wait, so the result is never nil.
+func ParseCapabilities(text string) Capabilities {
+	return slices.DeleteFunc(Actions(), func(a Action) bool {
+		return a != Again && a != Wait && !strings.Contains(" "+text+" ", " "+string(a)+" ")
+	})
+}
+
+// has reports whether the agent may be asked for an action. Given one that it does not know, the
+// first version's agent reports in a tight loop.
+func (c Capabilities) has(a Action) bool {
+	if c == nil {
+		c = firstActions()
+	}
+	return slices.Contains(c, a)
+}
+
+// scriptLimit is how long layout.sh lets one bundle's script run.
+const scriptLimit = 10*time.Minute + 10*time.Second
+
+// inScripts reports whether a silent agent may still be running the scripts that block its reports.
+func (v View) inScripts(m *Machine) bool {
+	_, latest := v.Records.Heard(m)
+	age := v.Now.Sub(latest)
+	return age >= 0 && age <= recentWithin+time.Duration(m.Node.BlockingScripts)*scriptLimit
+}
+
+// activity says which long step the agent is in, or returns "".
+func (v View) activity(m *Machine) string {
+	switch {
+	case m.Node.BlockingScripts > 0 && v.inScripts(m):
+		return "it was told to lay out its files, and its agent is too old to report until their scripts end"
+	case m.Node.Busy != "" && !v.silent(m):
+		return "it is " + m.Node.Busy
+	}
+	return ""
+}
+
+// silence returns the problem of a machine that has stopped reporting, or "".
+func (v View) silence(m *Machine) string {
+	if m.Node.ReportedAt.IsZero() || v.inScripts(m) {
+		return ""
+	}
+	return fmt.Sprintf("it has not reported since %s%s; check its power and network, and journalctl -u pilotlight-agent",
+		m.Node.ReportedAt.UTC().Format(time.RFC3339), prefixed(", when it was ", m.Node.Busy))
+}
