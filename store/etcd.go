@@ -132,9 +132,13 @@ func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {
 	if err != nil {
 		return err
 	}
+	self.Format = formatVersion
 	forked, _ := s.db.meta(forkedKey)
 	s.shared = &shared{journal: j, self: self, forked: forked != nil, suspectRewind: e.Doubt, startedAt: at}
 	s.shared.ctx, s.shared.stop = context.WithCancel(context.WithoutCancel(ctx))
+	if err := s.migrate(); err != nil {
+		return err
+	}
 	for _, m := range s.working.machines {
 		s.noteRemoteReport(m, span{latest: s.now()})
 	}

@@ -272,6 +272,7 @@ func TestAReplicaNeverFollowsAnEtcdThatHasLostRecords(t *testing.T) {
 func TestEveryBucketIsFollowedAndCheckpointed(t *testing.T) {
 	etcd := etcdtest.Start(t, "http")
 	forEachBucket(t, func(t *testing.T, b *bucket) {
+		t.Parallel()
 		c := newCluster(t, etcd)
 		c.Compact = false // the clusters share one etcd
 		writer, follower, late := c.join("writer"), c.join("follower"), c.join("late")
@@ -282,8 +283,8 @@ func TestEveryBucketIsFollowedAndCheckpointed(t *testing.T) {
 			want := writer.contents(b)
 			follower.current().expectContents(b, want)
 
-			// Each checkpoint drops the entries before the last one, so the third leaves late only a checkpoint.
-			for range 3 {
+			// Each checkpoint drops the entries before the last one, so the second leaves late only a checkpoint.
+			for range 2 {
 				writer.update(func(tx *Tx) { tx.delete(metaBucket, []byte("filler")) })
 				writer.checkpoint()
 				writer.must(writer.Health().TrimErr)

@@ -89,10 +89,7 @@ func (s *Store) heartbeat(journalChanged bool) {
 	if stale && s.catchUp(s.shared.journal.Read) != nil || s.working.snapshot == s.empty {
 		return
 	}
-	s.commit([]request{{decide: func(tx *Tx) error {
-		tx.register(false)
-		return nil
-	}}})
+	_ = s.commitNow(func(tx *Tx) { tx.register(false) }) // the next heartbeat tries again
 }
 
 // catchUp applies what the other replicas have written.
@@ -102,9 +99,15 @@ func (s *Store) catchUp(read func(context.Context, func(journal.Batch) error) er
 		err = read(s.shared.ctx, s.apply)
 		s.shared.forked = errors.Is(err, journal.ErrForked) && s.commitLocally(metaWrite(forkedKey, "yes")) == nil
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		s.shared.lastCurrent = began
-	} else if !errors.Is(err, ErrUnavailable) {
+	case errors.Is(err, journal.ErrNewer):
+		s.mu.Lock()
+		s.published.outdated = true
+		s.mu.Unlock()
+		err = fmt.Errorf("%w: the store in etcd cannot be read: %w", errOutdated, err)
+	case !errors.Is(err, ErrUnavailable):
 		err = noQuorum(err)
 	}
 	s.setFailure(err)
@@ -150,7 +153,7 @@ func (s *Store) apply(batch journal.Batch) error {
 		}
 		changes[i](s.published)
 	}
-	s.version = tx.Version
+	s.version, s.published.outdated = tx.Version, false
 	s.mu.Unlock()
 	s.watchers.signal(tx.Version, tx.topics)
 	return nil

@@ -1,14 +1,6 @@
 package store
 
-import (
-	"errors"
-	"fmt"
-	"strconv"
-
-	"github.com/pilotlight-boot/pilotlight/store/internal/journal"
-)
-
-const formatVersion = 1
+import "strconv"
 
 // The keys of metaBucket.
 const (
@@ -34,8 +26,8 @@ func (w write) isMeta(key string) bool { return w.bucket == metaBucket && string
 func decodeMeta(w write) (func(*state), error) {
 	switch value := string(w.value); string(w.key) {
 	case formatKey:
-		_, err := parseFormat(value)
-		return func(*state) {}, err
+		format, err := parseFormat(value)
+		return func(s *state) { s.format = format }, err
 	case seqKey:
 		seq, err := strconv.ParseUint(value, 10, 64)
 		return func(s *state) { s.seq = seq }, err
@@ -43,34 +35,4 @@ func decodeMeta(w write) (func(*state), error) {
 		return func(s *state) { s.directory = value }, nil
 	}
 	return func(*state) {}, nil
-}
-
-func formatWrite() write { return metaWrite(formatKey, strconv.Itoa(formatVersion)) }
-
-func parseFormat(text string) (int, error) {
-	format, err := strconv.Atoi(text)
-	if err != nil || format < 1 {
-		return 0, damaged(errors.New("its format is not a number"))
-	} else if format > formatVersion {
-		return 0, fmt.Errorf("it has format %d and this Pilotlight knows format %d; %w", format, formatVersion, journal.ErrNewer)
-	}
-	return format, nil
-}
-
-// checkFormat refuses a newer format before any record is decoded, and marks a new file as ours.
-func checkFormat(db *database) error {
-	value, err := db.meta(formatKey)
-	if value != nil {
-		_, err = parseFormat(string(value))
-	}
-	if value != nil || err != nil {
-		return err
-	}
-	err = db.scan(machinesBucket, nil, false, func(_, _ []byte) (bool, error) {
-		return false, damaged(errors.New("it has records but no format"))
-	})
-	if err != nil || db.bolt.IsReadOnly() {
-		return err
-	}
-	return db.commit([]write{formatWrite()})
 }

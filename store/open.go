@@ -19,7 +19,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// Open opens or creates a single server's store in the bbolt file at path.
+// Open opens, creates or migrates a single server's store in the bbolt file at path.
 // It has no definitions until the caller gives it a snapshot with [Store.Serve].
 func Open(path string, log *slog.Logger) (*Store, error) {
 	return open(path, log, (*Store).startSingle)
@@ -45,6 +45,9 @@ func (s *Store) startSingle() error {
 			"give --etcd-endpoints, or leave etcd with pilotlight backup and restore"))
 	}
 	if err := s.checkStamp(); err != nil {
+		return err
+	}
+	if err := s.migrate(); err != nil {
 		return err
 	}
 	s.commit(nil) // acts on s.copied; if it fails, the next commit does

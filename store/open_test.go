@@ -15,7 +15,7 @@ func TestNewFileIsPrivateAndHasAFormat(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = s.Close() }()
-	if format, err := s.db.meta("format"); string(format) != "1" || err != nil {
+	if format, err := s.db.meta("format"); string(format) != "2" || err != nil {
 		t.Errorf("the format is %q, with error %v", format, err)
 	}
 	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
@@ -34,7 +34,7 @@ func TestUnusableFileIsRefusedAndUntouched(t *testing.T) {
 		damage func([]byte) []byte
 		want   string
 	}{
-		"newer":              {writes: put(metaBucket, formatKey, []byte("2")), want: "run the newer version"},
+		"newer":              {writes: put(metaBucket, formatKey, []byte("3")), want: "run the newer version"},
 		"an unknown bucket":  {writes: put(unknownBucket, "key", []byte("{}")), want: `"later", which this Pilotlight does not know; run the newer`},
 		"even an empty one":  {writes: put(unknownBucket, "key", nil), want: "run the newer version"},
 		"format unreadable":  {writes: put(metaBucket, formatKey, []byte("one")), want: "restore a backup"},

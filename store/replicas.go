@@ -23,6 +23,8 @@ type Replica struct {
 	// APIURL is empty if only the replica's own host can reach that listener.
 	APIURL  string `json:"api_url,omitempty"`
 	Version string `json:"version"`
+	// Format is the newest format that it can read. OpenReplica sets it, and it is 0 for format 1.
+	Format int `json:"format,omitempty"`
 	// Directory and Token are digests of its loaded data directory and of its admin.token.
 	Directory string `json:"directory"`
 	Token     string `json:"token"`
@@ -46,8 +48,8 @@ func (s *Store) Peers() (peers []Replica) {
 	return slices.DeleteFunc(peers, func(r Replica) bool { return r.Name == s.shared.self.Name })
 }
 
-// InForce is false on a replica whose data directory is not the active one.
-func (v View) InForce() bool { return v.Snapshot.Directory == v.state.directory }
+// InForce is false on a replica that lacks the active data directory, or cannot read the journal's format.
+func (v View) InForce() bool { return !v.state.outdated && v.Snapshot.Directory == v.state.directory }
 
 // InForce reports whether the transaction's snapshot is of the active data directory.
 func (tx *Tx) InForce() bool { return tx.Snapshot().Directory == tx.state.directory }
@@ -80,6 +82,9 @@ func (tx *Tx) register(editedActive bool) {
 	self.Directory = tx.Snapshot().Directory
 	if replicas.in(tx.state)[self.Name] != self {
 		replicas.set(tx, self.Name, &self)
+	}
+	if tx.state.format < formatVersion && tx.state.allKnowFormat() { // so a rolling upgrade stops no replica
+		tx.raiseFormat()
 	}
 	if self.Directory != old && (editedActive || tx.state.othersInService(self.Name) == nil) {
 		tx.do(func(s *state) { s.directory = self.Directory }, func(s *state) { s.directory = old })

@@ -27,8 +27,11 @@ type state struct {
 	history map[string][]uint64
 	// tables has the records[T] of each table, by its bucket's index.
 	tables []any
+	// outdated is true on a replica that has met what only a newer version can read.
+	outdated bool
 
 	// These mirror the keys of metaBucket.
+	format    int
 	seq       uint64
 	directory string
 }

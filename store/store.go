@@ -39,7 +39,8 @@ var (
 	ErrBehind = unavailablef("this replica is not yet serving the latest definitions: " +
 		"if that lasts, pilotlight status says why")
 
-	errClosed = unavailablef("the server is stopping")
+	errOutdated = unavailable{"this replica is out of service until it is upgraded", ErrNoQuorum}
+	errClosed   = unavailablef("the server is stopping")
 )
 
 // Reason returns the part of an ErrUnavailable that is safe to show to anyone.

@@ -69,6 +69,9 @@ func (tx *Tx) do(apply, undo func(*state)) {
 func (tx *Tx) signal(topics ...Topic) { tx.topics = append(tx.topics, topics...) }
 
 func (tx *Tx) write(w write) {
+	if w.bucket.index >= format1Buckets {
+		tx.raiseFormat() // a replica of the first version must stop, and not ignore this write
+	}
 	tx.writes = append(tx.writes, w)
 	if w.bucket.topic != nil {
 		tx.signal(w.bucket.topic(string(w.key)))

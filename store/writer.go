@@ -121,7 +121,7 @@ func (s *Store) gather(first request) []request {
 	return batch
 }
 
-func (s *Store) commit(batch []request) {
+func (s *Store) commit(batch []request) (results []error) {
 	commit := s.commitSingle
 	if s.shared != nil {
 		commit = s.commitShared
@@ -133,6 +133,15 @@ func (s *Store) commit(batch []request) {
 			request.done <- r.results[i]
 		}
 	}
+	return r.results
+}
+
+// commitNow commits one transaction past the queue. Only the writer, or open, may call it.
+func (s *Store) commitNow(change func(*Tx)) error {
+	return s.commit([]request{{decide: func(tx *Tx) error {
+		change(tx)
+		return nil
+	}}})[0]
 }
 
 func (s *Store) commitSingle(batch []request) *round {

@@ -21,7 +21,8 @@ import (
 
 // testdata/format1 has a database with every kind of record, the same as a backup's records
 // and as etcd's keys, and what the API then answered. Those files never change. Beside them
-// go the blob and the adopted file that the records name.
+// go the blob and the adopted file that the records name. Format 2 has the same records, so the
+// migration of these files covers it too.
 
 const (
 	format1Kernel  = "a kernel"
@@ -42,7 +43,7 @@ func format1Server(t *testing.T) *st.Server {
 	s := st.New(t, st.Files{"profiles/adopted.json": format1Adopted})
 	s.Config.RPCHold = time.Hour
 	st.Write(t, s.Config.StatePath, st.Files{"blobs/" + st.Digest(format1Kernel): format1Kernel})
-	_, err := keys.OpenAuthority(s.Config.StatePath) // the fixtures hold no private key
+	_, err := keys.OpenAuthority(s.Config.StatePath) // the fixtures contain no private key
 	st.Must(t, err)
 	return s
 }
@@ -94,14 +95,20 @@ func expectFormat1(t *testing.T, s *st.Server) {
 	holder.Credential = "Bearer " + st.MAC(1) + "/" + format1NodeKey
 	st.Must(t, holder.StepUntil(t.Context(), "ready"))
 	if holder.Succeeded != "4f2116ddf1efabadc563d415" {
-		t.Errorf("its grant is now %s", holder.Succeeded)
+		t.Errorf("its grant has become %s", holder.Succeeded)
 	}
 }
 
 func TestAFormat1DatabaseOpensWhole(t *testing.T) {
 	s := format1Server(t)
-	st.Write(t, s.Config.StatePath, st.Files{"pilotlight.db": format1File(t, "pilotlight.db")})
+	old := format1File(t, "pilotlight.db")
+	st.Write(t, s.Config.StatePath, st.Files{"pilotlight.db": old})
 	s.Start()
+	s.Stop()
+	s.Start() // from the migrated file
+	if st.Read(t, filepath.Join(s.Config.StatePath, "pilotlight.db.format1")) != old {
+		t.Error("the copy that the migration kept is not the old file")
+	}
 	expectFormat1(t, s)
 }
 
