@@ -1,7 +1,7 @@
-// Package backup writes a server's state as one file, and puts it back.
+// Package backup writes a server's state as one file, and restores it.
 //
-// A backup is a gzipped tar of a header, the records, the keys and the uploaded
-// contents. It holds neither the data directory nor the image cache.
+// A backup is a gzipped tar of a header, the records, the keys and the uploads.
+// It contains neither the data directory nor the image cache.
 package backup
 
 import (
@@ -20,9 +20,8 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -31,7 +30,8 @@ const (
 
 	headerEntry  = "pilotlight-backup.json"
 	recordsEntry = "records"
-	keysFolder   = "keys"
+	keysPrefix   = "keys/"
+	blobsPrefix  = statedir.BlobsFolder + "/"
 )
 
 // Header is a backup's first entry.
@@ -41,16 +41,12 @@ type Header struct {
 	Taken   time.Time `json:"taken"`
 }
 
-// Folders are where a server keeps what is not in its store. Keys is State unless
-// replicas share them.
-type Folders struct{ State, Keys string }
-
 // Write takes a backup of a running server, which read the keys inUse at its start.
-// No blob may be removed until it returns.
-func Write(to io.Writer, s *store.Store, from Folders, inUse keys.Contents, version string) error {
-	// Through a file, so that a slow client does not hold the database.
+// The caller must remove no blob until it returns.
+func Write(to io.Writer, s *store.Store, from statedir.Folders, inUse statedir.Keys, version string) error {
+	// The records go through a file, so that a slow client does not block the database.
 	records, err := os.CreateTemp(from.State, durable.TempPrefix)
-	if errors.Is(err, fs.ErrNotExist) { // the state folder is gone, and this backup is all that can save it
+	if errors.Is(err, fs.ErrNotExist) { // the state folder is gone, and only this backup can save it
 		records, err = os.CreateTemp("", durable.TempPrefix)
 	}
 	if err != nil {
@@ -63,45 +59,46 @@ func Write(to io.Writer, s *store.Store, from Folders, inUse keys.Contents, vers
 	}
 	zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // fails only for a wrong level
 	archive := tar.NewWriter(zipped)
-	if err := add(archive, headerEntry, bytes.NewReader(header)); err != nil {
+	err = add(archive, headerEntry, bytes.NewReader(header))
+	if err == nil {
+		err = add(archive, recordsEntry, records)
+	}
+	onDisk := statedir.ReadKeys(from.Keys)
+	for _, name := range statedir.KeyFiles() {
+		// The authority is the one that machines trust, whatever has become of its files.
+		// The other secrets are those that the next start would read, as they may just have been replaced.
+		content := onDisk[name]
+		if content == nil || name == statedir.AuthorityKeyFile || name == statedir.AuthorityFile {
+			content = inUse[name]
+		}
+		if err == nil && content != nil {
+			err = add(archive, keysPrefix+name, bytes.NewReader(content))
+		}
+	}
+	blobs, listErr := blobsIn(from.State)
+	if err := errors.Join(err, listErr); err != nil {
 		return err
 	}
-	if err := add(archive, recordsEntry, records); err != nil {
-		return err
-	}
-	if err := addKeys(archive, keys.Read(from.Keys), inUse); err != nil {
-		return err
-	}
-	blobs, err := os.ReadDir(filepath.Join(from.State, catalog.BlobsFolder))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	for _, blob := range blobs {
-		if name := path.Join(catalog.BlobsFolder, blob.Name()); assets.IsDigest(blob.Name()) {
-			if err := addFile(archive, name, filepath.Join(from.State, name)); err != nil {
-				return err
-			}
+	for _, name := range blobs {
+		if err := addFile(archive, name, from.Path(name)); err != nil {
+			return err
 		}
 	}
 	return errors.Join(archive.Close(), zipped.Close())
 }
 
-// addKeys takes the authority that machines trust, whatever has become of its files.
-// It takes the other secrets as the next start would, as they may just have been replaced.
-func addKeys(archive *tar.Writer, onDisk, inUse keys.Contents) error {
-	for _, name := range keys.Files() {
-		content := onDisk[name]
-		if content == nil || name == keys.AuthorityKeyFile || name == keys.AuthorityFile {
-			content = inUse[name]
-		}
-		if content == nil {
-			continue
-		}
-		if err := add(archive, path.Join(keysFolder, name), bytes.NewReader(content)); err != nil {
-			return err
+// blobsIn returns the paths of a state folder's uploads, relative to that folder.
+func blobsIn(state string) (names []string, _ error) {
+	entries, err := os.ReadDir(filepath.Join(state, statedir.BlobsFolder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if assets.IsDigest(entry.Name()) {
+			names = append(names, blobsPrefix+entry.Name())
 		}
 	}
-	return nil
+	return names, err
 }
 
 func addFile(archive *tar.Writer, name, file string) error {
@@ -126,51 +123,61 @@ func add(archive *tar.Writer, name string, content io.ReadSeeker) error {
 	return err
 }
 
-// Verify reads a backup to its end, and fails unless it is whole.
+// Verify reads a backup to its end, and returns an error unless it is whole.
 func Verify(from io.Reader) (Header, error) {
 	return read(from, func(string, io.Reader) error { return nil })
 }
 
+var errNotBackup = errors.New("it is not a backup; give a file that pilotlight backup wrote")
+
 // read visits the entries after the header. Their names are safe to join to a folder.
 func read(from io.Reader, visit func(name string, content io.Reader) error) (h Header, _ error) {
-	errForeign := errors.New("it is not a backup; give a file that pilotlight backup wrote")
 	zipped, err := gzip.NewReader(from)
 	if err != nil {
-		return h, errForeign
+		return h, errNotBackup
 	}
 	archive := tar.NewReader(zipped)
-	if first, err := archive.Next(); err != nil || first.Name != headerEntry || json.NewDecoder(archive).Decode(&h) != nil {
-		return h, errForeign
+	first, err := archive.Next()
+	if err != nil || first.Name != headerEntry || json.NewDecoder(archive).Decode(&h) != nil {
+		return h, errNotBackup
 	}
 	if h.Format != format {
-		return h, fmt.Errorf("it has format %d and this Pilotlight knows format %d; restore it with version %s or later", h.Format, format, h.Version)
+		return h, fmt.Errorf("it has format %d and this Pilotlight knows format %d; restore it with version %s or later",
+			h.Format, format, h.Version)
 	}
-	required := []string{recordsEntry, path.Join(keysFolder, keys.AuthorityKeyFile), path.Join(keysFolder, keys.AuthorityFile), path.Join(keysFolder, keys.TokenFile)}
+	if err = visitEntries(archive, visit); err == nil {
+		_, err = io.Copy(io.Discard, zipped) // the checksum comes last
+	}
+	if _, local := errors.AsType[*fs.PathError](err); err == nil || local {
+		return h, err
+	}
+	return h, fmt.Errorf("it is damaged or cut short (%w); use another backup", err)
+}
+
+func visitEntries(archive *tar.Reader, visit func(name string, content io.Reader) error) error {
+	required := []string{recordsEntry,
+		keysPrefix + statedir.AuthorityKeyFile, keysPrefix + statedir.AuthorityFile, keysPrefix + statedir.TokenFile}
 	for {
 		entry, err := archive.Next()
 		switch {
 		case errors.Is(err, io.EOF) && len(required) > 0:
-			err = fmt.Errorf("it lacks %s", required[0])
+			return fmt.Errorf("it lacks %s", required[0])
 		case errors.Is(err, io.EOF):
-			if _, err = io.Copy(io.Discard, zipped); err == nil { // the checksum comes last
-				return h, nil
-			}
+			return nil
 		case err != nil:
+			return err
 		case !expected(entry.Name):
-			err = fmt.Errorf("it holds %.100q", entry.Name)
-		default:
-			required = slices.DeleteFunc(required, func(name string) bool { return name == entry.Name })
-			err = visit(entry.Name, archive)
+			return fmt.Errorf("it contains %.100q", entry.Name)
 		}
-		if _, ours := errors.AsType[*fs.PathError](err); ours {
-			return h, err
-		} else if err != nil {
-			return h, fmt.Errorf("it is damaged or cut short (%w); use another backup", err)
+		required = slices.DeleteFunc(required, func(name string) bool { return name == entry.Name })
+		if err := visit(entry.Name, archive); err != nil {
+			return err
 		}
 	}
 }
 
 func expected(name string) bool {
 	folder, file := path.Split(name)
-	return name == recordsEntry || folder == keysFolder+"/" && slices.Contains(keys.Files(), file) || folder == catalog.BlobsFolder+"/" && assets.IsDigest(file)
+	return name == recordsEntry || folder == blobsPrefix && assets.IsDigest(file) ||
+		folder == keysPrefix && slices.Contains(statedir.KeyFiles(), file)
 }

@@ -7,53 +7,53 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// Losses are what the state that is there knows, and the backup does not.
+// Losses are what has happened since the backup, which a restore would forget.
 type Losses struct {
-	// Unknown says why that state's records cannot be compared, if they cannot.
+	// Unknown says why the present records cannot be compared, if they cannot.
 	Unknown    string          `json:"unknown,omitempty"`
-	Machines   []MachineLoss   `json:"machines,omitempty"`
-	Bootstraps []BootstrapLoss `json:"bootstraps,omitempty"`
+	Machines   []machineLoss   `json:"machines,omitempty"`
+	Bootstraps []bootstrapLoss `json:"bootstraps,omitempty"`
 	// Definitions were written or deleted through the API. Each is a kind, "/" and a name.
 	Definitions []string `json:"definitions,omitempty"`
 }
 
-// Machine names one as an operator knows it.
+// Machine names a machine as an operator knows it.
 type Machine struct {
 	MAC   groups.MAC `json:"mac"`
 	Group string     `json:"group,omitempty"`
 }
 
-// MachineLoss is a machine, and what has happened to it since the backup.
-type MachineLoss struct {
+type machineLoss struct {
 	Machine
 	Since []string `json:"since"`
 }
 
-// BootstrapLoss is a bootstrap, and what has happened to it since the backup.
-type BootstrapLoss struct {
+type bootstrapLoss struct {
 	ID    string   `json:"id"`
 	Since []string `json:"since"`
 }
 
-// Any is false only if it is certain that nothing would be forgotten.
-func (l Losses) Any() bool {
+// exist is false only if it is certain that nothing would be forgotten.
+func (l Losses) exist() bool {
 	return l.Unknown != "" || len(l.Machines)+len(l.Bootstraps)+len(l.Definitions) > 0
 }
 
-// compare takes what the present state lacks to have been deleted only if it continues the backup's.
-func compare(present, backup store.Summary, continues bool) (l Losses) {
+// compare counts a definition that only the backup has as deleted only if the present state continues the backup's.
+func compare(present, backup state, continues bool) (l Losses) {
+	if present.unknown != "" {
+		return Losses{Unknown: present.unknown}
+	}
 	for _, mac := range slices.Sorted(maps.Keys(present.Machines)) {
 		now, then := present.Machines[mac], cmp.Or(backup.Machines[mac], &lifecycle.Machine{Attempt: 1})
 		if since := machineSince(now, then); since != nil {
-			l.Machines = append(l.Machines, MachineLoss{nameOf(mac, present, backup), since})
+			l.Machines = append(l.Machines, machineLoss{nameOf(mac, present, backup), since})
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(present.Gates)) {
 		if since := gateSince(present.Gates[id], backup.Gates[id]); since != nil {
-			l.Bootstraps = append(l.Bootstraps, BootstrapLoss{id, since})
+			l.Bootstraps = append(l.Bootstraps, bootstrapLoss{id, since})
 		}
 	}
 	for name, digest := range present.Written {
@@ -71,10 +71,10 @@ func compare(present, backup store.Summary, continues bool) (l Losses) {
 }
 
 // nameOf gives a machine the first group that any of the states has for it.
-func nameOf(mac groups.MAC, states ...store.Summary) Machine {
+func nameOf(mac groups.MAC, states ...state) Machine {
 	named := Machine{MAC: mac}
-	for _, state := range states {
-		if m := state.Machines[mac]; m != nil {
+	for _, s := range states {
+		if m := s.Machines[mac]; m != nil {
 			named.Group = cmp.Or(named.Group, m.Node.Group, m.Group.ID)
 		}
 	}

@@ -13,52 +13,49 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // replicaFile is the staged database of a restore into etcd.
 const replicaFile = "replica.db"
 
-// Restore is a request to put a backup back.
+// Restore is a request to restore a backup.
 type Restore struct {
-	Folders
-	// Replace allows it where there is state already, which is then set aside.
+	statedir.Folders
+	// Replace allows a restore where there is state already, which is then set aside. It needs Confirm.
 	Replace bool
-	// Etcd, if set, gets the records in place of the state folder. It must have none.
-	Etcd *store.Etcd
-	// Confirm is asked before anything is forgotten, and stops the restore with an error.
-	// It must be set with Replace.
+	// Confirm is called before anything is forgotten. An error from it stops the restore.
 	Confirm func(Header, Losses) error
+	// Etcd, if set, gets the records in place of the state folder. It must have none yet.
+	Etcd *store.Etcd
 }
 
 // Restored is what a restore did.
 type Restored struct {
 	Header
-	// Machines counts those that have a record.
-	Machines int `json:"machines"`
-	// SetAside is the folder that has the state which was replaced.
-	SetAside  string `json:"set_aside,omitempty"`
-	Forgotten Losses `json:"forgotten,omitzero"`
-	// Voided are the machines whose reprovision no longer holds.
-	Voided []Machine `json:"voided,omitempty"`
+	Machines  int       `json:"machines"`            // how many have a record
+	SetAside  string    `json:"set_aside,omitempty"` // the folder that has the replaced state
+	Forgotten Losses    `json:"forgotten,omitzero"`
+	Voided    []Machine `json:"voided,omitempty"` // their reprovisions may have been used since, and are cancelled
 	Credentials
 }
 
-// From unpacks and checks the whole backup before it changes anything.
-func (r Restore) From(ctx context.Context, backup io.Reader) (done Restored, err error) {
-	present := r.findPresent()
-	if len(present.files) > 0 && !r.Replace {
-		return done, fmt.Errorf("%s is there already; name an empty folder, or pass --replace to set the present state aside", present.files[0])
+// From restores the backup in the file. It unpacks and checks all of it before it changes anything.
+func (r Restore) From(ctx context.Context, file io.Reader) (done Restored, err error) {
+	found := r.Inspect()
+	if len(found.Files) > 0 && !r.Replace {
+		return done, fmt.Errorf("%s is there already; name an empty folder, or pass --replace to set the present state aside",
+			found.Files[0])
 	}
 	if r.Etcd != nil {
 		if err := r.Etcd.CheckUnused(ctx); err != nil {
 			return done, err
 		}
 	}
-	unlock, err := lock(filepath.Join(r.State, keys.DatabaseFile))
+	unlock, err := r.LockDatabase()
 	if err != nil {
 		return done, err
 	}
@@ -71,123 +68,112 @@ func (r Restore) From(ctx context.Context, backup io.Reader) (done Restored, err
 		return done, err
 	}
 	defer func() { _ = os.RemoveAll(staged) }()
-	header, records, err := unpack(backup, staged)
+	header, backup, err := r.unpack(file, staged)
 	if err != nil {
 		return done, err
 	}
-	done = Restored{Header: header, Machines: len(records.Machines)}
-	if len(present.files) > 0 {
-		if done.Forgotten, err = r.confirm(&present, header, records, staged); err != nil {
+	present, err := readPresent(found, staged)
+	if err != nil {
+		return done, err
+	}
+	continues := found.Continues(backup.keys)
+	done = Restored{Header: header, Machines: len(backup.Machines), Forgotten: compare(present, backup, continues)}
+	if done.Forgotten.exist() {
+		if err := r.Confirm(header, done.Forgotten); err != nil {
 			return done, err
 		}
 	}
-	tokens, credentials, err := present.carryOver(records.Tokens, filepath.Join(staged, keysFolder))
-	if err != nil {
-		return done, err
-	}
-	done.Credentials = credentials
-	voided, err := r.prepare(ctx, staged, tokens)
+	done.Credentials = backup.keepCredentials(present, continues)
+	voided, err := r.prepare(ctx, staged, backup.Tokens)
 	if err != nil {
 		return done, err
 	}
 	for _, mac := range voided {
-		done.Voided = append(done.Voided, nameOf(mac, records, present.records))
+		done.Voided = append(done.Voided, nameOf(mac, backup, present))
 	}
-	if len(present.files) > 0 {
-		if done.SetAside, err = r.setAside(present.files); err != nil {
+	if len(found.Files) > 0 {
+		if done.SetAside, err = r.setAside(found.Files); err != nil {
 			return done, err
 		}
 	}
-	return done, r.place(staged)
+	return done, r.place(found, staged, backup.keys)
 }
 
-// confirm reads the present records, and asks unless the backup has all that they have.
-func (r Restore) confirm(p *present, h Header, backup store.Summary, staged string) (Losses, error) {
-	if err := p.readRecords(r.State, staged); err != nil {
-		return Losses{}, err
-	}
-	losses := Losses{Unknown: p.unknown}
-	if p.unknown == "" {
-		losses = compare(p.records, backup, p.continues(keys.Read(filepath.Join(staged, keysFolder))))
-	}
-	if !losses.Any() {
-		return losses, nil
-	}
-	return losses, r.Confirm(h, losses)
-}
-
-// lock takes the lock that a server holds on its database, even if that is damaged.
-func lock(database string) (unlock func(), _ error) {
-	f, err := os.Open(database)
-	if errors.Is(err, fs.ErrNotExist) {
-		return func() {}, nil
-	} else if err != nil {
-		return nil, err
-	}
-	if syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		return nil, errors.Join(fmt.Errorf("a server is using %s; stop it first", database), f.Close())
-	}
-	return func() { _ = f.Close() }, nil
-}
-
-// unpack fills the folder from the backup, and checks that a server could use it.
-func unpack(backup io.Reader, folder string) (h Header, records store.Summary, err error) {
-	database := filepath.Join(folder, keys.DatabaseFile)
-	h, err = read(backup, func(name string, content io.Reader) error {
+// unpack fills the staged folder from the file, and checks that a server could use it.
+// It gives r.Etcd the key that goes with the backup's authority.
+func (r Restore) unpack(file io.Reader, staged string) (h Header, backup state, err error) {
+	database, keyFolder := filepath.Join(staged, statedir.DatabaseFile), filepath.Join(staged, keysPrefix)
+	h, err = read(file, func(name string, content io.Reader) error {
 		if name == recordsEntry {
 			return store.Restore(database, content)
 		}
-		return durable.Copy(filepath.Join(folder, name), content)
+		return durable.Copy(filepath.Join(staged, name), content)
 	})
-	if err == nil {
-		_, err = keys.OpenAuthority(filepath.Join(folder, keysFolder))
+	if err != nil {
+		return h, backup, err
 	}
-	if err == nil {
-		records, err = store.Summarise(database)
+	authority, err := keys.OpenAuthority(keyFolder)
+	if err != nil {
+		return h, backup, err
 	}
-	return h, records, err
+	if r.Etcd != nil {
+		r.Etcd.Key = authority.StoreKey()
+	}
+	backup.keys = statedir.ReadKeys(keyFolder)
+	backup.Summary, err = store.Summarise(database)
+	return h, backup, err
+}
+
+// readPresent reads a copy of the database in the staged folder, as the restore has locked the original.
+func readPresent(found statedir.Found, staged string) (present state, err error) {
+	if len(found.Files) == 0 {
+		return present, nil
+	}
+	present.keys = found.Secrets
+	database, duplicate := found.Path(statedir.DatabaseFile), filepath.Join(staged, "present.db")
+	if _, err := os.Stat(database); err != nil {
+		present.unknown = database + " is missing"
+		return present, nil
+	}
+	if err := copyFile(database, duplicate); err != nil {
+		return present, err
+	}
+	if present.Summary, err = store.Summarise(duplicate); err != nil {
+		present.unknown = database + " is damaged, or of a newer version"
+	}
+	return present, os.Remove(duplicate)
 }
 
 // prepare makes the staged records safe to serve, and only then copies them to etcd if they go there.
 func (r Restore) prepare(ctx context.Context, staged string, tokens []store.Token) (voided []groups.MAC, err error) {
-	s, err := store.Open(filepath.Join(staged, keys.DatabaseFile), slog.New(slog.DiscardHandler))
+	s, err := store.Open(filepath.Join(staged, statedir.DatabaseFile), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.Close()) }()
-	if voided, err = s.Restored(ctx, tokens); err != nil || r.Etcd == nil {
-		return voided, err
+	voided, err = s.Restored(ctx, tokens)
+	if err == nil && r.Etcd != nil {
+		err = s.CopyTo(ctx, *r.Etcd, filepath.Join(staged, replicaFile))
 	}
-	authority, err := keys.OpenAuthority(filepath.Join(staged, keysFolder))
-	if err != nil {
-		return nil, err
-	}
-	r.Etcd.Key = authority.StoreKey()
-	return voided, s.CopyTo(ctx, *r.Etcd, filepath.Join(staged, replicaFile))
+	return voided, errors.Join(err, s.Close())
 }
 
-// setAside leaves the files in their places too: a server that found no database after
-// a crash here would refuse to start.
+// setAside copies the files and does not move them: after a crash here, a server that found no database
+// would refuse to start.
 func (r Restore) setAside(files []string) (string, error) {
-	folder, err := os.MkdirTemp(r.State, time.Now().UTC().Format("replaced-20060102-"))
+	folder, err := os.MkdirTemp(r.State, statedir.ReplacedPrefix+time.Now().UTC().Format("20060102-"))
 	for _, file := range files {
 		if err == nil {
 			err = copyFile(file, filepath.Join(folder, filepath.Base(file)))
 		}
 	}
-	// The server would soon sweep away those that the restored records do not name.
-	for _, blob := range blobsIn(r.State) {
-		if kept := filepath.Join(folder, blob); err == nil && durable.Link(filepath.Join(r.State, blob), kept) != nil {
-			err = copyFile(filepath.Join(r.State, blob), kept)
+	// The server would soon delete the blobs that the restored records do not name.
+	blobs, _ := blobsIn(r.State) // a folder that cannot be read must not block the restore
+	for _, blob := range blobs {
+		if kept := filepath.Join(folder, blob); err == nil && durable.Link(r.Path(blob), kept) != nil {
+			err = copyFile(r.Path(blob), kept)
 		}
 	}
 	return folder, err
-}
-
-// blobsIn returns the uploads of a state folder, by their paths from there.
-func blobsIn(state string) []string {
-	blobs, _ := fs.Glob(os.DirFS(state), catalog.BlobsFolder+"/[0-9a-f]*") // fails only for a bad pattern
-	return blobs
 }
 
 func copyFile(from, to string) error {
@@ -198,32 +184,36 @@ func copyFile(from, to string) error {
 	return errors.Join(durable.Copy(to, f), f.Close())
 }
 
-// place ends with the database, so that it never lacks what it names.
-func (r Restore) place(staged string) error {
-	for _, blob := range blobsIn(staged) {
-		if err := durable.Rename(filepath.Join(staged, blob), filepath.Join(r.State, blob)); err != nil {
-			return err
+// place puts the database in place last, so that it never lacks a blob or a key that it needs.
+func (r Restore) place(found statedir.Found, staged string, secrets statedir.Keys) error {
+	blobs, err := blobsIn(staged)
+	for _, blob := range blobs {
+		if err == nil {
+			err = durable.Rename(filepath.Join(staged, blob), r.Path(blob))
 		}
 	}
-	for _, name := range keys.Files() {
-		err := copyFile(filepath.Join(staged, keysFolder, name), filepath.Join(r.Keys, name))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+	for _, name := range statedir.KeyFiles() {
+		if err == nil && secrets[name] != nil {
+			err = durable.WriteFile(filepath.Join(r.Keys, name), secrets[name])
 		}
 	}
-	database, note := keys.DatabaseFile, func(folder string) error { return durable.Remove(filepath.Join(folder, keys.JoinedFile)) }
+	database, mark := statedir.DatabaseFile, func() error {
+		return durable.Remove(filepath.Join(r.Keys, statedir.InEtcdFile))
+	}
 	if r.Etcd != nil {
-		database, note = replicaFile, keys.NoteJoined
+		database, mark = replicaFile, found.MarkInEtcd
 	}
-	err := durable.Rename(filepath.Join(staged, database), filepath.Join(r.State, keys.DatabaseFile))
 	if err == nil {
-		err = note(r.Keys)
+		err = durable.Rename(filepath.Join(staged, database), r.Path(statedir.DatabaseFile))
 	}
-	return errors.Join(err, handOver(r.State), handOver(r.Keys))
+	if err == nil {
+		err = mark()
+	}
+	return errors.Join(err, chownToOwner(r.State), chownToOwner(r.Keys))
 }
 
-// handOver gives what root has restored to the service that owns the folder.
-func handOver(folder string) error {
+// chownToOwner gives what root has restored to the service that owns the folder.
+func chownToOwner(folder string) error {
 	root, err := os.OpenRoot(folder) // no link that the service has made leads root out of it
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@
 package durable
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -12,25 +13,28 @@ import (
 // TempPrefix begins the name of a file that is still being written.
 const TempPrefix = ".partial-"
 
-// Write gives the file what fill writes, for its owner only. If fill fails, the
-// file stays as it was.
+// Write replaces the file with what fill writes, readable by its owner only. If fill fails, the file is unchanged.
 func Write(name string, fill func(io.Writer) error) error {
-	temp, err := stage(filepath.Dir(name), fill)
+	if err := makeFolder(filepath.Dir(name)); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(filepath.Dir(name), TempPrefix)
 	if err != nil {
 		return err
 	}
-	return Rename(temp, name)
+	if err = fill(f); err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, os.Remove(f.Name()))
+	}
+	return Rename(f.Name(), name)
 }
 
-// WriteFile is Write for contents that are at hand.
-func WriteFile(name string, data []byte) error {
-	return Write(name, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
-}
+// WriteFile is like Write, with the contents in memory.
+func WriteFile(name string, data []byte) error { return Copy(name, bytes.NewReader(data)) }
 
-// Copy is Write for contents that are to be read.
+// Copy is like Write, with the contents from a reader.
 func Copy(name string, content io.Reader) error {
 	return Write(name, func(w io.Writer) error {
 		_, err := io.Copy(w, content)
@@ -38,25 +42,7 @@ func Copy(name string, content io.Reader) error {
 	})
 }
 
-// stage writes a temporary file in the folder, and returns its name for Rename.
-func stage(folder string, fill func(io.Writer) error) (string, error) {
-	if err := makeFolder(folder); err != nil {
-		return "", err
-	}
-	f, err := os.CreateTemp(folder, TempPrefix)
-	if err != nil {
-		return "", err
-	}
-	if err = fill(f); err == nil {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(f.Name()))
-	}
-	return f.Name(), nil
-}
-
-// Rename puts a staged file in its place, or else removes it.
+// Rename moves a file that the caller has synced to its name. If it cannot, it removes the file.
 func Rename(temp, name string) error {
 	err := makeFolder(filepath.Dir(name))
 	if err == nil {
@@ -68,7 +54,7 @@ func Rename(temp, name string) error {
 	return SyncFolder(filepath.Dir(name))
 }
 
-// Link makes name another name of a file, in place of whatever had it.
+// Link makes name a hard link to the file, and replaces whatever had that name.
 func Link(file, name string) error {
 	want, err := os.Stat(file)
 	if got, _ := os.Stat(name); err != nil || got != nil && os.SameFile(want, got) {
@@ -81,7 +67,7 @@ func Link(file, name string) error {
 	return Rename(temp, name)
 }
 
-// Remove removes a file for good. One that is not there is no error.
+// Remove removes a file durably. A missing file is not an error.
 func Remove(name string) error {
 	if err := os.Remove(name); errors.Is(err, os.ErrNotExist) {
 		return nil

@@ -12,58 +12,46 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/effects"
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
-// The defaults that are Matchbox's.
+// These defaults are the same as Matchbox's.
 const (
-	DefaultDataPath   = keys.MatchboxPath
-	DefaultAssetsPath = keys.MatchboxPath + "/assets"
+	DefaultDataPath   = statedir.MatchboxPath
+	DefaultAssetsPath = statedir.MatchboxPath + "/assets"
 )
 
-// Config is the flags of serve. An empty address takes its default.
+// Config has the flags of serve. An empty address takes its default.
 type Config struct {
-	// DataPath and AssetsPath may be empty, for none.
-	DataPath, AssetsPath, StatePath string
-	// KeyPath is StatePath if it is empty.
-	KeyPath string
+	DataPath, AssetsPath string // empty for none
+	StatePath, KeyPath   string // an empty KeyPath means StatePath
 
-	Etcd Etcd
-	// ReplicaAddress is the host of this replica alone, if the listeners do not show it.
-	ReplicaAddress string
+	Etcd           Etcd
+	ReplicaAddress string // the host of this particular replica, if the listeners do not show it
 
 	Address, TLSAddress, APIAddress string
-	// Advertise is the host by which machines know us, if it is not the address
-	// that they reach.
-	Advertise string
-	// APICertFile and APIKeyFile take the place of our authority on the API listener.
-	APICertFile, APIKeyFile string
+	Advertise                       string // the host that machines are told to use, if not the address that they reach
+	APICertFile, APIKeyFile         string // the API's certificate, in place of one from the server's authority
 
 	Interfaces, LoaderPaths []string
-	// NoProxyDHCP leaves it to the site's DHCP server to name this one.
-	NoProxyDHCP bool
-	// BootNetworks are those whose hosts are believed to be the machines that they name.
-	BootNetworks []netip.Prefix
-	// RateLimit is the requests a second allowed to each booting address.
-	RateLimit int
+	NoProxyDHCP             bool           // the site's DHCP server names this one
+	BootNetworks            []netip.Prefix // hosts there are believed to be the machines that they name
+	RateLimit               int            // requests a second, for each booting address
 
-	// WebTLS has the boot listener speak HTTPS, with the operator's certificate.
-	WebTLS                  bool
+	WebTLS                  bool // the boot listener speaks HTTPS, with the operator's certificate
 	WebCertFile, WebKeyFile string
-	// KeyRingPath turns signatures on.
-	KeyRingPath, Passphrase string
-	// RPCAddress turns Matchbox's gRPC API on, and the three files are that API's.
+	KeyRingPath, Passphrase string // a key ring turns signatures on
+
+	// RPCAddress turns Matchbox's gRPC API on. The three files are that API's.
 	RPCAddress, CertFile, KeyFile, CAFile string
 	RPCHold                               time.Duration
-	// WebhookURLs are told of stage changes and problems.
-	WebhookURLs []string
-	// NoticeEvery is how often stalled and silent machines are looked for, if not noticeEvery.
-	NoticeEvery time.Duration
-	// Rehearsal has ProxyDHCP and TFTP on free ports of loopback, and holds no answer
-	// to a report, so that a caller can tell when nothing more will happen.
-	Rehearsal bool
-	// AsMatchbox is true if the program was started under that name.
-	AsMatchbox bool
+
+	WebhookURLs []string      // they are told of stage changes and problems
+	NoticeEvery time.Duration // how often to check for stalled and silent machines; zero means noticeEvery
+	// Rehearsal puts ProxyDHCP and TFTP on free ports of loopback, and answers every report at once,
+	// so that a caller can tell when nothing more will happen.
+	Rehearsal  bool
+	AsMatchbox bool // the program was started under that name
 
 	Version string
 	Log     *slog.Logger
@@ -71,19 +59,22 @@ type Config struct {
 
 var hostName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?$`)
 
-// isHost is true of the empty string too.
+// isHost reports whether text is empty, a host name, or one particular IP address.
 func isHost(text string) bool {
-	ip, err := netip.ParseAddr(text)
-	return text == "" || err != nil && hostName.MatchString(text) || err == nil && !ip.IsUnspecified() && ip.Zone() == ""
+	if ip, err := netip.ParseAddr(text); err == nil {
+		return !ip.IsUnspecified() && ip.Zone() == ""
+	}
+	return text == "" || hostName.MatchString(text)
 }
 
-// Check says what is wrong with the flags taken alone.
+// Check returns an error if the flags are invalid. It opens no port and no store.
 func (c *Config) Check() error {
+	const notHost = "%s: %q is not an IP address or a host name; give one, with no scheme or port"
 	switch {
 	case !isHost(c.Advertise):
-		return fmt.Errorf("--advertise-address: %q is not an IP address or a host name; give one, with no scheme or port", c.Advertise)
+		return fmt.Errorf(notHost, "--advertise-address", c.Advertise)
 	case !isHost(c.ReplicaAddress):
-		return fmt.Errorf("--replica-address: %q is not an IP address or a host name; give one, with no scheme or port", c.ReplicaAddress)
+		return fmt.Errorf(notHost, "--replica-address", c.ReplicaAddress)
 	case (c.APICertFile == "") != (c.APIKeyFile == ""):
 		return errors.New("--api-cert-file and --api-key-file go together; give both")
 	case c.NoProxyDHCP && len(c.Interfaces) == 0:
@@ -105,7 +96,8 @@ func (c *Config) Check() error {
 			return err
 		}
 	}
-	return errors.Join(checkFolder("--data-path", c.DataPath, DefaultDataPath), checkFolder("--assets-path", c.AssetsPath, DefaultAssetsPath))
+	return errors.Join(checkFolder("--data-path", c.DataPath, DefaultDataPath),
+		checkFolder("--assets-path", c.AssetsPath, DefaultAssetsPath))
 }
 
 func checkFolder(flag, path, fallback string) error {
@@ -121,32 +113,30 @@ func checkFolder(flag, path, fallback string) error {
 	return nil
 }
 
-// DefaultStatePath keeps to a folder that is in use. A new one for a server in
-// Matchbox's place goes in the data directory if it can: that is all which
-// Matchbox's service may write to, and all that its container keeps.
+// DefaultStatePath prefers a state folder that is in use. For a server that replaces Matchbox, it tries to create
+// one in the data directory, which is all that Matchbox's service may write to, and all that its container keeps.
 func (c *Config) DefaultStatePath() string {
-	inner, usual := filepath.Join(c.DataPath, keys.InnerFolder), keys.DefaultStatePath()
-	inUse := func(folder string) bool {
-		_, err := os.Stat(filepath.Join(folder, keys.DatabaseFile))
-		return err == nil || keys.HasAuthority(folder)
-	}
+	inner, usual := filepath.Join(c.DataPath, statedir.InnerFolder), statedir.DefaultPath()
 	if c.DataPath == "" {
 		return usual
 	}
 	if _, err := os.Stat(inner); err == nil {
 		return inner
 	}
-	if !c.AsMatchbox || inUse(usual) || os.Mkdir(inner, 0o700) != nil {
+	if !c.AsMatchbox || (statedir.Folders{State: usual, Keys: usual}).Inspect().Used() {
+		return usual
+	}
+	if err := os.Mkdir(inner, 0o700); err != nil {
 		return usual
 	}
 	_ = os.WriteFile(filepath.Join(inner, ".gitignore"), []byte("*\n"), 0o600) // if this fails, so will the database
 	return inner
 }
 
-// ImagesPath is the folder of the image cache.
-func (c *Config) ImagesPath() string { return filepath.Join(c.StatePath, "images") }
+// ImagesPath returns the folder of the image cache.
+func (c *Config) ImagesPath() string { return filepath.Join(c.StatePath, statedir.ImagesFolder) }
 
-// makeStateFolder also keeps the secrets out of what /assets/ serves to anyone.
+// makeStateFolder creates the state folder, and refuses to keep secrets where /assets/ would serve them to anyone.
 func (c *Config) makeStateFolder() error {
 	if err := os.MkdirAll(c.StatePath, 0o700); err != nil {
 		return fmt.Errorf("--state-path: %w; name a folder that this user may write to", err)
@@ -159,15 +149,12 @@ func (c *Config) makeStateFolder() error {
 		secret = append(secret, filepath.Join(c.DataPath, "bundles"))
 	}
 	for _, folder := range secret {
-		if within(folder, c.AssetsPath) {
-			return fmt.Errorf("--assets-path %s holds %s, whose secrets anyone could then download; give the images a folder of their own", c.AssetsPath, folder)
+		if strings.HasPrefix(realPath(folder)+"/", strings.TrimSuffix(realPath(c.AssetsPath), "/")+"/") {
+			return fmt.Errorf("--assets-path %s contains %s, whose secrets anyone could then download; "+
+				"give the images a folder of their own", c.AssetsPath, folder)
 		}
 	}
 	return nil
-}
-
-func within(inner, outer string) bool {
-	return strings.HasPrefix(realPath(inner)+"/", strings.TrimSuffix(realPath(outer), "/")+"/")
 }
 
 // realPath follows the links in as much of a path as exists.

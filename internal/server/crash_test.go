@@ -45,7 +45,7 @@ type process struct {
 	cmd       *exec.Cmd
 }
 
-// ownLoopback is an address that no other test process has, so that nothing takes
+// ownLoopback returns an address that no other test process has, so that nothing takes
 // a server's ports while it is down.
 func ownLoopback() string {
 	pid := os.Getpid()
@@ -80,7 +80,7 @@ func (p *process) kill() {
 	_ = p.cmd.Wait()
 }
 
-// ledger is what the nodes were told, which no crash may take back.
+// ledger is what the nodes were told, which no crash may undo.
 type ledger struct {
 	t            *testing.T
 	acknowledged atomic.Int64
@@ -97,12 +97,12 @@ func (l *ledger) run(ctx context.Context, api *client.Client, node *st.Node, ran
 		l.mu.Lock()
 		spent := l.succeeded[node.Succeeded]
 		l.mu.Unlock()
-		// A node may hang up on a held answer at any time.
+		// A node may hang up on a long poll at any time.
 		brief, cancel := context.WithTimeout(ctx, time.Second)
 		answer, err := node.Report(brief)
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) {
-			// If a kill took the answer that said ready, every later one is held for longer than we wait.
+			// If a kill took the answer that said ready, every later poll lasts longer than we wait.
 			if m, err := api.Machine(ctx, node.MAC); err == nil && m.Stage == lifecycle.Ready {
 				return
 			}
@@ -126,7 +126,8 @@ func (l *ledger) run(ctx context.Context, api *client.Client, node *st.Node, ran
 			if holder, taken := l.holders[answer.Grant]; taken && holder != node.MAC || spent && answer.Grant == node.Succeeded {
 				l.t.Errorf("%s was told to run, with %s the holder and success acknowledged: %v", node.MAC, holder, spent)
 			}
-			if l.holders[answer.Grant] = node.MAC; random.IntN(4) == 0 { // most runs are cut short
+			l.holders[answer.Grant] = node.MAC
+			if random.IntN(4) == 0 { // most runs are cut short
 				node.Succeeded = answer.Grant
 			}
 		} else if answer.Stage == "ready" {

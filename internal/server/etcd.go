@@ -2,18 +2,16 @@ package server
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
-	"os"
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// Etcd is the flags that say where a shared store is. With no Endpoints there is none.
+// Etcd has the flags that locate a shared store. With no Endpoints, the store is not shared.
 type Etcd struct {
 	Endpoints                 []string
 	Prefix                    string
@@ -22,19 +20,21 @@ type Etcd struct {
 	NoCompact                 bool
 }
 
-// DefaultEtcdPrefix is that of --etcd-prefix.
+// DefaultEtcdPrefix is the default of --etcd-prefix.
 const DefaultEtcdPrefix = "/pilotlight"
 
-// Resolve checks the flags and reads their files. The result lacks its Key.
+// Resolve checks the flags and reads their files. The caller must set the result's Key.
 func (e Etcd) Resolve() (store.Etcd, error) {
-	resolved := store.Etcd{Endpoints: e.Endpoints, Prefix: e.Prefix, Username: e.Username, Password: e.Password, Compact: !e.NoCompact}
+	resolved := store.Etcd{
+		Endpoints: e.Endpoints, Prefix: e.Prefix, Username: e.Username, Password: e.Password, Compact: !e.NoCompact,
+	}
 	secure := len(e.Endpoints) > 0 && strings.HasPrefix(e.Endpoints[0], "https:")
 	for _, endpoint := range e.Endpoints {
 		u, err := url.Parse(endpoint)
 		if err != nil || u.Port() == "" || u.User != nil || u.Path != "" || u.Scheme != "http" && u.Scheme != "https" {
 			return resolved, errors.New("--etcd-endpoints: write each like https://192.0.2.1:2379, with commas between")
 		}
-		ip, _ := netip.ParseAddr(u.Hostname()) // a name is not loopback, but for one
+		ip, _ := netip.ParseAddr(u.Hostname()) // no name but localhost counts as loopback
 		switch {
 		case secure != (u.Scheme == "https"):
 			return resolved, errors.New("--etcd-endpoints has both http and https; keep to one")
@@ -66,16 +66,9 @@ func (e Etcd) Resolve() (store.Etcd, error) {
 		if err != nil {
 			return resolved, fmt.Errorf("--etcd-cert-file: %w", err)
 		}
-		resolved.TLS.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own.GetCertificate(nil) }
+		resolved.TLS.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return own.GetCertificate(nil)
+		}
 	}
 	return resolved, nil
-}
-
-func readAuthority(file string) (*x509.CertPool, error) {
-	pem, err := os.ReadFile(file)
-	pool := x509.NewCertPool()
-	if err == nil && !pool.AppendCertsFromPEM(pem) {
-		err = fmt.Errorf("%s holds no PEM certificate; name that of the authority", file)
-	}
-	return pool, err
 }

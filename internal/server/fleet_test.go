@@ -19,7 +19,7 @@ func TestLargeDirectoryIsServedBeforeEveryGroupIsTried(t *testing.T) {
 	st.Eventually(t, "the trials to end", func() bool { return strings.Contains(s.Log(), "every group's configs have been tried") })
 	st.Contains(t, s.API(http.MethodGet, "/status", "").Body, `add \"hostname\"`, `group \"zz\"`)
 
-	// That fault stops no other write, and excuses none.
+	// That fault blocks no valid write, and lets no invalid one through.
 	for _, c := range []struct {
 		path, body string
 		status     int

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -16,48 +17,54 @@ import (
 
 const (
 	maxHeaderBytes = 16 << 10
-	// stalledAfter is how long a client may send nothing in mid-request.
-	stalledAfter = 30 * time.Second
-	// drainWithin is how long requests in progress may hold up a stop.
-	drainWithin = 2 * time.Second
+	stallTimeout   = 30 * time.Second // how long a client may send nothing in mid-request
+	drainTimeout   = 2 * time.Second  // how long requests in progress may delay a stop
 )
 
-// serveHTTP returns a function that serves until its context ends. There is no
-// limit on a whole reply, which may be a large image going to a slow machine.
-func (s *Server) serveHTTP(l net.Listener, handler http.Handler, secure *tls.Config) func(context.Context) error {
-	return func(ctx context.Context) error {
+// serveUntilDone returns serve's error, or nil when ctx ends. The caller must then stop the server.
+func serveUntilDone(ctx context.Context, l net.Listener, serve func(net.Listener) error) error {
+	failed := make(chan error, 1)
+	go func() { failed <- serve(l) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve %s: %w", l.Addr(), err)
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// serveHTTP adds a loop that serves the listener. A whole reply has no time limit,
+// because it may be a large image going to a slow machine.
+func (s *Server) serveHTTP(l net.Listener, handler http.Handler, secure *tls.Config) {
+	if secure != nil {
+		l = tls.NewListener(l, secure)
+	}
+	s.loops = append(s.loops, func(ctx context.Context) error {
 		server := &http.Server{
 			Handler: dropStalled(handler), MaxHeaderBytes: maxHeaderBytes,
-			ReadHeaderTimeout: stalledAfter, IdleTimeout: 2 * time.Minute,
-			BaseContext: func(net.Listener) context.Context { return ctx }, // ends held answers and streams
-			// Failed handshakes are anyone's to cause.
+			ReadHeaderTimeout: stallTimeout, IdleTimeout: 2 * time.Minute,
+			BaseContext: func(net.Listener) context.Context { return ctx }, // ends long polls and streams
+			// Anyone can cause a failed handshake, so it is no warning.
 			ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 		}
-		if secure != nil {
-			l = tls.NewListener(l, secure)
+		if err := serveUntilDone(ctx, l, server.Serve); err != nil {
+			return err
 		}
-		failed := make(chan error, 1)
-		go func() { failed <- server.Serve(l) }()
-		select {
-		case err := <-failed:
-			return fmt.Errorf("serve %s: %w", l.Addr(), err)
-		case <-ctx.Done():
-		}
-		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainWithin)
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 		defer cancel()
 		if server.Shutdown(drain) != nil {
 			_ = server.Close() // the listener is closed already
 		}
 		return nil
-	}
+	})
 }
 
-// dropStalled times out a body that stops arriving, but not one that is long.
+// dropStalled times out a body that stops arriving, but not one that is merely long.
 func dropStalled(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Body != http.NoBody {
 			body := &timedBody{r.Body, http.NewResponseController(w)}
-			_ = body.control.SetReadDeadline(time.Now().Add(stalledAfter)) // in case it is never read
+			_ = body.control.SetReadDeadline(time.Now().Add(stallTimeout)) // in case it is never read
 			r = r.WithContext(r.Context())                                 // a copy: net/http looks at its own body later
 			r.Body = body
 		}
@@ -71,44 +78,44 @@ type timedBody struct {
 }
 
 func (b *timedBody) Read(p []byte) (int, error) {
-	_ = b.control.SetReadDeadline(time.Now().Add(stalledAfter))
+	_ = b.control.SetReadDeadline(time.Now().Add(stallTimeout))
 	n, err := b.ReadCloser.Read(p)
 	if errors.Is(err, io.EOF) {
-		_ = b.control.SetReadDeadline(time.Time{}) // or it would cancel an answer that is being held
+		_ = b.control.SetReadDeadline(time.Time{}) // or it would cancel a long poll
 	}
 	return n, err
 }
 
-// userCertificate serves the operator's own certificate, and follows its renewals.
-type userCertificate struct {
-	certFile, keyFile string
-
-	mu       sync.Mutex
-	pair     *tls.Certificate
-	modified time.Time
-}
-
+// userTLS serves the operator's own certificate, and follows its renewals.
+// It keeps the last good pair while a renewal is half written.
 func userTLS(certFile, keyFile string) (*tls.Config, error) {
-	c := &userCertificate{certFile: certFile, keyFile: keyFile}
-	if _, err := c.get(nil); err != nil {
-		return nil, fmt.Errorf("read the certificate %s and its key %s: %w", certFile, keyFile, err)
+	var mu sync.Mutex
+	var current *tls.Certificate
+	var modified time.Time
+	get := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		info, err := os.Stat(certFile)
+		if err == nil && !info.ModTime().Equal(modified) {
+			var pair tls.Certificate
+			if pair, err = tls.LoadX509KeyPair(certFile, keyFile); err == nil {
+				current, modified = &pair, info.ModTime()
+			}
+		}
+		if current == nil {
+			return nil, fmt.Errorf("read the certificate %s and its key %s: %w", certFile, keyFile, err)
+		}
+		return current, nil
 	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: c.get}, nil
+	_, err := get(nil)
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: get}, err
 }
 
-// get keeps the last good pair while a renewal is half written.
-func (c *userCertificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	info, err := os.Stat(c.certFile)
-	if err == nil && !info.ModTime().Equal(c.modified) {
-		var pair tls.Certificate
-		if pair, err = tls.LoadX509KeyPair(c.certFile, c.keyFile); err == nil {
-			c.pair, c.modified = &pair, info.ModTime()
-		}
+func readAuthority(file string) (*x509.CertPool, error) {
+	pem, err := os.ReadFile(file)
+	pool := x509.NewCertPool()
+	if err == nil && !pool.AppendCertsFromPEM(pem) {
+		err = fmt.Errorf("%s contains no PEM certificate; name the authority's", file)
 	}
-	if c.pair == nil {
-		return nil, err
-	}
-	return c.pair, nil
+	return pool, err
 }

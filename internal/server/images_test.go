@@ -13,7 +13,7 @@ import (
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
-// publish serves each file's name as its contents, once released.
+// publish serves each file's name as its contents, once it is allowed to.
 func publish(t *testing.T) (site *httptest.Server, release func(), requests *atomic.Int64) {
 	released, requests := make(chan struct{}), new(atomic.Int64)
 	site = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -61,7 +61,8 @@ func TestMachinesWaitForTheImageCache(t *testing.T) {
 	release()
 	_, err := s.Client().Pull(t.Context(), nil, nil)
 	st.Must(t, err)
-	if site.Close(); requests.Load() != 3 {
+	site.Close()
+	if requests.Load() != 3 {
 		t.Errorf("three images took %d requests", requests.Load())
 	}
 
@@ -121,7 +122,8 @@ func TestPruneKeepsWhatIsNamed(t *testing.T) {
 		}
 	}
 	left, err := api.Images(t.Context())
-	if st.Must(t, err); len(left) != 3 || strings.Count(fmt.Sprint(left), "ready") != 3 {
+	st.Must(t, err)
+	if len(left) != 3 || strings.Count(fmt.Sprint(left), "ready") != 3 {
 		t.Errorf("left: %v", left)
 	}
 }

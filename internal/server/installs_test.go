@@ -32,7 +32,7 @@ const installerUnit = "systemd: {units: [{name: installer.service, enabled: true
 
 const aSystem = "an EFI system partition on /dev/sda"
 
-// askGuard does what the guard on a machine does, having found that on its disks.
+// askGuard does what the guard on a machine does, given what it found on its disks.
 func askGuard(s *st.Server, mac, found string) st.Reply { return askGuardWith(s, mac, "2048", found) }
 
 func askGuardWith(s *st.Server, mac, disks, found string) st.Reply {
@@ -62,7 +62,7 @@ func wantBoot(t *testing.T, s *st.Server, mac, part string) {
 
 func act(s *st.Server, path string) st.Reply { return s.API(http.MethodPost, path, "") }
 
-// edit returns once the server has the files. An empty one is removed.
+// edit returns once the server has the files. It removes those that are given as empty.
 func edit(t *testing.T, s *st.Server, files st.Files) {
 	t.Helper()
 	loads := func() int { return strings.Count(s.Log(), "definitions loaded") }
@@ -74,7 +74,8 @@ func edit(t *testing.T, s *st.Server, files st.Files) {
 			st.Must(t, os.Remove(filepath.Join(s.Config.DataPath, name)))
 		}
 	}
-	if s.Start(); loads() == before {
+	s.Start()
+	if loads() == before {
 		t.Fatal("the definitions were not loaded")
 	}
 }
@@ -199,7 +200,7 @@ func TestAClaimNeedsEvidence(t *testing.T) {
 	stranger := s.Node(st.MAC(1), "127.0.1.9")
 	refusedConfig(t, stranger, "--boot-network 127.0.1.0/24")
 	st.Contains(t, problemOf(t, s, "node1"), "127.0.1.9", "pilotlight approve", "--boot-network 127.0.1.0/24")
-	// Nor may anyone's word that a disk is blank permit an overwrite later.
+	// Nor may an unproven claimant's report of a blank disk permit an overwrite later.
 	wantReply(t, askGuard(s, st.MAC(2), ""), 200)
 	wantReply(t, askGuard(s, st.MAC(2), aSystem), 409)
 
@@ -208,7 +209,8 @@ func TestAClaimNeedsEvidence(t *testing.T) {
 	s.Start()
 	refusedConfig(t, stranger, "--boot-network")
 	node := s.Node(st.MAC(1), "127.0.2.9")
-	if st.Must(t, node.Boot(t.Context())); !hasSecret(node) {
+	st.Must(t, node.Boot(t.Context()))
+	if !hasSecret(node) {
 		t.Error("the machine did not get its secret")
 	}
 }

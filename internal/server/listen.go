@@ -14,13 +14,11 @@ import (
 	"time"
 )
 
-// listener is a TCP listener, with the address that it got.
 type listener struct {
 	net.Listener
 	address netip.AddrPort
 }
 
-// splitAddress reads HOST:PORT, in which the host may be left out.
 func splitAddress(flag, address, defaultHost, defaultPort string) (host, port string, err error) {
 	if address == "" {
 		return defaultHost, defaultPort, nil
@@ -31,8 +29,7 @@ func splitAddress(flag, address, defaultHost, defaultPort string) (host, port st
 	return host, port, nil
 }
 
-// sparePort returns a default port, or the next one if the operator has given it to
-// a listener that Matchbox has too.
+// sparePort returns a default port, or the next one if --address or --rpc-address has it, as under Matchbox they may.
 func (c *Config) sparePort(port int) string {
 	text := strconv.Itoa(port)
 	if strings.HasSuffix(c.Address, ":"+text) || strings.HasSuffix(c.RPCAddress, ":"+text) {
@@ -48,7 +45,12 @@ func (c *Config) bootScheme() string {
 	return "http"
 }
 
-func listen(flag, host, port string) (*listener, error) {
+// listen opens the address that a flag gives, and closes it with the server.
+func (s *Server) listen(flag, given, defaultHost, defaultPort string) (*listener, error) {
+	host, port, err := splitAddress(flag, given, defaultHost, defaultPort)
+	if err != nil {
+		return nil, err
+	}
 	l, err := net.Listen("tcp", net.JoinHostPort(host, port))
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
@@ -56,11 +58,12 @@ func listen(flag, host, port string) (*listener, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
+	s.closeLater(l.Close)
 	address := l.Addr().(*net.TCPAddr).AddrPort()
 	return &listener{l, netip.AddrPortFrom(address.Addr().Unmap(), address.Port())}, nil
 }
 
-// url returns the listener's URL for a client that has reached an address of ours.
+// url returns a function that gives the listener's URL to a client that has reached the local address.
 func (l *listener) url(scheme, advertise string) func(local netip.Addr) string {
 	port := strconv.Itoa(int(l.address.Port()))
 	return func(local netip.Addr) string {
@@ -76,8 +79,7 @@ func (l *listener) localURL(scheme string) string {
 	return l.url(scheme, "")(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
 }
 
-// interfaceAddresses returns the IPv4 addresses that the interfaces have now.
-func interfaceAddresses(names []string) []netip.Addr {
+func ipv4Addresses(names []string) []netip.Addr {
 	var found []netip.Addr
 	for _, name := range names {
 		link, err := net.InterfaceByName(name)
@@ -94,20 +96,19 @@ func interfaceAddresses(names []string) []netip.Addr {
 	return found
 }
 
-// interfaceHost returns the one address to listen on for the interfaces, or
-// 0.0.0.0 if they have several, or none yet.
+// interfaceHost returns the interfaces' only address, or 0.0.0.0 if they have several, or none yet.
 func interfaceHost(names []string) netip.Addr {
-	if addresses := interfaceAddresses(names); len(names) == 1 && len(addresses) == 1 {
+	if addresses := ipv4Addresses(names); len(names) == 1 && len(addresses) == 1 {
 		return addresses[0]
 	}
 	return netip.IPv4Unspecified()
 }
 
-// confined is a listener on every address that keeps only the connections made
-// to some interfaces, so that naming two does not open a third.
+// confined listens on every address, and accepts only the connections that were made to certain interfaces,
+// so that naming two does not open a third.
 type confined struct {
 	net.Listener
-	*ownAddresses
+	*addressCache
 }
 
 func (c confined) Accept() (net.Conn, error) {
@@ -120,8 +121,7 @@ func (c confined) Accept() (net.Conn, error) {
 	}
 }
 
-// ownAddresses follows the addresses of some interfaces.
-type ownAddresses struct {
+type addressCache struct {
 	names []string
 
 	mu        sync.Mutex
@@ -129,25 +129,21 @@ type ownAddresses struct {
 	read      time.Time
 }
 
-func (o *ownAddresses) has(local netip.Addr) bool {
+func (o *addressCache) has(local netip.Addr) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if time.Since(o.read) > time.Second {
-		o.addresses, o.read = interfaceAddresses(o.names), time.Now()
+		o.addresses, o.read = ipv4Addresses(o.names), time.Now()
 	}
 	return local.IsLoopback() || slices.Contains(o.addresses, local)
 }
 
-func (s *Server) listenAPI() error {
-	host, port, err := splitAddress("--api-address", s.config.APIAddress, "127.0.0.1", s.config.sparePort(8090))
-	if err != nil {
+func (s *Server) listenAPI() (err error) {
+	if s.api, err = s.listen("--api-address", s.config.APIAddress, "127.0.0.1", s.config.sparePort(8090)); err != nil {
 		return err
 	}
-	if s.api, err = listen("--api-address", host, port); err != nil {
-		return err
-	}
-	s.closeLater(s.api.Close)
-	if s.APIURL = s.api.localURL("https"); s.config.APICertFile == "" && s.api.address.Addr().IsLoopback() {
+	s.APIURL = s.api.localURL("https")
+	if s.config.APICertFile == "" && s.api.address.Addr().IsLoopback() {
 		s.APIURL = s.api.localURL("http")
 	}
 	return nil
@@ -160,42 +156,39 @@ func (c *Config) bootAddress() (host, port string, err error) {
 	return splitAddress("--address", c.Address, host, "8080")
 }
 
-// BootAddress returns --address with its defaults. The host is empty if it is that
-// of the interfaces.
+// BootAddress returns --address with its defaults. The host is empty if the interfaces decide it.
 func (c *Config) BootAddress() (host, port string) {
-	host, port, _ = c.bootAddress() // opening it says what is wrong
+	host, port, _ = c.bootAddress() // listenBoot reports the error
 	return host, port
 }
 
-// listenBoot opens the two listeners that machines talk to.
-func (s *Server) listenBoot() error {
-	cfg, onInterfaces := &s.config, len(s.config.Interfaces) > 0
-	bootHost, bootPort, bootErr := cfg.bootAddress()
-	tlsHost, tlsPort, tlsErr := splitAddress("--tls-address", cfg.TLSAddress, bootHost, cfg.sparePort(8443))
+func (s *Server) listenBoot() (err error) {
+	bootHost, bootPort, bootErr := s.config.bootAddress()
+	tlsHost, tlsPort, tlsErr := splitAddress("--tls-address", s.config.TLSAddress, bootHost, s.config.sparePort(8443))
 	if err := errors.Join(bootErr, tlsErr); err != nil {
 		return err
 	}
-	open := func(flag, host, port string) (*listener, error) {
-		implied := onInterfaces && host == ""
-		if implied {
-			host = interfaceHost(cfg.Interfaces).String()
-		}
-		l, err := listen(flag, host, port)
-		if err != nil {
-			return nil, err
-		}
-		s.closeLater(l.Close)
-		if onInterfaces && l.address.Addr().IsLoopback() && !implied && cfg.Advertise == "" {
-			return nil, fmt.Errorf("%s is on loopback, where no machine on %s can reach it; leave its host out", flag, cfg.Interfaces[0])
-		}
-		if implied && l.address.Addr().IsUnspecified() {
-			l.Listener = confined{l.Listener, &ownAddresses{names: cfg.Interfaces}}
-		}
-		return l, nil
-	}
-	var err error
-	if s.boot, err = open("--address", bootHost, bootPort); err == nil {
-		s.sealed, err = open("--tls-address", cmp.Or(tlsHost, bootHost), tlsPort)
+	if s.boot, err = s.listenForMachines("--address", bootHost, bootPort); err == nil {
+		s.sealed, err = s.listenForMachines("--tls-address", cmp.Or(tlsHost, bootHost), tlsPort)
 	}
 	return err
+}
+
+// listenForMachines takes an empty host to mean the interfaces, if there are any.
+func (s *Server) listenForMachines(flag, host, port string) (*listener, error) {
+	names := s.config.Interfaces
+	implied := len(names) > 0 && host == ""
+	if implied {
+		host = interfaceHost(names).String()
+	}
+	l, err := s.listen(flag, "", host, port)
+	switch {
+	case err != nil:
+		return nil, err
+	case implied && l.address.Addr().IsUnspecified():
+		l.Listener = confined{l.Listener, &addressCache{names: names}}
+	case !implied && len(names) > 0 && l.address.Addr().IsLoopback() && s.config.Advertise == "":
+		return nil, fmt.Errorf("%s is on loopback, where no machine on %s can reach it; leave its host out", flag, names[0])
+	}
+	return l, nil
 }

@@ -15,10 +15,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-const tftpPort = 69
-
-// listenFirmware opens what firmware talks to: TFTP, and ProxyDHCP unless the site's
-// own server does that job.
 func (s *Server) listenFirmware(loaders *tftp.Loaders) error {
 	cfg := &s.config
 	if !cfg.NoProxyDHCP {
@@ -29,7 +25,8 @@ func (s *Server) listenFirmware(loaders *tftp.Loaders) error {
 	if err := s.listenTFTP(loaders); err != nil {
 		return err
 	}
-	cfg.Log.Info("answering firmware", "interfaces", cfg.Interfaces, "proxy-dhcp", !cfg.NoProxyDHCP, "loaders", loaders.String())
+	cfg.Log.Info("answering firmware", "interfaces", cfg.Interfaces, "proxy-dhcp", !cfg.NoProxyDHCP,
+		"loaders", loaders.String())
 	return nil
 }
 
@@ -37,8 +34,9 @@ func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 	cfg := &s.config
 	advertise, _ := netip.ParseAddr(cfg.Advertise) // a host name goes only into URLs
 	proxy, err := dhcp.Listen(dhcp.Config{
-		Interfaces: cfg.Interfaces, Loopback: cfg.Rehearsal, Advertise: advertise, BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise),
-		Loader: func(f dhcp.Firmware) (string, bool) { return loaders.Name(string(f)) },
+		Interfaces: cfg.Interfaces, Loopback: cfg.Rehearsal, Advertise: advertise,
+		BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise),
+		Loader:  func(f dhcp.Firmware) (string, bool) { return loaders.Name(string(f)) },
 		Shim: func(f dhcp.Firmware) (string, bool) {
 			shim, _, ok := loaders.SecureBoot(string(f))
 			return shim, ok
@@ -55,14 +53,13 @@ func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 
 func (s *Server) listenTFTP(loaders *tftp.Loaders) error {
 	cfg := &s.config
-	address := netip.AddrPortFrom(interfaceHost(cfg.Interfaces), tftpPort)
+	address := netip.AddrPortFrom(interfaceHost(cfg.Interfaces), 69)
 	if cfg.Rehearsal {
 		address = netip.MustParseAddrPort("127.0.0.1:0")
 	}
 	files, err := tftp.Listen(tftp.Config{
-		Addresses: []netip.AddrPort{address},
-		Loaders:   loaders, Open: s.grubFiles, Serves: (&ownAddresses{names: cfg.Interfaces}).has,
-		Observe: func(t tftp.Transfer) { s.sawTFTP(loaders, t) }, Log: cfg.Log,
+		Addresses: []netip.AddrPort{address}, Serves: (&addressCache{names: cfg.Interfaces}).has,
+		Loaders: loaders, Open: s.grubFiles, Observe: func(t tftp.Transfer) { s.sawTFTP(loaders, t) }, Log: cfg.Log,
 	})
 	if err == nil {
 		s.TFTPAddress = files.Addresses()[0]
@@ -72,9 +69,9 @@ func (s *Server) listenTFTP(loaders *tftp.Loaders) error {
 	return err
 }
 
-// labelsOf returns as many of a machine's labels as DHCP shows.
+// labelsOf returns those of a machine's labels that DHCP shows, spelt as iPXE will spell them.
 func labelsOf(v store.View, c dhcp.Client) groups.Labels {
-	arch := map[dhcp.Firmware]string{dhcp.BIOS: "i386", dhcp.UEFI: "x86_64", dhcp.UEFIARM64: "arm64"}[c.Firmware] // as iPXE will say
+	arch := map[dhcp.Firmware]string{dhcp.BIOS: "i386", dhcp.UEFI: "x86_64", dhcp.UEFIARM64: "arm64"}[c.Firmware]
 	return groups.Labels{"uuid": c.UUID, "arch": arch}.WithMAC(v.Snapshot.Index.Primary(groups.MAC(c.MAC.String())))
 }
 
@@ -82,26 +79,26 @@ func labelsOf(v store.View, c dhcp.Client) groups.Labels {
 func (s *Server) secureBoot(c dhcp.Client) (secure bool) {
 	s.store.Read(func(v store.View) {
 		labels := labelsOf(v, c)
-		if plan := v.Snapshot.Match(labels); plan != nil {
-			secure = plan.Profile.SecureBoot
-		} else { // it is held, or selected by more than we know yet
-			secure = slices.ContainsFunc(v.Snapshot.Naming(labels.MAC()), func(p *lifecycle.Plan) bool { return p.Profile.SecureBoot })
+		plans := []*lifecycle.Plan{v.Snapshot.Match(labels)}
+		if plans[0] == nil { // the machine is held, or is selected by labels that DHCP does not show
+			plans = v.Snapshot.Naming(labels.MAC())
 		}
+		secure = slices.ContainsFunc(plans, func(p *lifecycle.Plan) bool { return p.Profile.SecureBoot })
 	})
 	return secure
 }
 
-// admit answers a machine that some group could match, unless silence is its
-// way to the disk. A replica with another data directory leaves it to the rest.
+// admit reports whether to answer a machine: some group must be able to match it, and it must not need silence
+// to boot from its disk. A replica whose definitions are not the active ones leaves the answer to the others.
 func (s *Server) admit(c dhcp.Client) (admitted bool) {
 	s.store.Read(func(v store.View) {
 		labels := labelsOf(v, c)
-		admitted = v.InForce() && v.Snapshot.Index.CouldMatch(labels.MAC(), c.UUID) && !leftToItsDisk(v, labels)
+		admitted = v.InForce() && v.Snapshot.Index.CouldMatch(labels.MAC(), c.UUID) && !bootsDiskUnanswered(v, labels)
 	})
 	return admitted
 }
 
-func leftToItsDisk(v store.View, labels groups.Labels) bool {
+func bootsDiskUnanswered(v store.View, labels groups.Labels) bool {
 	plan := v.Snapshot.Match(labels)
 	return plan != nil && plan.Profile.DiskBoot == profiles.DiskNoOffer && v.OnDisk(labels.MAC(), plan)
 }
@@ -121,14 +118,15 @@ func (s *Server) sawDHCP(seen dhcp.Sighting) {
 	}
 	s.store.Read(func(v store.View) {
 		labels := labelsOf(v, seen.Client)
-		switch sighting.MAC = labels.MAC(); {
+		sighting.MAC = labels.MAC()
+		switch {
 		case !v.InForce():
 			sighting = lifecycle.Sighting{}
 		case seen.Outcome == dhcp.OfferedLoader:
 			sighting.Message, sighting.Reached = "was offered "+seen.File, lifecycle.OfferedLoader
 		case seen.Outcome == dhcp.OfferedScript:
 			sighting.Message, sighting.Reached = "was offered "+seen.File, lifecycle.OfferedScript
-		case leftToItsDisk(v, labels):
+		case bootsDiskUnanswered(v, labels):
 			sighting.Message = "was made no offer, so that it boots from its disk"
 		}
 	})
@@ -141,9 +139,11 @@ func (s *Server) sawTFTP(loaders *tftp.Loaders, t tftp.Transfer) {
 	switch _, isLoader := loaders.Content(t.Name); {
 	case t.Outcome == tftp.Failed && (isLoader || !errors.Is(t.Err, tftp.ErrAborted)):
 		s.config.Log.Warn("a file did not reach a machine by TFTP", "client", t.Client, "file", t.Name, "error", t.Err)
-		sighting.Problem = fmt.Sprintf("the TFTP transfer of %.100q broke off; its blocks leave from a new UDP port, so check firewalls and NAT on the way, and the path's MTU", t.Name)
+		sighting.Problem = fmt.Sprintf("the TFTP transfer of %.100q broke off; its blocks leave from a new UDP port, "+
+			"so check firewalls and NAT on the way, and the path's MTU", t.Name)
 	case t.Outcome == tftp.Sent && isLoader:
-		if sighting.Message, sighting.Reached = "got "+t.Name, lifecycle.GotLoader; strings.HasPrefix(t.Name, "grub") {
+		sighting.Message, sighting.Reached = "got "+t.Name, lifecycle.GotLoader
+		if strings.HasPrefix(t.Name, "grub") {
 			sighting.Reached = lifecycle.GotGRUB
 		}
 	default:

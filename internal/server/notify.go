@@ -13,34 +13,34 @@ import (
 
 const (
 	noticeEvery = 15 * time.Second
-	// settleLooks is how many looks pass after a start or an outage before any counts:
-	// until the nodes have found the server again, their silence is its own.
-	settleLooks = 5
+	// graceChecks is how many checks are skipped after a start or an outage. Until the nodes
+	// have found the server again, it is the cause of their silence.
+	graceChecks = 5
 )
 
-// notify starts what tells operators without being asked.
-func (s *Server) notify(ctx context.Context) {
-	cfg := &s.config
+func (s *Server) addNotifiers(ctx context.Context) {
 	s.background(s.noticeProblems)
-	for _, receiver := range slices.Compact(slices.Sorted(slices.Values(cfg.WebhookURLs))) {
-		s.background(effects.New(ctx, effects.Config{URL: receiver, Key: s.webhookKey, Store: s.store, Replica: s.self.Name, Observe: s.metrics.Webhook, Log: cfg.Log}).Run)
+	for _, url := range slices.Compact(slices.Sorted(slices.Values(s.config.WebhookURLs))) {
+		s.background(effects.New(ctx, effects.Config{
+			URL: url, Key: s.webhookKey, Store: s.store, Replica: s.self.Name, Observe: s.metrics.Webhook, Log: s.config.Log,
+		}).Run)
 	}
 }
 
-// noticeProblems makes events of the problems that no request brings about.
+// noticeProblems records events for the problems that no request reveals, such as a machine's silence.
 func (s *Server) noticeProblems(ctx context.Context) {
-	looks := time.NewTicker(cmp.Or(s.config.NoticeEvery, noticeEvery))
-	defer looks.Stop()
+	checks := time.Tick(cmp.Or(s.config.NoticeEvery, noticeEvery))
 	for healthy := 0; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-looks.C:
+		case <-checks:
 		}
-		if healthy++; s.store.Health().Err != nil {
+		healthy++
+		if s.store.Health().Err != nil {
 			healthy = 0
 		}
-		if healthy <= settleLooks {
+		if healthy <= graceChecks {
 			continue
 		}
 		var macs []groups.MAC
@@ -48,7 +48,7 @@ func (s *Server) noticeProblems(ctx context.Context) {
 			macs = slices.DeleteFunc(v.MACs(), func(mac groups.MAC) bool { return !v.Unnoticed(mac) })
 		})
 		for some := range slices.Chunk(macs, 100) {
-			_ = s.store.Update(ctx, func(tx *store.Tx) error { // or else at the next look
+			_ = s.store.Update(ctx, func(tx *store.Tx) error { // the next check tries again
 				for _, mac := range some {
 					tx.Notice(mac)
 				}

@@ -22,7 +22,7 @@ import (
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
-// receiver takes webhooks, and checks their signatures.
+// receiver accepts webhooks, and checks their signatures.
 type receiver struct {
 	url string
 
@@ -49,7 +49,8 @@ func newReceiver(t *testing.T, keyFolder string) *receiver {
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.tries = append(r.tries, id); r.status == http.StatusOK && m.Type == "machine.stage" {
+		r.tries = append(r.tries, id)
+		if r.status == http.StatusOK && m.Type == "machine.stage" {
 			r.taken = append(r.taken, string(m.Data.Stage))
 		} else if r.status == http.StatusOK {
 			r.taken = append(r.taken, m.Type+": "+m.Data.Message)
@@ -112,7 +113,7 @@ func TestWebhooksOutlastAnOutageAndARestart(t *testing.T) {
 	}
 }
 
-func TestWebhooksTellOfEachKindOfProblemOnce(t *testing.T) {
+func TestWebhooksReportEachKindOfProblemOnce(t *testing.T) {
 	s := st.New(t, st.Cluster(1))
 	r := newReceiver(t, s.Config.StatePath)
 	s.Config.WebhookURLs, s.Config.NoticeEvery = []string{r.url}, 5*time.Millisecond

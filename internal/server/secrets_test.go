@@ -43,7 +43,8 @@ func TestReleaseOnce(t *testing.T) {
 	st.Contains(t, problemOf(t, s, mac), "127.0.0.3", "127.0.0.2")
 
 	again := s.Node(mac, "127.0.0.2")
-	if st.Must(t, again.Boot(t.Context())); !hasSecret(again) {
+	st.Must(t, again.Boot(t.Context()))
+	if !hasSecret(again) {
 		t.Error("the first address did not get the secret again")
 	}
 	refusedConfig(t, s.Node(mac, "127.0.0.2"), "reprovision")
@@ -70,7 +71,8 @@ func TestReleaseApproved(t *testing.T) {
 	_, err := s.Client().Approve(t.Context(), "node1", "127.0.0.2", nil)
 	st.Must(t, err)
 	refusedConfig(t, other, "approve")
-	if st.Must(t, node.Boot(t.Context())); !hasSecret(node) {
+	st.Must(t, node.Boot(t.Context()))
+	if !hasSecret(node) {
 		t.Error("the approved address did not get the secret")
 	}
 }

@@ -4,6 +4,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -28,22 +28,20 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
 	"github.com/pilotlight-boot/pilotlight/internal/metrics"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // Server is a server whose ports are open.
 type Server struct {
-	// BootURL, TLSURL and APIURL reach the listeners from this host.
-	BootURL, TLSURL, APIURL string
-	AdminToken              string
-	// RPCAddress is empty unless Matchbox's gRPC API is on.
-	RPCAddress string
-	// DHCPAddress and TFTPAddress are those of a rehearsal.
-	DHCPAddress, TFTPAddress netip.AddrPort
-	// RehearsalSecret goes in RehearsalHeader.
-	RehearsalSecret string
+	BootURL, TLSURL, APIURL  string // how to reach the listeners from this host
+	AdminToken               string
+	RPCAddress               string         // empty unless Matchbox's gRPC API is on
+	DHCPAddress, TFTPAddress netip.AddrPort // where a rehearsal's machines find those services
+	RehearsalSecret          string         // the value of RehearsalHeader
 
 	config    Config
+	folders   statedir.Folders
 	store     *store.Store
 	catalog   *catalog.Catalog
 	renderer  *ignition.Renderer
@@ -52,10 +50,8 @@ type Server struct {
 	links     *api.Links
 
 	webhookKey []byte
-	// keyFiles are the keys as they were at the start, for a backup after their folder is lost.
-	keyFiles keys.Contents
-	// self is set only for a replica.
-	self store.Replica
+	keyFiles   statedir.Keys // as they were at the start, for a backup after their folder is lost
+	self       store.Replica // set only for a replica
 
 	boot, sealed, api *listener
 	grubFiles         func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
@@ -63,11 +59,11 @@ type Server struct {
 	closers           []func() error
 }
 
-// Open loads the definitions and opens every port, or fails with nothing left
-// open. The caller must then call Run.
+// Open loads the definitions and opens every port, or fails with nothing left open. The caller must then call Run.
 func Open(ctx context.Context, config Config) (*Server, error) {
 	config.KeyPath = cmp.Or(config.KeyPath, config.StatePath)
 	s := &Server{config: config, renderer: ignition.NewRenderer(), links: api.NewLinks()}
+	s.folders = statedir.Folders{State: config.StatePath, Keys: config.KeyPath}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -92,7 +88,7 @@ func (s *Server) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.metrics = metrics.New(s.store, s.catalog, cfg.Version)
-	s.notify(ctx)
+	s.addNotifiers(ctx)
 	if err := s.serveMachines(loaders); err != nil {
 		return err
 	}
@@ -114,14 +110,14 @@ func (s *Server) open(ctx context.Context) (err error) {
 }
 
 // openStore also opens the ports, which a replica has to name as it joins.
-func (s *Server) openStore(ctx context.Context) (err error) {
+func (s *Server) openStore(ctx context.Context) error {
 	cfg := &s.config
 	if err := cfg.makeStateFolder(); err != nil {
 		return err
 	}
 	single := len(cfg.Etcd.Endpoints) == 0
 	if single {
-		if err := keys.Locked(cfg.KeyPath, s.openSingle); err != nil {
+		if err := s.folders.WithKeysLocked(s.openSingle); err != nil {
 			return err
 		}
 	}
@@ -131,31 +127,28 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 	if err := s.listenAPI(); err != nil || single {
 		return err
 	}
-	if err := s.joinReplicas(ctx); err != nil {
-		return err
-	}
-	s.background(s.followReplicas)
-	return nil
+	return s.joinReplicas(ctx)
 }
 
 func (s *Server) openCatalog(ctx context.Context) (err error) {
 	cfg, absent := &s.config, ""
 	if _, err := os.Stat(cfg.DataPath); errors.Is(err, fs.ErrNotExist) {
-		cfg.Log.Info("there is no data directory, so only what the API is given will be served", "data-path", cfg.DataPath)
+		cfg.Log.Info("there is no data directory, so only what the API is given will be served",
+			"data-path", cfg.DataPath)
 		cfg.DataPath, absent = "", cfg.DataPath
 	}
 	images := assets.NewCache(cfg.ImagesPath())
 	s.closeLater(images.Close)
 	config := catalog.Config{
-		Store: s.store, Renderer: s.renderer, DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath,
-		Images: images, AbsentPath: absent, Hold: cfg.RPCHold, Rehearsal: cfg.Rehearsal, Log: cfg.Log,
+		Store: s.store, Renderer: s.renderer, Images: images, Hold: cfg.RPCHold, Rehearsal: cfg.Rehearsal, Log: cfg.Log,
+		DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath, AbsentPath: absent,
 	}
 	var peers *blobs.Peers
 	if len(cfg.Etcd.Endpoints) > 0 {
 		peers = blobs.NewPeers(s.store, s.authority, cfg.Log)
 		config.DirectoryKey = s.authority.Derive("directory")
 	}
-	config.Blobs = blobs.Open(filepath.Join(cfg.StatePath, catalog.BlobsFolder), peers)
+	config.Blobs = blobs.Open(s.folders.Path(statedir.BlobsFolder), peers)
 	s.catalog, err = catalog.Open(ctx, config)
 	s.background(s.catalog.Run)
 	return err
@@ -166,9 +159,9 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	config := web.Config{
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
 		BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise), TLSURL: s.sealed.url("https", cfg.Advertise),
-		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Observe: s.metrics.HTTP, Log: cfg.Log,
-		BootNetworks: cfg.BootNetworks, OnLoopback: s.sealed.address.Addr().IsLoopback(),
-		// Another's DHCP server sends us every machine, also those meant to boot from disk.
+		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Log: cfg.Log,
+		BootNetworks: cfg.BootNetworks, OnLoopback: s.sealed.address.Addr().IsLoopback(), Observe: s.metrics.HTTP,
+		// Without ProxyDHCP, the site's DHCP server sends every machine here, even those meant to boot from disk.
 		WaitForGroup: len(cfg.Interfaces) > 0 && !cfg.NoProxyDHCP,
 	}
 	if cfg.AsMatchbox {
@@ -194,10 +187,13 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	sealed = s.catalog.Blobs.Handler(sealed)
 	s.grubFiles = web.GRUBFiles(config)
 	if cfg.Rehearsal {
-		plain, sealed = s.keepToRehearsal(plain, sealed)
+		s.RehearsalSecret = rand.Text()
+		plain, sealed = s.requireRehearsalSecret(plain), s.requireRehearsalSecret(sealed)
+		s.grubFiles = nil // TFTP can carry no secret, so it serves only the stand-in loader
 	}
 	s.BootURL, s.TLSURL = s.boot.localURL(cfg.bootScheme()), s.sealed.localURL("https")
-	s.loops = append(s.loops, s.serveHTTP(s.boot, plain, secure), s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise, cfg.ReplicaAddress)))
+	s.serveHTTP(s.boot, plain, secure)
+	s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise, cfg.ReplicaAddress))
 	return nil
 }
 
@@ -212,14 +208,12 @@ func (s *Server) serveAPI() (err error) {
 		secure = s.authority.TLSConfig(cfg.Advertise, cfg.ReplicaAddress)
 	}
 	handler := api.Handler(api.Config{
-		Store: s.store, Catalog: s.catalog, AdminToken: s.AdminToken, Replica: s.self.Name, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
-		DigestKey: s.authority.DigestKey(),
-		Backup: func(to io.Writer) error {
-			return backup.Write(to, s.store, backup.Folders{State: cfg.StatePath, Keys: cfg.KeyPath}, s.keyFiles, cfg.Version)
-		},
+		Store: s.store, Catalog: s.catalog, AdminToken: s.AdminToken, DigestKey: s.authority.DigestKey(),
+		Replica: s.self.Name, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
+		Backup: func(to io.Writer) error { return backup.Write(to, s.store, s.folders, s.keyFiles, cfg.Version) },
 	})
-	s.loops = append(s.loops, s.serveHTTP(s.api, handler, secure))
-	s.notePlaces()
+	s.serveHTTP(s.api, handler, secure)
+	s.writeClientFiles()
 	return nil
 }
 
@@ -232,7 +226,7 @@ func (s *Server) Run(ctx context.Context) error {
 	return errors.Join(running.Wait(), s.close())
 }
 
-// Reload has the data directory read again soon.
+// Reload asks for the data directory to be read again, and does not wait.
 func (s *Server) Reload() { s.catalog.Reload() }
 
 // DashboardLink returns a URL that signs a browser in as the administrator, once.
@@ -248,7 +242,7 @@ func (s *Server) background(loop func(context.Context)) {
 
 func (s *Server) closeLater(closer func() error) { s.closers = append(s.closers, closer) }
 
-// close ends with the store, which then writes what the listeners last saw.
+// close closes the store last, which then writes what the listeners last saw.
 func (s *Server) close() error {
 	for _, closer := range slices.Backward(s.closers) {
 		_ = closer() // a listener that has served is closed already

@@ -88,7 +88,8 @@ func TestStateIsPrivateAndOutlivesARestart(t *testing.T) {
 	token := s.Token
 	s.Stop()
 	s.Start()
-	if st.Must(t, node.StepUntil(t.Context(), "ready")); s.Token != token {
+	st.Must(t, node.StepUntil(t.Context(), "ready"))
+	if s.Token != token {
 		t.Error("the token changed")
 	}
 	names, _ := filepath.Glob(filepath.Join(s.Config.StatePath, "*"))

@@ -8,8 +8,8 @@ type Port struct {
 	Err  error
 }
 
-// TryPorts opens the ports that a server would, and closes them before anything is
-// answered. Those for firmware are tried only if there are loaders.
+// TryPorts opens the ports that a server would, and closes them before anything is answered.
+// It tries the ports for firmware only if there are loaders.
 func TryPorts(config Config, loaders *tftp.Loaders) []Port {
 	s := &Server{config: config}
 	defer func() { _ = s.close() }() // there is no store to fail
@@ -21,7 +21,7 @@ func TryPorts(config Config, loaders *tftp.Loaders) []Port {
 		return ports
 	}
 	if s.boot == nil {
-		s.boot = &listener{} // only its URL is asked for
+		s.boot = &listener{} // ProxyDHCP needs only its URL
 	}
 	if !config.NoProxyDHCP {
 		ports = append(ports, Port{"UDP 67 and 4011, for ProxyDHCP,", s.listenDHCP(loaders)})

@@ -12,7 +12,7 @@ import (
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
-func TestAWrongSecretThatIsMendedLosesNoWebhook(t *testing.T) {
+func TestAWrongSecretThatIsCorrectedLosesNoWebhook(t *testing.T) {
 	t.Parallel()
 	s := st.New(t, st.Cluster(1))
 	r := newReceiver(t, s.Config.StatePath)

@@ -34,7 +34,8 @@ func confirm(t *testing.T, node *st.Node, lines ...string) st.Answer {
 	t.Helper()
 	for {
 		answer, err := node.Report(t.Context(), lines...)
-		if st.Must(t, err); answer.Stage != "" {
+		st.Must(t, err)
+		if answer.Stage != "" {
 			return answer
 		}
 	}
@@ -53,7 +54,7 @@ func gateOf(s *st.Server, id string) string {
 	return s.API("GET", "/bootstraps/"+id+"/status", "").Body
 }
 
-// takeBackup returns what puts the present records back.
+// takeBackup returns a function that restores the present records.
 func takeBackup(t *testing.T, s *st.Server) (restore func()) {
 	file := filepath.Join(t.TempDir(), "backup")
 	run(t, 0, "backup "+file+" --state-path "+s.Config.StatePath)
@@ -240,7 +241,7 @@ func TestASkipFollowsARename(t *testing.T) {
 	wantAction(t, node, "wait")
 }
 
-// The first release's agent says only that it no longer measures its files.
+// The first version's agent says only that it no longer measures its files.
 func TestAfterARestoreAnOldAgentThatHasPassedIsBelieved(t *testing.T) {
 	s, nodes := twoOfThree(t)
 	bootAll(t, nodes...)

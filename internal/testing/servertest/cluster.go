@@ -11,12 +11,12 @@ const Secret = "k3yMaterial-Zq8vNw41xTp"
 // MAC returns the address of Cluster's machine n, whose group is "node" and n.
 func MAC(n int) string { return fmt.Sprintf("52:54:00:00:%02x:%02x", n>>8, n&0xff) }
 
-// Cluster returns a data directory of machines 1 to n, which share a bundle with
-// a secret and the bootstrap "cluster".
+// Cluster returns a data directory of machines 1 to n, which share a bundle with a secret and the bootstrap "cluster".
 func Cluster(n int) Files {
 	files := Files{
-		"profiles/node.yaml":      "boot: {kernel: http://images.invalid/vmlinuz}\nignition_id: node.yaml\nbundles: [pki]\n",
-		"ignition/node.yaml":      "variant: fcos\nversion: 1.5.0\nstorage:\n  files:\n    - path: /etc/hostname\n      contents: {inline: {{.hostname}}}\n",
+		"profiles/node.yaml": "boot: {kernel: http://images.invalid/vmlinuz}\nignition_id: node.yaml\nbundles: [pki]\n",
+		"ignition/node.yaml": "variant: fcos\nversion: 1.5.0\nstorage:\n  files:\n" +
+			"    - path: /etc/hostname\n      contents: {inline: {{.hostname}}}\n",
 		"bundles/pki.yaml":        "files:\n  - {path: /etc/pki/ca.key, content: " + Secret + ", mode: \"0600\"}\n",
 		"bootstraps/cluster.yaml": fmt.Sprintf("members: %d\ncommand: /opt/bootstrap\n", n),
 	}
@@ -31,7 +31,7 @@ func Group(n int, more string) string {
 	return fmt.Sprintf("selector: {mac: %q}\nprofile: node\nmetadata: {hostname: node%d}\n%s\n", MAC(n), n, more)
 }
 
-// With returns the files with others added or put in their place.
+// With returns the files with others added, or replacing those of the same name.
 func (f Files) With(more Files) Files {
 	all := maps.Clone(f)
 	maps.Copy(all, more)

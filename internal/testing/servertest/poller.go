@@ -3,12 +3,12 @@ package servertest
 import (
 	"context"
 	"net/http"
+	"sync"
 )
 
-// Poller asks a boot route without a pause.
+// Poller requests a boot route over and over.
 type Poller struct {
-	// Stop ends it. It returns how often each body was served, and how often each
-	// other status was. A request that failed has the status 0.
+	// Stop ends the polling, and counts the bodies served with 200 and the other statuses. A failed request has status 0.
 	Stop func() (served map[string]int, refused map[int]int)
 }
 
@@ -17,7 +17,8 @@ func (s *Server) Poll(path string) Poller {
 	served, refused := map[string]int{}, map[int]int{}
 	transport := &http.Transport{}
 	ask := func() {
-		if reply, _ := exchange(s.t.Context(), transport, http.MethodGet, s.BootURL+path, ""); reply.Status == http.StatusOK {
+		reply, _ := exchange(s.t.Context(), transport, http.MethodGet, s.BootURL+path, "")
+		if reply.Status == http.StatusOK {
 			served[reply.Body]++
 		} else {
 			refused[reply.Status]++
@@ -25,17 +26,16 @@ func (s *Server) Poll(path string) Poller {
 	}
 	ask()
 	ctx, stop := context.WithCancel(s.t.Context())
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
+	var polling sync.WaitGroup
+	polling.Go(func() {
 		defer transport.CloseIdleConnections()
 		for ctx.Err() == nil {
 			ask()
 		}
-	}()
+	})
 	return Poller{func() (map[string]int, map[int]int) {
 		stop()
-		<-stopped
+		polling.Wait()
 		return served, refused
 	}}
 }

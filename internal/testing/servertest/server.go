@@ -1,9 +1,7 @@
-// Package servertest runs a real server on loopback for tests, and plays the
-// part of a node against it.
+// Package servertest runs a real server on loopback for tests, and plays the part of a node against it.
 package servertest
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -24,6 +22,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
 // Files are a folder's contents, by path within it.
@@ -43,19 +42,18 @@ type Server struct {
 type Endpoints struct {
 	BootURL, TLSURL, APIURL string
 	Token                   string
-	// Roots holds the server's authority.
-	Roots *x509.CertPool
+	Roots                   *x509.CertPool // trusts the server's authority
 }
 
-// New lays out a server's folders, and does not start it.
+// New creates a server's folders, and does not start it.
 func New(t testing.TB, data Files) *Server {
 	t.Helper()
 	root := t.TempDir()
 	s := &Server{t: t, log: &Buffer{}}
 	s.Config = server.Config{
-		DataPath: filepath.Join(root, "data"), AssetsPath: filepath.Join(root, "assets"), StatePath: filepath.Join(root, "state"),
-		Address: "127.0.0.1:0", TLSAddress: "127.0.0.1:0", APIAddress: "127.0.0.1:0", Version: "test",
-		Log: slog.New(slog.NewTextHandler(s.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		DataPath: filepath.Join(root, "data"), AssetsPath: filepath.Join(root, "assets"),
+		StatePath: filepath.Join(root, "state"), Address: "127.0.0.1:0", TLSAddress: "127.0.0.1:0", APIAddress: "127.0.0.1:0",
+		Version: "test", Log: slog.New(slog.NewTextHandler(s.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	}
 	Write(t, s.Config.DataPath, data)
 	Write(t, s.Config.AssetsPath, nil)
@@ -67,7 +65,7 @@ func New(t testing.TB, data Files) *Server {
 	return s
 }
 
-// EtcdVariable, with the URL of an etcd, makes every server a replica there.
+// EtcdVariable names an environment variable. If it has the URL of an etcd, every server is a replica there.
 const EtcdVariable = "TEST_ETCD"
 
 // UseEtcd makes the server the first replica of a store of its own, when it starts.
@@ -76,14 +74,15 @@ func (s *Server) UseEtcd(url string) {
 	s.Config.KeyPath = filepath.Join(s.t.TempDir(), "keys")
 }
 
-// Replica lays out another replica of the same store, and does not start it.
+// Replica prepares another replica of the same store, and does not start it.
 func (s *Server) Replica(data Files) *Server {
 	other := New(s.t, data)
-	other.Config.Etcd, other.Config.KeyPath, other.Config.WebhookURLs = s.Config.Etcd, s.Config.KeyPath, s.Config.WebhookURLs
+	other.Config.Etcd, other.Config.KeyPath = s.Config.Etcd, s.Config.KeyPath
+	other.Config.WebhookURLs = s.Config.WebhookURLs
 	return other
 }
 
-// Start is New, then Start.
+// Start creates a server and starts it.
 func Start(t testing.TB, data Files) *Server {
 	t.Helper()
 	s := New(t, data)
@@ -115,7 +114,8 @@ func (s *Server) TryStart() error {
 			s.t.Errorf("stop the server: %v", err)
 		}
 	}
-	s.Endpoints = ReadEndpoints(s.t, cmp.Or(s.Config.KeyPath, s.Config.StatePath), running.BootURL, running.TLSURL, running.APIURL)
+	keyPath := cmp.Or(s.Config.KeyPath, s.Config.StatePath)
+	s.Endpoints = ReadEndpoints(s.t, keyPath, running.BootURL, running.TLSURL, running.APIURL)
 	keep := func(address *string, url string) {
 		*address = (*address)[:strings.LastIndex(*address, ":")] + url[strings.LastIndex(url, ":"):]
 	}
@@ -126,15 +126,13 @@ func (s *Server) TryStart() error {
 	return nil
 }
 
-// ReadEndpoints adds the token and the authority from a server's state folder.
-func ReadEndpoints(t testing.TB, statePath, bootURL, tlsURL, apiURL string) Endpoints {
+// ReadEndpoints returns the URLs, with the token and the authority from a server's key folder.
+func ReadEndpoints(t testing.TB, keyPath, bootURL, tlsURL, apiURL string) Endpoints {
 	t.Helper()
-	token, err := keys.AdminToken(statePath)
-	Must(t, err)
-	authority, err := os.ReadFile(filepath.Join(statePath, keys.AuthorityFile))
+	token, err := keys.AdminToken(keyPath)
 	Must(t, err)
 	e := Endpoints{bootURL, tlsURL, apiURL, token, x509.NewCertPool()}
-	e.Roots.AppendCertsFromPEM(authority)
+	e.Roots.AppendCertsFromPEM([]byte(Read(t, filepath.Join(keyPath, statedir.AuthorityFile))))
 	return e
 }
 
@@ -146,7 +144,7 @@ func (s *Server) Stop() {
 	}
 }
 
-// Log is all that the server has logged, at any level.
+// Log returns all that the server has logged, at any level.
 func (s *Server) Log() string { return s.log.String() }
 
 // Client returns an API client that has the admin token.
@@ -164,13 +162,13 @@ type Reply struct {
 	Body   string
 }
 
-// Get asks the boot listener.
+// Get requests a path from the boot listener.
 func (s *Server) Get(path string, headers ...string) Reply {
 	s.t.Helper()
 	return s.Do(http.MethodGet, s.BootURL+path, "", headers...)
 }
 
-// API asks a route below /api/v1, with the admin token unless headers have another.
+// API requests a route below /api/v1, with the admin token unless headers have another.
 func (s *Server) API(method, path, body string, headers ...string) Reply {
 	s.t.Helper()
 	return s.Do(method, s.APIURL+"/api/v1"+path, body,
@@ -186,7 +184,7 @@ func (s *Server) Do(method, url, body string, headers ...string) Reply {
 	return reply
 }
 
-func exchange(ctx context.Context, transport http.RoundTripper, method, url, body string, headers ...string) (Reply, error) {
+func exchange(ctx context.Context, via http.RoundTripper, method, url, body string, headers ...string) (Reply, error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	if err != nil {
 		return Reply{}, err
@@ -194,7 +192,7 @@ func exchange(ctx context.Context, transport http.RoundTripper, method, url, bod
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response, err := transport.RoundTrip(request)
+	response, err := via.RoundTrip(request)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -234,12 +232,11 @@ func Contains(t testing.TB, text string, parts ...string) {
 	}
 }
 
-// Eventually waits for a condition.
-func Eventually(t testing.TB, what string, holds func() bool) {
+// Eventually waits until done returns true, and fails the test after a minute.
+func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	tick := time.NewTicker(10 * time.Millisecond)
-	defer tick.Stop()
-	for deadline := time.Now().Add(time.Minute); !holds(); <-tick.C {
+	tick := time.Tick(10 * time.Millisecond)
+	for deadline := time.Now().Add(time.Minute); !done(); <-tick {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
@@ -248,20 +245,20 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 
 // Buffer is text that one goroutine writes while another reads.
 type Buffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
+	mu   sync.Mutex
+	text strings.Builder
 }
 
 func (b *Buffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.buffer.Write(p)
+	return b.text.Write(p)
 }
 
 func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.buffer.String()
+	return b.text.String()
 }
 
 // Read returns a file's contents.

@@ -5,14 +5,15 @@ import (
 	"path/filepath"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
-// ForgetWriters restarts a single server with its definitions as the first release
-// stored them, which is with no owner.
+// ForgetWriters restarts a single server with its definitions as the first version stored them: with no owner.
 func (s *Server) ForgetWriters() {
 	s.t.Helper()
 	s.Stop()
-	db, err := bbolt.Open(filepath.Join(s.Config.StatePath, "pilotlight.db"), 0o600, nil)
+	db, err := bbolt.Open(filepath.Join(s.Config.StatePath, statedir.DatabaseFile), 0o600, nil)
 	Must(s.t, err)
 	Must(s.t, db.Update(func(tx *bbolt.Tx) error {
 		bucket, documents := tx.Bucket([]byte("documents")), map[string]map[string]json.RawMessage{}
