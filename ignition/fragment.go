@@ -4,6 +4,7 @@ import (
 	"embed"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,21 +21,21 @@ const (
 	CommandUnit = "pilotlight-bootstrap.service"
 
 	// maxInline bounds the bundle contents in one config. The node fetches the
-	// rest by their hashes: Ignition holds a config in memory several times
-	// over, and gives the boot up if a download is cut short.
+	// rest by their hashes: Ignition keeps a config in memory several times
+	// over, and fails the boot if a download is cut short.
 	maxInline = 4 << 20
 	// reserveBytes is the room that a node can free to report a full disk.
 	reserveBytes = 12<<10 + 1
 )
 
-// Server is how nodes reach us.
+// Server says how nodes reach the server.
 type Server struct {
 	// BootURL is the boot listener's, and URL the TLS listener's. Neither has a
 	// path, as in https://192.0.2.1:8443.
 	BootURL, URL string
 	// Replicas are the URLs of all TLS listeners that can take its place.
 	Replicas []string
-	// Authority is the PEM certificate that vouches for it.
+	// Authority is the PEM certificate that signed the server's.
 	Authority []byte
 }
 
@@ -63,19 +64,20 @@ func (f *fragment) addUnit(name string, enabled bool) {
 // addDropIn adds a file and not a unit entry, which Ignition would merge with
 // the user's entry of that name.
 func (f *fragment) addDropIn(to, name string) {
-	f.files = append(f.files, file{path: fmt.Sprintf("%s/%s.d/pilotlight-%s", unitDir, to, name), mode: 0o644, contents: embedded("units/" + name)})
+	path := fmt.Sprintf("%s/%s.d/pilotlight-%s", unitDir, to, name)
+	f.files = append(f.files, file{path: path, mode: 0o644, contents: embedded("units/" + name)})
 }
 
 // settings returns the text of the node's config. The pairs alternate between names and
-// values, none of which can hold a tab or a line break.
+// values, none of which can contain a tab or a line break.
 func settings(req Request, pairs ...string) []byte {
 	text := fmt.Appendf(nil, "url\t%s\n", req.Server.URL)
 	if len(req.Server.Replicas) > 0 {
 		text = fmt.Appendf(text, "replicas\t%s\n", strings.Join(req.Server.Replicas, " "))
 	}
 	text = fmt.Appendf(text, "mac\t%s\nquery\t%s\n", req.Labels.MAC(), req.Labels.Query())
-	for i := 0; i < len(pairs); i += 2 {
-		text = fmt.Appendf(text, "%s\t%s\n", pairs[i], pairs[i+1])
+	for pair := range slices.Chunk(pairs, 2) {
+		text = fmt.Appendf(text, "%s\t%s\n", pair[0], pair[1])
 	}
 	return text
 }
@@ -105,7 +107,7 @@ func installerFragment(req Request) *fragment {
 	return f
 }
 
-// agentFragment holds the agent's scripts and units, and no secret.
+// agentFragment has the agent's scripts and units, and no secret.
 func agentFragment(req Request) *fragment {
 	f := base(req.Server)
 	f.addScripts("agent.sh", "bootstrap.sh", "layout.sh", "measure.sh", "step.sh")

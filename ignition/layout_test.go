@@ -114,7 +114,7 @@ func (n *scriptNode) expectRecovery() {
 	n.t.Helper()
 	n.mustLayOut()
 	if got := n.tree("disk"); !maps.Equal(got, upgraded()) {
-		n.t.Fatalf("the disk holds\n%v\nwant\n%v", got, upgraded())
+		n.t.Fatalf("the disk has\n%v\nwant\n%v", got, upgraded())
 	}
 	before := n.stamps("disk", "home")
 	n.mustLayOut()
@@ -123,7 +123,7 @@ func (n *scriptNode) expectRecovery() {
 	}
 }
 
-// A killed script leaves only its files. So one run is held before each of its commands, to look at
+// A killed script leaves only its files. So one run is paused before each of its commands, to look at
 // what a kill would leave, and then a run is killed at each command where that is something new.
 func TestLayoutKilledAtEveryStep(t *testing.T) {
 	t.Parallel()
@@ -161,7 +161,7 @@ func TestLayoutKilledInMidCopy(t *testing.T) {
 	t.Parallel()
 	n := upgrading(t)
 	before := n.tree("disk")
-	// A pipe in place of the staged copy holds the copy at its second byte.
+	// A pipe in place of the staged copy blocks the copy at its second byte.
 	staged := "home/staged/" + assets.NewBlob([]byte("new")).Digest
 	n.check(os.Remove(n.path(staged)))
 	n.check(syscall.Mkfifo(n.path(staged), 0o600))
@@ -195,7 +195,7 @@ func TestLayoutPlacesNoDamagedCopy(t *testing.T) {
 	n.write("home/staged/"+digest, "nEw")
 	n.mustFail("the staged copy of " + n.path("disk/outdated") + " was damaged")
 	if got := n.read("disk/outdated"); got != "old" {
-		t.Errorf("the destination holds %q", got)
+		t.Errorf("the destination has %q", got)
 	}
 	needs, err := n.command("needs").Output()
 	if want := digest + "\t" + n.path("disk/outdated") + "\n"; err != nil || string(needs) != want {
@@ -213,7 +213,7 @@ func TestLayoutRemovesOnlyWhatItAdded(t *testing.T) {
 	n.stage(assets.Bundle{})
 	n.mustLayOut()
 	if got := n.tree("disk"); len(got) != 3 || got["disk/edited"].content != "the user's" || got["disk/replaced"].content != "c" {
-		t.Errorf("the disk holds %v", got)
+		t.Errorf("the disk has %v", got)
 	}
 }
 
@@ -282,7 +282,7 @@ func TestLayoutLabels(t *testing.T) {
 		n := labelled(t, "unknown_t")
 		n.mustFail("cannot label " + n.path("disk/key") + " unknown_t")
 		if got := n.tree("disk"); len(got) != 1 {
-			t.Errorf("the disk holds %v", got)
+			t.Errorf("the disk has %v", got)
 		}
 	})
 	t.Run("not on a node without SELinux", func(t *testing.T) {
@@ -306,6 +306,6 @@ func TestLayoutFollowsAFileBySHA512(t *testing.T) {
 	}
 	n.stage(assets.Bundle{})
 	if n.mustLayOut(); len(n.tree("disk")) != 1 {
-		t.Errorf("the disk still holds %v", n.tree("disk"))
+		t.Errorf("the disk still has %v", n.tree("disk"))
 	}
 }

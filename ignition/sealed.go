@@ -40,13 +40,14 @@ func sealedURL(server Server, labels groups.Labels, elements ...string) string {
 func Sealed(req Request, spec int64) ([]byte, error) {
 	f := agentFragment(req)
 	for _, name := range []string{settingsFile, manifestFile, archiveFile} {
-		f.files = append(f.files, file{path: assets.NodeDir + "/" + name, mode: 0o600, url: sealedURL(req.Server, req.Labels, "files", name)})
+		source := sealedURL(req.Server, req.Labels, "files", name)
+		f.files = append(f.files, file{path: assets.NodeDir + "/" + name, mode: 0o600, url: source})
 	}
 	return f.encode(spec)
 }
 
-// WriteSealedFile writes one of the files that the sealed config names. It makes no copy of the
-// bundles, of which every machine that is booting would otherwise hold its own.
+// WriteSealedFile writes one of the files that the sealed config names. It streams the bundles, so
+// that the server keeps no copy for each booting machine.
 func WriteSealedFile(w io.Writer, req Request, name, ticket string) (err error) {
 	switch name {
 	case settingsFile:

@@ -21,19 +21,19 @@ const (
 	maxReportBytes = 16 << 20
 	maxOtherBytes  = 64 << 10
 
-	// A node with nothing to do gets its answer when something changes, or after
-	// a hold. One at a gate must report often enough to count as recent.
-	waitingHold = 10 * time.Second
-	readyHold   = 30 * time.Second
-	// maxHeld bounds the open connections. Past it, nodes sleep instead.
+	// A node with nothing to do gets its answer when something changes, or when its long poll
+	// ends. One at a gate must report often enough to count as recent.
+	waitingPoll = 10 * time.Second
+	readyPoll   = 30 * time.Second
+	// maxHeld bounds the open long polls. Past it, nodes sleep instead.
 	maxHeld = 2048
 )
 
-// credential reads "Bearer MAC/KEY". A report is credited by it, never by the
-// address that it comes from.
+// credential reads "Bearer MAC/KEY". Only that identifies a node, never its address.
 func credential(c echo.Context) (mac groups.MAC, key string, err error) {
 	text, key, _ := strings.Cut(strings.TrimPrefix(c.Request().Header.Get("Authorization"), "Bearer "), "/")
-	if mac, err = groups.ParseMAC(text); err != nil || len(key) < 32 {
+	mac, err = groups.ParseMAC(text)
+	if err != nil || len(key) < 32 {
 		return "", "", failf(http.StatusUnauthorized, "the request has no node's credential")
 	}
 	return mac, key, nil
@@ -96,14 +96,17 @@ func (s *server) enrol(c echo.Context) error {
 	return c.NoContent(http.StatusNoContent)
 }
 
-// entitlement makes sure of the latest state if it is to release something, or before it
-// refuses a key, which may have been enrolled at another replica a moment ago.
-func (s *server) entitlement(c echo.Context, releasing bool) (mac groups.MAC, key string, plan *lifecycle.Plan, err error) {
-	if mac, key, err = credential(c); err != nil {
+// entitlement reads the latest state if it is to release a secret, or before it refuses a key,
+// which may have been enrolled at another replica a moment ago.
+func (s *server) entitlement(c echo.Context, releasing bool) (groups.MAC, string, *lifecycle.Plan, error) {
+	mac, key, err := credential(c)
+	if err != nil {
 		return mac, key, nil, err
 	}
+	var plan *lifecycle.Plan
 	read := func(v store.View) { plan, err = v.Entitlement(mac, key) }
-	if s.Store.Read(read); err != nil || releasing {
+	s.Store.Read(read)
+	if err != nil || releasing {
 		if unavailable := s.Store.Current(c.Request().Context(), read); unavailable != nil {
 			err = unavailable
 		}
@@ -134,10 +137,10 @@ func (s *server) report(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	// A node that has just changed stage hears of it at once.
+	// A node that has just changed stage is told at once.
 	var pause time.Duration
 	if answer.Action == lifecycle.Wait && !answer.Advanced {
-		pause = s.hold(c.Request().Context(), mac, answer, version)
+		pause = s.longPoll(c, mac, answer, version)
 	}
 	return send(c, textType, encodeAnswer(answer, pause, s.replicas()))
 }
@@ -167,12 +170,11 @@ func (s *server) noteStray(c echo.Context, mac groups.MAC, key string) {
 	}
 }
 
-// hold returns when the node may have something to do. If it cannot wait, it
-// returns how long the node should.
-func (s *server) hold(ctx context.Context, mac groups.MAC, answer lifecycle.Answer, since store.Version) time.Duration {
-	limit := waitingHold
+// longPoll returns when the node may have something to do, or at once with a time for it to sleep.
+func (s *server) longPoll(c echo.Context, mac groups.MAC, answer lifecycle.Answer, since store.Version) time.Duration {
+	limit := waitingPoll
 	if answer.Stage == lifecycle.Ready {
-		limit = readyHold
+		limit = readyPoll
 	}
 	select {
 	case s.held <- struct{}{}:
@@ -190,7 +192,7 @@ func (s *server) hold(ctx context.Context, mac groups.MAC, answer lifecycle.Answ
 			}
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithTimeout(c.Request().Context(), limit)
 	defer cancel()
 	s.Store.Wait(ctx, since, topics...)
 	return 0

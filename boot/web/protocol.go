@@ -26,7 +26,6 @@ const (
 	maxFound   = 300
 )
 
-// fields visits each line's name and value.
 func fields(body string, visit func(name, value string) error) error {
 	for line := range strings.Lines(body) {
 		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
@@ -82,7 +81,8 @@ func parseMeasurement(value string) (assets.Measurement, error) {
 		return assets.Measurement{}, errors.New("must have nine parts")
 	}
 	for i, part := range parts[:8] {
-		if parts[i] = printable(part, maxWord); part == "-" {
+		parts[i] = printable(part, maxWord)
+		if part == "-" {
 			parts[i] = ""
 		}
 	}
@@ -96,7 +96,8 @@ func parseLog(value string) (string, error) {
 	log, err := base64.StdEncoding.DecodeString(value)
 	var lines []string
 	for line := range strings.Lines(string(log[max(0, len(log)-maxLog):])) {
-		if line = printable(strings.TrimRight(line, " \r\n"), maxLog); line != "" {
+		line = printable(strings.TrimRight(line, " \r\n"), maxLog)
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}
@@ -115,7 +116,7 @@ func printable(s string, limit int) string {
 	}, strings.ToValidUTF8(s[:min(len(s), limit)], "?"))
 }
 
-// encodeAnswer tells the node to sleep for pause before it reports again.
+// encodeAnswer encodes an answer. With a pause, the node sleeps that long before it reports again.
 func encodeAnswer(a lifecycle.Answer, pause time.Duration, replicas []string) []byte {
 	var out []byte
 	field := func(name, value string) {

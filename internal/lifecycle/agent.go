@@ -50,27 +50,25 @@ func (c Capabilities) has(a Action) bool {
 // scriptLimit is how long layout.sh lets one bundle's script run.
 const scriptLimit = 10*time.Minute + 10*time.Second
 
-// inScripts reports whether a silent agent may still be running the scripts that block its reports.
-func (v View) inScripts(m *Machine) bool {
+// overdue reports whether a machine has been silent for longer than its scripts can explain.
+func (v View) overdue(m *Machine) bool {
 	_, latest := v.Records.Heard(m)
-	age := v.Now.Sub(latest)
-	return age >= 0 && age <= recentWithin+time.Duration(m.Node.BlockingScripts)*scriptLimit
+	return !v.within(latest, recentWithin+time.Duration(m.Node.BlockingScripts)*scriptLimit)
 }
 
 // activity says which long step the agent is in, or returns "".
 func (v View) activity(m *Machine) string {
 	switch {
-	case m.Node.BlockingScripts > 0 && v.inScripts(m):
+	case !v.silent(m):
+		return prefixed("it is ", m.Node.Busy)
+	case !v.overdue(m):
 		return "it was told to lay out its files, and its agent is too old to report until their scripts end"
-	case m.Node.Busy != "" && !v.silent(m):
-		return "it is " + m.Node.Busy
 	}
 	return ""
 }
 
-// silence returns the problem of a machine that has stopped reporting, or "".
 func (v View) silence(m *Machine) string {
-	if m.Node.ReportedAt.IsZero() || v.inScripts(m) {
+	if m.Node.ReportedAt.IsZero() || !v.overdue(m) {
 		return ""
 	}
 	return fmt.Sprintf("it has not reported since %s%s; check its power and network, and journalctl -u pilotlight-agent",

@@ -3,28 +3,27 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// An operator's action may carry the basis of the status that the operator was shown. It is
-// refused if what matters to it has changed since.
-
-// MachineBasis is what an action on a machine depends on.
+// MachineBasis is the state that an action on a machine depends on. An action may carry the basis
+// that the operator was shown, and is refused if that has changed.
 type MachineBasis struct {
 	MAC     groups.MAC `json:"mac"`
 	Attempt int        `json:"attempt"`
-	// Holds is the bootstrap whose grant it holds, if any.
+	// Holds is the bootstrap whose grant it has, if any.
 	Holds  string `json:"holds,omitempty"`
 	Passed bool   `json:"passed,omitempty"`
 	Unsure bool   `json:"unsure,omitempty"`
-	// ReleasedTo is the address that may have its secrets, and Approved is true if an operator chose that.
+	// ReleasedTo is the address that may have its secrets. Approved is true if an operator chose it.
 	ReleasedTo string `json:"released_to,omitempty"`
 	Approved   bool   `json:"approved,omitempty"`
 }
 
-// GateBasis is what an action on a bootstrap depends on.
+// GateBasis is the same for an action on a bootstrap.
 type GateBasis struct {
 	Resets  int    `json:"resets,omitempty"`
 	Holder  Runner `json:"holder,omitzero"`
@@ -39,13 +38,12 @@ func (v View) basis(m *Machine) MachineBasis {
 		MAC: v.Address(m), Attempt: m.Attempt, Passed: m.Node.Passed, Unsure: m.unsure() != "",
 		ReleasedTo: text(m.Claim.Address), Approved: m.Claim.Approved,
 	}
-	if m.Node.Gate != "" && v.holds(m) {
+	if m.Node.Gate != "" && v.hasGrant(m) {
 		b.Holds = m.Node.Gate
 	}
 	return b
 }
 
-// changes lists what differs from what was seen.
 type changes []string
 
 func (c *changes) note(differs bool, format string, args ...any) {
@@ -58,12 +56,13 @@ func (c changes) err() error {
 	if len(c) == 0 {
 		return nil
 	}
-	return refuse("nothing was done, because this has changed since you looked: %s; look again, and repeat it if you still mean it",
-		strings.ReplaceAll(list(c), ", ", "; "))
+	return refuse("nothing was done, because this has changed since you looked: %s; "+
+		"look again, and repeat it if you still mean it", strings.ReplaceAll(list(c), ", ", "; "))
 }
 
 func (c *changes) noteAttempt(seen, now MachineBasis) {
-	c.note(now.Attempt != seen.Attempt, "%s is now in attempt %d and was in attempt %d", now.MAC, now.Attempt, seen.Attempt)
+	c.note(now.Attempt != seen.Attempt, "%s is now in attempt %d and was in attempt %d",
+		now.MAC, now.Attempt, seen.Attempt)
 }
 
 // noteRun compares what a reprovision would destroy.
@@ -86,7 +85,7 @@ func (r Runner) same(other Runner) bool {
 	return r.MAC == other.MAC && r.Attempt == other.Attempt && r.At.Equal(other.At)
 }
 
-// gateChanges compares the gate's own record, and who keeps it shut.
+// gateChanges compares the gate's own record, and the members that keep it shut.
 func (v View) gateChanges(id string, seen *GateBasis) (c changes) {
 	if seen == nil {
 		return nil
@@ -96,7 +95,8 @@ func (v View) gateChanges(id string, seen *GateBasis) (c changes) {
 	c.note(now.Skipped && !seen.Skipped, "bootstrap %q has been skipped", id)
 	succeeded := now.Success.MAC != "" && !now.Success.same(seen.Success)
 	c.note(succeeded, "bootstrap %q has succeeded on %s", id, now.Success.MAC)
-	c.note(!succeeded && !now.Holder.same(seen.Holder), "the grant of bootstrap %q is now held by %s and was held by %s",
+	c.note(!succeeded && !now.Holder.same(seen.Holder),
+		"the grant of bootstrap %q is now held by %s and was held by %s",
 		id, cmp.Or(now.Holder.MAC, "no machine"), cmp.Or(seen.Holder.MAC, "no machine"))
 	shown := byMAC(seen.Members)
 	for _, m := range now.Members {
@@ -125,12 +125,8 @@ func (v View) memberChanges(id string, seen *GateBasis) (c changes) {
 
 // hasOtherWork reports whether a group gives the machine a system to run.
 func (v View) hasOtherWork(m *Machine) bool {
-	for _, plan := range v.Definitions.Naming(v.Address(m)) {
-		if !plan.Profile.ConfiguresInstaller() {
-			return true
-		}
-	}
-	return m.enrolled() && v.nodePlan(m) != nil
+	isSystem := func(p *Plan) bool { return !p.Profile.ConfiguresInstaller() }
+	return slices.ContainsFunc(v.Definitions.Naming(v.Address(m)), isSystem) || m.enrolled() && v.nodePlan(m) != nil
 }
 
 func byMAC(machines []MachineBasis) map[groups.MAC]MachineBasis {

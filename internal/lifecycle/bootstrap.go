@@ -15,13 +15,12 @@ import (
 // Runs says how many members run a bootstrap.
 type Runs string
 
-// The values of Runs.
 const (
 	RunsOnce Runs = "once"
 	RunsEach Runs = "each"
 )
 
-const maxCommandBytes = 64 << 10
+const maxCommandKiB = 64
 
 // Bootstrap is what runs once enough machines have confirmed their assets.
 type Bootstrap struct {
@@ -36,7 +35,7 @@ type Bootstrap struct {
 	Ready string `json:"ready,omitempty"`
 }
 
-// Check calls fault for everything that is wrong with the bootstrap taken alone.
+// Check calls fault for each invalid field. It does not follow references.
 func (b *Bootstrap) Check(fault func(field, message string)) {
 	if b.Members < 1 {
 		fault("members", "must be at least 1; say how many machines have to confirm before it runs")
@@ -55,8 +54,8 @@ func (b *Bootstrap) Check(fault func(field, message string)) {
 		}
 	}
 	checkScript := func(field, script string) {
-		if len(script) > maxCommandBytes || strings.ContainsRune(script, 0) {
-			fault(field, fmt.Sprintf("must be text of at most %d KiB; put a longer script in a bundle", maxCommandBytes>>10))
+		if len(script) > maxCommandKiB<<10 || strings.ContainsRune(script, 0) {
+			fault(field, fmt.Sprintf("must be text of at most %d KiB; put a longer script in a bundle", maxCommandKiB))
 		}
 	}
 	checkScript("command", b.Command)
@@ -87,7 +86,7 @@ func (p *Plan) gate() string {
 	return p.Bootstrap.ID
 }
 
-// Definitions is one consistent set of what operators wrote.
+// Definitions is one consistent set of definitions.
 type Definitions interface {
 	// Match returns the plan for a machine with these labels, or nil.
 	Match(groups.Labels) *Plan

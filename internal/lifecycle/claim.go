@@ -27,7 +27,7 @@ var ErrUnknownKey = errors.New("this key is not enrolled in the machine's curren
 // ErrBusy means that an enrolment may succeed if it is tried again later.
 var ErrBusy = errors.New("an earlier boot of this machine may still be running the bootstrap")
 
-// Release is the outcome of asking for a sealed config.
+// Release is the answer to a request for a sealed config.
 type Release struct {
 	// Plan is nil if the config is withheld, and Withheld then says why.
 	Plan     *Plan
@@ -46,17 +46,18 @@ func (w World) Claim(labels groups.Labels, claimant Claimant, ticket string) Rel
 	claim, from, mac := &m.Claim, claimant.Address, string(plan.MAC)
 	approved := claim.Approved && claim.Address == from
 	asker := Asker{Address: from, At: w.Now}
-	withheld := ""
+	withheld, reprovision := "", "its config is released again after: pilotlight reprovision "+mac
 	switch {
 	case m.enrolled() && m.Node.Release != groups.ReleaseAlways:
-		withheld = "this machine has enrolled; its config is released again after: pilotlight reprovision " + mac
+		withheld = "this machine has enrolled; " + reprovision
 	case approved:
 	case m.Forgotten != "":
-		withheld = "a system that is not on record runs on this machine; its config is released again after: pilotlight reprovision " + mac
+		withheld = "a system that is not on record runs on this machine; " + reprovision
 	case plan.Group.Policy() == groups.ReleaseApproved:
 		withheld = "held for an operator: pilotlight approve " + mac
 	case claim.Address.IsValid() && claim.Address != from:
-		withheld = "another address has claimed this machine's config; if that was this machine before a reboot, run: pilotlight approve " + mac
+		withheld = "another address has claimed this machine's config; " +
+			"if that was this machine before a reboot, run: pilotlight approve " + mac
 	case !w.proves(claimant, plan.MAC):
 		asker.Unproven, asker.Hardware = true, claimant.Hardware
 		withheld = lackOfEvidence(asker, plan.MAC)
@@ -69,7 +70,7 @@ func (w World) Claim(labels groups.Labels, claimant Claimant, ticket string) Rel
 	if claim.Ticket != "" && maps.Equal(claim.Labels, labels) && slices.Contains(m.Given, ShortRevision(revision)) {
 		return Release{Plan: plan, Ticket: claim.Ticket} // one config takes several requests
 	}
-	m.give(revision)
+	m.addGiven(revision)
 	if claim.Ticket == "" {
 		claim.Ticket = ticket
 		w.emit(&m, "claimed", "the sealed config was released to %s", from)
@@ -93,13 +94,12 @@ func (w World) addAsker(m *Machine, asker Asker, why string) {
 		}
 		w.emit(m, "withheld", "%s", why)
 	}
-	askers := append(withoutAsker(m.Claim.Askers, from), asker)
-	m.Claim.Askers = askers[max(0, len(askers)-maxAskers):]
+	m.Claim.Askers = last(maxAskers, append(withoutAsker(m.Claim.Askers, from), asker))
 	w.put(*m)
 }
 
 func (c *Claim) askedBy(address netip.Addr) bool {
-	return c.Ticket != "" && c.Address == address || slices.ContainsFunc(c.Askers, func(a Asker) bool { return a.Address == address })
+	return c.Ticket != "" && c.Address == address || len(withoutAsker(c.Askers, address)) < len(c.Askers)
 }
 
 func withoutAsker(askers []Asker, address netip.Addr) []Asker {
@@ -108,7 +108,7 @@ func withoutAsker(askers []Asker, address netip.Addr) []Asker {
 
 // Enrolment is a node's request that its own key be accepted.
 type Enrolment struct {
-	// Labels hold the node's MAC. With a ticket, the others are the claim's.
+	// Labels contain the node's MAC. With a ticket, the others are the claim's.
 	Labels groups.Labels
 	// Ticket is empty for a node whose config was open to anyone.
 	Ticket string
@@ -116,9 +116,9 @@ type Enrolment struct {
 	From   netip.Addr
 }
 
-// Enrol accepts a node's key. It bears repeating with the same key.
+// Enrol accepts a node's key. It is idempotent for the same key.
 func (w World) Enrol(e Enrolment) error {
-	if _, err := w.keyHolder(e.Labels.MAC(), e.Key); err == nil {
+	if _, err := w.byKey(e.Labels.MAC(), e.Key); err == nil {
 		return nil
 	}
 	m := w.machine(e.Labels.MAC())
@@ -129,15 +129,15 @@ func (w World) Enrol(e Enrolment) error {
 			node.Release = groups.ReleaseApproved
 		}
 	}
-	plan := w.match(&m, node.Labels)
+	plan, startOver := w.match(&m, node.Labels), "run pilotlight reprovision "+m.MAC+" and boot it afresh"
 	switch {
 	case e.Ticket != "" && !sameSecret(e.Ticket, m.Claim.Ticket):
-		return refuse("the ticket is used up or from another attempt; run pilotlight reprovision %s and boot it afresh", m.MAC)
+		return refuse("the ticket is used up or from another attempt; %s", startOver)
 	case slices.Contains(m.Node.Retired, node.Key):
 		return refuse("this key is from an earlier boot or attempt of %s; boot it afresh", m.MAC)
 	case m.enrolled() && m.Node.Release != groups.ReleaseAlways:
-		return refuse("%s has enrolled with another key; run pilotlight reprovision %s and boot it afresh", m.MAC, m.MAC)
-	case plan == nil || !plan.Managed() || e.Ticket != "" && plan.MAC == "": // it must not slide into a catch-all
+		return refuse("%s has enrolled with another key; %s", m.MAC, startOver)
+	case plan == nil || !plan.Managed() || e.Ticket != "" && plan.MAC == "": // no falling to a catch-all
 		return refuse("no group has bundles or a bootstrap for %s", m.MAC)
 	case e.Ticket == "" && plan.Group.Policy() != groups.ReleaseAlways:
 		return refuse("group %q now has release: %s; boot %s afresh", plan.Group.ID, plan.Group.Policy(), m.MAC)
@@ -148,17 +148,17 @@ func (w World) Enrol(e Enrolment) error {
 		return err
 	}
 	w.FollowRenames() // the definitions may have changed while no server ran
-	// A diskless machine enrols anew at each boot, and has to prove all again.
-	// A grant that it holds is in the gate's record, and stays with it.
+	// A diskless machine enrols anew at each boot, and has to confirm its files again.
+	// A grant that it has is in the gate's record, and stays with it.
 	node.Retired = m.pastKeys()
 	node.Group, node.Gate = plan.Group.ID, plan.gate()
-	if w.holds(&m) {
+	if w.hasGrant(&m) {
 		node.Gate = m.Node.Gate
 	}
 	if e.Ticket == "" {
 		m.Given = nil // they were an earlier boot's
 	}
-	m.give(plan.Manifest.Revision())
+	m.addGiven(plan.Manifest.Revision())
 	m.Node, m.Claim.Ticket, m.Forgotten = node, "", ""
 	m.Claim.Askers = withoutAsker(m.Claim.Askers, e.From) // it has what it asked for
 	m.Seen.Problem, m.Seen.ProblemStep = "", ""
@@ -167,14 +167,13 @@ func (w World) Enrol(e Enrolment) error {
 	return nil
 }
 
-// Entitlement returns the plan whose files the holder of a key may fetch, which
-// is nil if there is none at present.
+// Entitlement returns the plan whose files a node may fetch with its key, or nil if there is none.
 func (v View) Entitlement(mac groups.MAC, key string) (*Plan, error) {
-	m, err := v.keyHolder(mac, key)
+	m, err := v.byKey(mac, key)
 	if err != nil {
 		return nil, err
 	}
-	// A node that has passed its gate needs nothing more, so its key opens nothing.
+	// A node that has passed its gate needs nothing more, so it may fetch nothing.
 	if plan := v.nodePlan(&m); plan != nil && entitled(&m, plan) && !m.Node.Passed {
 		return plan, nil
 	}
@@ -184,16 +183,10 @@ func (v View) Entitlement(mac groups.MAC, key string) (*Plan, error) {
 // pastKeys returns the keys to refuse once the present one is replaced, so that
 // an enrolment which is repeated late cannot displace a newer system.
 func (m *Machine) pastKeys() []string {
-	keys := slices.Clone(m.Node.Retired)
-	for _, key := range []string{m.Forgotten, m.Node.Key} {
-		if key != "" {
-			keys = append(keys, key)
-		}
-	}
-	return keys[max(0, len(keys)-maxRetired):]
+	return last(maxRetired, slices.Concat(m.Node.Retired, nonEmpty(m.Forgotten, m.Node.Key)))
 }
 
-func (m *Machine) holdsKey(key string) bool { return sameSecret(hashKey(key), m.Node.Key) }
+func (m *Machine) hasKey(key string) bool { return sameSecret(hashKey(key), m.Node.Key) }
 
 func hashKey(key string) string {
 	sum := sha256.Sum256([]byte(key))
@@ -203,3 +196,5 @@ func hashKey(key string) string {
 func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
 func shortHash(text string) string { return hashKey(text)[:16] }
+
+func last[T any](n int, items []T) []T { return items[max(0, len(items)-n):] }

@@ -157,7 +157,7 @@ func TestKeyIsGoodForOneNodeInOneAttempt(t *testing.T) {
 	if plan, err := s.Entitlement(macOf(0), keyOf(0)); err != nil || plan.Group.ID != "node0" {
 		t.Fatalf("its own key opens %v, with error %v", plan, err)
 	}
-	report, stored := s.sound(1), s.records.Machine(macOf(1)).Node.Key
+	report, stored := s.validReport(1), s.records.Machine(macOf(1)).Node.Key
 	s.must(s.Reprovision(macOf(0), "", nil))
 	writes := s.records.writes
 	for _, test := range []struct {
@@ -194,7 +194,7 @@ func TestDisklessHolderKeepsItsGrantThroughAReboot(t *testing.T) {
 	s.must(s.enrol(1, "", "second boot"))
 	s.refuses("earlier boot", func() error { return s.enrol(1, "", keyOf(1)) })
 	s.report(0, lifecycle.Wait)
-	if answer, err := s.Report(macOf(1), "second boot", s.sound(1)); err != nil || answer.Grant != grant {
+	if answer, err := s.Report(macOf(1), "second boot", s.validReport(1)); err != nil || answer.Grant != grant {
 		t.Errorf("got %+v and error %v, want the same grant", answer, err)
 	}
 	s.must(s.Reprovision(macOf(1), "", nil))

@@ -8,12 +8,10 @@ import (
 // FileState is how a path compared at a machine's last measurement.
 type FileState string
 
-// The states of a path.
 const (
 	FileMatches FileState = "matches"
 	FileDiffers FileState = "differs"
-	// FileUnknown has not been measured against the current revision, or comes after
-	// the last of the differences that are kept.
+	// FileUnknown is not measured against the current revision, or is past the last stored difference.
 	FileUnknown FileState = "unknown"
 )
 
@@ -39,7 +37,8 @@ func (v View) Files(mac groups.MAC) []FileStatus {
 		switch {
 		case !compared:
 		case len(rest) > 0 && rest[0].Path == want.Path:
-			f.State, f.Found, f.Reason, rest = FileDiffers, rest[0].Found, rest[0].Reason, rest[1:]
+			f.State, f.Found, f.Reason = FileDiffers, rest[0].Found, rest[0].Reason
+			rest = rest[1:]
 		case len(rest) > 0 || m.Node.Differing == len(m.Node.Differences):
 			f.State, f.Found = FileMatches, want.Want
 		}

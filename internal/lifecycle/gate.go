@@ -2,8 +2,6 @@ package lifecycle
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"iter"
 	"slices"
@@ -11,38 +9,35 @@ import (
 	"time"
 )
 
-// recentWithin is how long a report vouches for a machine. A waiting node
-// reports several times as often.
+// recentWithin is how long a report counts. A waiting node reports several times as often.
 const recentWithin = time.Minute
 
-// recent reports whether the machine has surely reported lately.
+// recent reports whether the machine has certainly reported within that time.
 func (v View) recent(m *Machine) bool {
 	earliest, _ := v.Records.Heard(m)
-	return v.lately(earliest)
+	return v.within(earliest, recentWithin)
 }
 
-// silent reports whether it surely has not.
+// silent reports whether it certainly has not.
 func (v View) silent(m *Machine) bool {
 	_, latest := v.Records.Heard(m)
-	return !v.lately(latest)
+	return !v.within(latest, recentWithin)
 }
 
-func (v View) lately(t time.Time) bool {
+func (v View) within(t time.Time, limit time.Duration) bool {
 	age := v.Now.Sub(t)
-	return age >= 0 && age <= recentWithin // a clock set back must not keep a report fresh
+	return age >= 0 && age <= limit // a clock set back must not keep a report fresh
 }
 
-// grant names the permission to run. A reset changes it, which voids every
-// result that is still on its way.
+// grant identifies the permission to run. A reset changes it, which voids any result in flight.
 func (g Gate) grant() string {
 	if g.Inherited != "" {
 		return g.Inherited
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d/%s", g.Generation, g.ID))
-	return hex.EncodeToString(sum[:12])
+	return hashKey(fmt.Sprintf("%d/%s", g.Generation, g.ID))[:24]
 }
 
-// runs takes a nil definition too.
+// runs accepts a nil definition.
 func (g Gate) runs(b *Bootstrap) Runs {
 	if b == nil {
 		return cmp.Or(g.Runs, RunsOnce)
@@ -50,11 +45,11 @@ func (g Gate) runs(b *Bootstrap) Runs {
 	return cmp.Or(g.Runs, b.Runs, RunsOnce)
 }
 
-// spent reports whether no machine is to run the bootstrap again.
-func (g Gate) spent() bool { return g.Runs == RunsOnce && (g.Success.MAC != "" || g.Skipped) }
+// done reports whether no machine is to run the bootstrap again.
+func (g Gate) done() bool { return g.Runs == RunsOnce && (g.Success.MAC != "" || g.Skipped) }
 
-// holds reports whether the machine has a grant that it has not yet used up.
-func (v View) holds(m *Machine) bool {
+// hasGrant reports whether the machine has a grant that it has not yet used up.
+func (v View) hasGrant(m *Machine) bool {
 	gate := v.Records.Gate(m.Node.Gate)
 	if gate.Runs == RunsEach {
 		return m.Node.Grant == gate.grant() && !m.Node.Passed
@@ -62,14 +57,13 @@ func (v View) holds(m *Machine) bool {
 	return gate.Holder.is(m)
 }
 
-// holdsAnother reports whether the machine is the holder of a gate that its
+// hasOtherGrant reports whether the machine is the holder of a gate that its
 // group no longer names. It may have half run it, so it joins no other.
-func (v View) holdsAnother(m *Machine, plan *Plan) bool {
+func (v View) hasOtherGrant(m *Machine, plan *Plan) bool {
 	return m.Node.Gate != plan.gate() && v.Records.Gate(m.Node.Gate).Holder.is(m)
 }
 
-// memberPlan returns the machine's plan if that still makes it a member of the
-// gate in its record.
+// memberPlan returns the machine's plan, or nil if that does not name the gate in its record.
 func (v View) memberPlan(m *Machine) *Plan {
 	if plan := v.nodePlan(m); plan.gate() == m.Node.Gate && plan != nil && entitled(m, plan) && !m.Node.Lapsed {
 		return plan
@@ -94,32 +88,32 @@ func (v View) enough(id string, want int, test func(*Machine) bool) bool {
 		if want <= 0 || left < want {
 			break
 		}
-		if left--; test(m) {
+		left--
+		if test(m) {
 			want--
 		}
 	}
 	return want <= 0
 }
 
-// ready reports whether a bootstrap is ready.
 func (v View) ready(id string) bool {
 	b := v.Definitions.Bootstrap(id)
 	return b != nil && (v.Records.Gate(id).Skipped ||
 		v.enough(id, b.Members, func(m *Machine) bool { return m.Node.Ready && v.memberPlan(m) != nil }))
 }
 
-// approach decides for a member that has just confirmed. A grant only ever
-// goes out in answer to its holder's own fresh measurement.
-func (w World) approach(m *Machine, b *Bootstrap) Action {
+// checkGate decides whether a member that has just confirmed runs the bootstrap. So a grant is
+// only ever sent in answer to its holder's own fresh measurement.
+func (w World) checkGate(m *Machine, b *Bootstrap) Action {
 	w.put(*m) // so that it is counted as it is now
-	gate, holds := w.Records.Gate(b.ID), w.holds(m)
+	gate, granted := w.Records.Gate(b.ID), w.hasGrant(m)
 	counts := w.counts
-	if holds {
+	if granted {
 		// The gate has opened. To run again after a crash, the others' files
-		// must still be right, but they need not have been heard from lately.
+		// must still be right, but they need not have reported recently.
 		counts = w.confirmed
 	}
-	if !holds && gate.runs(b) == RunsOnce && gate.Holder.MAC != "" ||
+	if !granted && gate.runs(b) == RunsOnce && gate.Holder.MAC != "" ||
 		slices.ContainsFunc(b.After, func(id string) bool { return !w.ready(id) }) ||
 		!w.enough(b.ID, b.Members, counts) ||
 		gate.runs(b) == RunsOnce && (w.mustYield(m, gate) || w.doubted(gate) || w.unsettled(b.ID) != "") {
@@ -128,11 +122,10 @@ func (w World) approach(m *Machine, b *Bootstrap) Action {
 	return Run
 }
 
-// grant records that the machine is told to run the bootstrap, and returns the grant.
 func (w World) grant(m *Machine, b *Bootstrap) string {
-	gate, holds := w.Records.Gate(b.ID), w.holds(m)
+	gate, granted := w.Records.Gate(b.ID), w.hasGrant(m)
 	m.Node.Grant, m.Node.Running = gate.grant(), true
-	if !holds {
+	if !granted {
 		gate.Runs = gate.runs(b)
 		if gate.Runs == RunsOnce {
 			gate.Holder = Runner{m.MAC, m.Attempt, w.Now}
@@ -151,9 +144,8 @@ func (v View) unsettled(id string) (why string) {
 	return why
 }
 
-// mustYield reports whether the machine may not start a run yet: a former holder
-// is still stopping, or the grant was taken from this one and another member can
-// have it.
+// mustYield reports whether the machine may not start a run yet: a former holder is still
+// stopping, or the grant was taken from this one and another member can have it.
 func (v View) mustYield(m *Machine, gate Gate) bool {
 	taken := gate.Released == m.MAC && gate.Holder.MAC == ""
 	return v.enough(gate.ID, 1, func(other *Machine) bool {
@@ -161,8 +153,7 @@ func (v View) mustYield(m *Machine, gate Gate) bool {
 	})
 }
 
-// succeed records the success of the machine's run, whatever has become of the
-// definitions since it was granted.
+// succeed records the success of the machine's run, even if the definitions have changed since.
 func (w World) succeed(m *Machine) {
 	gate := w.Records.Gate(m.Node.Gate)
 	if gate.Reported && gate.Success.MAC == "" {
@@ -175,11 +166,11 @@ func (w World) succeed(m *Machine) {
 		return
 	}
 	gate.Success, gate.Holder = Runner{m.MAC, m.Attempt, w.Now}, Runner{}
-	if gate.spent() {
+	if gate.done() {
 		gate.Roster = w.rosterText(gate.ID)
 	}
 	w.Changes.PutGate(gate)
-	if !gate.spent() {
+	if !gate.done() {
 		return
 	}
 	// The others pass now, not at their next report: by then the running cluster
@@ -192,7 +183,7 @@ func (w World) succeed(m *Machine) {
 	}
 }
 
-// members returns copies of the records of those who wait at a gate or have passed it, in order.
+// members returns copies of the records of the machines at or past a gate, in order.
 func (v View) members(id string) []Machine {
 	members, _ := v.Records.Members(id)
 	return sorted(members)
@@ -206,9 +197,8 @@ func sorted(machines iter.Seq[*Machine]) (copies []Machine) {
 	return copies
 }
 
-// concerned yields those who wait at a gate or have passed it, and then the machines that are on
-// their way there. It may yield one twice.
-func (v View) concerned(id string) iter.Seq[*Machine] {
+// rosterRecords yields the machines at or past a gate, then those expected there, some twice.
+func (v View) rosterRecords(id string) iter.Seq[*Machine] {
 	return func(yield func(*Machine) bool) {
 		members, _ := v.Records.Members(id)
 		for m := range members {
@@ -241,12 +231,11 @@ func (v View) concerned(id string) iter.Seq[*Machine] {
 	}
 }
 
-// roster returns a copy of the record of each that is concerned, in order.
 func (v View) roster(id string) []Machine {
-	return slices.CompactFunc(sorted(v.concerned(id)), func(a, b Machine) bool { return a.MAC == b.MAC && v.Address(&a) == v.Address(&b) })
+	same := func(a, b Machine) bool { return a.MAC == b.MAC && v.Address(&a) == v.Address(&b) }
+	return slices.CompactFunc(sorted(v.rosterRecords(id)), same)
 }
 
-// rosterText is what Gate.Roster keeps.
 func (v View) rosterText(id string) string {
 	var macs []string
 	for _, m := range v.roster(id) {

@@ -36,7 +36,7 @@ func TestReplayedReportsChangeNothing(t *testing.T) {
 		writes := s.records.writes
 		for _, r := range sent {
 			answer, err := s.Report(macOf(1), keyOf(1), r)
-			if want := (lifecycle.Answer{Action: lifecycle.Again, Turn: s.sound(1).Turn}); err != nil || answer != want || s.records.writes != writes {
+			if want := (lifecycle.Answer{Action: lifecycle.Again, Turn: s.validReport(1).Turn}); err != nil || answer != want || s.records.writes != writes {
 				t.Fatalf("turn %d again got %+v and error %v, want %+v and no write", r.Turn, answer, err, want)
 			}
 		}
@@ -47,7 +47,7 @@ func TestReplayedReportsChangeNothing(t *testing.T) {
 	replay()
 	s.report(1, lifecycle.Probe, succeeded(grant), keep)
 	replay()
-	sent = append(sent, s.sound(1)) // on its way during the reset
+	sent = append(sent, s.validReport(1)) // on its way during the reset
 	s.must(s.Reset("control", false, nil))
 	replay()
 }
@@ -125,7 +125,7 @@ func TestReprovisionTouchesOneMachine(t *testing.T) {
 		t.Errorf("the stages are %s and %s, want ready and expected", got[0].Stage, got[1].Stage)
 	}
 	s.must(s.enrol(1, s.claim(1, 1).Ticket, "new key"))
-	if answer, err := s.Report(macOf(1), "new key", s.sound(1)); err != nil || answer.Action != lifecycle.Probe {
+	if answer, err := s.Report(macOf(1), "new key", s.validReport(1)); err != nil || answer.Action != lifecycle.Probe {
 		t.Errorf("got %+v and error %v, want it to pass with no run", answer, err)
 	}
 }

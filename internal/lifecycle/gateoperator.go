@@ -2,8 +2,8 @@ package lifecycle
 
 import "fmt"
 
-// ReleaseGrant is an operator's word that no member is running the bootstrap or has run it.
-// It takes the grant from its holder, and opens a gate that is shut for doubt of that.
+// ReleaseGrant records an operator's confirmation that no member is running the bootstrap or has
+// run it. It takes the grant from its holder, and opens a gate that doubts keep shut.
 func (w World) ReleaseGrant(id string, seen *GateBasis) error {
 	if err := w.gateChanges(id, seen).err(); err != nil {
 		return err
@@ -11,7 +11,7 @@ func (w World) ReleaseGrant(id string, seen *GateBasis) error {
 	gate := w.Records.Gate(id)
 	doubts := w.doubts(gate)
 	switch {
-	case gate.spent():
+	case gate.done():
 		return refuse("bootstrap %q has already succeeded; to run it again, use pilotlight bootstrap reset", id)
 	case gate.Holder.MAC == "" && doubts == nil:
 		return refuse("no machine holds the grant of bootstrap %q, so there is nothing to release", id)
@@ -73,10 +73,11 @@ func (w World) Reset(id string, reprovision bool, seen *GateBasis) error {
 	}
 	for _, m := range w.members(id) {
 		m.Node.Grant, m.Node.Lapsed = "", m.Node.Passed
-		m.Node.Turn++ // a report on its way was made under the old record
+		m.Node.Turn++ // a report in flight was made under the old record
 		w.put(m)
 	}
-	if gate = w.Records.Gate(id); w.doubted(gate) { // the operator has just said that it is to run
+	gate = w.Records.Gate(id)
+	if w.doubted(gate) { // the operator has just said that it is to run
 		gate.Waived = true
 		w.Changes.PutGate(gate)
 	}

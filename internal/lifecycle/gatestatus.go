@@ -11,7 +11,6 @@ import (
 // GateState is how far a bootstrap has come.
 type GateState string
 
-// The states of a bootstrap.
 const (
 	GateWaiting   GateState = "waiting"
 	GateRunning   GateState = "running"
@@ -28,8 +27,7 @@ type BootstrapStatus struct {
 	// Defined is false for a record whose definition has been removed.
 	Defined bool `json:"defined"`
 	Runs    Runs `json:"runs,omitempty"`
-	// Required members must be Confirmed for the gate to open, and as many be
-	// Ready for the bootstrap to be.
+	// The gate opens at Required members Confirmed, and the bootstrap is ready at as many Ready.
 	Required  int      `json:"required"`
 	Confirmed int      `json:"confirmed"`
 	Ready     int      `json:"ready"`
@@ -51,10 +49,10 @@ type Member struct {
 	// Missing says why the member does not count towards opening the gate.
 	Missing string `json:"missing,omitempty"`
 	Running bool   `json:"running,omitempty"`
-	// Holds is the bootstrap whose grant it holds, if any.
+	// Holds is the bootstrap whose grant it has, if any.
 	Holds string `json:"holds,omitempty"`
-	// AtGate is true if it waits at this gate or has passed it. Left is true if its group no
-	// longer names the bootstrap.
+	// AtGate is true if it waits at this gate or has passed it. Left is true if its group does
+	// not name the bootstrap.
 	AtGate bool `json:"at_gate,omitempty"`
 	Left   bool `json:"left,omitempty"`
 }
@@ -67,12 +65,14 @@ func (m Member) String() string {
 // Bootstrap returns the status of a bootstrap, defined or not.
 func (v View) Bootstrap(id string) BootstrapStatus {
 	gate, b := v.Records.Gate(id), v.Definitions.Bootstrap(id)
-	s := BootstrapStatus{ID: id, Defined: b != nil, Runs: gate.Runs, Holder: gate.Holder, Success: gate.Success, Members: []Member{}}
+	s := BootstrapStatus{
+		ID: id, Defined: b != nil, Runs: gate.Runs, Holder: gate.Holder, Success: gate.Success, Members: []Member{},
+		Skipped: gate.Skipped, Doubts: v.doubts(gate),
+		Basis: GateBasis{Resets: gate.Generation, Holder: gate.Holder, Success: gate.Success, Skipped: gate.Skipped},
+	}
 	if b != nil {
 		s.Runs, s.Required = gate.runs(b), b.Members
 	}
-	s.Skipped, s.Doubts = gate.Skipped, v.doubts(gate)
-	s.Basis = GateBasis{Resets: gate.Generation, Holder: gate.Holder, Success: gate.Success, Skipped: gate.Skipped}
 	for _, m := range v.roster(id) {
 		member, basis := v.member(&m, id), v.basis(&m)
 		member.Holds = basis.Holds
@@ -122,7 +122,7 @@ func (v View) summarise(s *BootstrapStatus, gate Gate, b *Bootstrap) (GateState,
 	where := func(test func(Member) bool) []Member {
 		return slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return !test(m) })
 	}
-	running := where(func(m Member) bool { return m.Running })
+	id, running := s.ID, where(func(m Member) bool { return m.Running })
 	switch {
 	case b == nil && gate.Success.MAC != "":
 		return GateSucceeded, "has succeeded, and is no longer defined"
@@ -130,7 +130,7 @@ func (v View) summarise(s *BootstrapStatus, gate Gate, b *Bootstrap) (GateState,
 		return GateReady, "was skipped, as it has run and is ready elsewhere"
 	case b != nil && s.Ready >= b.Members:
 		return GateReady, "is ready"
-	case gate.spent():
+	case gate.done():
 		how := "has succeeded on %s"
 		if gate.Reported {
 			how = "has succeeded, as %s reports"
@@ -138,34 +138,30 @@ func (v View) summarise(s *BootstrapStatus, gate Gate, b *Bootstrap) (GateState,
 		return GateSucceeded, fmt.Sprintf(how+"; %d of %d members are ready%s", gate.Success.MAC, s.Ready, s.Required,
 			prefixed(", but not ", list(where(func(m Member) bool { return m.Stage != Ready }))))
 	case s.Doubts != nil && len(running) == 0:
-		return GateWaiting, fmt.Sprintf("may have run already, and stays shut: %s; if it has, run pilotlight bootstrap skip %s, "+
-			"and if it has not, pilotlight bootstrap release %[2]s", list(s.Doubts), gate.ID)
-	case gate.Holder.MAC != "":
-		if stuck := v.stuckHolder(gate); stuck != "" {
-			return GateRunning, stuck
-		}
-	}
-	switch {
+		return GateWaiting, fmt.Sprintf("may have run already, and stays shut: %s; if it has, "+
+			"run pilotlight bootstrap skip %s, and if it has not, pilotlight bootstrap release %[2]s", list(s.Doubts), id)
+	case v.stuckHolder(gate) != "":
+		return GateRunning, v.stuckHolder(gate)
 	case len(running) > 0:
 		return GateRunning, "is running on " + list(running)
 	case b == nil:
 		return GateWaiting, "is not defined"
 	case s.Confirmed < b.Members:
-		missing := where(func(m Member) bool { return m.Missing != "" })
-		summary := fmt.Sprintf("has %d of %d members confirmed%s", s.Confirmed, b.Members, prefixed("; missing: ", list(missing)))
+		missing := list(where(func(m Member) bool { return m.Missing != "" }))
+		summary := fmt.Sprintf("has %d of %d members confirmed%s", s.Confirmed, b.Members, prefixed("; missing: ", missing))
 		if short := b.Members - len(s.Members); short > 0 {
 			summary += fmt.Sprintf("; %d more must be given a group with bootstrap: %s", short, b.ID)
 		}
 		return GateWaiting, summary
 	}
-	for _, id := range b.After {
-		if !v.ready(id) {
-			return GateWaiting, fmt.Sprintf("comes after bootstrap %q, which %s", id, v.Bootstrap(id).Summary)
+	for _, before := range b.After {
+		if !v.ready(before) {
+			return GateWaiting, fmt.Sprintf("comes after bootstrap %q, which %s", before, v.Bootstrap(before).Summary)
 		}
 	}
 	switch unsettled := v.unsettled(b.ID); {
 	case unsettled != "":
-		return GateWaiting, "waits for its members' files to come to rest: " + unsettled
+		return GateWaiting, "waits for its members' files to stop changing: " + unsettled
 	case gate.Holder.MAC != "":
 		return GateRunning, fmt.Sprintf("has not yet succeeded on its holder %s, which will run it again", gate.Holder.MAC)
 	case gate.Success.MAC != "":
@@ -176,19 +172,16 @@ func (v View) summarise(s *BootstrapStatus, gate Gate, b *Bootstrap) (GateState,
 
 // stuckHolder says why a holder may never finish, or returns "".
 func (v View) stuckHolder(gate Gate) string {
+	if gate.Holder.MAC == "" {
+		return ""
+	}
 	holder := v.machine(gate.Holder.MAC)
 	why := "has gone silent"
 	if !gate.Holder.is(&holder) {
 		why = "has been reprovisioned since"
-	} else if !v.silent(&holder) {
+	} else if !v.overdue(&holder) {
 		return ""
 	}
-	return fmt.Sprintf("was granted to %s, which %s; if that system is off for good, run pilotlight bootstrap release %s", holder.MAC, why, gate.ID)
-}
-
-func prefixed(prefix, s string) string {
-	if s == "" {
-		return ""
-	}
-	return prefix + s
+	return fmt.Sprintf("was granted to %s, which %s; if that system is off for good, "+
+		"run pilotlight bootstrap release %s", holder.MAC, why, gate.ID)
 }

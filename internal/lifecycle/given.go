@@ -7,18 +7,16 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// A machine's log may quote the files of any revision that it was ever given.
-
 const (
 	maxGiven = 64
 	// lostRevision stands for those that were dropped from a full list. No manifest has it.
 	lostRevision = "lost"
 )
 
-// ShortRevision is the form in which a record lists a revision.
+// ShortRevision returns the form in which a record lists a revision.
 func ShortRevision(revision string) string { return revision[:min(len(revision), 16)] }
 
-func (m *Machine) give(revision string) {
+func (m *Machine) addGiven(revision string) {
 	short := ShortRevision(revision)
 	if short == "" || slices.Contains(m.Given, short) {
 		return
@@ -30,18 +28,18 @@ func (m *Machine) give(revision string) {
 	}
 }
 
-// Given returns the short revisions whose files a node may have had, counting the one that
-// it says it has laid out. It also returns the current manifest, which is nil if the group is gone.
+// Given returns the short revisions whose files a node's log may quote, including the one that it
+// has laid out. It also returns the current manifest, which is nil if the group is gone.
 func (v View) Given(mac groups.MAC, key, laid string) (revisions []string, current *assets.Manifest) {
-	m, err := v.keyHolder(mac, key)
+	m, err := v.byKey(mac, key)
 	if err != nil {
 		return nil, nil
 	}
-	m.give(m.Node.Confirmed)
-	m.give(laid)
+	m.addGiven(m.Node.Confirmed)
+	m.addGiven(laid)
 	if plan := v.nodePlan(&m); plan != nil {
 		current = plan.Manifest
-		m.give(current.Revision())
+		m.addGiven(current.Revision())
 	}
 	return m.Given, current
 }

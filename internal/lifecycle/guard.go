@@ -6,7 +6,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// Survey is what the guard on a machine says before its installer starts.
+// Survey is what the guard on a machine reports before its installer starts.
 type Survey struct {
 	// Labels and Profile are those with which the installer was served.
 	Labels  groups.Labels
@@ -30,7 +30,8 @@ func (w World) Guard(s Survey) (Permit, error) {
 	m := w.machine(s.Labels.MAC())
 	plan := w.match(&m, s.Labels)
 	if plan == nil || plan.Profile.ID != s.Profile || plan.Profile.Installer == "" || w.Fallen(m.MAC, plan) != "" {
-		return Permit{Refusal: fmt.Sprintf("this machine's group no longer gives it the installer of profile %q", s.Profile)}, nil
+		refusal := fmt.Sprintf("this machine's group no longer gives it the installer of profile %q", s.Profile)
+		return Permit{Refusal: refusal}, nil
 	}
 	if err := w.checkRoom(&m); err != nil {
 		return Permit{}, err
@@ -42,7 +43,7 @@ func (w World) Guard(s Survey) (Permit, error) {
 	goAhead := Permit{Attempt: m.Attempt}
 	switch {
 	case m.provisioned() || m.Forgotten != "":
-		return Permit{Refusal: "this machine is installed already; to install it again, run pilotlight reprovision " + string(w.Address(&m))}, nil
+		return Permit{Refusal: "this machine is installed already; to install it again, " + w.reprovisionHint(&m)}, nil
 	case m.reprovisioned() && !m.Seen.Installing: // it was booted in the attempt before
 		m.Seen.Booting, m.Seen.Installing, m.Seen.Labels = true, true, s.Labels
 		w.emit(&m, "installing", "the installer starts, as the machine was reprovisioned")
@@ -52,14 +53,14 @@ func (w World) Guard(s Survey) (Permit, error) {
 		return goAhead, nil
 	case s.Disks == "": // a controller may be slow to show them
 		refusal := "its guard finds no fixed disk, so it cannot tell what the installer would overwrite; " +
-			"check the disks and their driver, or to install all the same, run pilotlight reprovision " + string(w.Address(&m))
+			"check the disks and their driver, or to install all the same, " + w.reprovisionHint(&m)
 		w.See(Sighting{MAC: s.Labels.MAC(), Step: StepGuard, Problem: refusal})
 		return Permit{Refusal: refusal}, nil
 	case s.Found == "":
 		// Blank lets a later try overwrite a system, so only the machine itself may set it.
 		if w.proves(s.From, m.MAC) {
 			m.Install.Blank, m.Install.Found, m.Seen.Installing = s.Disks, "", true
-			w.emit(&m, "installing", "its disks hold no system, so the installer starts")
+			w.emit(&m, "installing", "its disks have no system, so the installer starts")
 			w.put(m)
 		}
 		return goAhead, nil
@@ -76,7 +77,11 @@ func (w World) Guard(s Survey) (Permit, error) {
 // install has used that up.
 func (m *Machine) reprovisioned() bool { return m.Attempt > 1 && !m.Install.Void && !m.provisioned() }
 
-// Reprovisioned reports whether a machine may be served what wipes its disks unasked.
+func (v View) reprovisionHint(m *Machine) string {
+	return "run pilotlight reprovision " + string(v.Address(m))
+}
+
+// Reprovisioned reports whether a machine may be served a config that wipes its disks.
 func (v View) Reprovisioned(mac groups.MAC) bool {
 	m := v.Record(mac)
 	return m != nil && m.reprovisioned()
@@ -84,12 +89,14 @@ func (v View) Reprovisioned(mac groups.MAC) bool {
 
 // diskProblem says why a system that may be on the machine is being kept, or returns "".
 func (v View) diskProblem(m *Machine) string {
-	const kept, voided = "its disks hold a system that this server has no record of (%s), so the installer was stopped and it boots from its disk",
-		"its reprovision was voided when the records were restored, as it may have been used since"
+	const kept = "its disks hold a system that this server has no record of (%s), " +
+		"so the installer was stopped and it boots from its disk"
+	const voided = "its reprovision was voided when the records were restored, as it may have been used since"
 	var problem string
 	switch {
 	case m.Forgotten != "":
-		problem = "a system on it reports with a key that is not on record, so the records were lost or restored since it enrolled; it is left as it is"
+		problem = "a system on it reports with a key that is not on record, " +
+			"so the records were lost or restored since it enrolled; it is left as it is"
 	case m.provisioned():
 		return ""
 	case m.Install.Found != "" && m.Install.Void:
@@ -101,11 +108,11 @@ func (v View) diskProblem(m *Machine) string {
 	default:
 		return ""
 	}
-	return problem + "; to overwrite it, run pilotlight reprovision " + string(v.Address(m))
+	return problem + "; to overwrite it, " + v.reprovisionHint(m)
 }
 
-// Fallen says why a machine is kept from an installer that matches it only because its own
-// group has gone, or returns "".
+// Fallen says why a machine is refused an installer that matches it only because its own
+// group is gone, or returns "".
 func (v View) Fallen(mac groups.MAC, plan *Plan) string {
 	if plan == nil || plan.Profile.Installer == "" {
 		return ""
@@ -119,19 +126,20 @@ func (v View) Fallen(mac groups.MAC, plan *Plan) string {
 		selector = selector.WithMAC(v.Address(m))
 	}
 	former := &groups.Group{Selector: selector}
-	heir := v.Definitions.Match(selector)
-	if heir != nil && len(heir.Group.Selector) == len(selector) || !former.Outranks(plan.Group) {
+	replacement := v.Definitions.Match(selector)
+	if replacement != nil && len(replacement.Group.Selector) == len(selector) || !former.Outranks(plan.Group) {
 		return ""
 	}
-	return fmt.Sprintf("its group %q is gone, and group %q would give it an installer; restore its group, or to install it, run pilotlight reprovision %s",
-		m.Group.ID, plan.Group.ID, v.Address(m))
+	return fmt.Sprintf("its group %q is gone, and group %q would give it an installer; "+
+		"restore its group, or to install it, %s", m.Group.ID, plan.Group.ID, v.reprovisionHint(m))
 }
 
-// GroupGone keeps the machines of a group whose hold has ended from falling to an installer. One
-// that it selected by address need never have asked to boot.
+// GroupGone keeps a deleted group's machines from falling to an installer once they are no longer
+// held. That includes a machine that it selected by address, and that has never asked to boot.
 func (w World) GroupGone(g *groups.Group) {
 	selector := g.Labels()
-	if next := w.Definitions.Match(selector); next == nil || next.Profile.Installer == "" || !g.Outranks(next.Group) {
+	next := w.Definitions.Match(selector)
+	if next == nil || next.Profile.Installer == "" || !g.Outranks(next.Group) {
 		return
 	}
 	for _, m := range w.selectedBy(selector) {

@@ -7,15 +7,15 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// A record keeps the address under which it was made, and lists those that the machine has now.
-// It stays where it is when a group's addresses change, unless another machine needs its place.
+// A record keeps the address under which it was made, and lists the machine's current ones.
+// When a group's addresses change, it moves only if another machine needs that address.
 
 // Record returns the record of the machine that has the address, or nil. The caller must not
 // change it.
 func (v View) Record(mac groups.MAC) *Machine {
 	mac = cmp.Or(v.Definitions.Primary(mac), mac)
 	own := v.Records.Machine(mac)
-	if own != nil && !v.answersTo(own, mac) {
+	if own != nil && !v.isRecordOf(own, mac) {
 		own = nil
 	}
 	if own != nil && own.provisioned() {
@@ -31,9 +31,9 @@ func (v View) Record(mac groups.MAC) *Machine {
 	return own
 }
 
-// answersTo reports whether a record is that of the machine which has the address. A NIC or a
+// isRecordOf reports whether a record is that of the machine which has the address. A NIC or a
 // mainboard that has moved does not take along the record of a machine that still has a group.
-func (v View) answersTo(m *Machine, mac groups.MAC) bool {
+func (v View) isRecordOf(m *Machine, mac groups.MAC) bool {
 	if len(m.Addresses) == 0 {
 		return true // it was found under its only address
 	}
@@ -43,15 +43,15 @@ func (v View) answersTo(m *Machine, mac groups.MAC) bool {
 	return slices.Contains(m.Addresses, mac)
 }
 
-// lastingRecords returns all that may be the machine's. There are several if its NICs were
-// once taken for different machines.
+// lastingRecords returns the records that may be the machine's. There are several if its NICs
+// were once seen as different machines.
 func (v View) lastingRecords(mac groups.MAC) (records []*Machine) {
 	for _, address := range v.addresses(mac) {
-		if m := v.Records.Machine(address); m != nil && m.Lasting() && v.answersTo(m, address) {
+		if m := v.Records.Machine(address); m != nil && m.Lasting() && v.isRecordOf(m, address) {
 			records = append(records, m)
 		}
 		for _, m := range v.Records.Listing(address) {
-			if slices.Contains(m.Addresses, address) && v.answersTo(m, address) && !slices.Contains(records, m) {
+			if slices.Contains(m.Addresses, address) && v.isRecordOf(m, address) && !slices.Contains(records, m) {
 				records = append(records, m)
 			}
 		}
@@ -59,7 +59,7 @@ func (v View) lastingRecords(mac groups.MAC) (records []*Machine) {
 	return records
 }
 
-// addresses returns the one that the machine's groups select, and then their aliases.
+// addresses returns the address that the machine's groups select, and then its aliases.
 func (v View) addresses(mac groups.MAC) []groups.MAC {
 	return append([]groups.MAC{cmp.Or(v.Definitions.Primary(mac), mac)}, v.Definitions.Aliases(mac)...)
 }
@@ -88,15 +88,11 @@ func (v View) Address(m *Machine) groups.MAC {
 // Listed returns the addresses, other than its own, under which Reader.Listing must have the
 // record. The node's credential has the one that it enrolled with.
 func (m *Machine) Listed() (listed []groups.MAC) {
-	add := func(mac groups.MAC) {
+	for _, mac := range append(slices.Clip(m.Addresses), m.Node.Labels.MAC()) {
 		if mac != "" && mac != m.MAC && !slices.Contains(listed, mac) {
 			listed = append(listed, mac)
 		}
 	}
-	for _, mac := range m.Addresses {
-		add(mac)
-	}
-	add(m.Node.Labels.MAC())
 	return listed
 }
 
@@ -111,10 +107,9 @@ func (v View) machine(mac groups.MAC) Machine {
 	return Machine{MAC: cmp.Or(v.Definitions.Primary(mac), mac), Attempt: 1}
 }
 
-// keyHolder returns a copy of the record that has a node's key.
-func (v View) keyHolder(mac groups.MAC, key string) (Machine, error) {
+func (v View) byKey(mac groups.MAC, key string) (Machine, error) {
 	for _, m := range append([]*Machine{v.Records.Machine(mac)}, v.Records.Listing(mac)...) {
-		if m != nil && m.holdsKey(key) {
+		if m != nil && m.hasKey(key) {
 			return *m, nil
 		}
 	}
@@ -132,18 +127,19 @@ func (v View) match(m *Machine, labels groups.Labels) *Plan {
 // put stores a record with the machine's present addresses. While no group names the
 // machine, the record keeps those that it had.
 func (w World) put(m Machine) {
-	if stored := w.Records.Machine(m.MAC); stored != nil && len(m.Addresses) == 0 && !w.answersTo(stored, m.MAC) {
+	if stored := w.Records.Machine(m.MAC); stored != nil && len(m.Addresses) == 0 && !w.isRecordOf(stored, m.MAC) {
 		w.move(*stored)
 	}
 	if named := w.namedAs(&m); named != "" && m.Lasting() {
-		if m.Addresses = w.addresses(named); len(m.Addresses) == 1 && named == m.MAC {
+		m.Addresses = w.addresses(named)
+		if len(m.Addresses) == 1 && named == m.MAC {
 			m.Addresses = nil
 		}
 	}
 	w.Changes.PutMachine(m)
 }
 
-// move keeps a record under its machine's present address, as another machine has its old one.
+// move stores a record under its machine's present address, as another machine has its old one.
 func (w World) move(m Machine) {
 	former := m.MAC
 	m.MAC = w.Address(&m)

@@ -6,8 +6,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// maxUndeclared bounds the records that strangers can make last, through a
-// group that selects no address.
+// maxUndeclared bounds the lasting records that a group with no mac selector lets anyone create.
 const maxUndeclared = 50000
 
 // OnDisk reports whether a machine must be sent to its disk instead of being
@@ -26,7 +25,7 @@ func (v View) OnDisk(mac groups.MAC, plan *Plan) bool {
 	return plan.Profile.Installer != "" && (m.enrolled() || m.Install.Found != "" || m.Forgotten != "")
 }
 
-// Installed records an installer's report: a success, unless it has a failure.
+// Installed records an installer's report, which is a success if failure is empty.
 func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
 	m := w.machine(mac)
 	switch {
@@ -43,7 +42,8 @@ func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
 	if err := w.checkRoom(&m); err != nil {
 		return err
 	}
-	if m.Install.Failure = failure; failure.Message != "" {
+	m.Install.Failure = failure
+	if failure.Message != "" {
 		w.emit(&m, "problem", "%s", failure)
 	} else {
 		m.Install.At = w.Now
@@ -53,7 +53,7 @@ func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
 	return nil
 }
 
-// couldInstall covers for a sighting that was lost in a crash or a flood.
+// couldInstall makes up for a sighting that was lost in a crash or a flood.
 func (v View) couldInstall(m *Machine) bool {
 	plans := append(v.Definitions.Naming(v.Address(m)), v.match(m, m.Seen.Labels))
 	return slices.ContainsFunc(plans, func(p *Plan) bool { return p != nil && p.Profile.Installer != "" })
@@ -63,5 +63,6 @@ func (v View) checkRoom(m *Machine) error {
 	if m.Lasting() || v.namedAs(m) != "" || v.Records.Undeclared() < maxUndeclared {
 		return nil
 	}
-	return refuse("the limit of %d machines that no group names is reached; give %s a group with a mac selector", maxUndeclared, m.MAC)
+	return refuse("the limit of %d machines that no group names is reached; give %s a group with a mac selector",
+		maxUndeclared, m.MAC)
 }

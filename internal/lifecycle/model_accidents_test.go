@@ -19,7 +19,7 @@ type safeguard int
 const (
 	none safeguard = iota
 	diskGuard
-	membersWord
+	membersReport
 )
 
 // rack is one history of accidents. Its oracle goes by what happened on the machines.
@@ -43,7 +43,7 @@ type rack struct {
 	// reprovisions counts those of each machine, and spent those that a finished install has used.
 	reprovisions, spent [rackSize]int
 	resetSince          [rackSize]bool
-	// unannounced is true after the records went back with no word to the server, and waived
+	// unannounced is true after the records went back without the server being told, and waived
 	// after an operator has said that the bootstrap is to run.
 	unannounced, waived bool
 	rewinds             int
@@ -104,7 +104,7 @@ func (r *rack) judgeRun(runner *server) {
 	}
 }
 
-// rewind puts other records in force.
+// rewind activates other records.
 func (r *rack) rewind(to backup, announced bool) {
 	r.note("the records go back to %s (announced: %t)", to.records, announced)
 	*r.records = records{}
@@ -181,7 +181,8 @@ func (r *rack) lookAtGate(*server) {
 		r.waived = true
 		for i := range r.machines {
 			m := &r.machines[i]
-			if r.resetSince[i] = true; m.system != nil {
+			r.resetSince[i] = true
+			if m.system != nil {
 				m.system.witness = false
 			}
 			for _, listed := range seen.Members { // exactly those that the operator was shown
@@ -289,7 +290,7 @@ func TestModelOfAccidents(t *testing.T) {
 
 func TestModelOfAccidentsFailsWithoutEitherSafeguard(t *testing.T) {
 	editions := rackEditions{}
-	for without, want := range map[safeguard]string{diskGuard: "overwrite:", membersWord: "rerun:"} {
+	for without, want := range map[safeguard]string{diskGuard: "overwrite:", membersReport: "rerun:"} {
 		seed := uint64(0)
 		for seed < accidentHistories && !strings.HasPrefix(playAccidents(t, seed, editions, without, nil).failure, want) {
 			seed++

@@ -189,7 +189,8 @@ func (e edition) link(t *testing.T) *edition {
 	}
 	for i := range e.groups {
 		g, id := &e.groups[i], "node"+strconv.Itoa(i)
-		if g.deleted = g.deleted || e.bootstraps[g.gate].deleted; !g.deleted {
+		g.deleted = g.deleted || e.bootstraps[g.gate].deleted
+		if !g.deleted {
 			d.Bundles[id] = keyBundle(t, id, secret(g.version))
 			d.Groups[id] = &groups.Group{
 				ID: id, Selector: labelsOf(i), Profile: "node", Bundles: []string{id}, Bootstrap: g.gate.String(), Release: g.release,

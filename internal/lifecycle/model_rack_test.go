@@ -194,7 +194,8 @@ func (r *rack) runSystem(m *server) {
 	case s.key == "":
 		r.serial++
 		s.ticket = r.Claim(installedLabels(s.mac), m.claimant(), "ticket"+strconv.Itoa(r.serial)).Ticket
-		if s.began = r.Began(s.mac); s.ticket != "" {
+		s.began = r.Began(s.mac)
+		if s.ticket != "" {
 			s.key = "key" + strconv.Itoa(r.serial)
 		}
 	case !s.enrolled:
@@ -216,7 +217,7 @@ func (r *rack) report(m *server) {
 			report.Measured, report.Busy = false, "measuring its files"
 		}
 	}
-	if r.without == membersWord && s.witness && r.Bootstrap("control").Success.MAC == "" && r.rewinds > 0 {
+	if r.without == membersReport && s.witness && r.Bootstrap("control").Success.MAC == "" && r.rewinds > 0 {
 		report.Succeeded, report.Passed, report.Measured = "", "", true
 	}
 	answer, err := r.Report(s.mac, s.key, report)
@@ -230,7 +231,8 @@ func (r *rack) report(m *server) {
 		}
 		return
 	}
-	if m.turn = answer.Turn; answer.Stage == "" {
+	m.turn = answer.Turn
+	if answer.Stage == "" {
 		return
 	}
 	s.shown, s.testified = true, s.witness

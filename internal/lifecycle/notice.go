@@ -6,35 +6,32 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// untold returns a problem that no request brings about, if the machine has one that
-// no event has told of: it has stalled or fallen silent, or an edit has stranded it.
-func (v View) untold(m *Machine) (problem, digest string) {
+// newProblem returns a problem that no request causes and no event has recorded: the machine has
+// stalled or gone silent, an edit has stranded it, or its agent lacks an action.
+func (v View) newProblem(m *Machine) string {
 	plan := v.finalPlan(m)
-	if problem = v.nodeProblem(m, plan); problem == "" && cmp.Or(m.Seen.Problem, m.Install.Failure.Message, v.diskProblem(m)) == "" {
+	problem := v.nodeProblem(m, plan)
+	if cmp.Or(problem, m.Seen.Problem, m.Install.Failure.Message, v.diskProblem(m)) == "" {
 		problem = v.stalled(m, plan)
 	}
-	if problem != "" {
-		digest = shortHash(problem)
+	if problem == "" || shortHash(problem) == m.Told.Problem {
+		return ""
 	}
-	if digest == m.Told.Problem {
-		return "", ""
-	}
-	return problem, digest
+	return problem
 }
 
 // Unnoticed reports whether Notice would record anything.
 func (v View) Unnoticed(mac groups.MAC) bool {
 	m := v.machine(mac)
-	problem, _ := v.untold(&m)
-	return problem != ""
+	return v.newProblem(&m) != ""
 }
 
-// Notice makes an event, once, of a problem that has come with time or with an edit.
+// Notice records one event for a problem that time or an edit has caused.
 func (w World) Notice(mac groups.MAC) {
 	m := w.machine(mac)
-	if problem, digest := w.untold(&m); problem != "" {
+	if problem := w.newProblem(&m); problem != "" {
 		w.emit(&m, "problem", "%s", problem)
-		m.Told.Problem = digest
+		m.Told.Problem = shortHash(problem)
 		w.put(m)
 	}
 }

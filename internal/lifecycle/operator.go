@@ -11,7 +11,7 @@ import (
 // maxPastCauses is far more attempts than a machine has in its life.
 const maxPastCauses = 1000
 
-// Reprovision starts a machine's next attempt. A grant that the old attempt holds stays with
+// Reprovision starts a machine's next attempt. A grant that the old attempt has stays with
 // it, as that system may still be working. A request with a key that has begun any attempt
 // of the machine is a repeat, and does nothing.
 func (w World) Reprovision(mac groups.MAC, key string, seen *MachineBasis) error {
@@ -35,12 +35,14 @@ func (w World) Reprovision(mac groups.MAC, key string, seen *MachineBasis) error
 
 // Known reports whether a machine has a record, or a group that may match it.
 func (v View) Known(mac groups.MAC) bool {
-	return v.Record(mac) != nil || v.Definitions.Primary(mac) != "" || v.Definitions.Match(groups.Labels{}.WithMAC(mac)) != nil
+	return v.Record(mac) != nil || v.Definitions.Primary(mac) != "" ||
+		v.Definitions.Match(groups.Labels{}.WithMAC(mac)) != nil
 }
 
 func (w World) beginAttempt(old Machine, key string) {
 	m := Machine{
-		MAC: old.MAC, Addresses: old.Addresses, Attempt: old.Attempt + 1, Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.PastCauses,
+		MAC: old.MAC, Addresses: old.Addresses, Attempt: old.Attempt + 1,
+		Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.PastCauses,
 		Displaced: old.unrecorded() || old.Displaced && !old.enrolled(),
 		Seen:      Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID},
 	}
@@ -48,8 +50,7 @@ func (w World) beginAttempt(old Machine, key string) {
 		m.Began = old.Began.Add(time.Second)
 	}
 	if old.Cause != "" {
-		causes := append(slices.Clone(old.PastCauses), shortHash(old.Cause))
-		m.PastCauses = causes[max(0, len(causes)-maxPastCauses):]
+		m.PastCauses = last(maxPastCauses, append(slices.Clone(old.PastCauses), shortHash(old.Cause)))
 	}
 	m.Node.Retired = old.pastKeys()
 	// Any other record of the machine would now outrank this one.
@@ -75,12 +76,12 @@ func (w World) Approve(mac groups.MAC, address netip.Addr, seen *MachineBasis) e
 	if err := changed.err(); err != nil {
 		return err
 	}
-	plan := w.finalPlan(&m)
+	plan, reprovision := w.finalPlan(&m), "run pilotlight reprovision "+mac
 	switch {
 	case plan == nil || !plan.Managed() || plan.Group.Policy() == groups.ReleaseAlways:
 		return refuse("%s has no sealed config, so there is nothing to approve", mac)
 	case m.enrolled() && entitled(&m, plan):
-		return refuse("%s has already enrolled; to let another system take its place, run pilotlight reprovision %s", mac, mac)
+		return refuse("%s has already enrolled; to let another system take its place, %s", mac, reprovision)
 	}
 	if !address.IsValid() {
 		switch asking := w.asking(&m, plan); len(asking) {
@@ -93,16 +94,16 @@ func (w World) Approve(mac groups.MAC, address netip.Addr, seen *MachineBasis) e
 		}
 	}
 	if seen == nil && m.Claim.Approved && m.Claim.Address != address {
-		return refuse("%s is already approved for %s; to replace that, send the machine's basis as seen", m.Claim.Address, mac)
+		return refuse("%s is already approved for %s; to replace that, send the machine's basis as seen",
+			m.Claim.Address, mac)
 	}
 	switch open := m.Node.Release == groups.ReleaseAlways; {
 	case open && m.Claim.askedBy(address):
-		// It has booted afresh, so the key on record is gone, and must not be
-		// made one that keeps the new boot out.
+		// It has rebooted and lost the key on record. To approve that key would keep the new boot out.
 	case m.enrolled() && m.Node.Address == address:
 		m.Node.Release = groups.ReleaseApproved
 	case m.enrolled() && !open:
-		return refuse("%s enrolled from %s; approve that address, or run pilotlight reprovision %s", mac, m.Node.Address, mac)
+		return refuse("%s enrolled from %s; approve that address, or %s", mac, m.Node.Address, reprovision)
 	}
 	if m.Claim.Address != address {
 		m.Claim.Ticket = "" // whoever fetched the config before can no longer enrol

@@ -14,14 +14,14 @@ import (
 type Machine struct {
 	MAC     groups.MAC `json:"mac"`
 	Attempt int        `json:"attempt"`
-	// Addresses are those that its groups last gave the machine. It is empty if that was MAC alone.
+	// Addresses are the MACs that its groups last gave it. The list is empty if that was MAC alone.
 	Addresses []groups.MAC `json:"addresses,omitempty"`
 	// Began is when an operator began the attempt. Cause is the key of that request, if it had
 	// one, and PastCauses are digests of the keys of earlier attempts.
 	Began      time.Time `json:"began,omitzero"`
 	Cause      string    `json:"cause,omitempty"`
 	PastCauses []string  `json:"past_causes,omitempty"`
-	// Group is the last with a selector that the machine booted by.
+	// Group is the last group with a selector that gave it a boot script.
 	Group FormerGroup `json:"group,omitzero"`
 	// Given are the short revisions that it has been sent in this attempt.
 	Given []string `json:"given,omitempty"`
@@ -37,16 +37,16 @@ type Machine struct {
 	Told    Told    `json:"told,omitzero"`
 }
 
-// FormerGroup is as much of a group as tells whether another is less specific.
+// FormerGroup has enough of a group to tell whether another is less specific.
 type FormerGroup struct {
 	ID       string        `json:"id"`
 	Selector groups.Labels `json:"selector"`
 }
 
-// Told is what the machine's events have said, so that nothing is said twice.
+// Told is what the machine's events have said, so that none is repeated.
 type Told struct {
 	Stage Stage `json:"stage,omitempty"`
-	// Problem is a digest of the last that Notice recorded at that stage.
+	// Problem is a digest of the last problem that Notice recorded at that stage.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -59,7 +59,7 @@ type Seen struct {
 	UUID     string        `json:"uuid,omitempty"`
 	Labels   groups.Labels `json:"labels,omitempty"`
 	// Booting is set by the first answer that the machine got, Installing by an
-	// installer's, and Served by the last that its profile has to give.
+	// installer's, and Served by the last answer that its profile has.
 	Booting    bool `json:"booting,omitempty"`
 	Installing bool `json:"installing,omitempty"`
 	Served     bool `json:"served,omitempty"`
@@ -67,7 +67,7 @@ type Seen struct {
 	Reached   Milestone `json:"reached,omitempty"`
 	ReachedAt time.Time `json:"reached_at,omitzero"`
 	Problem   string    `json:"problem,omitempty"`
-	// ProblemStep is the step that has to succeed for Problem to be over.
+	// ProblemStep is the step that has to succeed to clear Problem.
 	ProblemStep Step `json:"problem_step,omitempty"`
 }
 
@@ -87,7 +87,7 @@ type Install struct {
 type Claim struct {
 	Address  netip.Addr `json:"address,omitzero"`
 	Approved bool       `json:"approved,omitempty"`
-	// Ticket is in the sealed config, and is traded for an enrolment. It is
+	// Ticket is in the sealed config, and is exchanged for an enrolment. It is
 	// empty until the config has been released.
 	Ticket string        `json:"ticket,omitempty"`
 	Labels groups.Labels `json:"labels,omitempty"`
@@ -106,8 +106,7 @@ type Asker struct {
 
 // Node is what the enrolled system reported, and what it was told.
 type Node struct {
-	// Key is the SHA-256 of the node's key. Retired are those of earlier
-	// attempts, and of the earlier boots of a diskless machine.
+	// Key is the SHA-256 of the node's key. Retired are those of earlier attempts and diskless boots.
 	Key     string   `json:"key,omitempty"`
 	Retired []string `json:"retired,omitempty"`
 	// Release is the policy under which the key was accepted.
@@ -127,7 +126,7 @@ type Node struct {
 	Differences []assets.Difference `json:"differences,omitempty"`
 	Differing   int                 `json:"differing,omitempty"`
 	Failure     Failure             `json:"failure,omitzero"`
-	// Busy is that of the latest report, and Lacks is an action that the node needs and cannot do.
+	// Busy is Report.Busy. Lacks is an action that the node needs and cannot do.
 	Busy  string `json:"busy,omitempty"`
 	Lacks Action `json:"lacks,omitempty"`
 	// BlockingScripts counts the scripts that a first version's agent must run before it reports again.
@@ -135,8 +134,7 @@ type Node struct {
 
 	// Gate is the bootstrap at which the node waits, or which it has passed.
 	Gate string `json:"gate,omitempty"`
-	// Grant is the latest that it was sent. It outlives a release, so that a
-	// success which arrives late is still recorded.
+	// Grant is the latest one sent. It outlives bootstrap release, so a late success is still recorded.
 	Grant   string `json:"grant,omitempty"`
 	Running bool   `json:"running,omitempty"`
 	Passed  bool   `json:"passed,omitempty"`
@@ -165,13 +163,13 @@ type Gate struct {
 	Holder Runner `json:"holder,omitzero"`
 	// Released is the holder that an operator last took the grant from.
 	Released groups.MAC `json:"released,omitempty"`
-	// Success is the first that was reported.
+	// Success is the first one reported.
 	Success Runner `json:"success,omitzero"`
-	// Reported is true if Success names a member that told of it, and may not have run it.
+	// Reported is true if Success names a member that reported it, and may not have run it.
 	Reported bool `json:"reported,omitempty"`
-	// Skipped is an operator's word that it has run and is ready elsewhere.
+	// Skipped is an operator's confirmation that it has run and is ready elsewhere.
 	Skipped bool `json:"skipped,omitempty"`
-	// Waived is an operator's word that no member has run it unrecorded.
+	// Waived is an operator's confirmation that no member has run it unrecorded.
 	Waived bool `json:"waived,omitempty"`
 	// Deleted is true once the definition has gone, and was not renamed.
 	Deleted bool `json:"deleted,omitempty"`
@@ -197,7 +195,7 @@ type Event struct {
 	Machine   groups.MAC `json:"machine,omitempty"`
 	Attempt   int        `json:"attempt,omitempty"`
 	Bootstrap string     `json:"bootstrap,omitempty"`
-	// Stage is set if the machine has come to another with this event.
+	// Stage is set if the machine reached a new stage with this event.
 	Stage   Stage  `json:"stage,omitempty"`
 	Message string `json:"message"`
 	// Actor names the token of the operator who caused it, if one did.
@@ -206,8 +204,7 @@ type Event struct {
 
 // Reader is one consistent state of the records.
 type Reader interface {
-	// Machine returns the record that is kept under an address, or nil. The caller must not
-	// change what it returns.
+	// Machine returns the record stored under an address, or nil. The caller must not change it.
 	Machine(groups.MAC) *Machine
 	// Listing returns the records that are Listed under the address.
 	Listing(groups.MAC) []*Machine
@@ -235,7 +232,7 @@ type Writer interface {
 	Emit(Event)
 }
 
-// Lasting reports whether the record holds more than sightings, so that losing
+// Lasting reports whether the record has more than sightings, so that losing
 // it could wipe a disk or release a secret.
 func (m *Machine) Lasting() bool {
 	return m.Attempt > 1 || m.provisioned() || m.Claim.Address.IsValid() ||

@@ -11,7 +11,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// records holds a handful of records in memory. The store's own tests cover
+// records keeps a handful of records in memory. The store's own tests cover
 // what a database adds.
 type records struct {
 	Machines   []*lifecycle.Machine

@@ -18,8 +18,8 @@ func (w World) FollowRenames() {
 		}
 	}
 	for _, gate := range changed {
-		if heir := w.heir(gate); heir != "" {
-			w.rename(gate, heir)
+		if id := w.renamedTo(gate); id != "" {
+			w.rename(gate, id)
 			continue
 		}
 		gate.Deleted = !gate.Deleted
@@ -27,7 +27,7 @@ func (w World) FollowRenames() {
 	}
 }
 
-func (v View) heir(gate Gate) (id string) {
+func (v View) renamedTo(gate Gate) (id string) {
 	if gate.Deleted {
 		return "" // it is defined again
 	}

@@ -15,8 +15,7 @@ const (
 	undone = "after layout, "
 )
 
-// Report is a node's whole state. As each says everything, one that is lost
-// costs nothing.
+// Report is a node's whole state, so a lost one costs nothing.
 type Report struct {
 	// Turn is the number that the last answer gave. A report with any other is
 	// a replay, was overtaken, or comes from a restarted node.
@@ -27,7 +26,7 @@ type Report struct {
 	Busy string
 	// Laid is the revision for which layout, with its scripts, last finished.
 	Laid string
-	// Measured is false while the node leaves its files alone.
+	// Measured is false during a run or a long step, and after the gate.
 	Measured     bool
 	Measurements []assets.Measurement
 	// Running is the grant under which the bootstrap is running now, and
@@ -60,11 +59,11 @@ type Answer struct {
 
 // Report records what a node reported and decides what it does next.
 func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
-	m, err := w.keyHolder(mac, key)
+	m, err := w.byKey(mac, key)
 	if err != nil {
 		return Answer{}, err
 	}
-	// Anyone can enrol under release: always, so such a node speaks for its own record alone.
+	// Anyone can enrol under release: always, so such a node's turn proves nothing.
 	if r.Turn > m.Node.Turn && !m.Node.Unheard && m.Node.Release != groups.ReleaseAlways {
 		w.Restored()
 		w.Changes.Emit(Event{Time: w.Now, Kind: "rewound",
@@ -97,10 +96,10 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	case r.Succeeded != "" && r.Succeeded == node.Grant:
 		w.succeed(&m)
 	default:
-		w.believe(&m, plan, r)
+		w.recoverRun(&m, plan, r)
 	}
 	node.Unheard, m.Forgotten = false, ""
-	m.give(r.Laid)
+	m.addGiven(r.Laid)
 	answer := w.ask(&m, plan, r.Can, w.advance(&m, plan, r))
 	if node.Failure.Message != "" && node.Failure.Message != before.Message {
 		w.emit(&m, "problem", "%s", node.Failure)
@@ -126,7 +125,7 @@ func (w World) ask(m *Machine, plan *Plan, can Capabilities, wanted Action) Answ
 	switch answer.Action {
 	case Repair:
 		answer.Revision = plan.Manifest.Revision()
-		m.give(answer.Revision)
+		m.addGiven(answer.Revision)
 		if can == nil {
 			m.Node.BlockingScripts = strings.Count("\n"+string(plan.Manifest.Text()), "\nscript\t")
 		}
@@ -148,14 +147,14 @@ func (w World) advance(m *Machine, plan *Plan, r Report) Action {
 	case node.Passed && (!node.Running || r.Running == r.Succeeded):
 		// A unit that has succeeded is not stopped, though it may not yet have ended.
 		return w.probe(m, r.Probed)
-	case node.Running && r.Running == node.Grant && w.holds(m):
+	case node.Running && r.Running == node.Grant && w.hasGrant(m):
 		return Watch
 	case node.Running:
 		if r.Running != node.Grant && !node.Passed {
-			node.Confirmed = "" // a run that was never granted is no reason not to measure
+			node.Confirmed = "" // a run that was never granted does not excuse it from measuring
 		}
 		return Stop
-	case plan == nil || !entitled(m, plan) || w.holdsAnother(m, plan):
+	case plan == nil || !entitled(m, plan) || w.hasOtherGrant(m, plan):
 		node.Confirmed = ""
 		return Wait
 	case !r.Measured:
@@ -171,21 +170,22 @@ func (w World) advance(m *Machine, plan *Plan, r Report) Action {
 	if w.Records.Unsettled(plan) != "" {
 		return Wait
 	}
-	if plan.Bootstrap == nil || w.Records.Gate(node.Gate).spent() {
+	if plan.Bootstrap == nil || w.Records.Gate(node.Gate).done() {
 		w.pass(m)
 		return w.probe(m, false)
 	}
-	return w.approach(m, plan.Bootstrap)
+	return w.checkGate(m, plan.Bootstrap)
 }
 
-// confirm compares what the node measured with the current revision.
 func (w World) confirm(m *Machine, manifest *assets.Manifest, r Report) bool {
 	node, revision := &m.Node, manifest.Revision()
 	differences := manifest.Compare(r.Measurements)
 	was, differed := node.Confirmed, node.Differing > 0
-	node.Compared, node.Differing, node.Differences = revision, len(differences), differences[:min(len(differences), maxDifferences)]
+	node.Compared, node.Differing = revision, len(differences)
+	node.Differences = differences[:min(len(differences), maxDifferences)]
 	if len(differences) == 0 && r.Laid == revision {
-		if node.Confirmed = revision; was != revision {
+		node.Confirmed = revision
+		if was != revision {
 			w.emit(m, "confirmed", "its files match its bundles")
 		}
 		return true
@@ -228,9 +228,4 @@ func (w World) probe(m *Machine, passed bool) Action {
 }
 
 // String returns the message, followed by the log on lines of its own.
-func (f Failure) String() string {
-	if f.Log == "" {
-		return f.Message
-	}
-	return f.Message + "\n" + f.Log
-}
+func (f Failure) String() string { return f.Message + prefixed("\n", f.Log) }

@@ -9,7 +9,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// Step is a part of a boot that the server takes part in.
+// Step is a kind of request that a machine makes as it boots.
 type Step string
 
 // The steps, in the order in which a machine takes them.
@@ -56,14 +56,14 @@ func (s Sighting) milestone() Milestone {
 	return s.Reached
 }
 
-// seenEvery is how often a request that tells nothing new is written down.
+// seenEvery is how often a request that changes nothing is recorded.
 const seenEvery = 30 * time.Second
 
 // See records a sighting. It never moves a machine backwards.
 func (w World) See(s Sighting) {
 	m := w.machine(s.MAC)
 	before := m.Seen
-	// These are known by their address alone, so they count only where a boot has them.
+	// These requests carry no MAC, only an address, so they count only at their place in a boot.
 	if s.Step == StepLoader && before.Reached == "" || s.Step == StepImage && before.Reached != GotScript {
 		return
 	}
@@ -82,15 +82,19 @@ func (w World) See(s Sighting) {
 		seen.Installing = seen.Installing || s.Plan.Profile.Installer != ""
 		seen.Served = seen.Served || s.Step == StepConfig || s.Plan.Profile.IgnitionID == ""
 	}
-	regrouped := s.Plan != nil && s.Step == StepScript && m.bootsBy(s.Plan.Group)
+	regrouped := s.Plan != nil && s.Step == StepScript && !m.Group.covers(s.Plan.Group)
+	if regrouped {
+		m.Group = FormerGroup{ID: s.Plan.Group.ID, Selector: s.Plan.Group.Labels()}
+	}
 	if s.Problem != "" {
 		seen.Problem, seen.ProblemStep = s.Problem, s.Step
 	} else if s.Step == seen.ProblemStep || seen.ProblemStep == StepLoader && s.Step == StepScript {
 		seen.Problem, seen.ProblemStep = "", ""
 	}
 
-	news := regrouped || before.Step != seen.Step || before.Problem != seen.Problem || before.Booting != seen.Booting ||
-		!before.ReachedAt.Equal(seen.ReachedAt) || before.Served != seen.Served || before.Installing != seen.Installing || !maps.Equal(before.Labels, seen.Labels)
+	news := regrouped || before.Step != seen.Step || before.Problem != seen.Problem ||
+		before.Booting != seen.Booting || before.Served != seen.Served || before.Installing != seen.Installing ||
+		!before.ReachedAt.Equal(seen.ReachedAt) || !maps.Equal(before.Labels, seen.Labels)
 	if !news && before.Address == seen.Address && w.Now.Sub(before.At) < seenEvery {
 		return
 	}
@@ -105,11 +109,7 @@ func (w World) See(s Sighting) {
 	w.put(m)
 }
 
-// bootsBy notes the group whose script the machine got, and reports whether that is news.
-func (m *Machine) bootsBy(g *groups.Group) bool {
-	if len(g.Selector) == 0 || g.ID == m.Group.ID && len(g.Selector) == len(m.Group.Selector) {
-		return false
-	}
-	m.Group = FormerGroup{ID: g.ID, Selector: g.Labels()}
-	return true
+// covers reports whether g need not replace the recorded group: it is the same, or a catch-all.
+func (f FormerGroup) covers(g *groups.Group) bool {
+	return len(g.Selector) == 0 || g.ID == f.ID && len(g.Selector) == len(f.Selector)
 }

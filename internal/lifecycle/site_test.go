@@ -109,8 +109,8 @@ func (s *site) boot(machines ...int) {
 	}
 }
 
-// sound returns the next report of a node whose files are right.
-func (s *site) sound(i int) lifecycle.Report {
+// validReport returns the next report of a node whose files are right.
+func (s *site) validReport(i int) lifecycle.Report {
 	r := lifecycle.Report{Turn: s.records.Machine(macOf(i)).Node.Turn, From: addressOf(i), Measured: true, Measurements: keyOnDisk(secret(i))}
 	if plan := s.Definitions.Match(labelsOf(i)); plan != nil {
 		r.Laid = plan.Manifest.Revision()
@@ -118,15 +118,16 @@ func (s *site) sound(i int) lifecycle.Report {
 	return r
 }
 
-// report sends a sound report, after any changes, and checks the answer's action.
+// report sends a valid report, after any changes, and checks the answer's action.
 func (s *site) report(i int, want lifecycle.Action, changes ...func(*lifecycle.Report)) lifecycle.Answer {
 	s.t.Helper()
-	r := s.sound(i)
+	r := s.validReport(i)
 	for _, change := range changes {
 		change(&r)
 	}
 	answer, err := s.Report(macOf(i), keyOf(i), r)
-	if s.must(err); answer.Action != want {
+	s.must(err)
+	if answer.Action != want {
 		s.t.Fatalf("node%d was told to %s, want %s", i, answer.Action, want)
 	}
 	return answer

@@ -21,7 +21,7 @@ const (
 	Ready        Stage = "ready"
 )
 
-// Stages returns them in order.
+// Stages returns the stages in order.
 func Stages() []Stage {
 	return []Stage{Discovered, Expected, Booting, Installed, Enrolled, Confirmed, Bootstrapped, Ready}
 }
@@ -42,7 +42,7 @@ func (s Stage) Reached(goal Stage) bool {
 func nodeStage(m *Machine, plan *Plan) Stage {
 	switch node := &m.Node; {
 	case node.Passed && node.Gate == "" && plan.gate() != "":
-		return Enrolled // it has been given a gate, and has yet to hear of it
+		return Enrolled // it has been given a gate, and has not yet been told
 	case node.Ready:
 		return Ready
 	case node.Passed:

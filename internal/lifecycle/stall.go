@@ -25,32 +25,36 @@ const (
 	newBootAfter = 15 * time.Minute
 	// installWithin and returnWithin allow for a slow disk, and for a long self-test.
 	installWithin, returnWithin = 30 * time.Minute, 15 * time.Minute
+	tlsPort                     = "that the port of --tls-address is open to it"
 )
 
-// stall is what to say of a machine that gets no further than a milestone.
+// stall describes a machine that gets no further than a milestone.
 type stall struct {
 	Milestone
 	after         time.Duration
 	where, causes string
 }
 
-// stalls is in the order of a boot.
 func stalls() []stall {
-	return []stall{
+	return []stall{ // in the order of a boot
 		{OfferedLoader, time.Minute, "it was offered a loader and has not asked for it",
-			"check that the site's DHCP server gives it an address and names no boot file of its own, and that UDP ports 69 and 4011 are open to it"},
+			"check that the site's DHCP server gives it an address and names no boot file of its own, " +
+				"and that UDP ports 69 and 4011 are open to it"},
 		{GotLoader, time.Minute, "it got its loader and has not asked for its boot script",
-			"if Secure Boot is on, give its profile secure_boot: true; if not, iPXE may not drive its NIC, so try snponly.efi or a newer iPXE in --loader-path"},
+			"if Secure Boot is on, give its profile secure_boot: true; if not, iPXE may not drive its NIC, " +
+				"so try snponly.efi or a newer iPXE in --loader-path"},
 		{GotGRUB, time.Minute, "it got GRUB and has not asked for its GRUB config",
 			"a signed GRUB asks the next-server that the site's DHCP server names, so have that name this server"},
 		{OfferedScript, time.Minute, "its iPXE was offered the boot script and has not asked for it",
-			"check that it has an address and a route to --advertise-address or --address, and that the boot HTTP port is open to it"},
+			"check that it has an address and a route to --advertise-address or --address, " +
+				"and that the boot HTTP port is open to it"},
 		{GotScript, 3 * time.Minute, "it got its boot script and has not asked for its Ignition config",
 			"it has fetched no kernel from this server, so look on its console for a URL that fails"},
 		{GotKernel, 5 * time.Minute, "it got its kernel and has not asked for its Ignition config",
-			"check that boot.args name the config's URL and a first boot, that the kernel suits its architecture and has a driver for its NIC, and that it has the memory for the initrd"},
+			"check that boot.args name the config's URL and a first boot, " +
+				"that the kernel suits its architecture and has a driver for its NIC, and that it has the memory for the initrd"},
 		{GotConfig, 5 * time.Minute, "it got its Ignition config and has not enrolled",
-			"check that the port of --tls-address is open to it, and look on its console for an error from Ignition"},
+			"check " + tlsPort + ", and look on its console for an error from Ignition"},
 	}
 }
 
@@ -72,21 +76,23 @@ func (s *Seen) reach(m Milestone, now time.Time) {
 	}
 }
 
-// stalled says where a machine has stopped and why that tends to be, or returns "".
+// stalled says where a machine has stopped and the likely causes, or returns "".
 func (v View) stalled(m *Machine, plan *Plan) string {
 	s, since := m.Seen.Reached.stall(), m.Seen.ReachedAt
 	switch now := stage(m, plan); {
 	case now == Installed && plan != nil && len(m.Claim.Askers) == 0:
-		s, since = stall{after: returnWithin, where: "it was installed and has not enrolled",
-			causes: "check that it has rebooted and finds its disk (see disk_boot), and that the port of --tls-address is open to it"}, m.Install.At
+		s = stall{after: returnWithin, where: "it was installed and has not enrolled",
+			causes: "check that it has rebooted and finds its disk (see disk_boot), and " + tlsPort}
+		since = m.Install.At
 	case now != Booting || s.after == 0 || v.awaitsApproval(m, plan):
 		return ""
 	case m.Seen.Installing && s.Milestone == GotConfig:
 		s = stall{after: installWithin, where: "its installer has not reported",
-			causes: "check that the profile's installer names the unit that writes the disk, and that the port of --tls-address is open to it"}
+			causes: "check that the profile's installer names the unit that writes the disk, and " + tlsPort}
 	case m.Claim.Ticket != "":
-		s.where, s.causes = "it got its sealed config and has not enrolled",
-			"look on its console for an error from Ignition, or else check the booted system's network and journalctl -u pilotlight-agent"
+		s.where = "it got its sealed config and has not enrolled"
+		s.causes = "look on its console for an error from Ignition, " +
+			"or else check the booted system's network and journalctl -u pilotlight-agent"
 	}
 	if since.IsZero() || v.Now.Sub(since) < s.after {
 		return ""

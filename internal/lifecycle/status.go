@@ -12,7 +12,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// MachineStatus is a machine as operators see it. It holds no secret.
+// MachineStatus is a machine as operators see it. It contains no secret.
 type MachineStatus struct {
 	MAC     groups.MAC `json:"mac"`
 	Stage   Stage      `json:"stage"`
@@ -23,7 +23,7 @@ type MachineStatus struct {
 	// Waiting says what has to happen for the machine to advance.
 	Waiting string `json:"waiting,omitempty"`
 
-	// FormerMAC is the address under which its record and its events are kept, if that is no longer MAC.
+	// FormerMAC is the address under which its record and events are stored, if that is not MAC.
 	FormerMAC groups.MAC `json:"former_mac,omitempty"`
 
 	Group     string `json:"group,omitempty"`
@@ -36,7 +36,7 @@ type MachineStatus struct {
 	Differences []assets.Difference `json:"differences,omitempty"`
 	Installed   bool                `json:"installed,omitempty"`
 	// ReleasedTo is the address that may have the sealed config, and Asking are
-	// those that asked for it in vain.
+	// those that were held or refused.
 	ReleasedTo string   `json:"released_to,omitempty"`
 	Asking     []string `json:"asking,omitempty"`
 	// Unapproved is true while one of those waits for an operator's approval.
@@ -53,7 +53,7 @@ type MachineStatus struct {
 	Basis MachineBasis `json:"basis"`
 }
 
-// Machines returns the status of each machine. It needs no record to have one.
+// Machines returns the status of each machine. A machine with no record has one too.
 func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 	gates := map[string]string{} // one gate's sentence serves all its members
 	statuses := make([]MachineStatus, 0, len(macs))
@@ -61,8 +61,8 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 		m := v.machine(mac)
 		plan := v.finalPlan(&m)
 		s := MachineStatus{
-			MAC: v.Address(&m), Basis: v.basis(&m), Stage: stage(&m, plan), Attempt: m.Attempt, Problem: v.problem(&m, plan),
-			Group: m.Node.Group, Bootstrap: cmp.Or(m.Node.Gate, plan.gate()),
+			MAC: v.Address(&m), Basis: v.basis(&m), Stage: stage(&m, plan), Attempt: m.Attempt,
+			Problem: v.problem(&m, plan), Group: m.Node.Group, Bootstrap: cmp.Or(m.Node.Gate, plan.gate()),
 			Differences: m.Node.Differences, Installed: m.installed(), ReleasedTo: text(m.Claim.Address),
 			Address: text(cmp.Or(m.Node.Address, m.Seen.Address)), Firmware: m.Seen.Firmware, UUID: m.Seen.UUID,
 			Unapproved: v.awaitsApproval(&m, plan), Hostname: m.Seen.Labels["hostname"],
@@ -97,7 +97,8 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 	switch {
 	case stage == Discovered:
-		return "no group matches it" + known(m.Seen) + "; for one to paste, run: pilotlight explain " + string(m.MAC)
+		return "no group matches it" + identifiers(m.Seen) +
+			"; for one to paste, run: pilotlight explain " + string(m.MAC)
 	case plan == nil && m.Node.Ready:
 		return fmt.Sprintf("its group %q is gone or no longer matches it, and it is left as it is", m.Node.Group)
 	case stage == Ready || plan == nil:
@@ -121,7 +122,8 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 	case m.Claim.Ticket != "":
 		return fmt.Sprintf("%s fetched the sealed config and has not enrolled", m.Claim.Address)
 	case v.awaitsApproval(m, plan):
-		return fmt.Sprintf("%s asked for the sealed config; if that is this machine, run pilotlight approve %s", list(v.asking(m, plan)), v.Address(m))
+		return fmt.Sprintf("%s asked for the sealed config; if that is this machine, run pilotlight approve %s",
+			list(v.asking(m, plan)), v.Address(m))
 	case stage == Installed:
 		return "it has not enrolled since it was installed"
 	case m.Seen.Installing:
@@ -130,16 +132,9 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 	return m.Seen.Reached.stall().where
 }
 
-// known is what tells one stranger from another.
-func known(seen Seen) string {
-	var facts []string
-	if kind := cmp.Or(seen.Firmware, seen.Labels["arch"]); kind != "" {
-		facts = append(facts, kind)
-	}
-	if seen.UUID != "" {
-		facts = append(facts, "uuid "+seen.UUID)
-	}
-	if facts == nil {
+func identifiers(seen Seen) string {
+	facts := nonEmpty(cmp.Or(seen.Firmware, seen.Labels["arch"]), prefixed("uuid ", seen.UUID))
+	if len(facts) == 0 {
 		return ""
 	}
 	return " (" + strings.Join(facts, ", ") + ")"
@@ -169,8 +164,9 @@ func (v View) problem(m *Machine, plan *Plan) string {
 	if !m.enrolled() {
 		failure = m.Install.Failure
 	}
-	messages := []string{failure.Message, v.diskProblem(m), v.nodeProblem(m, plan), v.claimProblem(m, plan), m.Seen.Problem}
-	failure.Message = strings.Join(slices.DeleteFunc(messages, func(s string) bool { return s == "" }), ". Also: ")
+	messages := nonEmpty(failure.Message, v.diskProblem(m), v.nodeProblem(m, plan), v.claimProblem(m, plan),
+		m.Seen.Problem)
+	failure.Message = strings.Join(messages, ". Also: ")
 	if failure.Message == "" { // a known cause beats a likely one
 		failure.Message = v.stalled(m, plan)
 	}
@@ -178,22 +174,26 @@ func (v View) problem(m *Machine, plan *Plan) string {
 }
 
 func (v View) nodeProblem(m *Machine, plan *Plan) string {
-	switch node, mac := &m.Node, v.Address(m); {
+	switch node := &m.Node; {
 	case node.Lapsed && plan.gate() == node.Gate:
-		return fmt.Sprintf("bootstrap %q was reset while it was not a member, so it has the system of an earlier run; run pilotlight reprovision %s", node.Gate, mac)
+		return fmt.Sprintf("bootstrap %q was reset while it was not a member, so it has the system of an earlier run; %s",
+			node.Gate, v.reprovisionHint(m))
 	case node.Lacks != "":
-		return fmt.Sprintf("it needs the action %q, which its agent does not have; "+
-			"to give it this version's agent, run pilotlight reprovision %s", node.Lacks, mac)
+		return fmt.Sprintf("it needs the action %q, which its agent does not have; to give it this version's agent, %s",
+			node.Lacks, v.reprovisionHint(m))
 	case !m.enrolled() || node.Ready || m.Forgotten != "":
 		return ""
 	case node.Passed && v.Definitions.Bootstrap(node.Gate) == nil:
 		return fmt.Sprintf("bootstrap %q is no longer defined, so its probe is unknown; restore it", node.Gate)
 	case plan == nil && !node.Passed:
-		return fmt.Sprintf("its group %q is gone or no longer matches it; restore the group, or run pilotlight reprovision %s", node.Group, mac)
+		return fmt.Sprintf("its group %q is gone or no longer matches it; restore the group, or %s",
+			node.Group, v.reprovisionHint(m))
 	case !node.Passed && !entitled(m, plan):
-		return fmt.Sprintf("it enrolled under release: %s, and its group now has release: %s; run pilotlight approve %s", node.Release, plan.Group.Policy(), mac)
-	case v.holdsAnother(m, plan):
-		return fmt.Sprintf("it holds the grant of bootstrap %q, which its group no longer names; name it again, or run pilotlight bootstrap release %s", node.Gate, node.Gate)
+		return fmt.Sprintf("it enrolled under release: %s, and its group now has release: %s; run pilotlight approve %s",
+			node.Release, plan.Group.Policy(), v.Address(m))
+	case v.hasOtherGrant(m, plan):
+		return fmt.Sprintf("it holds the grant of bootstrap %q, which its group no longer names; "+
+			"name it again, or run pilotlight bootstrap release %[1]s", node.Gate)
 	}
 	return v.silence(m)
 }
@@ -203,20 +203,23 @@ func (v View) claimProblem(m *Machine, plan *Plan) string {
 	if asker := v.unproven(m, plan); asker != nil {
 		return lackOfEvidence(*asker, mac)
 	}
+	var rest string
 	switch {
 	case len(m.Claim.Askers) == 0 || len(asking) == 0 || v.awaitsApproval(m, plan):
 		return ""
 	case !m.enrolled() && !m.Claim.Address.IsValid():
 		return "" // it was held under a policy that has since been eased
 	case m.Node.Release == groups.ReleaseAlways:
-		return fmt.Sprintf("%s asked for its sealed config and was refused; if that is this machine, run pilotlight approve %s", list(asking), mac)
+		rest = "and was refused; if that is this machine, run pilotlight approve"
 	case m.enrolled():
-		return fmt.Sprintf("%s asked for its sealed config after it had enrolled, and was refused; if the machine lost its disk or has none, run pilotlight reprovision %s", list(asking), mac)
+		rest = "after it had enrolled, and was refused; if the machine lost its disk or has none, run pilotlight reprovision"
+	default:
+		rest = "and was refused, as it is for " + m.Claim.Address.String() +
+			"; if that is wrong, treat its secrets as known and run pilotlight approve"
 	}
-	return fmt.Sprintf("%s asked for its sealed config and was refused, as it is for %s; if that is wrong, treat its secrets as known and run pilotlight approve %s", list(asking), m.Claim.Address, mac)
+	return fmt.Sprintf("%s asked for its sealed config %s %s", list(asking), rest, mac)
 }
 
-// describe names the paths that differ.
 func describe(node *Node) string {
 	if node.Differing == 0 {
 		return "the layout has not finished"
@@ -237,6 +240,17 @@ func listOf[T any](items []T, total int) string {
 		words = append(words, fmt.Sprintf("and %d more", rest))
 	}
 	return strings.Join(words, ", ")
+}
+
+func nonEmpty(texts ...string) []string {
+	return slices.DeleteFunc(texts, func(s string) bool { return s == "" })
+}
+
+func prefixed(prefix, s string) string {
+	if s == "" {
+		return ""
+	}
+	return prefix + s
 }
 
 func text(address netip.Addr) string {

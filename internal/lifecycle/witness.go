@@ -10,10 +10,9 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// The records can be lost or wound back, so the machines are a second witness of what has
-// happened.
+// The records can be lost or rolled back, so this file recovers what it can from the machines.
 
-// maxLostResets is how many resets that the records have lost a node's word may come after.
+// maxLostResets bounds the search for a reported grant among resets that the records have lost.
 const maxLostResets = 16
 
 // Restored withdraws whatever the records permit that may have been used since they were
@@ -48,7 +47,7 @@ func (w World) Restored() (voided []groups.MAC) {
 	return voided
 }
 
-// Stray is a report under a key that is not on record.
+// Stray is a report with a key that is not on record.
 type Stray struct {
 	MAC  groups.MAC
 	Key  string
@@ -62,7 +61,7 @@ type Stray struct {
 func (v View) Unknown(s Stray) bool {
 	m := v.machine(s.MAC)
 	switch {
-	case m.Forgotten != "" || m.holdsKey(s.Key) || slices.Contains(m.Node.Retired, hashKey(s.Key)):
+	case m.Forgotten != "" || m.hasKey(s.Key) || slices.Contains(m.Node.Retired, hashKey(s.Key)):
 		return false
 	case !m.Lasting() && v.Definitions.Primary(s.MAC) == "":
 		return false
@@ -88,8 +87,8 @@ func (w World) NoteStray(s Stray) {
 	w.put(m)
 }
 
-// believe takes a node's word for a run that the records do not have.
-func (w World) believe(m *Machine, plan *Plan, r Report) {
+// recoverRun records a run that a node reports and the records do not have.
+func (w World) recoverRun(m *Machine, plan *Plan, r Report) {
 	node := &m.Node
 	// An agent that does not measure has passed its gate, unless it is in a long step.
 	finished := node.Unheard && !r.Measured && r.Running == "" && (r.Busy == "" || r.Passed != "")
@@ -99,27 +98,31 @@ func (w World) believe(m *Machine, plan *Plan, r Report) {
 		return
 	}
 	for _, id := range slices.Compact([]string{node.Gate, plan.gate()}) {
-		if id == "" || id != node.Gate && w.holds(m) {
+		if id == "" || id != node.Gate && w.hasGrant(m) {
 			continue
 		}
 		gate := w.Records.Gate(id)
 		gate.Runs = gate.runs(w.Definitions.Bootstrap(id))
 		passed := r.Passed
-		// The first release's agent does not say under which grant it passed.
+		// The first version's agent does not say under which grant it passed.
 		// It cannot mean a run before a reset if it has measured its files since, or never had.
-		if passed == "" && finished && id == node.Gate && (gate.Generation == 0 || node.Confirmed != "" || node.Compared == "") {
+		current := gate.Generation == 0 || node.Confirmed != "" || node.Compared == ""
+		if passed == "" && finished && id == node.Gate && current {
 			passed = gate.grant()
 		}
 		switch {
-		case gate.adopt(r.Succeeded):
-		case gate.adopt(passed):
+		case gate.issued(r.Succeeded):
+			gate = gate.at(r.Succeeded)
+		case gate.issued(passed):
+			gate = gate.at(passed)
 			if gate.Success.MAC != "" || gate.Skipped {
 				node.Gate, node.Confirmed = id, r.Laid
 				w.pass(m)
 				return
 			}
 			gate.Reported = true
-		case r.Running != node.Grant && gate.Holder.MAC == "" && !gate.spent() && gate.adopt(r.Running):
+		case r.Running != node.Grant && gate.Holder.MAC == "" && !gate.done() && gate.issued(r.Running):
+			gate = gate.at(r.Running)
 			// To stop it would leave a run half done, and start another.
 			if gate.Runs == RunsOnce {
 				gate.Holder = Runner{m.MAC, m.Attempt, w.Now}
@@ -138,21 +141,19 @@ func (w World) believe(m *Machine, plan *Plan, r Report) {
 	}
 }
 
-// adopt reports whether a grant is the gate's own, or one that it gave after resets that the
-// record has lost. In that case it takes those resets in.
-func (g *Gate) adopt(grant string) bool {
-	if grant == "" || grant == g.grant() {
-		return grant != ""
-	}
-	for lost := 1; lost <= maxLostResets; lost++ {
-		later := Gate{ID: g.ID, Generation: g.Generation + lost, Runs: g.Runs}
-		if later.grant() == grant {
-			*g = later
-			return true
+// at returns the gate as it was when it gave a grant, which may be after resets that the record
+// has lost. It returns the zero Gate if the grant is not this gate's.
+func (g Gate) at(grant string) Gate {
+	for lost := 0; grant != "" && lost <= maxLostResets; lost++ {
+		if g.grant() == grant {
+			return g
 		}
+		g = Gate{ID: g.ID, Generation: g.Generation + 1, Runs: g.Runs}
 	}
-	return false
+	return Gate{}
 }
+
+func (g Gate) issued(grant string) bool { return g.at(grant).ID != "" }
 
 // unrecorded reports whether the machine has a system that the records do not have.
 func (m *Machine) unrecorded() bool {
@@ -178,16 +179,16 @@ func (m *Machine) unsure() string {
 	return ""
 }
 
-// doubters yields the members that keep a gate shut, because one of them may have run it, each
+// suspects yields the members that keep a gate shut, because one of them may have run it, each
 // with the reason. It may yield one twice.
-func (v View) doubters(gate Gate) iter.Seq2[*Machine, string] {
+func (v View) suspects(gate Gate) iter.Seq2[*Machine, string] {
 	return func(yield func(*Machine, string) bool) {
-		if gate.Waived || gate.spent() || gate.runs(v.Definitions.Bootstrap(gate.ID)) != RunsOnce {
+		if gate.Waived || gate.done() || gate.runs(v.Definitions.Bootstrap(gate.ID)) != RunsOnce {
 			return
 		}
 		var displaced bool
 		var unseen []*Machine
-		for m := range v.concerned(gate.ID) {
+		for m := range v.rosterRecords(gate.ID) {
 			why := m.unsure()
 			if m.Node.Passed && !m.Node.Lapsed && m.Node.Gate != gate.ID && v.Records.Gate(m.Node.Gate).Deleted {
 				why = fmt.Sprintf("has passed bootstrap %q, which is gone and may be this one renamed", m.Node.Gate)
@@ -209,24 +210,21 @@ func (v View) doubters(gate Gate) iter.Seq2[*Machine, string] {
 	}
 }
 
-// doubted reports whether there are any doubters.
 func (v View) doubted(gate Gate) bool {
-	for range v.doubters(gate) {
+	for range v.suspects(gate) {
 		return true
 	}
 	return false
 }
 
-// doubts describes the doubters, in order.
 func (v View) doubts(gate Gate) (doubts []string) {
-	for m, why := range v.doubters(gate) {
+	for m, why := range v.suspects(gate) {
 		doubts = append(doubts, fmt.Sprint(v.Address(m), " ", why))
 	}
 	slices.Sort(doubts)
 	return slices.Compact(doubts)
 }
 
-// gates returns copies of the gates' records, in order.
 func (v View) gates() []Gate {
 	return slices.SortedFunc(v.Records.Gates(), func(a, b Gate) int { return cmp.Compare(a.ID, b.ID) })
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// View is all that a question is answered from.
+// View has the inputs of every query and decision.
 type View struct {
 	Definitions Definitions
 	Records     Reader
@@ -23,8 +23,7 @@ type World struct {
 	Actor string
 }
 
-// ErrRefused is wrapped by every error that comes of the records not allowing
-// what was asked. Nothing has changed.
+// ErrRefused is wrapped by the error of a request that the records do not allow. Nothing has changed.
 var ErrRefused = errors.New("refused")
 
 type refusal string
@@ -54,13 +53,14 @@ func (w World) emit(m *Machine, kind, format string, args ...any) {
 		Message: fmt.Sprintf(format, args...), Actor: w.Actor,
 	}
 	if now := stage(m, w.finalPlan(m)); now != m.Told.Stage {
-		e.Stage, m.Told = now, Told{Stage: now}
+		e.Stage = now
+		m.Told = Told{Stage: now}
 	}
 	w.Changes.Emit(e)
 }
 
 // nodePlan returns the plan of an enrolled machine, or nil if its group is gone.
-// It follows a renamed group, but never slides into a catch-all or an installer.
+// It follows a renamed group, but never falls to a catch-all or an installer.
 func (v View) nodePlan(m *Machine) *Plan {
 	plan := v.match(m, m.Node.Labels)
 	if plan == nil || plan.Group.ID != m.Node.Group && (plan.MAC == "" || !plan.Managed()) {
@@ -70,7 +70,7 @@ func (v View) nodePlan(m *Machine) *Plan {
 }
 
 // finalPlan returns the plan under which the machine ends up, as far as is known.
-// Before it enrols, that is for show only.
+// Before it enrols, that is only for display.
 func (v View) finalPlan(m *Machine) *Plan {
 	if m.enrolled() {
 		return v.nodePlan(m)
@@ -98,8 +98,9 @@ func entitled(m *Machine, plan *Plan) bool {
 	case groups.ReleaseAlways:
 		return true
 	case groups.ReleaseOnce:
-		return m.Node.Release != groups.ReleaseAlways
-	default:
+		return m.Node.Release == groups.ReleaseOnce || m.Node.Release == groups.ReleaseApproved
+	case groups.ReleaseApproved:
 		return m.Node.Release == groups.ReleaseApproved
 	}
+	return false
 }

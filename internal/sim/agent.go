@@ -1,28 +1,25 @@
 package sim
 
 import (
-	"archive/tar"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/sha512"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// unknownActionPause is the agent's back-off, in seconds.
-const unknownActionPause = 10
+const unknownActionPause = 10 // seconds
 
-// node is the state of the agent.
 type node struct {
 	credential string
-	// Reports counts those that the server has accepted.
+	// Reports counts the reports that the server has accepted.
 	Reports int
-	// Stage is the one that the server last gave.
+	// Stage is from the server's latest answer.
 	Stage string
 
 	turn      int
@@ -37,12 +34,13 @@ func (m *Machine) Managed() bool { return m.system.setting("query") != "" && !m.
 
 // hasUnit reports whether Ignition or a bundle gives the machine a systemd unit.
 func (m *Machine) hasUnit(name string) bool {
-	return m.system.files[name] != "" || m.system.files["/etc/systemd/system/"+name] != "" || strings.Contains(m.system.files[nodeDir+"manifest"], "/"+name+"\n")
+	return m.system.files[name] != "" || m.system.files["/etc/systemd/system/"+name] != "" ||
+		strings.Contains(m.system.files[nodeDir+"manifest"], "/"+name+"\n")
 }
 
 func (m *Machine) call(ctx context.Context, method, route, body string) (string, error) {
 	m.system.roots.AppendCertsFromPEM([]byte(m.system.files[nodeDir+"ca.crt"]))
-	answer, err := m.request(ctx, method, m.system.setting("url")+"/node/v1/"+route, body, "Authorization", m.credential)
+	answer, err := m.request(ctx, method, m.system.setting("url")+"/node/v1/"+route, body)
 	return string(answer), err
 }
 
@@ -56,19 +54,11 @@ func digestLike(digest, content string) string {
 // Succeeded reports whether the machine has run a bootstrap, as its reports then say.
 func (m *Machine) Succeeded() bool { return m.succeeded != "" }
 
-// ErrLostReport means that the server has forgotten one that it had acknowledged.
+// ErrLostReport means that the server has forgotten a report that it had acknowledged.
 var ErrLostReport = errors.New("a report was lost")
 
 func (m *Machine) prepare() {
 	m.credential, m.has = "Bearer "+m.system.setting("mac")+"/"+rand.Text()+rand.Text(), map[string]bool{}
-	for archive := tar.NewReader(strings.NewReader(m.system.files[nodeDir+"staged.tar"])); ; {
-		header, err := archive.Next()
-		if err != nil {
-			break // what is missing is fetched
-		}
-		content, _ := io.ReadAll(archive)
-		m.has[header.Name] = digestLike(header.Name, string(content)) == header.Name
-	}
 	for path, content := range m.system.files {
 		if digest, staged := strings.CutPrefix(path, nodeDir+"staged/"); staged {
 			m.has[digest] = digestLike(digest, content) == digest
@@ -79,11 +69,6 @@ func (m *Machine) prepare() {
 	}
 }
 
-func (m *Machine) enrol(ctx context.Context) error {
-	_, err := m.call(ctx, http.MethodPost, "enrol", "ticket\t"+m.system.setting("ticket")+"\nquery\t"+m.system.setting("query")+"\n")
-	return err
-}
-
 // entries returns the manifest's lines: kind, mode, owner, group, label, digest and path.
 func (m *Machine) entries() (entries [][]string) {
 	for line := range strings.Lines(m.system.files[nodeDir+"manifest"]) {
@@ -92,6 +77,12 @@ func (m *Machine) entries() (entries [][]string) {
 		}
 	}
 	return entries
+}
+
+// measurement returns a report's line for an entry that is in place, with its owner and group as
+// both ids and names.
+func measurement(entry []string) string {
+	return strings.Join(slices.Concat([]string{"path"}, entry[:4], entry[2:]), "\t") + "\n"
 }
 
 // report claims only the files whose contents have arrived.
@@ -107,11 +98,10 @@ func (m *Machine) report() string {
 	}
 	laid := true
 	for _, f := range m.entries() {
-		kind, mode, owner, group, label, digest, path := f[0], f[1], f[2], f[3], f[4], f[5], f[6]
-		if digest != "-" && !m.has[digest] {
+		if kind, digest := f[0], f[5]; digest != "-" && !m.has[digest] {
 			laid = false
 		} else if kind == "file" || kind == "directory" {
-			text.WriteString(strings.Join([]string{"path", kind, mode, owner, group, owner, group, label, digest, path}, "\t") + "\n")
+			text.WriteString(measurement(f))
 		}
 	}
 	if laid {
@@ -122,7 +112,8 @@ func (m *Machine) report() string {
 
 func (m *Machine) fetchBlob(ctx context.Context, digest string) (string, error) {
 	content, err := m.call(ctx, http.MethodGet, "blobs/"+digest, "")
-	if unchecked := m.Network.Unchecked; err == nil && digestLike(digest, content) != digest && (unchecked == nil || !unchecked(digest)) {
+	unchecked := m.Network.Unchecked != nil && m.Network.Unchecked(digest)
+	if err == nil && !unchecked && digestLike(digest, content) != digest {
 		err = fmt.Errorf("the file with the digest %s arrived with other contents", digest)
 	}
 	m.has[digest] = err == nil
@@ -152,7 +143,7 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 		m.prepare()
 	}
 	if m.Stage == "" {
-		if err := m.enrol(ctx); err != nil {
+		if _, err := m.call(ctx, http.MethodPost, "enrol", m.system.files[nodeDir+"config"]); err != nil {
 			return 0, err
 		}
 		m.Stage = "enrolled"
@@ -163,32 +154,32 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 		if err != nil {
 			return 0, err
 		}
-		turn, err := strconv.Atoi(field(answer, "turn"))
+		turn, err := strconv.Atoi(Field(answer, "turn"))
 		if err != nil || turn != m.turn+1 && m.Reports > 0 {
-			return 0, fmt.Errorf("%w: after turn %d the server gives %q", ErrLostReport, m.turn, field(answer, "turn"))
+			return 0, fmt.Errorf("%w: after turn %d the server gives %q", ErrLostReport, m.turn, Field(answer, "turn"))
 		}
 		m.turn = turn
-		if stage := field(answer, "stage"); stage != "" {
+		if stage := Field(answer, "stage"); stage != "" {
 			m.Reports++
-			m.passed, m.probed = field(answer, "passed"), false
+			m.passed, m.probed = Field(answer, "passed"), false
 			if stage != m.Stage {
 				m.Stage = stage
 				m.did("%s", stage)
 			}
 		}
-		switch field(answer, "action") {
+		switch Field(answer, "action") {
 		case "wait":
-			pause, _ = strconv.Atoi(field(answer, "pause"))
+			pause, _ = strconv.Atoi(Field(answer, "pause"))
 			return pause, nil
 		case "repair":
-			if err := m.repair(ctx, field(answer, "revision")); err != nil {
+			if err := m.repair(ctx, Field(answer, "revision")); err != nil {
 				return 0, err
 			}
 		case "run":
-			if unit := field(answer, "unit"); !m.hasUnit(unit) {
+			if unit := Field(answer, "unit"); !m.hasUnit(unit) {
 				m.Notes = append(m.Notes, "neither its config nor its bundles have "+unit+", so the image or a script must")
 			}
-			m.succeeded = field(answer, "grant")
+			m.succeeded = Field(answer, "grant")
 			m.did("runs the bootstrap")
 		case "probe":
 			m.probed = true

@@ -40,7 +40,6 @@ func NewSegment(conn *net.UDPConn, server netip.AddrPort) *Segment {
 	return s
 }
 
-// offer is where a machine is sent.
 type offer struct {
 	server netip.Addr
 	file   string
@@ -59,7 +58,8 @@ func (m *Machine) discover(ctx context.Context, asIPXE bool) (offer, error) {
 		dhcpv4.WithGeneric(dhcpv4.OptionClientSystemArchitectureType, []byte{0, 0}),
 	}
 	if asIPXE { // with HTTP, bzImage and menus
-		options = append(options, dhcpv4.WithUserClass("iPXE", false), dhcpv4.WithGeneric(dhcpv4.OptionEtherboot, []byte{0x13, 1, 1, 0x18, 1, 1, 0x27, 1, 1}))
+		options = append(options, dhcpv4.WithUserClass("iPXE", false),
+			dhcpv4.WithGeneric(dhcpv4.OptionEtherboot, []byte{0x13, 1, 1, 0x18, 1, 1, 0x27, 1, 1}))
 	}
 	packet, err := dhcpv4.NewDiscovery(m.MAC, options...)
 	if err != nil {
@@ -86,8 +86,7 @@ func (m *Machine) discover(ctx context.Context, asIPXE bool) (offer, error) {
 			return offer{server, strings.TrimRight(reply.BootFileName, "\x00")}, err
 		}
 	}
-	return offer{}, ErrNoOffer
+	return offer{}, errNoOffer
 }
 
-// ErrNoOffer is what firmware meets when the server stays silent.
-var ErrNoOffer = errors.New("it is made no boot offer")
+var errNoOffer = errors.New("it is made no boot offer")

@@ -1,11 +1,11 @@
 package sim
 
 import (
+	"archive/tar"
 	"bytes"
 	"compress/gzip"
 	"context"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +16,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/vincent-petithory/dataurl"
 )
 
 const nodeDir = "/var/lib/pilotlight/"
@@ -51,28 +53,35 @@ type config struct {
 	}
 }
 
-// inline returns the contents of a data: URL.
 func (r resource) inline() (data []byte, found bool, err error) {
-	header, text, _ := strings.Cut(r.Source, ",")
-	switch {
-	case !strings.HasPrefix(header, "data:"):
+	if !strings.HasPrefix(r.Source, "data:") {
 		return nil, false, nil
-	case strings.HasSuffix(header, ";base64"):
-		data, err = base64.StdEncoding.DecodeString(text)
-	default:
-		text, err = url.PathUnescape(text)
-		data = []byte(text)
 	}
-	if err == nil && r.Compression == "gzip" {
-		var unpacked io.Reader
-		if unpacked, err = gzip.NewReader(bytes.NewReader(data)); err == nil {
-			data, err = io.ReadAll(unpacked)
-		}
+	decoded, err := dataurl.DecodeString(r.Source)
+	if err != nil {
+		return nil, true, err
+	}
+	if r.Compression != "gzip" {
+		return decoded.Data, true, nil
+	}
+	unpacked, err := gzip.NewReader(bytes.NewReader(decoded.Data))
+	if err == nil {
+		data, err = io.ReadAll(unpacked)
 	}
 	return data, true, err
 }
 
-// ignite gives the machine a new system.
+// Ignite applies the config at a URL, without a boot, and returns the files that it wrote.
+func (m *Machine) Ignite(ctx context.Context, source *url.URL) (map[string]string, error) {
+	m.server = source
+	config, err := m.fetchOurs(ctx, source.String())
+	if err != nil {
+		return nil, err
+	}
+	err = m.ignite(ctx, config)
+	return m.system.files, err
+}
+
 func (m *Machine) ignite(ctx context.Context, text []byte) error {
 	m.system = &system{files: map[string]string{}, roots: x509.NewCertPool()}
 	m.did("config")
@@ -85,7 +94,7 @@ func (m *Machine) apply(ctx context.Context, text []byte, depth int) error {
 		return errors.New("it is served something that is not an Ignition config")
 	}
 	for _, authority := range c.Ignition.Security.TLS.CertificateAuthorities {
-		pem, _, _ := authority.inline() // one that cannot be read vouches for nothing
+		pem, _, _ := authority.inline() // an unreadable one is not trusted
 		m.system.roots.AppendCertsFromPEM(pem)
 	}
 	for _, f := range c.Storage.Files {
@@ -99,17 +108,22 @@ func (m *Machine) apply(ctx context.Context, text []byte, depth int) error {
 			return fmt.Errorf("the contents of %s cannot be decoded: %w", f.Path, err)
 		}
 		m.system.files[f.Path] = string(data)
+		if f.Path == nodeDir+"staged.tar" {
+			m.system.unpack(data)
+		}
 	}
 	for _, unit := range c.Systemd.Units {
 		m.system.files[unit.Name] = unit.Contents
 	}
-	for _, child := range append(slices.Concat(c.Ignition.Config.Merge, c.Ignition.Config.Append), c.Ignition.Config.Replace) {
+	children := c.Ignition.Config
+	for _, child := range append(slices.Concat(children.Merge, children.Append), children.Replace) {
 		text, found, err := child.inline()
 		target, _ := url.Parse(child.Source)
 		switch {
 		case found || child.Source == "" || target == nil:
 		case m.isSealed(target):
-			if text, err = m.request(ctx, http.MethodGet, child.Source, ""); err == nil {
+			text, err = m.request(ctx, http.MethodGet, child.Source, "")
+			if err == nil {
 				m.did("sealed config")
 			}
 		case target.Host == m.server.Host && target.Path == "/ignition":
@@ -127,12 +141,22 @@ func (m *Machine) apply(ctx context.Context, text []byte, depth int) error {
 	return nil
 }
 
-func (m *Machine) isSealed(target *url.URL) bool {
-	return target != nil && (target.Hostname() == m.server.Hostname() || m.Network.Around != nil) && strings.HasPrefix(target.Path, "/sealed/")
+// unpack stages an archive's files, as the agent does. What it cannot read is fetched later.
+func (s *system) unpack(data []byte) {
+	archive := tar.NewReader(bytes.NewReader(data))
+	for header, err := archive.Next(); err == nil; header, err = archive.Next() {
+		content, _ := io.ReadAll(archive)
+		s.files[nodeDir+"staged/"+header.Name] = string(content)
+	}
 }
 
-// field reads lines of a name, a tab and a value.
-func field(lines, name string) string {
+func (m *Machine) isSealed(target *url.URL) bool {
+	return target != nil && strings.HasPrefix(target.Path, "/sealed/") &&
+		(target.Hostname() == m.server.Hostname() || m.Network.Around != nil)
+}
+
+// Field returns a value from lines of "name<tab>value", or "".
+func Field(lines, name string) string {
 	for line := range strings.Lines(lines) {
 		if value, found := strings.CutPrefix(line, name+"\t"); found {
 			return strings.TrimSuffix(value, "\n")
@@ -145,7 +169,7 @@ func (s *system) setting(name string) string {
 	if s == nil {
 		return ""
 	}
-	return field(s.files[nodeDir+"config"], name)
+	return Field(s.files[nodeDir+"config"], name)
 }
 
 func (s *system) isInstaller() bool { return s.setting("profile") != "" }
@@ -159,7 +183,8 @@ func (s *system) otherConfig(args []string, own string) string {
 		texts = append(texts, s.files[path])
 	}
 	for _, found := range configURL.FindAllString(strings.Join(texts, "\n"), -1) {
-		if found = strings.TrimRight(found, " \t\n\"'"); found != own {
+		found = strings.TrimRight(found, " \t\n\"'")
+		if found != own {
 			return found
 		}
 	}

@@ -41,26 +41,29 @@ func (m *Machine) expand(line string) string {
 func (m *Machine) netboot(ctx context.Context) (args []string, _ error) {
 	again := m.server != nil
 	first, err := m.discover(ctx, false)
-	if again && errors.Is(err, ErrNoOffer) {
+	if again && errors.Is(err, errNoOffer) {
 		m.did("disk")
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if err := m.Network.ReadTFTP(ctx, m.Address, netip.AddrPortFrom(first.server, m.Network.TFTPPort), first.file, io.Discard); err != nil {
+	tftp := netip.AddrPortFrom(first.server, m.Network.TFTPPort)
+	if err := m.Network.ReadTFTP(ctx, m.Address, tftp, first.file, io.Discard); err != nil {
 		return nil, err
 	}
 	second, err := m.discover(ctx, true)
 	if err != nil {
 		return nil, err
 	}
-	if m.server, err = url.Parse(second.file); err != nil || m.server.Host == "" {
+	m.server, err = url.Parse(second.file)
+	if err != nil || m.server.Host == "" {
 		return nil, fmt.Errorf("its iPXE is offered %q, which is no script's URL", second.file)
 	}
 	if !again {
 		m.did("loader")
 	}
-	switch args, err = m.runScript(ctx, m.server, 0); {
+	args, err = m.runScript(ctx, m.server, 0)
+	switch {
 	case err != nil:
 	case args != nil:
 		m.did("kernel")
@@ -109,7 +112,7 @@ func (m *Machine) runScript(ctx context.Context, at *url.URL, depth int) (args [
 			m.Notes = append(m.Notes, "nothing is fetched from "+target.Host)
 		case command == "chain":
 			return m.runScript(ctx, target, depth+1)
-		default: // its contents are nothing to us
+		default: // its contents are not needed
 			if _, err := m.request(ctx, http.MethodHead, target.String(), ""); err != nil {
 				return nil, err
 			}

@@ -30,7 +30,7 @@ type Network struct {
 	Unchecked func(digest string) bool
 	// Inside, if set, runs a function that opens a socket, in the machines' own namespace.
 	Inside func(func() error) error
-	// Around, if set, is given each HTTP request to send as it likes, to any replica.
+	// Around, if set, intercepts each HTTP request, and may send it to any replica.
 	Around func(m *Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error)
 }
 
@@ -53,7 +53,7 @@ type Machine struct {
 	// from the installer's arguments or files.
 	InstalledQuery string
 
-	// Way lists what has happened to it, and Notes what it left out.
+	// Way lists the steps of its boot, and Notes what the simulation left out.
 	Way, Notes []string
 	// Queries are those with which it has asked for a script or a config.
 	Queries []string
@@ -115,13 +115,12 @@ func (m *Machine) PowerOn(ctx context.Context) error {
 	return m.install(ctx, installs)
 }
 
-// install fetches the installed system's config, reports, and boots again.
 func (m *Machine) install(ctx context.Context, source string) error {
 	live := m.system
 	var permit string
 	if live.isInstaller() {
 		var err error
-		survey := fmt.Sprintf("query\t%s\nprofile\t%s\ndisks\t2097152\nfound\t\n", live.setting("query"), live.setting("profile")) // its disks are blank
+		survey := live.files[nodeDir+"config"] + "disks\t2097152\nfound\t\n" // its disks are blank
 		if permit, err = m.call(ctx, http.MethodPost, "guard", survey); err != nil {
 			return err
 		}
@@ -131,7 +130,7 @@ func (m *Machine) install(ctx context.Context, source string) error {
 		return err
 	}
 	if live.isInstaller() {
-		query := url.Values{"mac": {live.setting("mac")}, "attempt": {field(permit, "attempt")}}
+		query := url.Values{"mac": {live.setting("mac")}, "attempt": {Field(permit, "attempt")}}
 		if _, err := m.call(ctx, http.MethodPost, "installed?"+query.Encode(), ""); err != nil {
 			return err
 		}
@@ -144,26 +143,25 @@ func (m *Machine) install(ctx context.Context, source string) error {
 	} else {
 		m.Notes = append(m.Notes, "its profile names no installer, so it would be installed again at every network boot")
 	}
-	if err = m.ignite(ctx, config); err == nil && m.system.isInstaller() {
-		return errors.New("its installed system is given the installer's config; add a group for the labels that the installer asks with")
+	err = m.ignite(ctx, config)
+	if err == nil && m.system.isInstaller() {
+		return errors.New("its installed system is given the installer's config; " +
+			"add a group for the labels that the installer asks with")
 	}
 	return err
 }
 
 func argument(args []string, names ...string) string {
 	for _, arg := range args {
-		name, value, _ := strings.Cut(arg, "=")
-		for _, wanted := range names {
-			if name == wanted {
-				return value
-			}
+		if name, value, _ := strings.Cut(arg, "="); slices.Contains(names, name) {
+			return value
 		}
 	}
 	return ""
 }
 
 // request uses a connection of its own, as firmware and curl do.
-func (m *Machine) request(ctx context.Context, method, target, body string, header ...string) ([]byte, error) {
+func (m *Machine) request(ctx context.Context, method, target, body string) ([]byte, error) {
 	r, err := http.NewRequestWithContext(ctx, method, target, strings.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -171,8 +169,10 @@ func (m *Machine) request(ctx context.Context, method, target, body string, head
 	if r.URL.Path == "/ipxe" || r.URL.Path == "/ignition" {
 		m.Queries = append(m.Queries, r.URL.RawQuery)
 	}
-	for i := 0; i < len(header); i += 2 {
-		r.Header.Set(header[i], header[i+1])
+	if strings.HasPrefix(r.URL.Path, "/node/") {
+		r.Header.Set("Authorization", m.credential)
+	} else if r.URL.Path == "/ignition" {
+		r.Header.Set("Accept", "application/vnd.coreos.ignition+json;version=3.6.0, */*;q=0.1")
 	}
 	if m.Network.Around != nil {
 		return m.Network.Around(m, r, m.send)
@@ -215,5 +215,5 @@ func (m *Machine) fetchOurs(ctx context.Context, source string) ([]byte, error) 
 		m.Notes = append(m.Notes, target.Host+" is taken to be this server")
 	}
 	target.Scheme, target.Host = m.server.Scheme, m.server.Host
-	return m.request(ctx, http.MethodGet, target.String(), "", "Accept", "application/vnd.coreos.ignition+json;version=3.6.0, */*;q=0.1")
+	return m.request(ctx, http.MethodGet, target.String(), "")
 }

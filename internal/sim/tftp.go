@@ -27,7 +27,8 @@ const (
 const tftpTries = 10
 
 // ReadTFTP fetches a file as a PXE ROM does: one block at a time, of up to 1432 bytes.
-func (n *Network) ReadTFTP(ctx context.Context, from netip.Addr, server netip.AddrPort, name string, into io.Writer) error {
+func (n *Network) ReadTFTP(ctx context.Context, from netip.Addr, server netip.AddrPort, name string,
+	into io.Writer) error {
 	var conn *net.UDPConn
 	err := n.inside(func() (err error) {
 		conn, err = net.ListenUDP("udp4", &net.UDPAddr{IP: from.AsSlice()})
@@ -50,7 +51,8 @@ func (n *Network) ReadTFTP(ctx context.Context, from netip.Addr, server netip.Ad
 		n, source, readErr := conn.ReadFromUDPAddrPort(buf)
 		switch {
 		case errors.Is(readErr, os.ErrDeadlineExceeded) && tries < tftpTries:
-			tries, err = tries+1, send()
+			tries++
+			err = send()
 			continue
 		case readErr != nil:
 			return fmt.Errorf("TFTP of %s, at block %d: %w", name, next, readErr)
@@ -63,7 +65,8 @@ func (n *Network) ReadTFTP(ctx context.Context, from netip.Addr, server netip.Ad
 			return fmt.Errorf("TFTP of %s: %s", name, strings.TrimRight(string(buf[4:n]), "\x00"))
 		case op == opOptions && !answered:
 			_, value, found := strings.Cut(string(buf[2:n]), "blksize\x00")
-			if value, _, _ = strings.Cut(value, "\x00"); found {
+			if found {
+				value, _, _ = strings.Cut(value, "\x00")
 				blockSize, _ = strconv.Atoi(value)
 			}
 			out = append(out[:0], 0, opAck, 0, 0)
@@ -71,12 +74,14 @@ func (n *Network) ReadTFTP(ctx context.Context, from netip.Addr, server netip.Ad
 			if _, err := into.Write(buf[4:n]); err != nil {
 				return err
 			}
-			out, next, last = append(out[:0], 0, opAck, buf[2], buf[3]), next+1, n-4 < blockSize
+			out = append(out[:0], 0, opAck, buf[2], buf[3])
+			next, last = next+1, n-4 < blockSize
 		default:
 			continue
 		}
 		peer, answered, tries = source, true, 1
-		if err = send(); last {
+		err = send()
+		if last {
 			return err
 		}
 	}

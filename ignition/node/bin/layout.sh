@@ -53,7 +53,8 @@ set_attributes() {
     fail "cannot give $path to $owner:$group; add the user and group to the Ignition config, or use numeric ids"
   chmod -- "0$mode" "$1" || fail "cannot set the mode of $path"
   if [[ $label != - && $(stat --format %C -- "$home" 2>/dev/null) == *:*:* ]]; then
-    chcon --type "$label" -- "$1" || fail "cannot label $path $label; check that the node's SELinux policy has that type"
+    chcon --type "$label" -- "$1" ||
+      fail "cannot label $path $label; check that the node's SELinux policy has that type"
   fi
 }
 

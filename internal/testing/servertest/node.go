@@ -1,21 +1,19 @@
 package servertest
 
 import (
-	"archive/tar"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
-	"github.com/vincent-petithory/dataurl"
+	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
 
 const nodeDir = "/var/lib/pilotlight/"
@@ -30,7 +28,6 @@ type Node struct {
 	Credential string
 	// Succeeded is the grant under which its bootstrap has succeeded.
 	Succeeded string
-
 	// Turn is the number that the server last gave it.
 	Turn uint64
 
@@ -68,69 +65,17 @@ func successful(reply Reply, err error) (string, error) {
 
 // Ignite fetches the machine's config, and all that it merges.
 func (n *Node) Ignite(ctx context.Context) error {
-	return n.merge(ctx, n.server.BootURL+"/ignition?mac="+n.MAC)
-}
-
-func (n *Node) fetch(ctx context.Context, source string) (string, error) {
-	if !strings.HasPrefix(source, "data:") {
-		return successful(exchange(ctx, n.transport, http.MethodGet, source, ""))
-	}
-	url, err := dataurl.DecodeString(source)
+	source, err := url.Parse(n.server.BootURL + "/ignition?mac=" + n.MAC)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return string(url.Data), nil
-}
-
-func (n *Node) merge(ctx context.Context, source string) error {
-	type resource struct{ Source string }
-	var config struct {
-		Ignition struct {
-			Config struct{ Merge, Append []resource }
-		}
-		Storage struct {
-			Files []struct {
-				Path     string
-				Contents resource
-			}
-		}
+	fetch := func(_ *sim.Machine, r *http.Request, _ func(*http.Request) ([]byte, error)) ([]byte, error) {
+		body, err := successful(exchange(ctx, n.transport, r.Method, r.URL.String(), ""))
+		return []byte(body), err
 	}
-	text, err := n.fetch(ctx, source)
-	if err == nil {
-		err = json.Unmarshal([]byte(text), &config)
-	}
-	for _, file := range config.Storage.Files {
-		if err == nil && file.Contents.Source != "" {
-			n.Files[file.Path], err = n.fetch(ctx, file.Contents.Source)
-		}
-		if err == nil && file.Path == nodeDir+"staged.tar" {
-			err = n.unpack(n.Files[file.Path])
-		}
-	}
-	for _, child := range append(config.Ignition.Config.Merge, config.Ignition.Config.Append...) {
-		if err == nil {
-			err = n.merge(ctx, child.Source)
-		}
-	}
+	files, err := (&sim.Machine{Network: &sim.Network{Around: fetch}}).Ignite(ctx, source)
+	maps.Copy(n.Files, files)
 	return err
-}
-
-// unpack stages the files of an archive, as the agent does.
-func (n *Node) unpack(text string) error {
-	archive := tar.NewReader(strings.NewReader(text))
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		content, err := io.ReadAll(archive)
-		if err != nil {
-			return err
-		}
-		n.Files[nodeDir+"staged/"+header.Name] = string(content)
-	}
 }
 
 // Enrol offers the node's key, with the ticket from its config.
@@ -151,8 +96,8 @@ func (n *Node) Boot(ctx context.Context) error {
 // lines of "name<tab>value".
 func (n *Node) NextReport(lines ...string) string {
 	manifest := n.Files[nodeDir+"manifest"]
-	report := fmt.Sprintf("turn\t%d\nlaid\t%x\nsucceeded\t%s\nmeasured\tyes\n", n.Turn, sha256.Sum256([]byte(manifest)), n.Succeeded)
-	report += "can\tagain wait repair run watch stop probe\n"
+	report := fmt.Sprintf("can\tagain wait repair run watch stop probe\n"+
+		"turn\t%d\nlaid\t%x\nsucceeded\t%s\nmeasured\tyes\n", n.Turn, sha256.Sum256([]byte(manifest)), n.Succeeded)
 	if n.probed {
 		report += "probed\tyes\n"
 	}
@@ -163,22 +108,15 @@ func (n *Node) NextReport(lines ...string) string {
 	return report + strings.Join(lines, "\n")
 }
 
-// Report sends NextReport. The server may hold its answer for a while.
+// Report sends NextReport. The server may delay its answer for a while.
 func (n *Node) Report(ctx context.Context, lines ...string) (Answer, error) {
 	body, err := successful(n.Call(ctx, http.MethodPost, "/node/v1/report", n.NextReport(lines...)))
 	if err != nil {
 		return Answer{}, err
 	}
-	var a Answer
-	var turn string
-	into := map[string]*string{"action": &a.Action, "stage": &a.Stage, "grant": &a.Grant, "revision": &a.Revision, "turn": &turn}
-	for line := range strings.Lines(body) {
-		if name, value, _ := strings.Cut(strings.TrimSpace(line), "\t"); into[name] != nil {
-			*into[name] = value
-		}
-	}
-	n.Turn, err = strconv.ParseUint(turn, 10, 64)
-	return a, err
+	field := func(name string) string { return sim.Field(body, name) }
+	n.Turn, err = strconv.ParseUint(field("turn"), 10, 64)
+	return Answer{field("action"), field("stage"), field("grant"), field("revision")}, err
 }
 
 // Step reports, and then acts as if it had done what the answer asks.
@@ -191,7 +129,8 @@ func (n *Node) Step(ctx context.Context) (Answer, error) {
 		n.probed = true
 	case "repair":
 		var manifest string
-		if manifest, err = successful(n.Call(ctx, http.MethodGet, "/node/v1/blobs/"+a.Revision, "")); err == nil {
+		manifest, err = successful(n.Call(ctx, http.MethodGet, "/node/v1/blobs/"+a.Revision, ""))
+		if err == nil {
 			n.Files[nodeDir+"manifest"] = manifest
 		}
 	}
