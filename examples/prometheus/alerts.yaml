@@ -1,4 +1,4 @@
-# For a job named pilotlight. Replicas show the same machines and bootstraps, hence the max.
+# These rules expect a job named pilotlight. They use max because all replicas show the same machines and bootstraps.
 groups:
   - name: pilotlight
     rules:

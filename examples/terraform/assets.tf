@@ -1,4 +1,4 @@
-# What must be on disk. The contents are write-only: the state holds keyed digests, and a file with no mode is 0600.
+# What must be on disk. The contents are write-only: the state has only keyed digests, and a file with no mode is 0600.
 
 locals {
   # No key belongs in a repository, so each file has a stand-in.
@@ -20,7 +20,7 @@ locals {
   )
   assets = merge({ for name in local.stand_ins : name => "Stand-in for ${name}\n" }, var.assets)
 
-  # Each tree is the assets whose names match a pattern, under what its group captures.
+  # Each tree has the assets whose names match its pattern. The part that the pattern captures is the file's path.
   trees = { for tree, pattern in {
     etcd      = "^tls/etcd/((?:peer|server).*)"
     pki       = "^(?:auth|tls/k8s)/(.*)|^tls/etcd/(etcd-client.*)"

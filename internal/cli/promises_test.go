@@ -44,22 +44,28 @@ func TestEachCommandAndFlagIsPromisedAndInTheManual(t *testing.T) {
 	promises.Keep(t, "commands", facts)
 }
 
-// Those in code blocks are also run, by the lab.
+// The commands in code blocks are not checked here: TestTheManualsCommandsRun runs them.
 func TestTheManualsProseNamesRealCommandsFlagsAndPages(t *testing.T) {
 	repository := os.DirFS(promises.Root())
 	var pages []string
-	for _, pattern := range []string{"*.md", "docs/*.md", "docs/provider/*.md", "docs/provider/*/*.md", "examples/*/*.md"} {
-		found, _ := fs.Glob(repository, pattern)
+	for _, pattern := range []string{
+		"*.md", "docs/*.md", "docs/guides/*.md", "docs/provider/*.md", "docs/provider/*/*.md", "examples/*/*.md",
+	} {
+		found, err := fs.Glob(repository, pattern)
+		if err != nil || len(found) == 0 {
+			t.Errorf("no page matches %s: %v", pattern, err)
+		}
 		pages = append(pages, found...)
 	}
-	commands := 0
+	commands, links := 0, 0
 	for _, page := range pages {
 		text := st.Read(t, promises.Root(page))
 		for _, quoted := range regexp.MustCompile("`pilotlight ([a-z][^`]*)`").FindAllStringSubmatch(text, -1) {
 			root := (&app{Process: Process{Args: []string{"pilotlight"}}}).root()
 			root.InitDefaultCompletionCmd()
 			c, rest, err := root.Find(strings.Fields(quoted[1]))
-			if commands++; err == nil {
+			commands++
+			if err == nil {
 				err = c.ParseFlags(rest)
 			}
 			if err != nil || c.HasSubCommands() {
@@ -67,6 +73,7 @@ func TestTheManualsProseNamesRealCommandsFlagsAndPages(t *testing.T) {
 			}
 		}
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
+			links++
 			target := promises.Root(page)
 			if link[1] != "" {
 				target = promises.Root(page, "..", link[1])
@@ -76,8 +83,8 @@ func TestTheManualsProseNamesRealCommandsFlagsAndPages(t *testing.T) {
 			}
 		}
 	}
-	if commands < 20 {
-		t.Errorf("only %d commands were found", commands)
+	if commands < 20 || links < 100 {
+		t.Errorf("only %d commands and %d links were found", commands, links)
 	}
 }
 

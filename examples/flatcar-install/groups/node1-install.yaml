@@ -1,6 +1,6 @@
-# What the machine boots until it is installed.
+# The installer's group. The machine's firmware sends no os label, so it boots this one until it is installed.
 selector: {mac: "52:54:00:a1:9c:21"}
 profile: flatcar-install
 metadata:
-  install_disk: /dev/sda # all that is on it is lost
+  install_disk: /dev/sda # this disk is erased
   channel: stable

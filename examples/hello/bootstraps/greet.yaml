@@ -1,4 +1,4 @@
-# Runs once the machine has confirmed its files: at each boot, as it keeps nothing.
+# This runs when the machine has confirmed its files. The machine has no disk, so it runs at every boot.
 members: 1
 runs: each
 command: /opt/hello/greet

@@ -3,6 +3,6 @@ selector: {mac: "52:54:00:a1:9c:ae"}
 profile: diskless
 metadata: {hostname: hello}
 bootstrap: greet
-# A diskless machine needs its files at every boot, and these hold no secret, so
+# A diskless machine needs its files at every boot, and these contain no secret, so
 # they go straight into /ignition, for anyone who asks.
 release: always

@@ -1,0 +1,35 @@
+variant: flatcar
+version: 1.0.0
+storage:
+  files:
+    - path: /opt/installer
+      mode: 0500
+      contents:
+        inline: |
+          #!/bin/bash
+          set -euo pipefail
+          url=$(grep -o 'installer\.config_url=[^ ]*' /proc/cmdline)
+          # With --fail, an error stops us here, before the disk is touched.
+          curl --fail --silent --show-error --retry 10 --retry-connrefused --output /run/ignition.json "${url#*=}"
+          if grep -q /opt/installer /run/ignition.json; then
+            echo "this machine has no group with os: installed, so it got the installer's config again" >&2
+            exit 1
+          fi
+          flatcar-install -d "{{.install_disk}}" -C "{{.channel}}" -i /run/ignition.json
+          udevadm settle
+          systemctl reboot
+systemd:
+  units:
+    - name: installer.service
+      enabled: true
+      contents: |
+        [Unit]
+        Description=Install Flatcar to disk
+        Wants=network-online.target
+        After=network-online.target
+
+        [Service]
+        ExecStart=/opt/installer
+
+        [Install]
+        WantedBy=multi-user.target
