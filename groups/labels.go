@@ -79,9 +79,6 @@ func isFiller(uuid string) bool {
 }
 
 func isText(s string) bool {
-	for len(s) > 0 && ' ' <= s[0] && s[0] <= '~' { // nearly every label is all of these
-		s = s[1:]
-	}
 	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool {
 		return unicode.IsControl(r) || r == '\u2028' || r == '\u2029' // YAML breaks lines at these two
 	})

@@ -19,9 +19,7 @@ import (
 // doubtful value, and the two outputs may differ in those words only.
 
 var (
-	// plainValue matches text that means the same wherever YAML or a script has it.
-	plainValue = regexp.MustCompile(`^([A-Za-z0-9]([A-Za-z0-9._:/@+=%-]*[A-Za-z0-9._/@+=%-])?)?$`)
-	standIn    = regexp.MustCompile(`pilotlight\d+value`)
+	standIn = regexp.MustCompile(`pilotlight\d+value`)
 	// kernelLine matches where iPXE, GRUB, PXELINUX and Kickstart have a kernel's arguments.
 	kernelLine = regexp.MustCompile(`(?i)^\s*(kernel|imgargs|linux|linux16|linuxefi|append|bootloader)\s`)
 )
@@ -33,7 +31,7 @@ const syntax = "$\"'\\;&|<>{}#`"
 type standIns struct{ values map[string]string }
 
 func (s *standIns) word(value string) string {
-	if plainValue.MatchString(value) && !strings.EqualFold(value, "null") && !standIn.MatchString(value) {
+	if isPlain(value) && !strings.EqualFold(value, "null") && !standIn.MatchString(value) {
 		return value
 	}
 	word := fmt.Sprintf("pilotlight%dvalue", len(s.values))
@@ -56,9 +54,6 @@ func (s *standIns) restore(text string) string {
 // tame returns the query with stand-ins for its doubtful values, and without its
 // doubtful keys. The stand-ins are nil if nothing is in doubt.
 func tame(q query) (query, *standIns) {
-	if plainQuery(q.raw) {
-		return q, nil
-	}
 	s := &standIns{map[string]string{}}
 	pairs := strings.Split(q.raw, "&")
 	for i, pair := range pairs {
@@ -76,28 +71,19 @@ func tame(q query) (query, *standIns) {
 	return tamed, s
 }
 
-// plainQuery is a short cut for the usual query, whose keys and values have only letters,
-// digits and inner dots, dashes and underscores.
-func plainQuery(raw string) bool {
-	alphanumeric := func(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' }
-	plain := func(word string) bool {
-		for i := range len(word) {
-			if c := word[i]; !alphanumeric(c) && (i == 0 || c != '.' && c != '-' && c != '_') {
-				return false
-			}
-		}
-		return !strings.EqualFold(word, "null")
-	}
-	for pair := range strings.SplitSeq(raw, "&") {
-		if key, value, _ := strings.Cut(pair, "="); key == "" || !plain(key) || !plain(value) {
+// isPlain reports whether text means the same wherever YAML or a script has it.
+func isPlain(text string) bool {
+	for i, c := range []byte(text) {
+		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+		if !alphanumeric && (i == 0 || strings.IndexByte("._:/@+=%-", c) < 0) {
 			return false
 		}
 	}
-	return !strings.Contains(raw, "pilotlight")
+	return !strings.HasSuffix(text, ":")
 }
 
 func plainKey(key string) bool {
-	return key != "" && plainValue.MatchString(key) && !strings.Contains(key, "=")
+	return key != "" && isPlain(key) && !strings.Contains(key, "=")
 }
 
 // judge reports whether got is want, but for the values in place of their stand-ins.

@@ -242,25 +242,13 @@ ZERO=0
 	}
 }
 
-func TestPlainQueryPassesNothingThatNeedsAStandIn(t *testing.T) {
-	pieces, random, passed := []string{"a", "7", "Z", "-", ".", "_", "=", "&", "null", "%23", "+", ":", "pilotlight0value"}, rand.New(rand.NewPCG(6, 6)), 0
-	for range 20000 {
-		raw := ""
-		for range 1 + random.IntN(6) {
-			raw += pieces[random.IntN(len(pieces))]
+func TestWhichValuesArePlain(t *testing.T) {
+	for text, want := range map[string]bool{
+		"": true, "a": true, "7": true, "a:b/c@d+e=f%20_g.h-": true,
+		"-a": false, ".a": false, "%a": false, "a:": false, "a b": false, "a#": false, "a,b": false, "é": false, "aé": false,
+	} {
+		if isPlain(text) != want {
+			t.Errorf("isPlain(%q) is not %v", text, want)
 		}
-		if !plainQuery(raw) {
-			continue
-		}
-		passed++
-		s := &standIns{map[string]string{}}
-		for pair := range strings.SplitSeq(raw, "&") {
-			if key, value, _ := strings.Cut(pair, "="); !plainKey(key) || s.word(pair) != pair || s.word(value) != value {
-				t.Fatalf("%q is taken as plain", raw)
-			}
-		}
-	}
-	if passed < 500 {
-		t.Errorf("only %d queries took the short cut", passed)
 	}
 }
