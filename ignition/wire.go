@@ -3,10 +3,8 @@ package ignition
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
-	"strings"
-	"unicode/utf8"
+	"net/url"
 
 	"github.com/coreos/go-semver/semver"
 )
@@ -111,37 +109,10 @@ func (f *fragment) encode(spec int64) ([]byte, error) {
 	return marshal(c)
 }
 
-// dataURL leaves text as legible as a URL allows, for whoever reads a config.
-func dataURL(data []byte) string {
-	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return "data:;base64," + base64.StdEncoding.EncodeToString(data)
-	}
-	const hex = "0123456789ABCDEF"
-	size := len("data:,") + 3*len(data)
-	for _, c := range data {
-		size -= 2 * int(plainInURL[c])
-	}
-	url := append(make([]byte, 0, size), "data:,"...)
-	for _, c := range data {
-		if plainInURL[c] == 1 {
-			url = append(url, c)
-		} else {
-			url = append(url, '%', hex[c>>4], hex[c&15])
-		}
-	}
-	return string(url)
-}
-
-// plainInURL is 1 for the bytes that need no escape. A table, as every byte of every
-// bundle goes through it.
-var plainInURL = func() (plain [256]byte) {
-	for c := range plain {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '-' <= c && c <= ':' || strings.ContainsRune("_=,$;", rune(c)) {
-			plain[c] = 1
-		}
-	}
-	return plain
-}()
+// dataURL uses percent escapes, not base64: the API hides digests from a read-only
+// token by searching a config's text for them, and base64 would evade that.
+// The escaping is net/url's, because dataurl.Escape makes a sealed config cost four times the CPU.
+func dataURL(data []byte) string { return "data:," + url.PathEscape(string(data)) }
 
 // marshal is json.Marshal without the escapes for HTML.
 func marshal(v any) ([]byte, error) {
