@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// maxHeld is the size up to which a file's contents are kept in memory, so
+	// maxInMemory is the size up to which a file's contents are kept in memory, so
 	// that they outlive an edit of the file.
-	maxHeld = 256 << 10
-	maxBlob = 16 << 30
+	maxInMemory = 256 << 10
+	maxBlob     = 16 << 30
 )
 
 // Blob is the contents of one file, named by their SHA-256, or by the digest of
@@ -29,23 +29,23 @@ type Blob struct {
 	info  fs.FileInfo // that file, as it was when hashed
 	image *Image
 	late  func() (io.ReadSeekCloser, error)
-	// privateKey is what hashing found in a large blob.
+	// privateKey is true if hashing found one in a large blob.
 	privateKey bool
 }
 
 // Image returns where the contents are published, if only a Cache can open them.
 func (b *Blob) Image() *Image { return b.image }
 
-// IsDigest reports whether text is a SHA-256 as a Blob spells it.
+// IsDigest reports whether text is a SHA-256 in lower-case hex.
 func IsDigest(text string) bool { return isHex(text, sha256.Size) }
 
-// NewBlob holds data, which must not change afterwards.
+// NewBlob returns a blob of data, which must not change afterwards.
 func NewBlob(data []byte) *Blob {
 	sum := sha256.Sum256(data)
 	return &Blob{Digest: hex.EncodeToString(sum[:]), Size: int64(len(data)), data: data}
 }
 
-// LateBlob stands for large contents that need not be at hand until they are opened.
+// LateBlob returns a blob of large contents that need not be available until they are opened.
 func LateBlob(digest string, open func() (io.ReadSeekCloser, error)) *Blob {
 	return &Blob{Digest: digest, Size: maxBlob, late: open}
 }
@@ -64,7 +64,7 @@ func FileBlob(name string, previous *Blob) (*Blob, error) {
 		return nil, fmt.Errorf("%s is not a regular file", name)
 	case info.Size() > maxBlob:
 		return nil, fmt.Errorf("%s is larger than the limit of %d GiB", name, maxBlob>>30)
-	case info.Size() <= maxHeld:
+	case info.Size() <= maxInMemory:
 		data, err := os.ReadFile(name)
 		if err != nil {
 			return nil, err
@@ -83,7 +83,8 @@ func FileBlob(name string, previous *Blob) (*Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Blob{Digest: hex.EncodeToString(hash.Sum(nil)), Size: size, file: name, info: info, privateKey: keys.found}, nil
+	digest := hex.EncodeToString(hash.Sum(nil))
+	return &Blob{Digest: digest, Size: size, file: name, info: info, privateKey: keys.found}, nil
 }
 
 func (b *Blob) unchanged(now fs.FileInfo) bool {
@@ -93,20 +94,19 @@ func (b *Blob) unchanged(now fs.FileInfo) bool {
 // Small returns the contents of a blob that is small enough to travel inside a
 // config. The caller must not change them.
 func (b *Blob) Small() ([]byte, bool) {
-	return b.data, b.file == "" && b.image == nil && b.Size <= maxHeld
+	return b.data, b.file == "" && b.image == nil && b.Size <= maxInMemory
 }
 
 // Open returns the contents. It fails if they are in a file that has changed
 // since it was hashed.
 func (b *Blob) Open() (io.ReadSeekCloser, error) {
-	if b.image != nil {
+	switch {
+	case b.image != nil:
 		return nil, fmt.Errorf("%s is in the image cache", b.image)
-	}
-	if b.late != nil {
+	case b.late != nil:
 		return b.late()
-	}
-	if b.file == "" {
-		return heldReader{bytes.NewReader(b.data)}, nil
+	case b.file == "":
+		return memoryReader{bytes.NewReader(b.data)}, nil
 	}
 	f, err := os.Open(b.file)
 	if err != nil {
@@ -122,6 +122,6 @@ func (b *Blob) Open() (io.ReadSeekCloser, error) {
 	return f, nil
 }
 
-type heldReader struct{ *bytes.Reader }
+type memoryReader struct{ *bytes.Reader }
 
-func (heldReader) Close() error { return nil }
+func (memoryReader) Close() error { return nil }

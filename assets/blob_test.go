@@ -46,14 +46,14 @@ func TestSmallFileOutlivesAnEdit(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "key")
 	blob := written(t, name, []byte("old"), nil)
 	written(t, name, []byte("new"), blob)
-	held, small := blob.Small()
-	if data, err := readBlob(blob); string(data) != "old" || err != nil || !small || string(held) != "old" {
-		t.Errorf("got %q, %q and error %v", data, held, err)
+	inMemory, small := blob.Small()
+	if data, err := readBlob(blob); string(data) != "old" || err != nil || !small || string(inMemory) != "old" {
+		t.Errorf("got %q, %q and error %v", data, inMemory, err)
 	}
 }
 
 func TestLargeFileIsHashedOnceAndNeverServedChanged(t *testing.T) {
-	name, content := filepath.Join(t.TempDir(), "image"), bytes.Repeat([]byte("x"), maxHeld+1)
+	name, content := filepath.Join(t.TempDir(), "image"), bytes.Repeat([]byte("x"), maxInMemory+1)
 	blob := written(t, name, content, nil)
 	if _, small := blob.Small(); small {
 		t.Error("it would be put inside a config")

@@ -1,5 +1,5 @@
 // Package assets says what must be on a machine's disk: bundles as operators
-// write them, the blobs that hold their contents, and the manifest whose digest
+// write them, the blobs that store their contents, and the manifest whose digest
 // is a machine's revision.
 package assets
 
@@ -26,7 +26,7 @@ type Bundle struct {
 	Directories []Directory `json:"directories,omitempty"`
 	// Files are placed in this order.
 	Files []File `json:"files,omitempty"`
-	// Script runs in bash after the files are placed, and must bear repeating.
+	// Script runs in bash after the files are placed, and must be idempotent.
 	Script string `json:"script,omitempty"`
 }
 
@@ -50,7 +50,7 @@ type File struct {
 	Path string `json:"path"`
 	// Source is a file or a folder beside the bundle's definition.
 	Source string `json:"source,omitempty"`
-	// Tree holds files by their paths below Path.
+	// Tree has files by their paths below Path.
 	Tree map[string]Data `json:"tree,omitempty"`
 	// URL is where the server downloads the file, pinned by SHA256 or SHA512.
 	URL    string `json:"url,omitempty"`
@@ -82,7 +82,6 @@ type Data struct {
 // Mode is permission bits in octal, such as "0644".
 type Mode string
 
-// bits parses the mode.
 func (m Mode) bits() (uint64, bool) {
 	bits, err := strconv.ParseUint(strings.TrimPrefix(string(m), "0o"), 8, 12)
 	return bits, err == nil && len(m) >= 3
@@ -97,22 +96,15 @@ var (
 // No message repeats a file's contents.
 func (b *Bundle) Check(fault func(field, message string)) {
 	for i, d := range b.Directories {
-		at := fmt.Sprintf("directories[%d]", i)
-		if message := checkPath(d.Path); message != "" {
-			fault(at+".path", message)
-		}
-		d.check(at, fault)
+		d.check(fmt.Sprintf("directories[%d]", i), d.Path, fault)
 	}
 	for i, f := range b.Files {
 		at := fmt.Sprintf("files[%d]", i)
-		if message := checkPath(f.Path); message != "" {
-			fault(at+".path", message)
-		}
-		f.Attributes.check(at, fault)
+		f.Attributes.check(at, f.Path, fault)
 		f.checkContents(at, fault)
 	}
 	if strings.ContainsRune(b.Script, 0) {
-		fault("script", "holds a NUL byte; it must be text")
+		fault("script", "contains a NUL byte; it must be text")
 	}
 }
 
@@ -154,7 +146,10 @@ func (d Data) check(at string, fault func(field, message string)) {
 	}
 }
 
-func (a Attributes) check(at string, fault func(field, message string)) {
+func (a Attributes) check(at, destination string, fault func(field, message string)) {
+	if message := checkPath(destination); message != "" {
+		fault(at+".path", message)
+	}
 	if _, ok := a.Mode.bits(); a.Mode != "" && !ok {
 		fault(at+".mode", fmt.Sprintf(`%q is not a mode; write it in octal and in quotes, like "0644"`, a.Mode))
 	}
@@ -187,7 +182,7 @@ func checkPath(p string) string {
 	case p == "":
 		return "is missing; give an absolute path on the machine"
 	case !utf8.ValidString(p) || strings.ContainsFunc(p, unicode.IsControl):
-		return fmt.Sprintf("%q holds a control character or is not UTF-8; rename it", p)
+		return fmt.Sprintf("%q contains a control character or is not UTF-8; rename it", p)
 	case !path.IsAbs(p):
 		return fmt.Sprintf("%q is relative; begin it with /", p)
 	case clean == "/" || clean != strings.TrimSuffix(p, "/"):
@@ -203,7 +198,7 @@ func checkPath(p string) string {
 // Reserved reports whether a path on a node is one of Pilotlight's own.
 func Reserved(p string) bool {
 	name := path.Base(p)
-	return strings.HasPrefix(p+"/", NodeDir+"/") || strings.HasPrefix(p+"/", "/run/pilotlight/") ||
-		name == ".pilotlight-tmp" ||
-		strings.HasPrefix(p, "/etc/systemd/system/") && strings.HasPrefix(name, "pilotlight-") && !strings.HasSuffix(name, ".d")
+	below := func(folder string) bool { return strings.HasPrefix(p+"/", folder+"/") }
+	return below(NodeDir) || below("/run/pilotlight") || name == ".pilotlight-tmp" ||
+		below("/etc/systemd/system") && strings.HasPrefix(name, "pilotlight-") && !strings.HasSuffix(name, ".d")
 }

@@ -31,7 +31,8 @@ func TestCheck(t *testing.T) {
 	} {
 		var fields []string
 		test.bundle.Check(func(field, message string) {
-			if fields = append(fields, field); strings.Contains(message, hidden) {
+			fields = append(fields, field)
+			if strings.Contains(message, hidden) {
 				t.Errorf("%s repeats the contents: %s", field, message)
 			}
 		})

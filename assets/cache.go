@@ -18,19 +18,19 @@ import (
 const (
 	maxDownloads = 4
 	// Machines ask every few seconds, so a failure is remembered. A wrong digest is
-	// remembered for longer, as finding it out again costs the whole download.
+	// remembered for longer, as detecting it again costs the whole download.
 	failureKept, mismatchKept = 15 * time.Second, 10 * time.Minute
 
 	partSuffix, originSuffix = ".part", ".url"
 )
 
 // Cache keeps images in a folder, each under its digest. A file gets that name only
-// once it is whole, verified and synced, so nothing else can ever be served.
+// once it is complete, verified and synced, so nothing else can ever be served.
 type Cache struct {
 	folder string
 	client *http.Client
-	// pause is the wait before a broken download goes on, and silence the time
-	// after which a quiet one counts as broken.
+	// pause is the wait before a broken download resumes, and silence is the time
+	// after which a stalled one counts as broken.
 	pause, silence time.Duration
 
 	running context.Context
@@ -39,13 +39,12 @@ type Cache struct {
 	slots   chan struct{}
 
 	mu   sync.Mutex
-	jobs map[string]*job // the latest of each digest, unless that succeeded
+	jobs map[string]*job // the latest download of each digest, unless that succeeded
 }
 
-// ImageState is how far an image is.
+// ImageState is the progress of an image's download.
 type ImageState string
 
-// The states of an image.
 const (
 	ImageMissing     ImageState = "missing"
 	ImageDownloading ImageState = "downloading"
@@ -78,7 +77,7 @@ func NewCache(folder string) *Cache {
 	return c
 }
 
-// Close breaks off the downloads, and keeps their parts for the next time.
+// Close cancels the downloads, and keeps their partial files so that they can resume.
 func (c *Cache) Close() error {
 	c.mu.Lock() // so that none starts after this
 	c.stop()
@@ -99,7 +98,7 @@ func (c *Cache) size(name string) (int64, bool) {
 	return info.Size(), true
 }
 
-// Status says how far an image is, and starts nothing.
+// Status returns the state of an image, and starts nothing.
 func (c *Cache) Status(image Image) ImageStatus {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -121,8 +120,7 @@ func (c *Cache) status(digest, url string) ImageStatus {
 	return s
 }
 
-// Want starts an image's download, unless it is there, is on its way or has just
-// failed. It does not wait.
+// Want starts an image's download, unless it is cached, is under way or has just failed. It does not wait.
 func (c *Cache) Want(image Image) ImageStatus {
 	s, _ := c.want(image)
 	return s
@@ -178,8 +176,8 @@ func (c *Cache) start(image Image) {
 	})
 }
 
-// Open returns an image's contents, and waits for its download if need be. That
-// goes on when ctx ends.
+// Open returns an image's contents, and waits for its download if need be. The
+// download continues after ctx ends.
 func (c *Cache) Open(ctx context.Context, image Image) (*os.File, error) {
 	if _, j := c.want(image); j != nil {
 		select {

@@ -123,7 +123,7 @@ func TestImageIsDownloadedOnceAndThenWorksOffline(t *testing.T) {
 	expectWhole(t, openCache(t, folder), m.image())
 }
 
-func TestDownloadGoesOnAfterABreak(t *testing.T) {
+func TestDownloadResumesAfterABreak(t *testing.T) {
 	for name, c := range map[string]struct {
 		handle func(int, http.ResponseWriter, *http.Request)
 		want   []string
@@ -158,7 +158,7 @@ func TestPartOfAnEarlierRun(t *testing.T) {
 		part []byte
 		want []string
 	}{
-		"sound":    {published[:5000], []string{"bytes=5000-"}},
+		"intact":   {published[:5000], []string{"bytes=5000-"}},
 		"whole":    {published, []string{"bytes=1048576-"}},
 		"damaged":  {[]byte("other"), []string{"bytes=5-", ""}},
 		"too long": {append(slices.Clone(published), 0), []string{"bytes=1048577-", ""}},
@@ -167,7 +167,8 @@ func TestPartOfAnEarlierRun(t *testing.T) {
 		if err := os.WriteFile(cache.File(m.image().Digest())+partSuffix, c.part, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if expectWhole(t, cache, m.image()); !slices.Equal(m.asked(), c.want) {
+		expectWhole(t, cache, m.image())
+		if !slices.Equal(m.asked(), c.want) {
 			t.Errorf("%s: the requests had the ranges %q", name, m.asked())
 		}
 	}
@@ -177,7 +178,7 @@ func TestFailedDownloadLeavesNothingServable(t *testing.T) {
 	for want, handle := range map[string]func(int, http.ResponseWriter, *http.Request){
 		"correct the digest or the URL": func(_ int, w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("<html>Please log in")) },
 		"404 Not Found; correct":        func(_ int, w http.ResponseWriter, r *http.Request) { http.NotFound(w, r) },
-		"goes on from byte 1000":        func(_ int, w http.ResponseWriter, _ *http.Request) { begin(w, 1000) },
+		"resumes from byte 1000":        func(_ int, w http.ResponseWriter, _ *http.Request) { begin(w, 1000) },
 		"larger than the limit": func(_ int, w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Length", fmt.Sprint(int64(maxBlob)+1))
 		},
@@ -185,7 +186,8 @@ func TestFailedDownloadLeavesNothingServable(t *testing.T) {
 		m, c := newMirror(t, handle), openCache(t, t.TempDir())
 		expectFailure(t, c, m.image(), want)
 		asked := len(m.asked())
-		if c.Want(m.image()); len(m.asked()) != asked || c.Status(m.image()).State != ImageFailed {
+		c.Want(m.image())
+		if len(m.asked()) != asked || c.Status(m.image()).State != ImageFailed {
 			t.Errorf("%s: the next machine to ask started it again", want)
 		}
 		corrected := m.image()

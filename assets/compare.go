@@ -30,13 +30,12 @@ type Difference struct {
 // Expectation is a path that a node has to measure.
 type Expectation struct {
 	Path string `json:"path"`
-	// Want is its type, mode, owner, label and the beginning of its digest.
+	// Want is the path's type, mode, owner, label and the beginning of its digest.
 	Want string `json:"want"`
 }
 
 // Expectations returns the paths in the order in which Compare takes them.
-func (m *Manifest) Expectations() []Expectation {
-	var all []Expectation
+func (m *Manifest) Expectations() (all []Expectation) {
 	for _, e := range m.entries {
 		want := Measurement{Type: string(e.kind), Mode: string(e.Mode), User: e.Owner, Group: e.Group, SELinux: e.SELinux}
 		if e.kind == kindFile {
@@ -51,8 +50,8 @@ func (m *Manifest) Expectations() []Expectation {
 
 func (e *entry) measured() bool { return e.kind == kindFile || e.kind == kindDirectory }
 
-// spell names the accounts of what was found in the way that the entry does.
-func (e *entry) spell(found *Measurement) string {
+// describe names the accounts of what was found in the way that the entry does.
+func (e *entry) describe(found *Measurement) string {
 	if found == nil {
 		return ""
 	}
@@ -67,7 +66,8 @@ func (e *entry) spell(found *Measurement) string {
 }
 
 func (m *Measurement) summary() string {
-	return strings.Join(strings.Fields(fmt.Sprintf("%s %04s %s:%s %s %.12s", m.Type, m.Mode, m.User, m.Group, m.SELinux, m.Digest)), " ")
+	text := fmt.Sprintf("%s %04s %s:%s %s %.12s", m.Type, m.Mode, m.User, m.Group, m.SELinux, m.Digest)
+	return strings.Join(strings.Fields(text), " ")
 }
 
 // String returns the difference as a phrase.
@@ -75,18 +75,14 @@ func (d Difference) String() string { return d.Path + " " + d.Reason }
 
 // Compare returns each path that the measurements do not show to be right. A
 // path that was not measured is missing.
-func (m *Manifest) Compare(measured []Measurement) []Difference {
+func (m *Manifest) Compare(measured []Measurement) (differences []Difference) {
 	found := make(map[string]*Measurement, len(measured))
 	for i := range measured {
 		found[measured[i].Path] = &measured[i]
 	}
-	var differences []Difference
 	for _, e := range m.entries {
-		if !e.measured() {
-			continue
-		}
-		if reason := e.differs(found[e.path]); reason != "" {
-			differences = append(differences, Difference{e.path, reason, e.spell(found[e.path])})
+		if reason := e.differs(found[e.path]); reason != "" && e.measured() {
+			differences = append(differences, Difference{e.path, reason, e.describe(found[e.path])})
 		}
 	}
 	return differences

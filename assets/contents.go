@@ -19,8 +19,7 @@ type SourceFile struct {
 	Blob *Blob
 }
 
-// Sources finds the contents that a bundle does not hold itself. Either function
-// may be nil.
+// Sources finds the contents that a bundle does not contain itself. Either function may be nil.
 type Sources struct {
 	// Read returns the files of a File's Source.
 	Read func(source string) ([]SourceFile, error)
@@ -35,8 +34,7 @@ type Contents struct {
 	entries []entry
 }
 
-// Blobs returns the contents of the files and the script, by digest. Images are
-// left out.
+// Blobs returns the contents of the files and the script, by digest. Images are left out.
 func (c *Contents) Blobs() map[string]*Blob {
 	blobs := map[string]*Blob{}
 	for _, e := range c.entries {
@@ -75,8 +73,8 @@ const (
 // those that cannot be used.
 func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Contents {
 	c := &Contents{Bundle: &Bundle{ID: b.ID, Directories: b.Directories, Script: b.Script}}
-	add := func(k kind, field, at string, attributes Attributes, blob *Blob) {
-		c.entries = append(c.entries, entry{kind: k, path: at, Attributes: attributes, blob: blob, bundle: b.ID, field: field})
+	add := func(k kind, field, at string, with Attributes, blob *Blob) {
+		c.entries = append(c.entries, entry{kind: k, path: at, Attributes: with, blob: blob, bundle: b.ID, field: field})
 	}
 	for i, d := range b.Directories {
 		add(kindDirectory, fmt.Sprintf("directories[%d]", i), path.Clean(d.Path), d.filled("0755"), nil)
@@ -112,13 +110,14 @@ func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Conte
 	return c
 }
 
-// read also returns the field that the contents come from.
+// read returns the file's contents, and the field that they come from.
 func (f *File) read(from Sources) (files []SourceFile, origin string, err error) {
 	switch {
 	case f.URL != "":
 		return []SourceFile{{Blob: &Blob{Digest: f.image().Digest(), image: new(f.image())}}}, ".path", nil
 	case f.Source != "" && from.Read == nil:
-		return nil, ".source", errors.New("names a file beside the definition, which the API cannot read; give content, content_base64 or tree")
+		return nil, ".source", errors.New("names a file beside the definition, which the API cannot read; " +
+			"give content, content_base64 or tree")
 	case f.Source != "":
 		if files, err = from.Read(f.Source); err != nil {
 			return nil, ".source", err
@@ -130,7 +129,8 @@ func (f *File) read(from Sources) (files []SourceFile, origin string, err error)
 			return nil, ".sha256", errOtherDigest
 		}
 		// In a tree's order, so that a bundle has one revision however it is delivered.
-		return slices.SortedFunc(slices.Values(files), func(a, b SourceFile) int { return cmp.Compare(a.Name, b.Name) }), ".source", nil
+		byName := func(a, b SourceFile) int { return cmp.Compare(a.Name, b.Name) }
+		return slices.SortedFunc(slices.Values(files), byName), ".source", nil
 	case len(f.Tree) > 0:
 		for _, name := range slices.Sorted(maps.Keys(f.Tree)) {
 			blob, err := f.Tree[name].blob(from)

@@ -18,7 +18,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
 )
 
-// fruitlessTries is how often in a row a download may break without getting further.
+// fruitlessTries is how often in a row a download may break without progress.
 const fruitlessTries = 3
 
 var errMismatch = errors.New("it is not what its digest says, and was dropped")
@@ -32,7 +32,7 @@ type job struct {
 	retryAt        time.Time
 }
 
-// broken is a failure that trying again may mend.
+// broken is a failure that a retry may fix.
 type broken struct{ error }
 
 func (b broken) Unwrap() error { return b.error }
@@ -72,10 +72,10 @@ func (c *Cache) fill(j *job) error {
 }
 
 // download leaves a verified file in part. After a failure, it leaves only what is
-// worth going on from.
+// worth resuming from.
 func (c *Cache) download(j *job, part string) error {
 	for {
-		resumed, err := c.fetchWhole(j, part)
+		resumed, err := c.fetchAll(j, part)
 		if err != nil {
 			return err
 		}
@@ -89,9 +89,9 @@ func (c *Cache) download(j *job, part string) error {
 	}
 }
 
-// fetchWhole goes on after each break for as long as it gets further. It reports
-// whether it began with bytes that were there already.
-func (c *Cache) fetchWhole(j *job, part string) (resumed bool, err error) {
+// fetchAll resumes after each break for as long as it makes progress. It reports
+// whether it began with bytes from an earlier download.
+func (c *Cache) fetchAll(j *job, part string) (resumed bool, err error) {
 	f, err := os.OpenFile(part, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return false, err
@@ -113,7 +113,8 @@ func (c *Cache) fetchWhole(j *job, part string) (resumed bool, err error) {
 		if _, again := errors.AsType[broken](err); !again {
 			return resumed, err
 		} else if tries == fruitlessTries {
-			return resumed, fmt.Errorf("%w; check this host's network and its proxy variables, and pilotlight assets pull goes on from byte %d", err, j.received.Load())
+			return resumed, fmt.Errorf("%w; check this host's network and its proxy variables, "+
+				"and pilotlight assets pull resumes from byte %d", err, j.received.Load())
 		}
 		select {
 		case <-c.running.Done():
@@ -146,11 +147,12 @@ func (c *Cache) fetchRest(j *job, f *os.File) error {
 	}
 	defer func() { _ = response.Body.Close() }()
 
+	resumes := strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", have))
 	switch status := response.StatusCode; {
 	case status == http.StatusRequestedRangeNotSatisfiable && have > 0:
 		return nil // we have it all, if the digest agrees
-	case status == http.StatusPartialContent && strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", have)):
-	case status == http.StatusOK: // it knows no ranges
+	case status == http.StatusPartialContent && resumes:
+	case status == http.StatusOK: // the site does not support ranges
 		if err := f.Truncate(0); err != nil {
 			return err
 		}
@@ -170,7 +172,8 @@ func (c *Cache) fetchRest(j *job, f *os.File) error {
 		if _, err := f.Write(buffer[:n]); err != nil {
 			return err
 		}
-		switch got := j.received.Add(int64(n)); {
+		got := j.received.Add(int64(n))
+		switch {
 		case max(got, j.size.Load()) > maxBlob:
 			return errors.Join(fmt.Errorf("it is larger than the limit of %d GiB", maxBlob>>30), f.Truncate(0))
 		case readErr == io.EOF:

@@ -40,20 +40,23 @@ func newHash(digest string) hash.Hash {
 
 // Check calls fault for everything that is wrong with the image.
 func (i Image) Check(fault func(field, message string)) {
-	if u, err := url.Parse(i.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.Contains(i.URL, " ") {
-		fault("url", "is not a URL that begins with https:// or http://; a local file goes in the assets folder, or is a bundle's source")
+	u, err := url.Parse(i.URL)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.Contains(i.URL, " ") {
+		fault("url", "is not a URL that begins with https:// or http://; "+
+			"a local file goes in the assets folder, or is a bundle's source")
 	}
+	const wrongLength = "has %d characters; write the %d hex digits that %ssum prints, or %d under %s"
 	switch {
 	case (i.SHA256 == "") == (i.SHA512 == ""):
 		fault("sha256", "or else sha512 must be given, and not both; no download is served unchecked")
 	case i.SHA256 != "" && !isHex(i.Digest(), sha256.Size):
-		fault("sha256", fmt.Sprintf("has %d characters; write the 64 hex digits that sha256sum prints, or 128 under sha512", len(i.SHA256)))
+		fault("sha256", fmt.Sprintf(wrongLength, len(i.SHA256), 64, "sha256", 128, "sha512"))
 	case i.SHA512 != "" && !isHex(i.Digest(), sha512.Size):
-		fault("sha512", fmt.Sprintf("has %d characters; write the 128 hex digits that sha512sum prints, or 64 under sha256", len(i.SHA512)))
+		fault("sha512", fmt.Sprintf(wrongLength, len(i.SHA512), 128, "sha512", 64, "sha256"))
 	}
 }
 
-// String returns the URL without a password or a query, which may hold a secret.
+// String returns the URL without a password or a query, which may contain a secret.
 func (i Image) String() string {
 	u, err := url.Parse(i.URL)
 	if err != nil {
@@ -62,11 +65,11 @@ func (i Image) String() string {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
 
-var unplain = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
 // Path returns where the boot listener serves the image. It ends in the file's
-// own name, as far as that is plain, because a kernel knows its initrd by it.
+// own name, with unsafe characters replaced, because a kernel knows its initrd by it.
 func (i Image) Path() string {
-	name := strings.Trim(unplain.ReplaceAllString(path.Base(i.String()), "_"), ".")
+	name := strings.Trim(unsafeInName.ReplaceAllString(path.Base(i.String()), "_"), ".")
 	return "/images/" + i.Digest() + "/" + cmp.Or(name[max(0, len(name)-100):], "image")
 }

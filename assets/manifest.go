@@ -10,8 +10,7 @@ import (
 
 const maxEntries = 10000
 
-// Manifest is all that one machine must have on disk. It does not change once
-// built.
+// Manifest is all that one machine must have on disk. It does not change once built.
 //
 // As text, which is what the node's scripts read, it has a line for each entry,
 // with these fields between tabs and "-" for one that does not apply:
@@ -30,6 +29,9 @@ type Manifest struct {
 // calls fault for each path that is claimed twice.
 func NewManifest(bundles []*Contents, fault func(bundle, field, message string)) *Manifest {
 	var folders, files, scripts []entry
+	clash := func(e entry, format string, args ...any) {
+		fault(e.bundle, e.field+".path", fmt.Sprintf(format, args...))
+	}
 	claimed := map[string]entry{}
 	for _, e := range declaredFirst(bundles) {
 		if e.kind == kindScript {
@@ -48,14 +50,14 @@ func NewManifest(bundles []*Contents, fault func(bundle, field, message string))
 		case e.kind == kindParent && first.kind != kindFile:
 		case e.kind == kindDirectory && first.kind == kindDirectory && e.Attributes == first.Attributes:
 		default:
-			fault(e.bundle, e.field+".path", fmt.Sprintf("%s is also claimed by %s of bundle %q; keep one", e.path, first.field, first.bundle))
+			clash(e, "%s is also claimed by %s of bundle %q; keep one", e.path, first.field, first.bundle)
 		}
 	}
 	slices.SortFunc(folders, func(a, b entry) int { return cmp.Compare(a.path, b.path) })
 	for _, e := range slices.Concat(folders, files) {
 		for dir := path.Dir(e.path); dir != "/"; dir = path.Dir(dir) {
 			if above := claimed[dir]; above.kind == kindFile {
-				fault(e.bundle, e.field+".path", fmt.Sprintf("%s is below %s, which bundle %q makes a file; move one", e.path, dir, above.bundle))
+				clash(e, "%s is below %s, which bundle %q makes a file; move one", e.path, dir, above.bundle)
 			}
 		}
 	}
@@ -63,7 +65,8 @@ func NewManifest(bundles []*Contents, fault func(bundle, field, message string))
 	m := &Manifest{entries: slices.Concat(folders, files, scripts), byDigest: map[string]*Blob{}}
 	if len(m.entries) > maxEntries {
 		last := m.entries[maxEntries]
-		fault(last.bundle, last.field, fmt.Sprintf("takes a machine past the limit of %d paths; ship an archive and unpack it in the script", maxEntries))
+		fault(last.bundle, last.field, fmt.Sprintf("takes a machine past the limit of %d paths; "+
+			"ship an archive and unpack it in the script", maxEntries))
 	}
 	var text bytes.Buffer
 	for _, e := range m.entries {
@@ -98,7 +101,7 @@ func declaredFirst(bundles []*Contents) []entry {
 	return append(declared, implied...)
 }
 
-// Revision is the SHA-256 of the manifest's text.
+// Revision returns the SHA-256 of the manifest's text.
 func (m *Manifest) Revision() string { return m.text.Digest }
 
 // Text returns the manifest as the node reads it. The caller must not change it.

@@ -14,7 +14,8 @@ func build(from Sources, bundles ...Bundle) (m *Manifest, resolved []*Contents, 
 	fault := func(bundle, field, message string) { faults = append(faults, bundle+": "+field+": "+message) }
 	for _, b := range bundles {
 		inBundle := func(field, message string) { fault(b.ID, field, message) }
-		if b.Check(inBundle); faults == nil {
+		b.Check(inBundle)
+		if faults == nil {
 			resolved = append(resolved, b.Resolve(from, inBundle))
 		}
 	}
@@ -138,7 +139,7 @@ func TestFaultsOfSourcesAndClashes(t *testing.T) {
 		{Sources{Read: func(string) ([]SourceFile, error) { return nil, errors.New("gone") }}, []Bundle{source("/x")}, "a: files[0].source: gone"},
 		{folder(), []Bundle{source("/x")}, "a: files[0].source: is a folder with no files"},
 		{folder(""), []Bundle{source("/x/")}, "a: files[0].path: ends in /"},
-		{folder("a\nb"), []Bundle{source("/x")}, `a: files[0].source: "/x/a\nb" holds a control character`},
+		{folder("a\nb"), []Bundle{source("/x")}, `a: files[0].source: "/x/a\nb" contains a control character`},
 		{folder("pilotlight/config"), []Bundle{source("/var/lib")}, `a: files[0].source: "/var/lib/pilotlight/config" is reserved`},
 		{folder(many...), []Bundle{source("/x")}, "a: files[0]: takes a machine past the limit"},
 		{folder(""), []Bundle{oneFile("a", File{Path: "/x", Source: "x", Data: Data{SHA256: other}})}, "a: files[0].sha256: is not the SHA-256"},

@@ -18,16 +18,14 @@ var (
 	// bareToken is a user with no password, which is how many sites take a token. Short
 	// ones are names, such as git and core.
 	bareToken       = regexp.MustCompile(`^(://)([^/?#:]{20,})(@)`)
-	secretParameter = regexp.MustCompile(`(?i)((?:[?&]|\\+u0026)[\w.-]*(?:password|passwd|secret|token|signature|sig|api_?key)=)([^&#\\']+)()`)
-	variable        = regexp.MustCompile(`^(?:\{\{[^{}]*\}\}|\$\{[^{}]*\})$`)
+	secretParameter = regexp.MustCompile(`(?i)((?:[?&]|\\+u0026)[\w.-]*` +
+		`(?:password|passwd|secret|token|signature|sig|api_?key)=)([^&#\\']+)()`)
+	variable = regexp.MustCompile(`^(?:\{\{[^{}]*\}\}|\$\{[^{}]*\})$`)
 )
 
 // HidePasswords returns text, or JSON, with HiddenPassword in place of the password of
 // each URL, and of any query parameter that is named like a secret. It is idempotent.
 func HidePasswords(text []byte) []byte {
-	if !bytes.Contains(text, []byte("://")) {
-		return text
-	}
 	return urlText.ReplaceAllFunc(text, hideInURL)
 }
 
@@ -45,26 +43,26 @@ func hideInURL(url []byte) []byte {
 }
 
 // RestorePasswords undoes HidePasswords for each URL that the original has too. A
-// password never moves to another URL, so whole is false if one was changed or added.
-func RestorePasswords(hidden, original []byte) (restored []byte, whole bool) {
+// password never moves to another URL, so complete is false if such a URL was changed or added.
+func RestorePasswords(hidden, original []byte) (restored []byte, complete bool) {
 	originals := map[string][][]byte{}
 	for _, url := range urlText.FindAll(original, -1) {
 		shown := string(hideInURL(url))
 		originals[shown] = append(originals[shown], url)
 	}
-	whole = true
+	complete = true
 	restored = urlText.ReplaceAllFunc(hidden, func(url []byte) []byte {
 		candidates := originals[string(url)]
 		switch {
 		case !bytes.Contains(url, []byte(HiddenPassword)):
 			return url
 		case len(candidates) == 0:
-			whole = false
+			complete = false
 			return url
 		case len(candidates) > 1: // URLs that differ only in their passwords keep their order
 			originals[string(url)] = candidates[1:]
 		}
 		return candidates[0]
 	})
-	return restored, whole
+	return restored, complete
 }

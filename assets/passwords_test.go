@@ -21,7 +21,8 @@ func TestHiddenPasswordsComeBack(t *testing.T) {
 			want = text
 		}
 		hidden := HidePasswords([]byte(text))
-		if want = strings.ReplaceAll(want, "*", HiddenPassword); string(hidden) != want || string(HidePasswords(hidden)) != want {
+		want = strings.ReplaceAll(want, "*", HiddenPassword)
+		if string(hidden) != want || string(HidePasswords(hidden)) != want {
 			t.Errorf("%s became %s, not %s", text, hidden, want)
 		}
 		if restored, whole := RestorePasswords(hidden, []byte(text)); !whole || string(restored) != text {

@@ -18,16 +18,16 @@ const (
 var (
 	// keyHeader covers PKCS #1 and #8, EC, DSA, OpenSSH, SSH2 and PGP keys.
 	keyHeader = regexp.MustCompile(`BEGIN [A-Z0-9 ]{0,32}PRIVATE KEY(?: BLOCK)? ?----`)
-	// encodedHeader is the start of any PEM block in base64, as a kubeconfig holds one.
+	// encodedHeader is the start of any PEM block in base64, as a kubeconfig stores one.
 	encodedHeader = regexp.MustCompile(`LS0tLS1CRUdJTi[A-Za-z0-9+/]{50}`)
 )
 
-func holdsPrivateKey(data []byte) bool {
+func hasPrivateKey(data []byte) bool {
 	if keyHeader.Match(data) {
 		return true
 	}
 	for _, encoded := range encodedHeader.FindAll(data, -1) {
-		header, _ := base64.StdEncoding.AppendDecode(nil, encoded) // the pattern admits only whole base64
+		header, _ := base64.StdEncoding.AppendDecode(nil, encoded) // the pattern matches only valid base64
 		if keyHeader.Match(header) {
 			return true
 		}
@@ -44,17 +44,17 @@ type keyFinder struct {
 func (f *keyFinder) Write(p []byte) (int, error) {
 	if !f.found {
 		f.tail = append(f.tail, p...)
-		f.found = holdsPrivateKey(f.tail)
+		f.found = hasPrivateKey(f.tail)
 		f.tail = bytes.Clone(f.tail[max(0, len(f.tail)-maxKeyHeader):])
 	}
 	return len(p), nil
 }
 
 // HoldsPrivateKey reports whether the contents have a PEM private key in them. It is
-// false for an image, which is not at hand when its mode is decided.
-func (b *Blob) HoldsPrivateKey() bool { return b.privateKey || holdsPrivateKey(b.data) }
+// false for an image, which is not yet downloaded when its mode is decided.
+func (b *Blob) HoldsPrivateKey() bool { return b.privateKey || hasPrivateKey(b.data) }
 
-// WithPrivateKey returns a copy that is known to hold a private key. It is for
+// WithPrivateKey returns a copy that is known to contain a private key. It is for
 // contents that cannot be read yet.
 func (b *Blob) WithPrivateKey() *Blob {
 	marked := *b
@@ -72,7 +72,7 @@ func (b *Blob) defaultMode() Mode {
 	return "0644"
 }
 
-// CheckDownload fails if an image turns out to hold a private key, and the manifest places it
+// CheckDownload fails if an image turns out to contain a private key, and the manifest places it
 // with the default mode. The mode cannot follow, as the revision is fixed before the download.
 func (m *Manifest) CheckDownload(image Image, contents io.ReaderAt) error {
 	for _, e := range m.entries {
@@ -80,9 +80,9 @@ func (m *Manifest) CheckDownload(image Image, contents io.ReaderAt) error {
 			continue
 		}
 		data, err := io.ReadAll(io.NewSectionReader(contents, 0, maxKeyDownload+1))
-		if err == nil && len(data) <= maxKeyDownload && holdsPrivateKey(data) {
-			return fmt.Errorf("%s holds a private key, which every user of the machine could read; give it a mode, such as %q, in %s of bundle %q",
-				e.path, PrivateMode, e.field, e.bundle)
+		if err == nil && len(data) <= maxKeyDownload && hasPrivateKey(data) {
+			return fmt.Errorf("%s contains a private key, which every user of the machine could read; "+
+				"give it a mode, such as %q, in %s of bundle %q", e.path, PrivateMode, e.field, e.bundle)
 		}
 		return err
 	}

@@ -23,7 +23,7 @@ type secret struct {
 	script bool
 }
 
-// Secrets returns the manifest's.
+// Secrets returns the contents of the manifest's files and scripts.
 func (m *Manifest) Secrets() (s Secrets) {
 	for _, e := range m.entries {
 		if e.blob != nil {
@@ -33,13 +33,10 @@ func (m *Manifest) Secrets() (s Secrets) {
 	return s
 }
 
-// Redact removes the contents from a node's log, which may hold them if a script printed a file
+// Redact removes the contents from a node's log, which may contain them if a script printed a file
 // or ran under "set -x". It finds whole lines of files, and key-like words of files and scripts.
 // It does not read large files, nor undo an encoding, so it also removes all long runs of base64.
 func (s Secrets) Redact(log string) string {
-	if log == "" {
-		return ""
-	}
 	log = strings.ReplaceAll(log, "\t", " ") // as may have been done on its way here
 	var files, all [][]byte
 	taken := map[string]bool{}
@@ -49,7 +46,7 @@ func (s Secrets) Redact(log string) string {
 			continue
 		}
 		all = append(all, data)
-		if !secret.script { // whose lines say where it failed
+		if !secret.script { // a script's lines say where it failed
 			files, taken[secret.Digest] = append(files, data), true
 		}
 	}
@@ -78,13 +75,9 @@ func (s Secrets) Redact(log string) string {
 		return redacted
 	})
 	return word.ReplaceAllStringFunc(log, func(w string) string {
-		if !keyLike(w) {
-			return w
-		}
-		for _, data := range all {
-			if bytes.Contains(data, []byte(strings.TrimRight(w, "."))) {
-				return redacted
-			}
+		hasWord := func(data []byte) bool { return bytes.Contains(data, []byte(strings.TrimRight(w, "."))) }
+		if keyLike(w) && slices.ContainsFunc(all, hasWord) {
+			return redacted
 		}
 		return w
 	})

@@ -10,13 +10,13 @@ const fallbackSample = 64
 // too many would have to be compared it errs towards true.
 func (x *Index) HasFallback(gone *Group) bool {
 	labels := gone.Labels()
-	heir := x.Match(labels)
-	if heir != nil && heir.ID != gone.ID {
-		return gone.Outranks(heir)
+	successor := x.Match(labels)
+	if successor != nil && successor.ID != gone.ID {
+		return gone.Outranks(successor)
 	}
-	// Any other fallback asks for a label that the group did not.
+	// Any other fallback asks for a label that the group did not select.
 	ranksBetween := func(e *entry) bool {
-		return e.group.ID != gone.ID && gone.Outranks(e.group) && (heir == nil || e.group.Outranks(heir))
+		return e.group.ID != gone.ID && gone.Outranks(e.group) && (successor == nil || e.group.Outranks(successor))
 	}
 	takes := func(e *entry) bool { return ranksBetween(e) && compatible(labels, e.labels) }
 	if slices.ContainsFunc(x.byMAC.Get(labels.MAC()), takes) {

@@ -4,6 +4,7 @@ package groups
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -16,7 +17,6 @@ import (
 // Release is the policy for handing a machine its bundles.
 type Release string
 
-// The release policies.
 const (
 	// ReleaseOnce hands them to the first address that asks in an attempt.
 	ReleaseOnce Release = "once"
@@ -26,8 +26,7 @@ const (
 	ReleaseAlways Release = "always"
 )
 
-// Group selects machines and says what is special to them. It holds what the
-// operator wrote, spelt as it was written.
+// Group selects machines and says what is special to them. Its fields are spelt as the operator wrote them.
 type Group struct {
 	ID        string            `json:"id,omitempty"`
 	Name      string            `json:"name,omitempty"`
@@ -52,15 +51,9 @@ func (m *Metadata) UnmarshalJSON(data []byte) error {
 }
 
 // Policy returns the group's release policy, with the default filled in.
-func (g *Group) Policy() Release {
-	if g.Release == "" {
-		return ReleaseOnce
-	}
-	return g.Release
-}
+func (g *Group) Policy() Release { return cmp.Or(g.Release, ReleaseOnce) }
 
-// Labels returns the selector in canonical form. It is whole only for a group
-// that passes Check.
+// Labels returns the selector in canonical form. It is complete only if the group passes Check.
 func (g *Group) Labels() Labels {
 	labels := make(Labels, len(g.Selector))
 	for key, value := range g.Selector {
@@ -113,7 +106,7 @@ func (g *Group) Check(fault func(field, message string)) {
 		switch {
 		case err != nil:
 			fault(field, err.Error())
-		case isMAC(value) && key != macLabel && (spelling.Nearest(key, []string{macLabel}) != "" || strings.HasPrefix(key, "mac") && strings.Contains(key, "addr")):
+		case isMACTypo(key, value):
 			fault(field, `is no label that a machine sends; did you mean "mac"?`)
 		case key == "":
 			fault("selector", "has a label with no name")
@@ -137,7 +130,10 @@ func (g *Group) Check(fault func(field, message string)) {
 	}
 }
 
-func isMAC(text string) bool {
-	_, err := ParseMAC(text)
-	return err == nil
+func isMACTypo(key, value string) bool {
+	if _, err := ParseMAC(value); err != nil || key == macLabel {
+		return false
+	}
+	longer := strings.HasPrefix(key, macLabel) && strings.Contains(key, "addr")
+	return longer || spelling.Nearest(key, []string{macLabel}) != ""
 }

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,7 +21,7 @@ type Index struct {
 	primary cow.Map[MAC, MAC]    // alias to the address in the selector
 }
 
-// shape holds the groups whose selectors have the same keys.
+// shape has the groups whose selectors have the same keys.
 type shape struct {
 	keys     []string
 	byValues cow.Map[string, *entry]
@@ -38,7 +39,8 @@ func NewIndex(all []*Group, fault func(g, twin *Group, field, message string)) *
 	x := &Index{}
 	for _, g := range all {
 		if twin := x.add(g); twin != nil {
-			fault(g, twin, "selector", fmt.Sprintf("selects the same machines as group %q, so neither could win; change or remove one", twin.ID))
+			fault(g, twin, "selector", fmt.Sprintf("selects the same machines as group %q, so neither could win; "+
+				"change or remove one", twin.ID))
 		}
 	}
 	for _, g := range all {
@@ -48,8 +50,8 @@ func NewIndex(all []*Group, fault func(g, twin *Group, field, message string)) *
 }
 
 // With returns an index that lacks some groups and has others, at a cost that does
-// not depend on the rest. It returns nil if only NewIndex can tell what is at fault,
-// and whose an alias is.
+// not depend on the rest. It returns nil if only NewIndex can tell what is invalid,
+// or which machine an alias belongs to.
 func (x *Index) With(removed, added []*Group) *Index {
 	next := &Index{slices.Clone(x.shapes), x.byMAC.Fork(), x.uuids.Fork(), x.anyone, x.primary.Fork()}
 	for i := range next.shapes {
@@ -60,26 +62,25 @@ func (x *Index) With(removed, added []*Group) *Index {
 			return nil
 		}
 	}
-	sound := true
+	valid := true
 	for _, g := range added {
-		sound = sound && next.add(g) == nil && next.primary.Get(g.Labels().MAC()) == ""
-		next.addAliases(g, func(_, _ *Group, _, _ string) { sound = false })
+		if twin := next.add(g); twin != nil || next.primary.Get(g.Labels().MAC()) != "" {
+			return nil
+		}
+		next.addAliases(g, func(_, _ *Group, _, _ string) { valid = false })
 	}
-	if !sound {
+	if !valid {
 		return nil
 	}
 	next.shapes = slices.DeleteFunc(next.shapes, func(s shape) bool { return s.byValues.Len() == 0 })
 	return next
 }
 
-// shapeOf adds the shape if it is new.
+// shapeOf returns the shape of a selector, and adds it if it is new.
 func (x *Index) shapeOf(labels Labels) *shape {
 	keys := slices.Sorted(maps.Keys(labels))
 	i, found := slices.BinarySearchFunc(x.shapes, keys, func(s shape, keys []string) int {
-		if len(s.keys) != len(keys) {
-			return len(keys) - len(s.keys)
-		}
-		return slices.Compare(s.keys, keys)
+		return cmp.Or(len(keys)-len(s.keys), slices.Compare(s.keys, keys))
 	})
 	if !found {
 		x.shapes = slices.Insert(x.shapes, i, shape{keys: keys})
@@ -87,7 +88,7 @@ func (x *Index) shapeOf(labels Labels) *shape {
 	return &x.shapes[i]
 }
 
-// add returns the group's twin, and then leaves it out.
+// add indexes the group, unless another has the same selector: then it returns that twin.
 func (x *Index) add(g *Group) (twin *Group) {
 	e := &entry{group: g, labels: g.Labels(), rank: g.rank()}
 	s := x.shapeOf(e.labels)
@@ -143,22 +144,20 @@ func (x *Index) addAliases(g *Group, fault func(g, twin *Group, field, message s
 		if err != nil || alias == mac {
 			continue
 		}
+		const rule = "; an address belongs to one machine"
 		field := fmt.Sprintf("aliases[%d]", i)
 		if own := x.byMAC.Get(alias); len(own) > 0 {
-			fault(g, nil, field, fmt.Sprintf("%s is the machine of group %q; an address belongs to one machine", alias, own[0].group.ID))
+			fault(g, nil, field, fmt.Sprintf("%s is the machine of group %q"+rule, alias, own[0].group.ID))
 		} else if other := x.primary.Get(alias); other != "" && other != mac {
-			fault(g, nil, field, fmt.Sprintf("%s is already an alias of %s; an address belongs to one machine", alias, other))
+			fault(g, nil, field, fmt.Sprintf("%s is already an alias of %s"+rule, alias, other))
 		} else {
 			x.primary.Set(alias, mac)
 		}
 	}
 }
 
-// values returns the shape's look-up key. No label holds a newline.
+// values returns the shape's look-up key. No label contains a newline.
 func (s *shape) values(labels Labels) string {
-	if len(s.keys) == 1 {
-		return labels[s.keys[0]]
-	}
 	key := make([]byte, 0, 128)
 	for _, name := range s.keys {
 		key = append(append(key, labels[name]...), '\n')
@@ -167,12 +166,7 @@ func (s *shape) values(labels Labels) string {
 }
 
 // Primary returns the address that names the machine which has the given NIC.
-func (x *Index) Primary(mac MAC) MAC {
-	if primary := x.primary.Get(mac); primary != "" {
-		return primary
-	}
-	return mac
-}
+func (x *Index) Primary(mac MAC) MAC { return cmp.Or(x.primary.Get(mac), mac) }
 
 // Match returns the group for a machine, or nil: of those that match, the one
 // whose selector outranks the others.
@@ -180,18 +174,15 @@ func (x *Index) Match(labels Labels) *Group {
 	if primary := x.primary.Get(labels.MAC()); primary != "" {
 		labels = labels.WithMAC(primary)
 	}
-	var best *entry
+	var best entry
 	for i := range x.shapes {
 		s := &x.shapes[i]
-		if best != nil && len(s.keys) < len(best.labels) {
+		if len(s.keys) < len(best.labels) {
 			break
 		}
-		if e := s.byValues.Get(s.values(labels)); e != nil && (best == nil || e.rank > best.rank) {
-			best = e
+		if e := s.byValues.Get(s.values(labels)); e != nil && (best.group == nil || e.rank > best.rank) {
+			best = *e
 		}
-	}
-	if best == nil {
-		return nil
 	}
 	return best.group
 }
@@ -227,8 +218,7 @@ func (x *Index) MightMatch(labels Labels, unknown ...string) (best *Group) {
 }
 
 // Naming returns the groups that select the machine by its address, in order of id.
-func (x *Index) Naming(mac MAC) []*Group {
-	var named []*Group
+func (x *Index) Naming(mac MAC) (named []*Group) {
 	for _, e := range x.byMAC.Get(x.Primary(mac)) {
 		named = append(named, e.group)
 	}
@@ -240,4 +230,21 @@ func (x *Index) Declared() []MAC {
 	macs := x.byMAC.Keys()
 	slices.Sort(macs)
 	return macs
+}
+
+// Names reports whether some group selects by address the machine that has the given NIC.
+func (x *Index) Names(mac MAC) bool { return len(x.byMAC.Get(x.Primary(mac))) > 0 }
+
+// Aliases returns all the aliases of the machine that has the given NIC.
+func (x *Index) Aliases(mac MAC) (aliases []MAC) {
+	primary := x.Primary(mac)
+	for _, e := range x.byMAC.Get(primary) {
+		for _, text := range e.group.Aliases {
+			alias, err := ParseMAC(text)
+			if err == nil && x.primary.Get(alias) == primary && !slices.Contains(aliases, alias) {
+				aliases = append(aliases, alias)
+			}
+		}
+	}
+	return aliases
 }

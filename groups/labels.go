@@ -1,7 +1,6 @@
 package groups
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -22,7 +21,7 @@ const (
 // canonical form: keys, MAC and UUID in lower case, and no empty value.
 type Labels map[string]string
 
-// ParseLabels reads a URL's query. A query that cannot be read whole is refused,
+// ParseLabels reads a URL's query. A query that cannot be fully parsed is refused,
 // because dropping one label could hand the machine to a less specific group.
 func ParseLabels(query string) (Labels, error) {
 	if len(query) > maxQueryBytes {
@@ -33,7 +32,7 @@ func ParseLabels(query string) (Labels, error) {
 		rawKey, rawValue, _ := strings.Cut(pair, "=")
 		key, keyErr := url.QueryUnescape(rawKey)
 		value, valueErr := url.QueryUnescape(rawValue)
-		if err := errors.Join(keyErr, valueErr); err != nil {
+		if keyErr != nil || valueErr != nil {
 			return nil, fmt.Errorf("label %.64q is not properly escaped", rawKey)
 		}
 		key, value, err := canonical(key, value)
@@ -51,7 +50,7 @@ func ParseLabels(query string) (Labels, error) {
 // canonical returns an empty value for a label that says nothing.
 func canonical(key, value string) (string, string, error) {
 	if !isText(key) || !isText(value) {
-		return "", "", fmt.Errorf("label %.64q holds a control character or is not UTF-8", key)
+		return "", "", fmt.Errorf("label %.64q contains a control character or is not UTF-8", key)
 	}
 	key = strings.ToLower(strings.TrimSpace(key))
 	switch {
@@ -71,11 +70,9 @@ func canonical(key, value string) (string, string, error) {
 
 // isFiller reports whether whole batches of boards ship with a UUID, so that it identifies nothing.
 func isFiller(uuid string) bool {
-	switch uuid {
-	case "03000200-0400-0500-0006-000700080009", "00020003-0004-0005-0006-000700080009": // a BIOS vendor's, in both byte orders
-		return true
-	}
-	return len(uuid) >= 32 && (strings.Trim(uuid, "0-") == "" || strings.Trim(uuid, "f-") == "")
+	// These two are one BIOS vendor's UUID, in both byte orders.
+	return uuid == "03000200-0400-0500-0006-000700080009" || uuid == "00020003-0004-0005-0006-000700080009" ||
+		len(uuid) >= 32 && (strings.Trim(uuid, "0-") == "" || strings.Trim(uuid, "f-") == "")
 }
 
 func isText(s string) bool {

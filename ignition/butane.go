@@ -22,14 +22,16 @@ var (
 
 // withoutVariant says what a template is, if it is not Butane.
 func withoutVariant(source []byte) string {
-	switch source = bytes.TrimSpace(source); {
+	source = bytes.TrimSpace(source)
+	switch {
 	case len(source) == 0:
 		return "is empty; write a Butane config, beginning with its variant and version"
 	case bytes.HasPrefix(source, []byte("#cloud-config")):
 		return "is a cloud-config, not Butane; move it to cloud/, and name it with cloud_id"
 	case linuxConfig.Match(source):
-		return "has no variant, so it is a Container Linux Config; to make it Butane, begin it with \"variant: flatcar\" and \"version: 1.0.0\", " +
-			"remove each file's filesystem, write enabled for enable, and turn networkd, etcd, update and locksmith into files and units; " +
+		return "has no variant, so it is a Container Linux Config; to make it Butane, " +
+			`begin it with "variant: flatcar" and "version: 1.0.0", remove each file's filesystem, ` +
+			"write enabled for enable, and turn networkd, etcd, update and locksmith into files and units; " +
 			"or convert it with ct, and end the result's name in .ign"
 	}
 	return "has no variant; begin it with Butane's variant and version, or end its name in .ign if it is raw Ignition"
@@ -48,14 +50,14 @@ func translate(source []byte) ([]byte, []Fault) {
 			faults[i].Message = "cannot name a local file; write it inline, or put it in a bundle"
 		}
 	}
-	unknown, isUnknown := errors.AsType[common.ErrUnknownVersion](err)
+	v, isUnknown := errors.AsType[common.ErrUnknownVersion](err)
 	switch {
 	case len(faults) > 0:
 		return nil, faults
 	case errors.Is(err, common.ErrNoVariant):
 		return nil, certain(faultf("%s", withoutVariant(source)))
 	case isUnknown:
-		return nil, faultf("Butane has no variant %q at version %s; write %s", unknown.Variant, unknown.Version, butaneVersions)
+		return nil, faultf("Butane has no variant %q at version %s; write "+butaneVersions, v.Variant, v.Version)
 	case errors.Is(err, common.ErrInvalidVersion):
 		return nil, faultf("needs a version of three numbers below its variant; write %s", butaneVersions)
 	case err != nil && fenced.Match(source):

@@ -2,6 +2,7 @@ package ignition
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,20 +17,20 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 )
 
-// config is a user's Ignition config. Its bytes are kept, because what the
-// parsers give back is always of their own latest version.
+// config is a user's Ignition config. Its bytes are kept, because the
+// parsers always convert it to their own latest version.
 type config struct {
 	raw     []byte
 	version semver.Version
 	// replaces is true if it hands over to another config, which drops all else in it.
 	replaces bool
-	// clashes are what stands in the way of adding our own files and units.
+	// clashes are the conflicts with our own files and units.
 	clashes []Fault
-	// asInstaller is worked out only for an installer's.
+	// asInstaller is computed only if the config is an installer's.
 	asInstaller func() *findings
 }
 
-// outline is the little of a config, of any version, that we need to read.
+// outline is the part of a config, of any version, that we need to read.
 type outline struct {
 	Ignition struct {
 		Version string
@@ -59,7 +60,8 @@ func parseConfig(raw []byte, unchecked bool) (*config, []Fault) {
 	}
 	version, err := semver.NewVersion(o.Ignition.Version)
 	if err != nil || version.Major != 2 && version.Major != 3 {
-		return nil, []Fault{{Field: "ignition.version", Message: fmt.Sprintf("%q is not a spec version; write one from 2.0.0 to 2.4.0, or from 3.0.0 to 3.6.0", o.Ignition.Version)}}
+		return nil, []Fault{{Field: "ignition.version", Message: fmt.Sprintf("%q is not a spec version; "+
+			"write one from 2.0.0 to 2.4.0, or from 3.0.0 to 3.6.0", o.Ignition.Version)}}
 	}
 	if !unchecked {
 		if faults := validate(raw, version); len(faults) > 0 {
@@ -67,11 +69,11 @@ func parseConfig(raw []byte, unchecked bool) (*config, []Fault) {
 		}
 	}
 	replace := o.Ignition.Config.Replace
-	return &config{raw, *version, replace != nil && replace.Source != nil, o.clashes(), sync.OnceValue(func() *findings { return examine(raw) })}, nil
+	asInstaller := sync.OnceValue(func() *findings { return examine(raw) })
+	return &config{raw, *version, replace != nil && replace.Source != nil, o.clashes(), asInstaller}, nil
 }
 
-func validate(raw []byte, version *semver.Version) []Fault {
-	var faults []Fault
+func validate(raw []byte, version *semver.Version) (faults []Fault) {
 	var err error
 	if version.Major == 3 {
 		_, report, parseErr := spec3.Parse(raw)
@@ -91,10 +93,9 @@ func validate(raw []byte, version *semver.Version) []Fault {
 	return faults
 }
 
-// clashes finds what would mix with our entries. Ignition merges two that have
+// clashes finds what would conflict with our entries. Ignition merges two that have
 // one path or name field by field, and rejects a link above a file.
-func (o *outline) clashes() []Fault {
-	var faults []Fault
+func (o *outline) clashes() (faults []Fault) {
 	check := func(field string, nodes []struct{ Path string }, blocks bool) {
 		for i, node := range nodes {
 			above := strings.HasPrefix(assets.NodeDir, node.Path+"/") || strings.HasPrefix(unitDir+"/", node.Path+"/")
@@ -108,7 +109,8 @@ func (o *outline) clashes() []Fault {
 	check("links", o.Storage.Links, true)
 	check("directories", o.Storage.Directories, false)
 	for i, unit := range o.Systemd.Units {
-		if strings.HasPrefix(unit.Name, "pilotlight-") && (unit.Contents != nil || unit.Mask != nil || unit.Enabled != nil || unit.Enable != nil) {
+		defined := unit.Contents != nil || cmp.Or(unit.Mask, unit.Enabled, unit.Enable) != nil
+		if defined && strings.HasPrefix(unit.Name, "pilotlight-") {
 			faults = append(faults, Fault{Field: fmt.Sprintf("systemd.units.%d.name", i),
 				Message: "names that begin with pilotlight- are reserved; rename the unit, or give it drop-ins only"})
 		}
@@ -129,10 +131,8 @@ func (c *config) with(child []byte) ([]byte, error) {
 	}
 	return edit(c.raw, []string{"ignition", "config", key}, func(old json.RawMessage) ([]byte, error) {
 		var entries []json.RawMessage
-		if old != nil {
-			if err := json.Unmarshal(old, &entries); err != nil {
-				return nil, err
-			}
+		if err := json.Unmarshal(old, &entries); err != nil {
+			return nil, err
 		}
 		entry, err := marshal(ours)
 		if err != nil {
@@ -142,28 +142,25 @@ func (c *config) with(child []byte) ([]byte, error) {
 	})
 }
 
-// edit replaces the value at a path of keys, making the objects on the way.
+// edit replaces the value at a path of keys, creating the objects on the way. A missing value is null.
 func edit(raw json.RawMessage, path []string, change func(json.RawMessage) ([]byte, error)) ([]byte, error) {
 	if len(path) == 0 {
 		return change(raw)
 	}
-	var object map[string]json.RawMessage
-	if raw != nil {
+	object := map[string]json.RawMessage{}
+	if string(raw) != "null" {
 		if err := json.Unmarshal(raw, &object); err != nil {
 			return nil, err
 		}
 	}
-	if object == nil {
-		object = map[string]json.RawMessage{}
-	}
-	key := path[0]
+	key, value := path[0], json.RawMessage("null")
 	for written := range object {
 		if strings.EqualFold(written, key) { // as Ignition reads keys
-			key = written
+			key, value = written, object[written]
 		}
 	}
 	var err error
-	if object[key], err = edit(object[key], path[1:], change); err != nil {
+	if object[key], err = edit(value, path[1:], change); err != nil {
 		return nil, err
 	}
 	return marshal(object)

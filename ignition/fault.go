@@ -17,17 +17,17 @@ type Fault struct {
 	// Unset is true if the template only lacks a variable or an include, which
 	// another group, request or write might give it.
 	Unset bool
-	// Always is true if no metadata and no query could mend it.
+	// Always is true if no metadata and no query could fix it.
 	Always bool
-	// Unsure is true if it may come of a label that Try made up, or may otherwise do no harm. It is then a warning.
+	// Unsure is true if a label that Try made up may be the cause, or it may otherwise be harmless. It is a warning.
 	Unsure bool
 
-	key string // the one that is not set
+	key string // the variable that is not set
 }
 
 // Error is the reason why a template gives no config.
 type Error struct {
-	// Template is its name, with its folder.
+	// Template is the template's name, with its folder.
 	Template string
 	Faults   []Fault
 }
@@ -52,7 +52,7 @@ func faultf(format string, args ...any) []Fault {
 	return []Fault{{Message: fmt.Sprintf(format, args...)}}
 }
 
-// certain marks faults that no variable could mend.
+// certain marks faults that no variable could fix.
 func certain(faults []Fault) []Fault {
 	for i := range faults {
 		faults[i].Always = true
@@ -61,9 +61,8 @@ func certain(faults []Fault) []Fault {
 }
 
 // reported returns a report's errors. An unused key counts as one: it is nearly
-// always a misspelling, which would otherwise write an empty file or drop a unit.
-func reported(r report.Report, newest reflect.Type) []Fault {
-	var faults []Fault
+// always a typo, which would otherwise write an empty file or drop a unit.
+func reported(r report.Report, newest reflect.Type) (faults []Fault) {
 	for _, e := range r.Entries {
 		message := e.Message
 		unused := strings.HasPrefix(strings.ToLower(message), "unused key")
@@ -72,7 +71,8 @@ func reported(r report.Report, newest reflect.Type) []Fault {
 		} else if !e.Kind.IsFatal() {
 			continue
 		}
-		fault := Fault{Field: strings.TrimPrefix(strings.TrimPrefix(e.Context.String(), "$"), "."), Message: message, Always: unused}
+		field := strings.TrimPrefix(strings.TrimPrefix(e.Context.String(), "$"), ".")
+		fault := Fault{Field: field, Message: message, Always: unused}
 		if e.Marker.StartP != nil {
 			fault.Line = int(e.Marker.StartP.Line)
 		}

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	functionNames = "quote, toJson, toYaml, indent, nindent, b64enc, default, include, image, pilotlight_url and boot_commands"
-	maxIndent     = 256
+	functionNames = "quote, toJson, toYaml, indent, nindent, b64enc, default, " +
+		"include, image, pilotlight_url and boot_commands"
+	maxIndent = 256
 )
 
 var errNoValue = errors.New("has no value; add it to the group's metadata, or pipe it to default")
@@ -50,12 +51,12 @@ func pureFunctions() template.FuncMap {
 }
 
 // functions are those that depend on the run. Go's own comparisons and index are
-// replaced by ones that know our numbers and see through a stand-in.
+// replaced by ones that know our numbers and compare a stand-in's real value.
 func (x *run) functions(t *template.Template) template.FuncMap {
-	order := func(holds func(int) bool) func(a, b any) (bool, error) {
+	order := func(accept func(int) bool) func(a, b any) (bool, error) {
 		return func(a, b any) (bool, error) {
-			c, err := compare(x.real(a), x.real(b))
-			return holds(c), err
+			c, err := compare(x.restored(a), x.restored(b))
+			return accept(c), err
 		}
 	}
 	return template.FuncMap{
@@ -87,7 +88,7 @@ func (x *run) functions(t *template.Template) template.FuncMap {
 	}
 }
 
-func (x *run) real(value any) any {
+func (x *run) restored(value any) any {
 	if text, ok := value.(string); ok {
 		return x.standIns.restore(text)
 	}
@@ -102,7 +103,7 @@ func (x *run) equal(a, b any, more ...any) (bool, error) {
 			if a == other {
 				return true, nil
 			}
-		} else if c, err := compare(x.real(a), x.real(other)); err != nil || c == 0 {
+		} else if c, err := compare(x.restored(a), x.restored(other)); err != nil || c == 0 {
 			return err == nil, err
 		}
 	}
@@ -126,7 +127,7 @@ func compare(a, b any) (int, error) {
 func (x *run) index(value any, keys ...any) (any, error) {
 	for _, key := range keys {
 		var err error
-		if value, err = element(value, x.real(key)); err != nil {
+		if value, err = element(value, x.restored(key)); err != nil {
 			return nil, err
 		}
 	}
@@ -171,7 +172,7 @@ func printed(value any) string {
 	return fmt.Sprint(value)
 }
 
-// orDefault keeps false and 0, which somebody took the trouble to write.
+// orDefault keeps false and 0, which are deliberate values.
 func orDefault(fallback, value any) any {
 	if value == nil || value == "" {
 		return fallback

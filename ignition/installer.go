@@ -1,9 +1,7 @@
 package ignition
 
 import (
-	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -13,7 +11,7 @@ import (
 // shippedInstaller is in Fedora CoreOS's live image, so no config need name it.
 const shippedInstaller = "coreos-installer.service"
 
-// checkInstaller refuses a name that may be a typo. The guard would hold back a unit that does
+// checkInstaller refuses a name that may be a typo. The guard would block a unit that does
 // not exist, and the real installer would run at every boot.
 func (f *findings) checkInstaller(name string) []Fault {
 	_, named := f.units[name]
@@ -23,19 +21,12 @@ func (f *findings) checkInstaller(name string) []Fault {
 	if named || name == shippedInstaller || f.partial {
 		return nil
 	}
-	return []Fault{{Unsure: true, Field: "systemd.units", Message: fmt.Sprintf("has no %s, which the profile names as its installer, so its machines are held; "+
-		"correct that name, or if the image has the unit, list it here with enabled: true", name)}}
+	return []Fault{{Unsure: true, Field: "systemd.units", Message: "has no " + name +
+		", which the profile names as its installer, so its machines are held; " +
+		"correct that name, or if the image has the unit, list it here with enabled: true"}}
 }
 
-// noteFile counts a unit that the config writes as a file.
-func (f *findings) noteFile(name string, contents reference) {
-	if path.Dir(name) == unitDir {
-		text, _ := contents.inline() // one from a URL has no settings that we can see
-		f.units[path.Base(name)] += string(text)
-	}
-}
-
-// unitSettings has the words of each setting in a unit's text.
+// unitSettings returns the words of each setting in a unit's text.
 func unitSettings(text string) map[string][]string {
 	options, _ := systemd.DeserializeOptions(strings.NewReader(text)) // Ignition reports what is wrong with it
 	words := map[string][]string{}
@@ -53,15 +44,17 @@ func (f *findings) preparations(installer string) (found []string) {
 		settings[name] = unitSettings(text)
 	}
 	forNetwork := func(name string) bool {
-		return slices.ContainsFunc(settings[name]["DefaultDependencies"], func(word string) bool { return word == "no" || word == "false" }) ||
-			slices.ContainsFunc(append(settings[name]["Before"], name), func(other string) bool { return strings.Contains(strings.ToLower(other), "network") })
+		defaults, before := settings[name]["DefaultDependencies"], strings.Join(settings[name]["Before"], " ")
+		return slices.Contains(defaults, "no") || slices.Contains(defaults, "false") ||
+			strings.Contains(strings.ToLower(name+" "+before), "network")
 	}
 	for queue := []string{installer}; len(queue) > 0; queue = queue[1:] {
 		later := settings[queue[0]]
 		for _, name := range slices.Sorted(maps.Keys(f.units)) {
+			unit := settings[name]
 			precedes := slices.Contains(slices.Concat(later["After"], later["Requires"], later["Wants"]), name) ||
-				slices.Contains(slices.Concat(settings[name]["Before"], settings[name]["RequiredBy"], settings[name]["WantedBy"]), queue[0])
-			runs := settings[name]["ExecStart"] != nil && strings.HasSuffix(name, ".service")
+				slices.Contains(slices.Concat(unit["Before"], unit["RequiredBy"], unit["WantedBy"]), queue[0])
+			runs := unit["ExecStart"] != nil && strings.HasSuffix(name, ".service")
 			if precedes && runs && name != installer && !forNetwork(name) && !slices.Contains(found, name) {
 				found, queue = append(found, name), append(queue, name)
 			}

@@ -2,6 +2,7 @@ package ignition
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,9 +15,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A query's value reaches the output whole, or the request is refused. To know
-// which, the template is run again with a harmless word standing in for each
-// doubtful value, and the two outputs may differ in those words only.
+// A query's value reaches the output intact, or the request is refused. To find
+// out which, the template is run again with a harmless word standing in for each
+// unsafe value, and the two outputs may differ in those words only.
 
 var (
 	standIn = regexp.MustCompile(`pilotlight\d+value`)
@@ -44,31 +45,28 @@ func (s *standIns) restore(text string) string {
 		return text
 	}
 	return standIn.ReplaceAllStringFunc(text, func(word string) string {
-		if value, ok := s.values[word]; ok {
-			return value
-		}
-		return word
+		return cmp.Or(s.values[word], word) // an empty value needs no stand-in
 	})
 }
 
-// tame returns the query with stand-ins for its doubtful values, and without its
-// doubtful keys. The stand-ins are nil if nothing is in doubt.
-func tame(q query) (query, *standIns) {
+// sanitize returns the query with stand-ins for its unsafe values, and without its
+// unsafe keys. The stand-ins are nil if all are safe.
+func sanitize(q query) (query, *standIns) {
 	s := &standIns{map[string]string{}}
 	pairs := strings.Split(q.raw, "&")
 	for i, pair := range pairs {
 		pairs[i] = s.word(pair)
 	}
-	tamed := query{map[string]string{}, strings.Join(pairs, "&")}
+	safe := query{map[string]string{}, strings.Join(pairs, "&")}
 	for _, key := range slices.Sorted(maps.Keys(q.values)) {
 		if plainKey(key) {
-			tamed.values[key] = s.word(q.values[key])
+			safe.values[key] = s.word(q.values[key])
 		}
 	}
-	if len(s.values) == 0 && len(tamed.values) == len(q.values) {
+	if len(s.values) == 0 && len(safe.values) == len(q.values) {
 		return q, nil
 	}
-	return tamed, s
+	return safe, s
 }
 
 // isPlain reports whether text means the same wherever YAML or a script has it.
@@ -82,32 +80,31 @@ func isPlain(text string) bool {
 	return !strings.HasSuffix(text, ":")
 }
 
-func plainKey(key string) bool {
-	return key != "" && isPlain(key) && !strings.Contains(key, "=")
-}
+func plainKey(key string) bool { return key != "" && isPlain(key) && !strings.Contains(key, "=") }
 
-// judge reports whether got is want, but for the values in place of their stand-ins.
-type judge func(s *standIns, got, want []byte) bool
+// comparison reports whether got equals want, except for the values in place of their stand-ins.
+type comparison func(s *standIns, got, want []byte) bool
 
-// executeSafely runs the request's template, and refuses a query that the judge does.
-func (r *Renderer) executeSafely(req Request, whole judge) ([]byte, []Fault) {
+// executeSafely runs the request's template, and refuses a query that changes more than same allows.
+func (r *Renderer) executeSafely(req Request, same comparison) ([]byte, []Fault) {
 	q := newQuery(req)
 	out, faults := r.execute(req, q, nil)
 	if faults != nil {
 		return nil, faults
 	}
-	tamed, replaced := tame(q)
+	safe, replaced := sanitize(q)
 	if replaced == nil {
 		return out, nil
 	}
-	want, faults := r.execute(req, tamed, replaced)
-	if faults == nil && (bytes.Equal(out, want) || whole(replaced, out, want)) {
+	want, faults := r.execute(req, safe, replaced)
+	if faults == nil && (bytes.Equal(out, want) || same(replaced, out, want)) {
 		return out, nil
 	}
-	return nil, faultf("a value in the query would change the config's structure; pipe it to quote or urlquery in the template, or send a plainer one")
+	return nil, faultf("a value in the query would change the config's structure; " +
+		"pipe it to quote or urlquery in the template, or send a plainer one")
 }
 
-// sameScript judges a boot script, in which no value may be more than a word's part.
+// sameScript compares a boot script, in which no value may be more than a word's part.
 func (*standIns) sameScript(got, want []byte) bool { return sameWords(string(got), string(want)) }
 
 func sameWords(got, want string) bool {
@@ -123,20 +120,21 @@ func sameWords(got, want string) bool {
 		len(strings.Fields(got)) == len(strings.Fields(want)) && marks(got) == marks(want)
 }
 
-// sameLines judges text of no known format. No value holds a line break, so only
+// sameLines compares text of no known format. No value contains a line break, so only
 // kernel arguments are at risk.
 func (*standIns) sameLines(got, want []byte) bool {
-	return slices.EqualFunc(strings.Split(string(got), "\n"), strings.Split(string(want), "\n"), func(got, want string) bool {
+	gotLines, wantLines := strings.Split(string(got), "\n"), strings.Split(string(want), "\n")
+	return slices.EqualFunc(gotLines, wantLines, func(got, want string) bool {
 		return !kernelLine.MatchString(want) || sameWords(got, want)
 	})
 }
 
-// sameYAML judges YAML, and so JSON too.
+// sameYAML compares YAML, and so JSON too.
 func (s *standIns) sameYAML(got, want []byte) bool {
 	gotDocuments, gotErr := documents(got)
 	wantDocuments, wantErr := documents(want)
-	return gotErr == nil && wantErr == nil &&
-		slices.EqualFunc(gotDocuments, wantDocuments, func(got, want *yaml.Node) bool { return s.sameShape(got, want, false) })
+	same := func(got, want *yaml.Node) bool { return s.sameShape(got, want, false) }
+	return gotErr == nil && wantErr == nil && slices.EqualFunc(gotDocuments, wantDocuments, same)
 }
 
 func documents(text []byte) (all []*yaml.Node, err error) {
@@ -189,7 +187,8 @@ func (s *standIns) fills(got, want string) bool {
 	}
 	words := standIn.FindAllString(want, -1)
 	for i, literal := range standIn.Split(want, -1) {
-		if take(literal); i < len(words) {
+		take(literal)
+		if i < len(words) {
 			value := s.restore(words[i])
 			asJSON, _ := toJSON(value) // neither fails on text
 			asYAML, _ := toYAML(value)

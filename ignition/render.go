@@ -57,8 +57,7 @@ type Request struct {
 	Include func(name string) (text string, found bool)
 	// BootCommands is what the function boot_commands gives.
 	BootCommands string
-	// Labels are RawQuery as groups.ParseLabels reads it, with an alias
-	// replaced by the machine's own address.
+	// Labels are RawQuery as groups.ParseLabels reads it, with an alias replaced by the primary address.
 	Labels   groups.Labels
 	RawQuery string
 	Server   Server
@@ -86,8 +85,7 @@ type Config struct {
 	Wipes string
 }
 
-// Render returns what /ignition serves. If the fault is the template's, the
-// error is an *Error.
+// Render returns what /ignition serves. If the template is invalid, the error is an *Error.
 func (r *Renderer) Render(req Request) (Config, error) {
 	plan := req.Plan
 	if plan.Profile.IgnitionID == "" && !plan.Managed() && !plan.Profile.ConfiguresInstaller() {
@@ -99,10 +97,11 @@ func (r *Renderer) Render(req Request) (Config, error) {
 	}
 	out := Config{JSON: user.raw, Version: user.version}
 	var ours *fragment
-	switch {
+	switch policy := plan.Group.Policy(); {
 	case plan.Profile.ConfiguresInstaller():
 		if req.Labels.MAC() == "" {
-			return Config{}, errors.New("an installer must say which machine it is; add mac=${mac:hexhyp} to the query of its config's URL")
+			return Config{}, errors.New("an installer must say which machine it is; " +
+				"add mac=${mac:hexhyp} to the query of its config's URL")
 		}
 		found := user.asInstaller()
 		if faults := found.checkInstaller(plan.Profile.Installer); faults != nil {
@@ -114,10 +113,12 @@ func (r *Renderer) Render(req Request) (Config, error) {
 		}
 	case !plan.Managed():
 		return out, nil
-	case plan.Group.Policy() == groups.ReleaseAlways:
+	case policy == groups.ReleaseAlways:
 		ours = nodeFragment(req, "")
-	default:
+	case policy == groups.ReleaseOnce, policy == groups.ReleaseApproved:
 		ours, out.Sealed = pointerFragment(req.Server, user.version.Major, req.Labels), true
+	default:
+		return Config{}, fmt.Errorf("group %q has the unknown release policy %q", plan.Group.ID, policy)
 	}
 	if len(user.clashes) > 0 {
 		return Config{}, &Error{"ignition/" + plan.Profile.IgnitionID, user.clashes}
@@ -129,11 +130,8 @@ func (r *Renderer) Render(req Request) (Config, error) {
 	return out, err
 }
 
-// Live returns the whole config of a live system whose installer takes its
-// orders from kernel arguments.
-func Live(req Request) ([]byte, error) {
-	return installerFragment(req).encode(3)
-}
+// Live returns the complete config of a live system whose installer is driven by kernel arguments.
+func Live(req Request) ([]byte, error) { return installerFragment(req).encode(3) }
 
 func isRaw(name string) bool {
 	extension := strings.ToLower(path.Ext(name))
@@ -148,7 +146,7 @@ func (r *Renderer) source(req Request) ([]byte, []Fault) {
 	return r.executeSafely(req, (*standIns).sameYAML)
 }
 
-var emptyConfig, _ = parseConfig([]byte(`{"ignition":{"version":"3.0.0"}}`), true) // which is valid
+var emptyConfig, _ = parseConfig([]byte(`{"ignition":{"version":"3.0.0"}}`), true) // cannot fail
 
 // user returns the config as the user wrote it.
 func (r *Renderer) user(req Request) (*config, []Fault) {

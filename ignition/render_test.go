@@ -95,7 +95,8 @@ func walk(t testing.TB, config []byte, w *walked) *walked {
 		return w
 	}
 	for _, f := range c.Storage.Files {
-		if w.files[f.Path] = ""; strings.HasPrefix(f.Contents.Source, "https:") {
+		w.files[f.Path] = ""
+		if strings.HasPrefix(f.Contents.Source, "https:") {
 			w.remote = append(w.remote, f.Contents.Source)
 		} else if f.Contents.Source != "" {
 			w.files[f.Path] = string(decode(f.Contents.Source))
@@ -155,7 +156,7 @@ func TestEveryVersionIsKept(t *testing.T) {
 			got = walk(t, pointer.JSON, nil)
 			want := []string{"https://192.0.2.1:8443/sealed/" + s.spec[:1] + "?mac=52%3A54%3A00%3A00%3A00%3A01"}
 			if diff := cmp.Diff(want, got.remote); diff != "" || len(got.files) != 1 || strings.Contains(string(pointer.JSON), bundledText) {
-				t.Errorf("the pointer holds %d files; %s", len(got.files), diff)
+				t.Errorf("the pointer has %d files; %s", len(got.files), diff)
 			}
 			sealed, err := Sealed(req, pointer.Version.Major)
 			if err != nil || len(walk(t, sealed, nil).remote) != 3 {
@@ -264,7 +265,7 @@ func TestUncheckedServesWhatUpstreamRefuses(t *testing.T) {
 	}
 }
 
-// FuzzQuery holds that a query's value reaches its file whole, or is refused.
+// FuzzQuery checks that a query's value reaches its file whole, or is refused.
 func FuzzQuery(f *testing.F) {
 	for _, seed := range []string{"r4", "rack+%234", "x%0A++++-+path:+/evil", "a%22%7D%7D,%7Bpath:/evil", "null", "*a", "%27", "1e3", "~", "a:"} {
 		f.Add(seed)
@@ -285,7 +286,7 @@ func FuzzQuery(f *testing.F) {
 	})
 }
 
-// FuzzConfig holds that whatever is served is a config that has our files in it.
+// FuzzConfig checks that whatever is served is a config that has our files in it.
 func FuzzConfig(f *testing.F) {
 	f.Add(`{"ignition":{"version":"3.4.0","config":{"merge":null}},"storage":{"files":[{"path":"/a"}]}}`, true)
 	f.Add(`{"ignition":{"version":"2.3.0","config":{"replace":{"source":"http://a/b"}}}}`, true)
@@ -310,4 +311,22 @@ func FuzzConfig(f *testing.F) {
 			t.Errorf("our fragment is not the last entry of %.300s", config.JSON)
 		}
 	})
+}
+
+func TestAnUnknownReleasePolicyIsRefused(t *testing.T) {
+	req := sampleRequest(t, "", "", "", inlineFile("/a", bundledText))
+	req.Plan.Group.Release = "never"
+	if config, err := NewRenderer().Render(req); err == nil {
+		t.Errorf("it is served %.200s", config.JSON)
+	}
+}
+
+func TestOurConfigIsMergedWhereTheUserWroteNull(t *testing.T) {
+	for _, rest := range []string{``, `, "config": null`, `, "Config": {"merge": null}`} {
+		req := sampleRequest(t, "t.ign", `{"ignition": {"version": "3.0.0"`+rest+`}}`, "", inlineFile("/a", bundledText))
+		req.Plan.Profile.IgnitionUnchecked = true
+		if !walk(t, mustRender(t, req).JSON, nil).staged(bundledText) {
+			t.Errorf("with %q, the bundle's file is missing", rest)
+		}
+	}
 }

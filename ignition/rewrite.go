@@ -5,7 +5,7 @@ import (
 	"text/template/parse"
 )
 
-// The functions that only rewritten templates call.
+// Only rewritten templates call these functions.
 const (
 	printFunction    = "_print"
 	foundFunction    = "_found"
@@ -34,8 +34,7 @@ func rewrite(list *parse.ListNode) {
 			rewriteBranch(&node.BranchNode)
 		}
 	}
-	// Execution cannot be interrupted, but a write can fail. So every block writes,
-	// if only nothing.
+	// Execution cannot be interrupted, but a write can fail. So every block begins with an empty write.
 	list.Nodes = append([]parse.Node{&parse.TextNode{NodeType: parse.NodeText}}, list.Nodes...)
 }
 
@@ -46,7 +45,8 @@ func rewriteBranch(branch *parse.BranchNode) {
 }
 
 func call(at parse.Pos, function string, args ...parse.Node) *parse.CommandNode {
-	return &parse.CommandNode{NodeType: parse.NodeCommand, Pos: at, Args: append([]parse.Node{parse.NewIdentifier(function).SetPos(at)}, args...)}
+	args = append([]parse.Node{parse.NewIdentifier(function).SetPos(at)}, args...)
+	return &parse.CommandNode{NodeType: parse.NodeCommand, Pos: at, Args: args}
 }
 
 func calls(command *parse.CommandNode, function string) bool {
@@ -54,7 +54,7 @@ func calls(command *parse.CommandNode, function string) bool {
 	return ok && name.Ident == function
 }
 
-// guardPrint has a null print as nothing, and a failed index as a fault.
+// guardPrint makes a null print as nothing, and a failed index a fault.
 func guardPrint(pipe *parse.PipeNode) {
 	if len(pipe.Decl) > 0 {
 		return
@@ -84,19 +84,21 @@ func allowUnset(pipe *parse.PipeNode) {
 
 // optional turns .a.b into a call that gives nil where a key is missing.
 func optional(node parse.Node) parse.Node {
-	var args []parse.Node
+	var from parse.Node
 	var keys []string
+	at := node.Position()
 	switch node := node.(type) {
 	case *parse.FieldNode:
-		args, keys = []parse.Node{&parse.DotNode{NodeType: parse.NodeDot, Pos: node.Pos}}, node.Ident
+		from, keys = &parse.DotNode{NodeType: parse.NodeDot, Pos: at}, node.Ident
 	case *parse.VariableNode:
-		args, keys = []parse.Node{&parse.VariableNode{NodeType: parse.NodeVariable, Pos: node.Pos, Ident: node.Ident[:1]}}, node.Ident[1:]
+		from, keys = &parse.VariableNode{NodeType: parse.NodeVariable, Pos: at, Ident: node.Ident[:1]}, node.Ident[1:]
 	default:
 		return node
 	}
-	at := node.Position()
+	lookUp := call(at, optionalFunction, from)
 	for _, key := range keys {
-		args = append(args, &parse.StringNode{NodeType: parse.NodeString, Pos: at, Quoted: strconv.Quote(key), Text: key})
+		name := &parse.StringNode{NodeType: parse.NodeString, Pos: at, Quoted: strconv.Quote(key), Text: key}
+		lookUp.Args = append(lookUp.Args, name)
 	}
-	return &parse.PipeNode{NodeType: parse.NodePipe, Pos: at, Cmds: []*parse.CommandNode{call(at, optionalFunction, args...)}}
+	return &parse.PipeNode{NodeType: parse.NodePipe, Pos: at, Cmds: []*parse.CommandNode{lookUp}}
 }

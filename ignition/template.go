@@ -22,16 +22,16 @@ var (
 	errSteps    = errors.New("takes more than a million steps; look for a runaway range or template call")
 	errIncludes = fmt.Errorf("has includes more than %d deep; look for a template that includes itself", maxIncludes)
 
-	templateLine = regexp.MustCompile(`(?s)^template: .*?:(\d+)(?::\d+)?: (?:executing ".*?" at <(.*?)>: )?(?:error calling \w+: )?(.*)`)
-	missingKey   = regexp.MustCompile(`^map has no entry for key (".*")$`)
-	unknownFunc  = regexp.MustCompile(`^function "(\w+)" not defined$`)
+	templateLine = regexp.MustCompile(`(?s)^template: .*?:(\d+)(?::\d+)?: ` +
+		`(?:executing ".*?" at <(.*?)>: )?(?:error calling \w+: )?(.*)`)
+	missingKey  = regexp.MustCompile(`^map has no entry for key (".*")$`)
+	unknownFunc = regexp.MustCompile(`^function "(\w+)" not defined$`)
 )
 
 // parsed is a template that no run is bound to.
 type parsed struct {
 	*template.Template
-	// idle has runs with a copy that is bound to them, as binding costs more than most
-	// templates do.
+	// idle has runs that each have a bound copy, as binding costs more than running most templates.
 	idle sync.Pool
 }
 
@@ -69,7 +69,6 @@ type run struct {
 	steps, depth int
 }
 
-// execute runs the request's template with a query.
 func (r *Renderer) execute(req Request, q query, replaced *standIns) ([]byte, []Fault) {
 	p, faults := r.parse(req.Template)
 	if faults != nil {
@@ -87,15 +86,7 @@ func (r *Renderer) execute(req Request, q query, replaced *standIns) ([]byte, []
 	return out, faults
 }
 
-func (x *run) text(text string, data any) ([]byte, []Fault) {
-	p, faults := x.renderer.parse(text)
-	if faults != nil {
-		return nil, faults
-	}
-	return x.template(p.bind(x), data, len(text))
-}
-
-// template expects an output of about the given size.
+// template executes t, whose output is expected to have about the given size.
 func (x *run) template(t *template.Template, data any, size int) ([]byte, []Fault) {
 	out := boundedOutput{steps: &x.steps}
 	out.Grow(size + size/16)
@@ -123,9 +114,13 @@ func (x *run) include(t *template.Template, name string, data any) (string, erro
 	if defined := t.Lookup(name); defined != nil && defined != t {
 		out, faults = x.template(defined, data, 0)
 	} else if text, found := x.req.include(name); found {
-		out, faults = x.text(text, data)
+		var p *parsed
+		if p, faults = x.renderer.parse(text); faults == nil {
+			out, faults = x.template(p.bind(x), data, len(text))
+		}
 	} else {
-		return "", includeError{Fault{Unset: true, Message: fmt.Sprintf("there is no template %q; define it in this file, or put it in the same folder", name)}}
+		return "", includeError{Fault{Unset: true, Message: fmt.Sprintf("there is no template %q; "+
+			"define it in this file, or put it in the same folder", name)}}
 	}
 	if faults == nil {
 		return string(out), nil
@@ -143,7 +138,8 @@ type boundedOutput struct {
 }
 
 func (o *boundedOutput) Write(p []byte) (int, error) {
-	if *o.steps++; *o.steps > maxSteps {
+	*o.steps++
+	if *o.steps > maxSteps {
 		return 0, errSteps
 	}
 	if o.Len()+len(p) > maxOutput {
@@ -160,14 +156,15 @@ func templateFault(err error) []Fault {
 	line, _ := strconv.Atoi(match[1])
 	fault := Fault{Line: line, Field: match[2], Message: match[3]}
 	inner, included := errors.AsType[includeError](err)
-	switch key, function := missingKey.FindStringSubmatch(fault.Message), unknownFunc.FindStringSubmatch(fault.Message); {
+	key, function := missingKey.FindStringSubmatch(fault.Message), unknownFunc.FindStringSubmatch(fault.Message)
+	switch {
 	case included:
 		fault.Unset, fault.key, fault.Always = inner.Unset, inner.key, inner.Always
 	case errors.Is(err, errNoValue):
 		fault.Field, fault.Unset = "index", true
 	case function != nil:
-		fault.Message = fmt.Sprintf("there is no function %q; a variable begins with a dot, as in .%[2]s, and the functions beside Go's own are %s",
-			function[1], function[1], functionNames)
+		fault.Message = fmt.Sprintf("there is no function %q; a variable begins with a dot, as in .%[1]s, "+
+			"and the functions beside Go's own are "+functionNames, function[1])
 	case key != nil:
 		fault.Unset = true
 		fault.key, _ = strconv.Unquote(key[1])

@@ -217,7 +217,8 @@ func TestATemplateIsCheckedWithoutAQuery(t *testing.T) {
 }
 
 func TestEnvironmentIsSortedAndKeepsEachValueOnItsLine(t *testing.T) {
-	got, err := Environment(textRequest(t, "", "rack=a%22%24b"))
+	req := textRequest(t, "", "rack=a%22%24b")
+	got, err := Environment(req, req.Plan.Group)
 	want := `BIG=10000000
 EMPTY=
 HUGE=123456789012345678901
@@ -237,7 +238,7 @@ ZERO=0
 	if string(got) != want || err != nil {
 		t.Errorf("got %v and:\n%s", err, got)
 	}
-	if got, err := Environment(textRequest(t, "", "a%3Db=c")); err == nil {
+	if got, err := Environment(textRequest(t, "", "a%3Db=c"), req.Plan.Group); err == nil {
 		t.Errorf("a label with = in its name gives:\n%s", got)
 	}
 }

@@ -7,23 +7,26 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
 // Script runs a template that gives a boot script, or a part of one. A value of
-// the query may there be a part of a word, and no more.
+// the query may be a part of a word there, and no more.
 func (r *Renderer) Script(req Request) ([]byte, []Fault) {
 	return r.executeSafely(req, (*standIns).sameScript)
 }
 
-// Text runs a template that gives anything else. Its name and its output say
-// what a value of the query could disturb.
+// Text runs a template that gives anything else. Its name and its output decide
+// which syntax a value of the query must not change.
 func (r *Renderer) Text(req Request, name string) ([]byte, []Fault) {
 	return r.executeSafely(req, func(s *standIns, got, want []byte) bool {
 		extension := path.Ext(strings.TrimSuffix(strings.ToLower(name), ".tmpl"))
+		isYAML := extension == ".yaml" || extension == ".yml" || bytes.HasPrefix(want, []byte("#cloud-config"))
 		switch {
 		case bytes.HasPrefix(want, []byte("#!ipxe")):
 			return s.sameScript(got, want)
-		case extension == ".yaml", extension == ".yml", bytes.HasPrefix(want, []byte("#cloud-config")), json.Valid(want):
+		case isYAML, json.Valid(want):
 			return s.sameYAML(got, want)
 		}
 		return s.sameLines(got, want)
@@ -32,14 +35,14 @@ func (r *Renderer) Text(req Request, name string) ([]byte, []Fault) {
 
 // Environment returns a template's variables as sorted lines of NAME=value, for
 // systemd's EnvironmentFile. Lists and nulls are left out.
-func Environment(req Request) ([]byte, error) {
+func Environment(req Request, group *groups.Group) ([]byte, error) {
 	q := newQuery(req)
 	for key := range q.values {
 		if !plainKey(key) {
 			return nil, fmt.Errorf("the query's label %.64q cannot be a variable's name; send a plainer one", key)
 		}
 	}
-	all := variables(req.Plan.Group, q)
+	all := variables(group, q)
 	delete(all, "request")
 	lines := environment("", all)
 	for key, value := range q.values {
@@ -59,7 +62,8 @@ func environment(prefix string, object map[string]any) (lines []string) {
 		default:
 			// Otherwise metadata goes out as written, for it may have quotes of its own.
 			text := printed(value)
-			lines = append(lines, assignment(prefix+key, text, strings.ContainsAny(text, "\r\n") || strings.HasSuffix(text, `\`)))
+			multiline := strings.ContainsAny(text, "\r\n") || strings.HasSuffix(text, `\`)
+			lines = append(lines, assignment(prefix+key, text, multiline))
 		}
 	}
 	return lines

@@ -17,7 +17,9 @@ var queryRead = regexp.MustCompile(`\.query\b(\.mac\b)?|\.raw_query\b`)
 func Try(req Request, render func(Request) []Fault) []Fault {
 	readsQuery := false
 	note := func(text string) {
-		readsQuery = readsQuery || slices.ContainsFunc(queryRead.FindAllStringSubmatch(text, -1), func(m []string) bool { return m[1] == "" })
+		for _, match := range queryRead.FindAllStringSubmatch(text, -1) {
+			readsQuery = readsQuery || match[1] == ""
+		}
 	}
 	note(req.Template)
 	given := req
@@ -26,7 +28,8 @@ func Try(req Request, render func(Request) []Fault) []Fault {
 		note(text)
 		return text, found
 	}
-	if req.Labels = req.Plan.Group.Labels(); req.Labels.MAC() == "" {
+	req.Labels = req.Plan.Group.Labels()
+	if req.Labels.MAC() == "" {
 		req.Labels = req.Labels.WithMAC("02:00:00:00:00:01")
 	}
 
@@ -56,7 +59,8 @@ func tryWith(req Request, value string, render func(Request) []Fault) (faults []
 	values, _ := url.ParseQuery(req.Labels.Query())
 	for range maxMadeUp {
 		req.RawQuery = values.Encode()
-		if faults = render(req); len(faults) == 0 || faults[0].key == "" || values.Has(faults[0].key) {
+		faults = render(req)
+		if len(faults) == 0 || faults[0].key == "" || values.Has(faults[0].key) {
 			break
 		}
 		values.Set(faults[0].key, value)
@@ -73,7 +77,7 @@ func (r *Renderer) Check(req Request) []Fault {
 	if faults == nil && (req.Plan.Managed() || req.Plan.Profile.ConfiguresInstaller()) {
 		faults = slices.Clone(user.clashes)
 	}
-	// This one only holds machines, so that a stored profile cannot stop a start.
+	// This fault only holds machines, so that a stored profile cannot stop a start.
 	if len(faults) == 0 && req.Plan.Profile.ConfiguresInstaller() {
 		return user.asInstaller().checkInstaller(req.Plan.Profile.Installer)
 	}

@@ -23,7 +23,8 @@ func newQuery(req Request) query {
 	parsed, _ := url.ParseQuery(strings.ReplaceAll(req.RawQuery, ";", "%3B"))
 	values := make(map[string]string, len(parsed))
 	for key := range parsed {
-		if values[key] = parsed.Get(key); strings.EqualFold(key, "mac") {
+		values[key] = parsed.Get(key)
+		if strings.EqualFold(key, "mac") {
 			values[key] = string(req.Labels.MAC())
 		}
 	}
@@ -34,12 +35,13 @@ func newQuery(req Request) query {
 }
 
 // variables are Matchbox's: the group's metadata, then its selector, then the
-// request, each over the one before.
+// request, each overriding the one before.
 func variables(g *groups.Group, q query) map[string]any {
 	all := objectOf(g.Metadata)
 	for key, value := range g.Selector {
 		key = strings.ToLower(strings.TrimSpace(key))
-		if all[key] = value; key == "mac" {
+		all[key] = value
+		if key == "mac" {
 			all[key] = string(g.Labels().MAC())
 		}
 	}
@@ -78,7 +80,7 @@ func valueOf(metadata any) any {
 // still a number to printf and to comparisons.
 type number string
 
-// zero is a number apart, because a template takes any text to be true.
+// zero has a type of its own, because a template takes any text, even "0", to be true.
 type zero int
 
 func (zero) Format(out fmt.State, verb rune) { number("0").Format(out, verb) }
@@ -101,7 +103,7 @@ func (n number) MarshalYAML() (any, error) {
 	return &yaml.Node{Kind: yaml.ScalarNode, Value: string(n)}, nil
 }
 
-// precision is the bits of a whole number that are kept exact.
+// precision is how many bits of an integer are kept exact.
 const precision = 256
 
 // numeric returns nil for what is not a number.

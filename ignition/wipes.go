@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"compress/gzip"
 	"encoding/json"
-	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strings"
 
@@ -18,7 +18,7 @@ const (
 	maxMergedBytes = 16 << 20
 )
 
-// installerConfig has the fields of specs 2 and 3 that bear on an installer's guard.
+// installerConfig has the fields of specs 2 and 3 that matter to an installer's guard.
 type installerConfig struct {
 	Ignition struct {
 		Config struct {
@@ -66,9 +66,9 @@ type reference struct{ Source, Compression string }
 
 // findings are what an installer's config does, with all that it merges.
 type findings struct {
-	// wipes says how it may destroy what is on a disk before any unit starts.
+	// wipes says how the config may destroy what is on a disk before any unit starts.
 	wipes string
-	// units has the text of each, with its drop-ins. It is partial if a merged config cannot be read.
+	// units has the text of each unit, with its drop-ins. partial is true if a merged config cannot be read.
 	units   map[string]string
 	partial bool
 }
@@ -87,7 +87,9 @@ func (f *findings) add(raw []byte, depth int) {
 	}
 	f.wipes = cmp.Or(f.wipes, c.wipes())
 	for _, file := range c.Storage.Files {
-		f.noteFile(file.Path, file.Contents)
+		if path.Dir(file.Path) == unitDir { // a unit from a URL counts, with no settings that we can see
+			f.units[path.Base(file.Path)] += string(file.Contents.inline())
+		}
 	}
 	for _, unit := range c.Systemd.Units {
 		f.units[unit.Name] += unit.Contents + "\n"
@@ -95,10 +97,10 @@ func (f *findings) add(raw []byte, depth int) {
 			f.units[unit.Name] += dropIn.Contents + "\n"
 		}
 	}
-	for _, child := range slices.Concat(c.Ignition.Config.Merge, c.Ignition.Config.Append, []reference{c.Ignition.Config.Replace}) {
+	children := c.Ignition.Config
+	for _, child := range slices.Concat(children.Merge, children.Append, []reference{children.Replace}) {
 		if child.Source != "" {
-			text, _ := child.inline() // what is not inline is empty here, and so is not JSON
-			f.add(text, depth+1)
+			f.add(child.inline(), depth+1) // what is not inline is empty here, and so is not JSON
 		}
 	}
 }
@@ -123,17 +125,19 @@ func (c *installerConfig) wipes() string {
 	return ""
 }
 
-func (r reference) inline() ([]byte, error) {
+// inline returns as much of a data URL's contents as can be read, and nothing for any other URL.
+func (r reference) inline() []byte {
 	url, err := dataurl.DecodeString(r.Source)
 	if err != nil {
-		return nil, fmt.Errorf("read a data URL: %w", err)
+		return nil
 	}
 	if r.Compression == "" {
-		return url.Data, nil
+		return url.Data
 	}
 	unpacked, err := gzip.NewReader(bytes.NewReader(url.Data))
 	if err != nil {
-		return nil, fmt.Errorf("unpack a data URL: %w", err)
+		return nil
 	}
-	return io.ReadAll(io.LimitReader(unpacked, maxMergedBytes))
+	data, _ := io.ReadAll(io.LimitReader(unpacked, maxMergedBytes))
+	return data
 }

@@ -46,7 +46,7 @@ func TestAMisspeltInstallerIsInvalid(t *testing.T) {
 	}
 }
 
-func TestTheGuardHoldsBackWhatPreparesForTheInstaller(t *testing.T) {
+func TestTheGuardBlocksWhatPreparesForTheInstaller(t *testing.T) {
 	const run = `\n[Service]\nExecStart=/bin/true"}`
 	req := sampleRequest(t, "a.yaml", butaneHead+`systemd:
   units:
@@ -56,14 +56,14 @@ func TestTheGuardHoldsBackWhatPreparesForTheInstaller(t *testing.T) {
     - {name: bond.service, contents: "[Unit]\nBefore=network-online.target`+run+`
     - {name: unrelated.service, contents: "[Unit]`+run, "")
 	req.Plan.Profile.Installer = "installer.service"
-	var held []string
+	var blocked []string
 	for name, text := range walk(t, mustRender(t, req).JSON, nil).files {
 		if strings.Contains(text, "Requires=pilotlight-guard.service") {
-			held = append(held, strings.Split(name, "/")[4])
+			blocked = append(blocked, strings.Split(name, "/")[4])
 		}
 	}
-	slices.Sort(held)
-	if want := []string{"clear.service.d", "earlier.service.d", "installer.service.d"}; !slices.Equal(held, want) {
-		t.Errorf("it holds back %v, want %v", held, want)
+	slices.Sort(blocked)
+	if want := []string{"clear.service.d", "earlier.service.d", "installer.service.d"}; !slices.Equal(blocked, want) {
+		t.Errorf("it blocks %v, want %v", blocked, want)
 	}
 }

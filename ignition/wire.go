@@ -14,7 +14,7 @@ type fragment struct {
 	folders []string // made 0700
 	files   []file
 	units   []unit
-	// merge is the URL of a further config, and authority the PEM that vouches for it.
+	// merge is the URL of a further config, and authority the PEM certificate to trust for it.
 	merge     string
 	authority []byte
 }
@@ -75,7 +75,7 @@ func mergeKey(version semver.Version) string {
 	return "merge"
 }
 
-// encode writes the fragment in the oldest version of a spec that can hold it,
+// encode writes the fragment in the oldest version of a spec that can express it,
 // so that it asks no more of the client than the user's config does.
 func (f *fragment) encode(spec int64) ([]byte, error) {
 	var c wireConfig
@@ -97,7 +97,8 @@ func (f *fragment) encode(spec int64) ([]byte, error) {
 		c.Storage.Directories = append(c.Storage.Directories, wireNode{Filesystem: filesystem, Path: path, Mode: 0o700})
 	}
 	for _, file := range f.files {
-		c.Storage.Files = append(c.Storage.Files, wireNode{filesystem, file.path, file.mode, spec == 3, source{cmp.Or(file.url, dataURL(file.contents))}})
+		contents := source{cmp.Or(file.url, dataURL(file.contents))}
+		c.Storage.Files = append(c.Storage.Files, wireNode{filesystem, file.path, file.mode, spec == 3, contents})
 	}
 	for _, u := range f.units {
 		if spec == 2 {

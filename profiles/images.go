@@ -15,9 +15,6 @@ var (
 
 // Expand puts the URL of each of the profile's images in place of its ${images.NAME}.
 func (p *Profile) Expand(text string) string {
-	if len(p.Images) == 0 {
-		return text
-	}
 	return imageVariable.ReplaceAllStringFunc(text, func(variable string) string {
 		if image, found := p.Images[imageVariable.FindStringSubmatch(variable)[1]]; found {
 			return URLVariable + image.Path()
@@ -26,7 +23,6 @@ func (p *Profile) Expand(text string) string {
 	})
 }
 
-// eachImage visits the kernel and the initrds.
 func (b *Boot) eachImage(visit func(field, text string)) {
 	visit("boot.kernel", b.Kernel)
 	for i, initrd := range b.Initrd {
@@ -35,7 +31,8 @@ func (b *Boot) eachImage(visit func(field, text string)) {
 }
 
 func (p *Profile) checkImages(fault func(field, message string)) {
-	for _, name := range slices.Sorted(maps.Keys(p.Images)) {
+	names := slices.Sorted(maps.Keys(p.Images))
+	for _, name := range names {
 		if !imageName.MatchString(name) {
 			fault("images", fmt.Sprintf("%q cannot be an image's name; use letters, digits, - and _", name))
 			continue
@@ -45,12 +42,16 @@ func (p *Profile) checkImages(fault func(field, message string)) {
 	check := func(field, text string) {
 		for _, match := range imageVariable.FindAllStringSubmatch(text, -1) {
 			if _, found := p.Images[match[1]]; !found {
-				fault(field, fmt.Sprintf("there is no image %q; add it to images, with its url and its sha256 or sha512", match[1]))
+				fault(field, fmt.Sprintf("there is no image %q; "+
+					"add it to images, with its url and its sha256 or sha512", match[1]))
 			}
 		}
-		for _, name := range slices.Sorted(maps.Keys(p.Images)) {
-			if url := p.Images[name].URL; url != "" && slices.ContainsFunc(strings.Fields(text), func(word string) bool { return word == url || strings.HasSuffix(word, "="+url) }) {
-				fault(field, fmt.Sprintf("has the URL of image %q, so machines would fetch it themselves, unchecked; write ${images.%[1]s}", name))
+		for _, name := range names {
+			url := p.Images[name].URL
+			isURL := func(word string) bool { return strings.HasSuffix("="+word, "="+url) }
+			if url != "" && slices.ContainsFunc(strings.Fields(text), isURL) {
+				fault(field, fmt.Sprintf("has the URL of image %q, so machines would fetch it themselves, unchecked; "+
+					"write ${images.%[1]s}", name))
 			}
 		}
 	}
@@ -65,8 +66,10 @@ func (p *Profile) checkSecureBoot(fault func(field, message string)) {
 		fault("secure_boot", "boots through GRUB, which cannot run the script of ipxe_id; keep one")
 	}
 	p.Boot.eachImage(func(field, text string) {
-		if _, own := OwnPath(p.Expand(text)); !own && text != "" && !strings.Contains(text, "{{") && !imageVariable.MatchString(text) {
-			fault(field, "is out of a signed GRUB's reach; with secure_boot, give a path below /assets/, or list the URL under images")
+		_, own := OwnPath(p.Expand(text))
+		if !own && text != "" && !strings.Contains(text, "{{") && !imageVariable.MatchString(text) {
+			fault(field, "is out of a signed GRUB's reach; with secure_boot, "+
+				"give a path below /assets/, or list the URL under images")
 		}
 	})
 }

@@ -18,7 +18,6 @@ import (
 // sent to its disk. When empty, it depends on the machine's firmware.
 type DiskBoot string
 
-// The ways to the disk.
 const (
 	// DiskExit leaves iPXE, so that the firmware tries its next boot device.
 	DiskExit DiskBoot = "exit"
@@ -103,14 +102,14 @@ func (b *Boot) check(fault func(field, message string)) {
 	}
 	checkLine := func(field, text string) {
 		if strings.ContainsFunc(text, unicode.IsControl) {
-			fault(field, "holds a line break or another control character; write it on one line")
+			fault(field, "contains a line break or another control character; write it on one line")
 			return
 		}
 		for word := range strings.FieldsSeq(text) {
 			if word == "||" || word == "&&" || word == ";" || word[0] == '#' {
 				fault(field, fmt.Sprintf("holds %q, which iPXE would read as the end of the command; remove it", word))
 			} else if strings.HasSuffix(word, `\`) {
-				fault(field, fmt.Sprintf("holds %q, whose backslash could join two lines of the iPXE script; remove it", word))
+				fault(field, fmt.Sprintf("contains %q, whose backslash could join two lines of the iPXE script; remove it", word))
 			}
 		}
 	}
@@ -131,7 +130,7 @@ func (b *Boot) check(fault func(field, message string)) {
 
 // InstallsFromArgs reports whether the installer is driven by kernel arguments
 // alone, as coreos-installer is. The profile's Ignition config is then the
-// installed system's, and the live system gets one of Pilotlight's own.
+// installed system's, and the live system gets a config from Pilotlight.
 func (p *Profile) InstallsFromArgs() bool {
 	return p.Installer != "" && p.Boot.hasArg("coreos.inst.ignition_url") && !p.Boot.hasArg("ignition.config.url")
 }

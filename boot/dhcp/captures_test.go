@@ -112,7 +112,7 @@ func TestCapturedBoots(t *testing.T) {
 	}
 }
 
-// checkReply holds a reply, as a client would parse it, to what all must satisfy.
+// checkReply checks a reply, as a client would parse it, against the rules for every reply.
 func checkReply(t *testing.T, req request, d decision) {
 	t.Helper()
 	reply, err := dhcpv4.FromBytes(d.reply.ToBytes())
@@ -120,7 +120,7 @@ func checkReply(t *testing.T, req request, d decision) {
 		t.Fatal(err)
 	}
 	server, asked := netip.MustParseAddr(serverIP), req.packet
-	for rule, holds := range map[string]bool{
+	for rule, kept := range map[string]bool{
 		"is a reply":                 reply.OpCode == dhcpv4.OpcodeBootReply,
 		"keeps the xid":              reply.TransactionID == asked.TransactionID,
 		"keeps the MAC":              bytes.Equal(reply.ClientHWAddr, asked.ClientHWAddr),
@@ -133,7 +133,7 @@ func checkReply(t *testing.T, req request, d decision) {
 		"has option 43 only on BIOS": (len(reply.Options[43]) > 0) == (req.client.Firmware == BIOS),
 		"has a destination":          d.to.IsValid(),
 	} {
-		if !holds {
+		if !kept {
 			t.Errorf("want a packet that %s, got %s", rule, reply.Summary())
 		}
 	}

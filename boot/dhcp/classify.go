@@ -15,7 +15,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// The vendor classes of boot clients. A reply must repeat the class to be heard.
+// The vendor classes of boot clients. A reply must repeat the class or it is ignored.
 const (
 	classPXE  = "PXEClient"
 	classHTTP = "HTTPClient"
@@ -51,10 +51,8 @@ func classify(datagram []byte) (request, error) {
 	}
 	class := packet.ClassIdentifier()
 	httpBoot := strings.HasPrefix(class, classHTTP)
-	if packet.OpCode != dhcpv4.OpcodeBootRequest || (!httpBoot && !strings.HasPrefix(class, classPXE)) {
-		return request{}, errNotBootClient
-	}
-	if slices.Contains(packet.UserClass(), probeClass) {
+	boots := httpBoot || strings.HasPrefix(class, classPXE)
+	if packet.OpCode != dhcpv4.OpcodeBootRequest || !boots || slices.Contains(packet.UserClass(), probeClass) {
 		return request{}, errNotBootClient
 	}
 	if len(packet.ClientHWAddr) != 6 {
@@ -108,7 +106,7 @@ func firmwareOf(arch int) Firmware {
 
 // canRunScript judges an iPXE by its features, as distributions' builds all
 // claim version 1.0.0 and a ROM's user class is the same as our loader's.
-// Commands are not listed, so menus stand in for them: a build with menus is
+// Commands are not listed, so menus are the evidence: a build with menus is
 // recent enough to have the flow control that a script with retries needs.
 func canRunScript(option []byte, firmware Firmware) bool {
 	features := dhcpv4.Options{}

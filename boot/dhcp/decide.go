@@ -1,6 +1,7 @@
 package dhcp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -14,7 +15,9 @@ const (
 	portClient = 68
 	portPXE    = 4011
 
-	// maxFileLen is what the header's file field holds before its NUL. Some
+	scriptPath, loadersPath = "/boot.ipxe", "/loaders/"
+
+	// maxFileLen is what fits in the header's file field before its NUL. Some
 	// firmware reads only that field, so a longer name cannot be offered.
 	maxFileLen = 127
 )
@@ -36,7 +39,7 @@ type decision struct {
 	to       netip.AddrPort
 }
 
-// replyType gives the kind of reply that a request is due, if any. A REQUEST on
+// replyType returns the kind of reply that a request gets, if any. A REQUEST on
 // port 67 is for an address, so it is the site server's alone.
 func replyType(asked dhcpv4.MessageType, port uint16) (dhcpv4.MessageType, bool) {
 	switch {
@@ -55,12 +58,7 @@ func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
 	if !due {
 		return decision{}
 	}
-	seen := Sighting{
-		Client:  req.client,
-		link:    at.link,
-		Address: addrOf(req.packet.ClientIPAddr),
-		relay:   addrOf(req.packet.GatewayIPAddr),
-	}
+	seen := Sighting{Client: req.client, link: at.link, Address: addrOf(req.packet.ClientIPAddr)}
 	if cfg.Admit != nil && !cfg.Admit(req.client) {
 		seen.Outcome = NotAdmitted
 		return decision{sighting: seen}
@@ -68,10 +66,7 @@ func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
 	if !at.local.IsValid() {
 		return refuse(seen, fmt.Errorf("interface %s has no IPv4 address to answer from: give it one", at.link))
 	}
-	server := at.local
-	if cfg.Advertise.IsValid() {
-		server = cfg.Advertise
-	}
+	server := cmp.Or(cfg.Advertise, at.local)
 
 	var err error
 	switch {
@@ -90,7 +85,7 @@ func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
 	if err != nil {
 		return refuse(seen, err)
 	}
-	return decision{sighting: seen, reply: buildReply(req, kind, server, seen.File), to: destination(req.packet, at)}
+	return decision{seen, buildReply(req, kind, server, seen.File), destination(req.packet, at)}
 }
 
 func refuse(seen Sighting, why error) decision {
@@ -106,15 +101,11 @@ func unknownArchitecture(arch int) error {
 	return fmt.Errorf("architecture %d (DHCP option 93) is not supported: %s", arch, remedy)
 }
 
-const (
-	scriptPath  = "/boot.ipxe"
-	loadersPath = "/loaders/"
-)
-
 func loaderFile(cfg Config, client Client, server netip.Addr) (string, error) {
 	name, ok := cfg.Loader(client.Firmware)
 	if !ok {
-		return "", fmt.Errorf("there is no iPXE loader for %s firmware: install one, or name its folder with --loader-path", client.Firmware)
+		return "", fmt.Errorf("there is no iPXE loader for %s firmware: "+
+			"install one, or name its folder with --loader-path", client.Firmware)
 	}
 	if client.httpBoot {
 		return bootURL(cfg, server, loadersPath+name)
@@ -126,9 +117,11 @@ func shimFile(cfg Config, client Client) (string, error) {
 	name, ok := cfg.Shim(client.Firmware)
 	switch {
 	case !ok:
-		return "", fmt.Errorf("its profile has secure_boot, and there is no signed shim and GRUB for %s firmware: install them, or name their folder with --loader-path", client.Firmware)
+		return "", fmt.Errorf("its profile has secure_boot, and there is no signed shim and GRUB for %s firmware: "+
+			"install them, or name their folder with --loader-path", client.Firmware)
 	case client.httpBoot:
-		return "", errors.New("its profile has secure_boot, whose GRUB finds its config by TFTP: set the machine to boot by PXE, not by HTTP Boot")
+		return "", errors.New("its profile has secure_boot, whose GRUB finds its config by TFTP: " +
+			"set the machine to boot by PXE, not by HTTP Boot")
 	}
 	return name, nil
 }
@@ -140,7 +133,8 @@ func bootURL(cfg Config, server netip.Addr, path string) (string, error) {
 
 func checkFileLen(file string) error {
 	if len(file) > maxFileLen {
-		return fmt.Errorf("boot file %q is %d bytes long and DHCP carries %d: use a shorter name or address", file, len(file), maxFileLen)
+		return fmt.Errorf("boot file %q is %d bytes long and DHCP carries %d: "+
+			"use a shorter name or address", file, len(file), maxFileLen)
 	}
 	return nil
 }

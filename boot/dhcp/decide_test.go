@@ -94,7 +94,7 @@ func TestRelayGetsItsFieldsBack(t *testing.T) {
 	const circuit = "\x01\x02p7"
 	packet := bootPacket(discover, 7, dhcpv4.WithGatewayIP(net.IPv4(10, 88, 0, 1)), option(82, circuit))
 	d := ask(t, offline(t, testConfig()), packet, on(portServer, "10.77.0.1:67"), 0)
-	if !d.reply.GatewayIPAddr.Equal(packet.GatewayIPAddr) || string(d.reply.Options[82]) != circuit || d.sighting.relay.String() != "10.88.0.1" {
+	if !d.reply.GatewayIPAddr.Equal(packet.GatewayIPAddr) || string(d.reply.Options[82]) != circuit {
 		t.Errorf("reply %s, sighting %+v", d.reply.Summary(), d.sighting)
 	}
 }

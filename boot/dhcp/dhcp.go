@@ -19,14 +19,13 @@ import (
 // empty for an architecture that cannot be booted.
 type Firmware string
 
-// The kinds of firmware that can be booted.
 const (
 	BIOS      Firmware = "bios"
 	UEFI      Firmware = "uefi" // x86-64
 	UEFIARM64 Firmware = "uefi-arm64"
 )
 
-// Client is what a booting machine says about itself. None of it is proved.
+// Client is what a booting machine says about itself. None of it is verified.
 type Client struct {
 	MAC net.HardwareAddr
 	// UUID is the system UUID as iPXE's ${uuid} prints it. It is empty when
@@ -41,10 +40,9 @@ type Client struct {
 	ipxe bool
 }
 
-// Outcome is what became of a request.
+// Outcome is how a request was answered.
 type Outcome string
 
-// The outcomes of a boot client's request.
 const (
 	OfferedLoader Outcome = "loader"
 	OfferedScript Outcome = "script"
@@ -59,8 +57,6 @@ type Sighting struct {
 	link   string
 	// Address is the client's own, if it has one yet: on port 4011 it does.
 	Address netip.Addr
-	// relay is the relay agent that forwarded the request, if any.
-	relay   netip.Addr
 	Outcome Outcome
 	// File is the loader's name or the URL that was offered.
 	File string
@@ -73,10 +69,10 @@ type Sighting struct {
 // several goroutines, and must not block.
 type Config struct {
 	// Interfaces names the links to answer on. One that is absent or has no
-	// address yet is served from the moment that it has.
+	// address yet is served as soon as it is ready.
 	Interfaces []string
 	// Loopback opens, in place of ports 67 and 4011 on Interfaces, one free port on
-	// 127.0.0.1 that answers as 4011 does. It needs no privilege, and hears no network.
+	// 127.0.0.1 that answers as 4011 does. It needs no privilege, and reaches no network.
 	Loopback bool
 	// Advertise is the IPv4 address that clients are sent to. By default it is
 	// our address on the link where they asked.
@@ -93,10 +89,9 @@ type Config struct {
 	Shim       func(Firmware) (name string, ok bool)
 	// Admit reports whether to answer a client. Nil admits all.
 	Admit func(Client) bool
-	// Observe, if set, is told of each request that asks what to boot.
+	// Observe, if set, is called with each request that asks what to boot.
 	Observe func(Sighting)
-	// Leased, if set, is told which address a client that we answered has asked the
-	// site's server for.
+	// Leased, if set, is called with the address that a client we answered requests from the site's server.
 	Leased func(Client, netip.Addr)
 	// Log defaults to discarding.
 	Log *slog.Logger

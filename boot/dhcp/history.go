@@ -17,7 +17,7 @@ const (
 	stuckAfter  = 10 * time.Second
 )
 
-// history is what we remember of one client's present boot. It is a value: its
+// history is what we remember of one client's current boot. It is a value: its
 // methods return the next state.
 type history struct {
 	last time.Time

@@ -1,6 +1,7 @@
 package dhcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -26,31 +27,34 @@ type Offer struct {
 }
 
 // Probe asks on an interface as BIOS and UEFI firmware would, and returns the offers
-// that come until ctx ends. It takes up none of them. It asks with the interface's own
+// that come until ctx ends. It accepts none of them. It asks with the interface's own
 // hardware address, and needs what Listen needs.
 func Probe(ctx context.Context, name string) (offers []Offer, err error) {
 	link, err := net.InterfaceByName(name)
 	if err != nil {
 		return nil, errors.New("there is no such interface; ip link lists them")
 	}
-	sock, err := openClient()
+	sock, err := listenShared(portClient)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, sock.in.Close()) }()
 	var asked []*dhcpv4.DHCPv4
-	for arch, class := range map[byte]string{0: "PXEClient:Arch:00000:UNDI:002001", 7: "PXEClient:Arch:00007:UNDI:003000"} {
-		packet, err := dhcpv4.NewDiscovery(link.HardwareAddr, dhcpv4.WithBroadcast(true), dhcpv4.WithOption(dhcpv4.OptClassIdentifier(class)),
-			dhcpv4.WithGeneric(dhcpv4.OptionClientSystemArchitectureType, []byte{0, arch}), dhcpv4.WithUserClass(probeClass, false),
-			dhcpv4.WithGeneric(dhcpv4.OptionClientMachineIdentifier, make([]byte, 17)), dhcpv4.WithRequestedOptions(dhcpv4.OptionBootfileName))
+	for arch, class := range map[byte]string{0: ":Arch:00000:UNDI:002001", 7: ":Arch:00007:UNDI:003000"} {
+		packet, err := dhcpv4.NewDiscovery(link.HardwareAddr, dhcpv4.WithBroadcast(true),
+			dhcpv4.WithOption(dhcpv4.OptClassIdentifier(classPXE+class)), dhcpv4.WithUserClass(probeClass, false),
+			dhcpv4.WithGeneric(dhcpv4.OptionClientSystemArchitectureType, []byte{0, arch}),
+			dhcpv4.WithGeneric(dhcpv4.OptionClientMachineIdentifier, make([]byte, 17)),
+			dhcpv4.WithRequestedOptions(dhcpv4.OptionBootfileName))
 		if err != nil {
 			return nil, err
 		}
 		asked = append(asked, packet)
 	}
+	servers := netip.AddrPortFrom(broadcast(), portServer)
 	for buf := make([]byte, maxDatagram); ctx.Err() == nil; {
 		for _, packet := range asked {
-			if err := sock.send(packet.ToBytes(), netip.Addr{}, netip.AddrPortFrom(broadcast(), portServer), link.Index); err != nil {
+			if err := sock.send(packet.ToBytes(), netip.Addr{}, servers, link.Index); err != nil {
 				return nil, err
 			}
 		}
@@ -78,12 +82,9 @@ func offerIn(d datagram, asked []*dhcpv4.DHCPv4) (Offer, bool) {
 		!slices.ContainsFunc(asked, func(p *dhcpv4.DHCPv4) bool { return p.TransactionID == reply.TransactionID }) {
 		return Offer{}, false
 	}
-	offer := Offer{Server: addrOf(reply.ServerIdentifier()), Address: addrOf(reply.YourIPAddr), NextServer: addrOf(reply.ServerIPAddr), File: reply.BootFileName}
-	if !offer.Server.IsValid() {
-		offer.Server = d.source.Addr()
-	}
-	if offer.File == "" {
-		offer.File = strings.TrimRight(reply.BootFileNameOption(), "\x00")
-	}
-	return offer, true
+	return Offer{
+		Server: cmp.Or(addrOf(reply.ServerIdentifier()), d.source.Addr()), Address: addrOf(reply.YourIPAddr),
+		NextServer: addrOf(reply.ServerIPAddr),
+		File:       cmp.Or(reply.BootFileName, strings.TrimRight(reply.BootFileNameOption(), "\x00")),
+	}, true
 }

@@ -1,11 +1,11 @@
 package dhcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"net/netip"
 	"runtime/debug"
@@ -40,7 +40,7 @@ type Server struct {
 
 // Listen checks the configuration and binds ports 67 and 4011. It needs Linux,
 // and root or CAP_NET_BIND_SERVICE. Without CAP_NET_RAW as well, it logs a
-// warning and does not hear relays.
+// warning and does not receive requests from relays.
 func Listen(cfg Config) (*Server, error) {
 	if !cfg.Loopback {
 		return listen(cfg, openSockets)
@@ -61,28 +61,29 @@ func Listen(cfg Config) (*Server, error) {
 	})
 }
 
-// Address returns the first of the addresses that it listens on.
+// Address returns the first of the addresses that the server listens on.
 func (s *Server) Address() netip.AddrPort {
 	return s.sockets[0].in.LocalAddr().(*net.UDPAddr).AddrPort()
 }
 
 func listen(cfg Config, open func(*slog.Logger) ([]socket, error)) (*Server, error) {
-	if cfg.Log == nil {
-		cfg.Log = slog.New(slog.DiscardHandler)
-	}
+	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
 	cfg.Advertise = cfg.Advertise.Unmap()
 	s := &Server{cfg: cfg, links: linkTable{names: slices.Clone(cfg.Interfaces)}}
+	s.histories, _ = lru.New[string, history](maxHistories) // fails only for a size below one
 	err := s.check()
 	if err != nil {
 		return nil, fmt.Errorf("ProxyDHCP: %w", err)
 	}
-	if s.histories, err = lru.New[string, history](maxHistories); err != nil {
-		return nil, fmt.Errorf("make ProxyDHCP client table: %w", err)
-	}
 	if s.sockets, err = open(cfg.Log); err != nil {
 		return nil, err
 	}
-	s.close = sync.OnceValue(func() error { return closeSockets(s.sockets) })
+	s.close = sync.OnceValue(func() (err error) {
+		for _, sock := range s.sockets {
+			err = errors.Join(err, sock.in.Close())
+		}
+		return err
+	})
 	return s, nil
 }
 
@@ -103,17 +104,16 @@ func (s *Server) check() error {
 	if err != nil {
 		return err
 	}
-	links := slices.Collect(maps.Values(byIndex))
+	primary := map[string]netip.Addr{}
+	for _, l := range byIndex {
+		primary[l.name] = l.addressFor(netip.Addr{}, netip.Addr{})
+	}
 	for _, name := range cfg.Interfaces {
-		i := slices.IndexFunc(links, func(l link) bool { return l.name == name && len(l.addresses) > 0 })
-		if i < 0 {
-			cfg.Log.Warn("interface is absent or has no IPv4 address; ProxyDHCP will answer there once it has one", "interface", name)
+		if !primary[name].IsValid() {
+			cfg.Log.Warn("interface is absent or has no IPv4 address; ProxyDHCP will answer there once it has one",
+				"interface", name)
 		}
-		server := cfg.Advertise
-		if !server.IsValid() && i >= 0 {
-			server = links[i].addressFor(netip.Addr{}, netip.Addr{})
-		}
-		if server.IsValid() {
+		if server := cmp.Or(cfg.Advertise, primary[name]); server.IsValid() {
 			if err := checkFiles(cfg, server); err != nil {
 				return err
 			}
@@ -139,8 +139,8 @@ func checkFiles(cfg Config, server netip.Addr) error {
 	return nil
 }
 
-// Serve answers requests until ctx ends or Close is called, and then releases
-// the ports. No packet can stop it, and no callback runs after it returns.
+// Serve answers requests until ctx ends or Close is called, and then closes
+// the sockets. No packet can stop it, and no callback runs after it returns.
 func (s *Server) Serve(ctx context.Context) error {
 	stop := context.AfterFunc(ctx, func() { _ = s.close() }) // The error is returned below.
 	defer stop()
@@ -152,7 +152,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	return s.close()
 }
 
-// Close releases the ports. It may be called at any time, and more than once.
+// Close closes the sockets. It may be called at any time, and more than once.
 func (s *Server) Close() error { return s.close() }
 
 func (s *Server) readLoop(sock socket) {
@@ -194,11 +194,12 @@ func (s *Server) handle(sock socket, d datagram, now time.Time) {
 		return
 	}
 
-	at := arrival{port: sock.port, source: d.source, link: served.name, local: served.addressFor(d.source.Addr(), d.sentTo)}
+	at := arrival{sock.port, d.source, served.name, served.addressFor(d.source.Addr(), d.sentTo)}
 	answer := s.answer(req, at, now)
 	if answer.reply != nil {
 		if err := sock.send(answer.reply.ToBytes(), at.local, answer.to, d.ifIndex); err != nil {
-			answer = refuse(answer.sighting, fmt.Errorf("the boot offer could not be sent (%w): check this host's routes and firewall", err))
+			answer = refuse(answer.sighting, fmt.Errorf("the boot offer could not be sent (%w): "+
+				"check this host's routes and firewall", err))
 		}
 	}
 	seen := answer.sighting
@@ -212,7 +213,7 @@ func (s *Server) handle(sock socket, d datagram, now time.Time) {
 	}
 }
 
-// answer decides in the light of the client's history, and adds to it.
+// answer decides from the client's history, and updates that history.
 func (s *Server) answer(req request, at arrival, now time.Time) decision {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -224,7 +225,8 @@ func (s *Server) answer(req request, at arrival, now time.Time) decision {
 	if answer.reply != nil {
 		answer.sighting.Problem = past.problem()
 	}
-	if address := addrOf(req.packet.RequestedIPAddress()); known && address.IsValid() && s.cfg.Leased != nil && req.packet.MessageType() == dhcpv4.MessageTypeRequest {
+	address := addrOf(req.packet.RequestedIPAddress())
+	if known && address.IsValid() && s.cfg.Leased != nil && req.packet.MessageType() == dhcpv4.MessageTypeRequest {
 		s.cfg.Leased(req.client, address)
 	}
 	if known || answer.reply != nil {

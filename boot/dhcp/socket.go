@@ -13,7 +13,7 @@ import (
 	"golang.org/x/net/ipv4"
 )
 
-// receiveBuffer holds the requests of a few racks that power on together.
+// receiveBuffer fits the requests of a few racks that power on together.
 const receiveBuffer = 1 << 20
 
 // socket is one source of requests.
@@ -21,7 +21,7 @@ type socket struct {
 	// port is the service that it carries: portServer or portPXE.
 	port uint16
 	in   *ipv4.PacketConn
-	// out sends the replies. It is in, unless that is a tap.
+	// out sends the replies. It is in, unless that is the raw socket.
 	out *ipv4.PacketConn
 }
 
@@ -62,7 +62,7 @@ func explainBind(port uint16, err error) error {
 	case errors.Is(err, os.ErrPermission):
 		remedy = "; run as root, or grant CAP_NET_BIND_SERVICE (and CAP_NET_RAW, to hear relays)"
 	case errors.Is(err, syscall.EADDRINUSE) && port == portServer:
-		remedy = "; another DHCP server holds the port and does not share it (`ss -ulpn sport = :67` names it): " +
+		remedy = "; another DHCP server has the port and does not share it (`ss -ulpn sport = :67` names it): " +
 			"stop it or let it share, which for dnsmasq is the option bind-interfaces"
 	case errors.Is(err, syscall.EADDRINUSE) && port == portClient:
 		remedy = "; this host's DHCP client does not share the port: probe from another host"
@@ -120,12 +120,4 @@ func (s socket) send(payload []byte, from netip.Addr, to netip.AddrPort, ifIndex
 	}
 	_, err := s.out.WriteTo(payload, info, net.UDPAddrFromAddrPort(to))
 	return err
-}
-
-func closeSockets(sockets []socket) error {
-	var errs []error
-	for _, s := range sockets {
-		errs = append(errs, s.in.Close())
-	}
-	return errors.Join(errs...)
 }

@@ -19,7 +19,7 @@ import (
 // no unicast matches, and relays are heard through a raw socket, which is given
 // copies.
 func openSockets(log *slog.Logger) ([]socket, error) {
-	shared, err := listenUDP(net.ListenConfig{Control: reuseAddress}, netip.AddrPortFrom(broadcast(), portServer), portServer)
+	shared, err := listenShared(portServer)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func listenTap(replies socket) (socket, error) {
 	return socket{port: portServer, in: packets, out: replies.out}, nil
 }
 
-// openClient hears broadcasts only, so that this host's own DHCP client loses nothing.
-func openClient() (socket, error) {
-	return listenUDP(net.ListenConfig{Control: reuseAddress}, netip.AddrPortFrom(broadcast(), portClient), portClient)
+// listenShared receives only broadcasts, so that another DHCP server or client on this host loses nothing.
+func listenShared(port uint16) (socket, error) {
+	return listenUDP(net.ListenConfig{Control: reuseAddress}, netip.AddrPortFrom(broadcast(), port), port)
 }

@@ -13,4 +13,4 @@ func openSockets(*slog.Logger) ([]socket, error) {
 	return nil, fmt.Errorf("ProxyDHCP runs only on Linux: %w", errors.ErrUnsupported)
 }
 
-func openClient() (socket, error) { return socket{}, errors.New("a DHCP probe needs Linux") }
+func listenShared(uint16) (socket, error) { return socket{}, errors.New("a DHCP probe needs Linux") }

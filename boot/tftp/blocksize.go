@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// ethernetMTU caps blocks even on a jumbo link: the path beyond may be plain.
+	// ethernetMTU caps blocks even on a jumbo link: the path beyond may not be jumbo.
 	ethernetMTU = 1500
 	// headersLen covers IPv4, UDP and TFTP. The library's own cap forgets the
 	// last, so its full blocks fragment, and boot ROMs lose fragments.
@@ -21,7 +21,7 @@ func blockSize(mtu int) int {
 	return max(min(mtu, ethernetMTU)-headersLen, minBlockSize)
 }
 
-// smallestMTU looks at the interfaces that a listener on addr hears. The block
+// smallestMTU looks at the interfaces that a listener on addr receives from. The block
 // size is set per listener, so one on 0.0.0.0 must suit them all.
 func smallestMTU(addr netip.Addr) (int, error) {
 	interfaces, err := net.Interfaces()

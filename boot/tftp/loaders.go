@@ -17,11 +17,9 @@ import (
 // linked by mistake out of memory.
 const maxLoaderSize = 32 << 20
 
-// Loaders is a set of boot loaders held in memory, at most one for each kind of
+// Loaders is a set of boot loaders kept in memory, at most one for each kind of
 // firmware. It never changes, so what is offered can always be fetched.
-type Loaders struct {
-	found []loader
-}
+type Loaders struct{ found []loader }
 
 type loader struct {
 	firmware, name, path string
@@ -39,25 +37,28 @@ type kind struct {
 	files []string
 }
 
-// The endings of the firmware of a kind that is not iPXE.
+// These suffixes on a firmware name its shim and its GRUB.
 const shimRole, grubRole = "-shim", "-grub"
 
 func kinds() []kind {
+	const amd64, arm64 = pe.IMAGE_FILE_MACHINE_AMD64, pe.IMAGE_FILE_MACHINE_ARM64
+	shim := func(name string) []string { return []string{name + ".signed.latest", name + ".signed", name} }
+	grub := func(end string) []string { return []string{"grubnet" + end + ".signed", "grubnet" + end, "grub" + end} }
 	return []kind{
 		{"bios", "undionly.kpxe", 0, []string{"undionly.kpxe", "undionly.kkpxe", "ipxe.pxe"}},
-		{"uefi", "ipxe.efi", pe.IMAGE_FILE_MACHINE_AMD64, []string{
+		{"uefi", "ipxe.efi", amd64, []string{
 			"ipxe-amd64.efi", "ipxe-x86_64.efi", "x86_64/ipxe.efi", "x86_64-efi/ipxe.efi", "ipxe.efi",
 			"ipxe-snponly-x86_64.efi", "snp-x86_64.efi", "x86_64/snponly.efi", "snponly.efi",
 		}},
-		{"uefi-arm64", "ipxe-arm64.efi", pe.IMAGE_FILE_MACHINE_ARM64, []string{
+		{"uefi-arm64", "ipxe-arm64.efi", arm64, []string{
 			"ipxe-arm64.efi", "ipxe-aarch64.efi", "arm64/ipxe.efi", "arm64-efi/ipxe.efi", "aarch64/ipxe.efi",
 			"arm64-efi/snponly.efi", "snp-arm64.efi", "ipxe.efi", "snponly.efi",
 		}},
 		// Shim asks for GRUB by these names. Of Debian's GRUBs, only grubnet boots from the network.
-		{"uefi" + shimRole, "shimx64.efi", pe.IMAGE_FILE_MACHINE_AMD64, []string{"shimx64.efi.signed.latest", "shimx64.efi.signed", "shimx64.efi"}},
-		{"uefi" + grubRole, "grubx64.efi", pe.IMAGE_FILE_MACHINE_AMD64, []string{"grubnetx64.efi.signed", "grubnetx64.efi", "grubx64.efi"}},
-		{"uefi-arm64" + shimRole, "shimaa64.efi", pe.IMAGE_FILE_MACHINE_ARM64, []string{"shimaa64.efi.signed.latest", "shimaa64.efi.signed", "shimaa64.efi"}},
-		{"uefi-arm64" + grubRole, "grubaa64.efi", pe.IMAGE_FILE_MACHINE_ARM64, []string{"grubnetaa64.efi.signed", "grubnetaa64.efi", "grubaa64.efi"}},
+		{"uefi" + shimRole, "shimx64.efi", amd64, shim("shimx64.efi")},
+		{"uefi" + grubRole, "grubx64.efi", amd64, grub("x64.efi")},
+		{"uefi-arm64" + shimRole, "shimaa64.efi", arm64, shim("shimaa64.efi")},
+		{"uefi-arm64" + grubRole, "grubaa64.efi", arm64, grub("aa64.efi")},
 	}
 }
 
@@ -81,7 +82,7 @@ func FindLoaders(dirs []string) (*Loaders, error) {
 			return nil, fmt.Errorf("--loader-path: %w", err)
 		}
 		if !info.IsDir() {
-			return nil, fmt.Errorf("--loader-path: %s is a file; name the folder that holds it", dir)
+			return nil, fmt.Errorf("--loader-path: %s is a file; name the folder that contains it", dir)
 		}
 	}
 	if len(dirs) == 0 {
@@ -89,23 +90,20 @@ func FindLoaders(dirs []string) (*Loaders, error) {
 	}
 	loaders := &Loaders{}
 	for _, k := range kinds() {
-		found, ok, err := k.find(dirs)
-		if err != nil {
+		if err := loaders.find(k, dirs); err != nil {
 			return nil, fmt.Errorf("read the %s loader: %w", k.firmware, err)
-		}
-		if ok {
-			loaders.found = append(loaders.found, found)
 		}
 	}
 	if len(loaders.found) == 0 {
 		return nil, fmt.Errorf("no iPXE loader in %s: install the package ipxe (Debian, Ubuntu, Arch), "+
 			"ipxe-bootimgs-x86 (Fedora, RHEL) or ipxe-bootimgs (SUSE), or pass --loader-path with a folder "+
-			"that holds undionly.kpxe, ipxe.efi or ipxe-arm64.efi", strings.Join(dirs, ", "))
+			"that contains undionly.kpxe, ipxe.efi or ipxe-arm64.efi", strings.Join(dirs, ", "))
 	}
 	return loaders, nil
 }
 
-func (k kind) find(dirs []string) (loader, bool, error) {
+// find adds the best loader of a kind, if there is one.
+func (l *Loaders) find(k kind, dirs []string) error {
 	for _, dir := range dirs {
 		for _, file := range k.files {
 			path := filepath.Join(dir, file)
@@ -114,14 +112,15 @@ func (k kind) find(dirs []string) (loader, bool, error) {
 				continue
 			}
 			if err != nil {
-				return loader{}, false, err
+				return err
 			}
 			if k.accepts(file, content) {
-				return loader{firmware: k.firmware, name: k.name, path: path, content: content}, true, nil
+				l.found = append(l.found, loader{k.firmware, k.name, path, content})
+				return nil
 			}
 		}
 	}
-	return loader{}, false, nil
+	return nil
 }
 
 // accepts tells EFI loaders apart by their headers, since a plain ipxe.efi is
@@ -137,8 +136,7 @@ func (k kind) accepts(file string, content []byte) bool {
 	return k.machine != pe.IMAGE_FILE_MACHINE_ARM64 || strings.Contains(file, "64")
 }
 
-// signed reports whether an EFI program carries a signature. Whose it is, only the
-// firmware can judge.
+// signed reports whether an EFI program carries a signature. Only the firmware can judge whose.
 func signed(content []byte) bool {
 	program, err := pe.NewFile(bytes.NewReader(content))
 	if err != nil {
@@ -163,7 +161,7 @@ func peMachine(content []byte) (uint16, bool) {
 }
 
 func readLoader(path string) ([]byte, error) {
-	// Looking first keeps us from blocking in the opening of a pipe.
+	// Stat comes first because opening a pipe would block.
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
@@ -176,8 +174,7 @@ func readLoader(path string) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-// Name returns the name under which the loader for "bios", "uefi" (x86-64) or
-// "uefi-arm64" is served.
+// Name returns the name under which the loader for "bios", "uefi" (x86-64) or "uefi-arm64" is served.
 func (l *Loaders) Name(firmware string) (string, bool) {
 	for _, found := range l.found {
 		if found.firmware == firmware {
@@ -187,16 +184,14 @@ func (l *Loaders) Name(firmware string) (string, bool) {
 	return "", false
 }
 
-// SecureBoot returns the names of a signed shim and GRUB for "uefi" or "uefi-arm64",
-// if both were found.
+// SecureBoot returns the names of a signed shim and GRUB for "uefi" or "uefi-arm64", if both were found.
 func (l *Loaders) SecureBoot(firmware string) (shim, grub string, ok bool) {
 	shim, hasShim := l.Name(firmware + shimRole)
 	grub, hasGRUB := l.Name(firmware + grubRole)
 	return shim, grub, hasShim && hasGRUB
 }
 
-// Content returns the loader that is served under name. The caller must not
-// modify it.
+// Content returns the loader that is served under name. The caller must not modify it.
 func (l *Loaders) Content(name string) ([]byte, bool) {
 	for _, found := range l.found {
 		if found.name == name {

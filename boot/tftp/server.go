@@ -1,6 +1,7 @@
 package tftp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ const (
 	// maxTransfers is the number of loaders that may be on their way at once.
 	maxTransfers = 1024
 	// A block is sent again after each ackTimeout and its pause, so a silent
-	// client holds its place for 18 seconds.
+	// client keeps its slot for 18 seconds.
 	ackTimeout = time.Second
 	retries    = 7
 	// stopGrace is how long Close waits for transfers to tell their clients.
@@ -55,9 +56,7 @@ func Listen(cfg Config) (*Server, error) {
 	if len(cfg.Addresses) == 0 || cfg.Loaders == nil {
 		return nil, errors.New("TFTP needs an address and loaders")
 	}
-	if cfg.Log == nil {
-		cfg.Log = slog.New(slog.DiscardHandler)
-	}
+	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
 	s := &Server{cfg: cfg, slots: semaphore.NewWeighted(maxTransfers)}
 	s.running, s.stop = context.WithCancel(context.Background())
 	for _, address := range cfg.Addresses {
@@ -82,7 +81,7 @@ func Listen(cfg Config) (*Server, error) {
 	return s, nil
 }
 
-// pauseBefore leaves every third retry until a client's own time-out of five seconds
+// pauseBefore delays every third retry until a client's own time-out of five seconds
 // has passed. atftp acknowledges a repeated block only once, and after that needs
 // silence before it will send anything.
 func pauseBefore(retry int) time.Duration {
@@ -109,9 +108,8 @@ func explainBind(address netip.AddrPort, err error) error {
 func (s *Server) Addresses() []netip.AddrPort {
 	addresses := make([]netip.AddrPort, len(s.listeners))
 	for i, l := range s.listeners {
-		if local, ok := l.conn.LocalAddr().(*net.UDPAddr); ok {
-			addresses[i] = netip.AddrPortFrom(local.AddrPort().Addr().Unmap(), local.AddrPort().Port())
-		}
+		local := l.conn.LocalAddr().(*net.UDPAddr).AddrPort()
+		addresses[i] = netip.AddrPortFrom(local.Addr().Unmap(), local.Port())
 	}
 	return addresses
 }
@@ -127,8 +125,8 @@ func (s *Server) fitBlocks() error {
 	return nil
 }
 
-// Serve answers requests until ctx ends or Close is called, and then releases
-// the ports. No packet can stop it, and Observe is not called after it returns.
+// Serve answers requests until ctx ends or Close is called, and then closes
+// the sockets. No packet can stop it, and Observe is not called after it returns.
 func (s *Server) Serve(ctx context.Context) error {
 	errs := make([]error, len(s.listeners)+1)
 	var engines sync.WaitGroup
@@ -164,7 +162,7 @@ func (s *Server) followMTU(ctx context.Context) {
 	}
 }
 
-// Close releases the ports and breaks off transfers. It does not wait for
+// Close closes the sockets and aborts transfers. It does not wait for
 // silent clients, whose sockets close by themselves within seconds. It may be
 // called at any time, and more than once.
 func (s *Server) Close() error {

@@ -14,12 +14,11 @@ type Config struct {
 	// asks port 69. Use 0.0.0.0 to cover interfaces that come up later.
 	Addresses []netip.AddrPort
 	Loaders   *Loaders
-	// Open, if set, is asked for any other file. Its name is any text that the
-	// client chose.
+	// Open, if set, is asked for any other file. The name is untrusted text from the client.
 	Open func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
 	// Serves, if set, reports whether to answer at an address of ours.
 	Serves func(local netip.Addr) bool
-	// Observe, if set, is told how each read request ended. It is called from
+	// Observe, if set, is called when a read request ends. It is called from
 	// several goroutines and must not block.
 	Observe func(Transfer)
 	// Log defaults to discarding.
@@ -45,8 +44,7 @@ const (
 // Transfer is one finished read request.
 type Transfer struct {
 	Client netip.Addr
-	// Name is the file asked for. When it is Missing, it is any text that the
-	// client chose.
+	// Name is the file asked for. When the outcome is Missing, it is untrusted text.
 	Name    string
 	Outcome Outcome
 	sent    int64

@@ -57,7 +57,7 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 	if err != nil {
 		return errInternal
 	}
-	// The library sets no limit, and each transfer holds a socket.
+	// The library sets no limit, and each transfer uses a socket.
 	if !s.slots.TryAcquire(1) {
 		t.Outcome, t.Err = Failed, errBusy
 		s.report(t)
@@ -75,7 +75,8 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 	switch {
 	case err == nil:
 		t.Outcome = Sent
-	case isSizeProbe(n, err):
+	case n == 0 && strings.HasPrefix(err.Error(), "sending block 0: code="):
+		// The client answered our options with an error, to which the library gives no type.
 		t.Outcome = Probed
 	case strings.Contains(err.Error(), ": code="):
 		t.Outcome, t.Err = Failed, fmt.Errorf("send %s: %w: %w", t.Name, ErrAborted, err)
@@ -95,7 +96,7 @@ func (s *Server) open(t Transfer, out io.ReaderFrom) (io.ReadSeekCloser, bool) {
 		return nil, false
 	}
 	if content, ok := s.cfg.Loaders.Content(t.Name); ok {
-		return held{bytes.NewReader(content)}, true
+		return inMemory{bytes.NewReader(content)}, true
 	}
 	if s.cfg.Open == nil {
 		return nil, false
@@ -103,28 +104,18 @@ func (s *Server) open(t Transfer, out io.ReaderFrom) (io.ReadSeekCloser, bool) {
 	return s.cfg.Open(t.Name, t.Client, local)
 }
 
-type held struct{ *bytes.Reader }
+type inMemory struct{ *bytes.Reader }
 
-func (held) Close() error { return nil }
+func (inMemory) Close() error { return nil }
 
 func refuseWrite(string, io.WriterTo) error { return errReadOnly }
 
 // cleanName undoes what firmware does to the name that it was offered: some put
 // a slash in front, and old ROMs read past its end, into DHCP's closing 0xFF.
 func cleanName(name string) string {
-	for i := range len(name) {
-		if name[i] == 0 || name[i] == 0xff {
-			name = name[:i]
-			break
-		}
-	}
+	name, _, _ = strings.Cut(name, "\x00")
+	name, _, _ = strings.Cut(name, "\xff")
 	return strings.TrimLeft(name, `/\`)
-}
-
-// isSizeProbe recognises a client that answered our options with an error,
-// before any data. The library gives that error no type.
-func isSizeProbe(sent int64, err error) bool {
-	return sent == 0 && strings.HasPrefix(err.Error(), "sending block 0: code=")
 }
 
 // stoppableReader ends a transfer at its next block once the server stops.
@@ -146,7 +137,8 @@ func (s *Server) report(t Transfer) {
 	if s.running.Err() != nil {
 		return
 	}
-	s.cfg.Log.Debug("TFTP request", "client", t.Client, "name", t.Name, "outcome", t.Outcome, "bytes", t.sent, "error", t.Err)
+	s.cfg.Log.Debug("TFTP request", "client", t.Client, "name", t.Name, "outcome", t.Outcome,
+		"bytes", t.sent, "error", t.Err)
 	if s.cfg.Observe != nil {
 		s.cfg.Observe(t)
 	}

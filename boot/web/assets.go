@@ -49,7 +49,8 @@ func (s *server) asset(c echo.Context) error {
 	}
 	page := []byte("<!doctype html>\n<pre>\n")
 	for _, name := range names {
-		page = fmt.Appendf(page, "<a href=\"%s\">%s</a>\n", html.EscapeString((&url.URL{Path: name}).String()), html.EscapeString(name))
+		link := url.URL{Path: name}
+		page = fmt.Appendf(page, "<a href=\"%s\">%s</a>\n", html.EscapeString(link.String()), html.EscapeString(name))
 	}
 	return send(c, "text/html; charset=utf-8", append(page, "</pre>\n"...))
 }
@@ -60,14 +61,15 @@ func (s *server) loader(c echo.Context) error {
 			// UEFI HTTP Boot goes by the type, or failing that by the extension.
 			c.Response().Header().Set("Content-Type", "application/efi")
 			serveContent(c, "", time.Time{}, bytes.NewReader(content))
-			s.Store.See(lifecycle.Sighting{Step: lifecycle.StepLoader, Address: peer(c), Reached: lifecycle.GotLoader, Message: "got " + c.Param("name")})
+			s.Store.See(lifecycle.Sighting{Step: lifecycle.StepLoader, Address: peer(c),
+				Reached: lifecycle.GotLoader, Message: "got " + c.Param("name")})
 			return nil
 		}
 	}
 	return failf(http.StatusNotFound, "there is no such loader")
 }
 
-// serveContent goes round echo's Response, which lacks ReadFrom and so would
+// serveContent bypasses echo's Response, which lacks ReadFrom and so would
 // copy each byte instead of using sendfile.
 func serveContent(c echo.Context, name string, modified time.Time, content io.ReadSeeker) {
 	c.Response().Committed = true

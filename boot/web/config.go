@@ -10,10 +10,12 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
 func errInstalled(mac groups.MAC) error {
-	return fmt.Errorf("it asked for an installer's config, but is installed already; to install it again, run pilotlight reprovision %s", mac)
+	return fmt.Errorf("it asked for an installer's config, but is installed already; "+
+		"to install it again, run pilotlight reprovision %s", mac)
 }
 
 func (s *server) config(m machine) (reply, error) {
@@ -21,8 +23,7 @@ func (s *server) config(m machine) (reply, error) {
 		return reply{}, err
 	}
 	profile := m.Plan.Profile
-	// coreos-installer fetches the installed system's config before it touches
-	// the disk, so this stops it too.
+	// coreos-installer fetches the installed system's config before it touches the disk, so this stops it too.
 	if m.onDisk && profile.Installer != "" {
 		return reply{}, errInstalled(m.labels.MAC())
 	}
@@ -34,13 +35,12 @@ func (s *server) config(m machine) (reply, error) {
 	if err := compose.CheckWipes(req, config); err != nil && !m.reprovisioned {
 		return reply{}, err
 	}
-	r := reply{contentType: jsonType, body: config.JSON, plan: m.Plan,
-		message: fmt.Sprintf("got the Ignition config of profile %q, as group %q", profile.ID, m.Plan.Group.ID)}
-	// Spec 2 clients announce less than they can read, so only the spec is compared.
+	r := reply{contentType: jsonType, body: config.JSON, plan: m.Plan, message: m.got("Ignition config")}
+	// Spec 2 clients announce less than they can read, so only spec 3 is compared.
 	if client := m.spec; client != nil && config.Version.Major == 3 && client.LessThan(config.Version) {
 		r.plan = nil
-		r.problem = fmt.Sprintf("its Ignition reads spec %s at most, and ignition/%s is spec %s; lower the config's version, or boot a newer image",
-			client, profile.IgnitionID, config.Version)
+		r.problem = fmt.Sprintf("its Ignition reads spec %s at most, and ignition/%s is spec %s; "+
+			"lower the config's version, or boot a newer image", client, profile.IgnitionID, config.Version)
 	}
 	return r, nil
 }
@@ -58,6 +58,32 @@ func (s *server) liveConfig(m machine) (reply, error) {
 	}
 	body, err := ignition.Live(s.request(m))
 	return reply{contentType: jsonType, body: body, plan: m.Plan, message: "got the config of its installer"}, err
+}
+
+// text serves /generic or /cloud.
+func (s *server) text(kind definitions.Kind) route {
+	return func(m machine) (reply, error) {
+		if err := m.planned(); err != nil {
+			return reply{}, err
+		}
+		body, err := s.composer(m).Text(s.request(m), kind)
+		if err != nil {
+			return reply{}, err
+		}
+		return reply{body: body, message: m.got(string(kind) + " config")}, nil
+	}
+}
+
+// metadata needs no profile, so it is served even while the group's profile is missing.
+func (s *server) metadata(m machine) (reply, error) {
+	if m.Group == nil {
+		return reply{}, m.planned()
+	}
+	body, err := compose.Metadata(s.request(m), m.Group)
+	if err != nil {
+		return reply{}, failf(http.StatusBadRequest, "%v", err)
+	}
+	return reply{contentType: textType, body: body, message: fmt.Sprintf("got the metadata of group %q", m.Group.ID)}, nil
 }
 
 // announcedSpec returns the newest spec that the client reads, if it is Ignition.

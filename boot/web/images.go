@@ -19,28 +19,24 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// downloadWithin is how long a request waits for the cache. A node gives up on a
-// silent one after 40 seconds.
+// downloadWithin is how long a request waits for the cache. A node gives up after 40 silent seconds.
 const downloadWithin = 30 * time.Second
 
-// wantImages has all of a plan's images downloaded, and says why the machine cannot
-// boot yet. It is held at its script, which it asks for again: a loader that is
-// kept waiting for a kernel gives up.
+// wantImages starts the downloads of a plan's images, and says why the machine cannot boot yet.
+// The machine is held at its script, which it retries: a loader that waits for a kernel gives up.
 func (s *server) wantImages(plan *lifecycle.Plan) (err error) {
 	for _, blob := range plan.Manifest.Blobs() {
 		if image := blob.Image(); image != nil {
 			s.Images.Want(*image)
 		}
 	}
-	if len(plan.Profile.Images) == 0 {
-		return nil
-	}
 	for _, name := range slices.Sorted(maps.Keys(plan.Profile.Images)) {
-		switch status := s.Images.Want(plan.Profile.Images[name]); {
-		case status.State == assets.ImageFailed:
+		status := s.Images.Want(plan.Profile.Images[name])
+		if status.State == assets.ImageFailed {
 			err = fmt.Errorf("image %q of profile %q: %s", name, plan.Profile.ID, status.Problem)
-		case status.State != assets.ImageReady && err == nil:
-			err = fmt.Errorf("it is held while the images of profile %q are downloaded, and then boots by itself; to watch, run pilotlight assets pull", plan.Profile.ID)
+		} else if status.State != assets.ImageReady && err == nil {
+			err = fmt.Errorf("it is held while the images of profile %q are downloaded, "+
+				"and then boots by itself; to watch, run pilotlight assets pull", plan.Profile.ID)
 		}
 	}
 	return err
@@ -75,7 +71,8 @@ func serveImage(c echo.Context, f *os.File) error {
 }
 
 func (s *server) sawImage(from netip.Addr, name string) {
-	s.Store.See(lifecycle.Sighting{Step: lifecycle.StepImage, Address: from, Reached: lifecycle.GotKernel, Message: fmt.Sprintf("asked for %.100q", name)})
+	s.Store.See(lifecycle.Sighting{Step: lifecycle.StepImage, Address: from,
+		Reached: lifecycle.GotKernel, Message: fmt.Sprintf("asked for %.100q", name)})
 }
 
 // bundleImage serves a node one of its files that has a URL.
@@ -92,13 +89,14 @@ func (s *server) bundleImage(c echo.Context, mac groups.MAC, image assets.Image)
 	if err != nil && !errors.Is(err, context.Canceled) {
 		sighting.Problem = err.Error()
 	}
-	if s.Store.See(sighting); err != nil {
+	s.Store.See(sighting)
+	if err != nil {
 		return err
 	}
 	return serveImage(c, f)
 }
 
-// checkDownload goes by the machine's revision as it is now, after the wait for the download.
+// checkDownload uses the machine's revision as it is now, after the wait for the download.
 func (s *server) checkDownload(c echo.Context, image assets.Image, f *os.File) error {
 	_, _, plan, err := s.entitlement(c, false)
 	if err != nil {
@@ -107,8 +105,5 @@ func (s *server) checkDownload(c echo.Context, image assets.Image, f *os.File) e
 	if plan == nil || plan.Manifest.Blob(image.Digest()) == nil {
 		return failf(http.StatusNotFound, "this machine's current revision has no such file")
 	}
-	if err := plan.Manifest.CheckDownload(image, f); err != nil {
-		return failf(http.StatusServiceUnavailable, "%s", err)
-	}
-	return nil
+	return plan.Manifest.CheckDownload(image, f)
 }

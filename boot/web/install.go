@@ -14,7 +14,7 @@ import (
 
 // An installer's config is open to anyone, so its requests can carry no credential.
 
-// guard answers the guard that runs before an installer. A false survey can keep a disk from
+// guard answers the guard that runs before an installer. A forged survey can keep a disk from
 // being written. It permits a write only if it comes with the evidence that a claim needs.
 func (s *server) guard(c echo.Context) error {
 	body, err := readBody(c, maxOtherBytes)
@@ -55,7 +55,7 @@ func (s *server) guard(c echo.Context) error {
 	return send(c, textType, fmt.Appendf(nil, "attempt\t%d\n", permit.Attempt))
 }
 
-// installed records how an installer ended. A false report keeps a disk from being written,
+// installed records how an installer ended. A forged report keeps a disk from being written,
 // and can never cause a write.
 func (s *server) installed(c echo.Context) error {
 	mac, macErr := groups.ParseMAC(c.QueryParam("mac"))
@@ -67,8 +67,8 @@ func (s *server) installed(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) error { return tx.Installed(mac, attempt, report.Failure) })
-	if err != nil {
+	record := func(tx *store.Tx) error { return tx.Installed(mac, attempt, report.Failure) }
+	if err := s.Store.Update(c.Request().Context(), record); err != nil {
 		return err
 	}
 	return c.NoContent(http.StatusNoContent)

@@ -20,7 +20,7 @@ func newLimiter(perSecond int) *limiter {
 	return &limiter{perSecond, buckets}
 }
 
-// allow lets loopback through, where a proxy may speak for a whole fleet.
+// allow lets loopback through, where a proxy may stand in front of a whole fleet.
 func (l *limiter) allow(from netip.Addr) bool {
 	if l.perSecond == 0 || from.IsLoopback() {
 		return true

@@ -9,14 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/coreos/go-semver/semver"
 	"github.com/labstack/echo/v4"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -26,9 +25,9 @@ type origin struct {
 	ctx         context.Context
 	query       string
 	peer, local netip.Addr
-	// spec is the newest that the client reads, if it is Ignition.
+	// spec is the newest spec that the client reads, if the client is Ignition.
 	spec *semver.Version
-	// loader is true if it asks for a boot script.
+	// loader is true if the client asks for a boot script.
 	loader bool
 }
 
@@ -50,7 +49,7 @@ type machine struct {
 
 // reply is what a machine is sent, and what goes in its history.
 type reply struct {
-	// contentType is empty if the body is to show it.
+	// contentType is empty if the type is to be sniffed.
 	contentType string
 	body        []byte
 	// plan is nil unless the body is a step of the machine's plan.
@@ -61,7 +60,7 @@ type reply struct {
 // route answers a machine. Its error becomes the machine's problem.
 type route func(machine) (reply, error)
 
-// errNoGroup is no problem of the machine's: it is shown as discovered.
+// errNoGroup is not recorded as a problem: the machine is shown as discovered.
 var errNoGroup = errors.New("no group matches this machine")
 
 // planned says why the machine has no plan, if it has none.
@@ -75,15 +74,20 @@ func (m machine) planned() error {
 	return nil
 }
 
+// got returns the line for the history of a machine that has a plan.
+func (m machine) got(what string) string {
+	return "got the " + what + ` of profile "` + m.Plan.Profile.ID + `", as group "` + m.Plan.Group.ID + `"`
+}
+
 func (s *server) identify(from origin) (m machine, err error) {
 	m.origin = from
-	var inForce bool
+	var active bool
 	read := func(v store.View) {
 		if m.labels, err = readLabels(from.query, v.Snapshot); err != nil {
 			return
 		}
 		mac := m.labels.MAC()
-		m.snapshot, m.Selection, inForce = v.Snapshot, v.Snapshot.Select(m.labels), v.InForce()
+		m.snapshot, m.Selection, active = v.Snapshot, v.Snapshot.Select(m.labels), v.InForce()
 		m.began = v.Began(mac)
 		m.onDisk, m.reprovisioned = v.OnDisk(mac, m.Plan), v.Reprovisioned(mac)
 		if hold := v.Fallen(mac, m.Plan); hold != "" {
@@ -91,10 +95,11 @@ func (s *server) identify(from origin) (m machine, err error) {
 		}
 	}
 	unavailable := s.Store.Current(from.ctx, read)
-	// A replica with no quorum may have missed an install or an edit. The one answer that
-	// cannot then do harm is the way to the disk.
+	// A replica with no quorum may have missed an install or an edit. The only safe
+	// answer then is to send an installed machine to its disk.
 	if errors.Is(unavailable, store.ErrNoQuorum) {
-		if s.Store.Read(read); err != nil || inForce && m.onDisk && m.loader {
+		s.Store.Read(read)
+		if err != nil || active && m.onDisk && m.loader {
 			unavailable = nil
 		}
 	}
@@ -106,13 +111,12 @@ func (s *server) composer(m machine) compose.Composer {
 }
 
 func (s *server) request(m machine) ignition.Request {
-	return ignition.Request{
-		Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Began: m.began,
-		Server: ignition.Server{BootURL: s.BootURL(m.local), URL: s.TLSURL(m.local), Replicas: s.replicas(), Authority: s.Authority},
-	}
+	us := ignition.Server{BootURL: s.BootURL(m.local), URL: s.TLSURL(m.local), Authority: s.Authority}
+	us.Replicas = s.replicas()
+	return ignition.Request{Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Began: m.began, Server: us}
 }
 
-// replicas returns the TLS listeners at which a node can go on, this one's among them.
+// replicas returns the URLs of the TLS listeners that a node can use, this one's included.
 func (s *server) replicas() (urls []string) {
 	s.Store.Read(func(v store.View) {
 		all, _ := v.Replicas()
@@ -123,8 +127,7 @@ func (s *server) replicas() (urls []string) {
 	return urls
 }
 
-// forMachine does what each route that depends on the machine has in common:
-// it matches the group, sends the reply, and then records what happened.
+// forMachine matches the machine's group, sends the reply, and then records what happened.
 func (s *server) forMachine(step lifecycle.Step, answer route) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		m, err := s.identify(originOf(c))
@@ -145,23 +148,19 @@ func (s *server) forMachine(step lifecycle.Step, answer route) echo.HandlerFunc 
 }
 
 func (s *server) record(m machine, step lifecycle.Step, r reply, err error) {
-	// Asking for a template that the profile does not have is how a script finds out.
+	// A script may ask for a template only to find out whether the profile has one.
 	probing := step == lifecycle.StepTemplate && isNotDefined(err)
 	if err != nil && !errors.Is(err, errNoGroup) && !probing {
 		r.problem = err.Error()
 	}
 	if mac := m.labels.MAC(); mac != "" {
-		s.Store.See(lifecycle.Sighting{MAC: mac, Step: step, Address: m.peer, Labels: m.labels, Plan: r.plan, Message: r.message, Problem: r.problem})
+		s.Store.See(lifecycle.Sighting{MAC: mac, Step: step, Address: m.peer, Labels: m.labels,
+			Plan: r.plan, Message: r.message, Problem: r.problem})
 	}
 }
 
-func isNotDefined(err error) bool {
-	_, is := errors.AsType[compose.NotDefinedError](err)
-	return is
-}
-
 // bodyOf returns what a route would send, and records nothing.
-func (s *server) bodyOf(answer route) func(echo.Context) ([]byte, error) {
+func (s *server) bodyOf(answer route) bodyFunc {
 	return func(c echo.Context) ([]byte, error) {
 		m, err := s.identify(originOf(c))
 		if err != nil {
@@ -170,12 +169,4 @@ func (s *server) bodyOf(answer route) func(echo.Context) ([]byte, error) {
 		r, err := answer(m)
 		return r.body, err
 	}
-}
-
-// noGroupStatus keeps Ignition trying, as the group may be about to be written.
-func noGroupStatus(c echo.Context) int {
-	if announcedSpec(c.Request()) != nil {
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusNotFound
 }

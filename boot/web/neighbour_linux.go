@@ -9,16 +9,17 @@ import (
 )
 
 // neighbour returns the hardware address to which this host sends an address's packets, or
-// "" if that is on none of its links, or on several under different ones.
+// "" if that is on none of its links, or has different ones on several.
 func neighbour(address netip.Addr) (hardware groups.MAC, _ error) {
 	family := netlink.FAMILY_V4
 	if address.Is6() {
 		family = netlink.FAMILY_V6
 	}
-	// A dump that a change interrupts has entries that are true, and may lack some.
+	const unresolved = netlink.NUD_FAILED | netlink.NUD_INCOMPLETE | netlink.NUD_NOARP
+	// If a change interrupts the dump, its entries are correct but some may be missing.
 	neighbours, err := netlink.NeighList(0, family)
 	for _, n := range neighbours {
-		if ip, _ := netip.AddrFromSlice(n.IP); ip.Unmap() != address || n.State&(netlink.NUD_FAILED|netlink.NUD_INCOMPLETE|netlink.NUD_NOARP) != 0 {
+		if ip, _ := netip.AddrFromSlice(n.IP); ip.Unmap() != address || n.State&unresolved != 0 {
 			continue
 		}
 		found := groups.MAC(n.HardwareAddr.String())

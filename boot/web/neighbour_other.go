@@ -8,5 +8,5 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// neighbour knows of none, so only --boot-network and approvals release secrets here.
+// neighbour finds nothing, so only --boot-network and approvals release secrets here.
 func neighbour(netip.Addr) (groups.MAC, error) { return "", nil }

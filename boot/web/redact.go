@@ -9,10 +9,11 @@ import (
 
 const (
 	rememberedRevisions = 1 << 14
-	logWithheld         = "(its log is withheld, as it may quote files that have since left its bundles; see journalctl on the machine)"
+	logWithheld         = "(its log is withheld, as it may quote files that have since left its bundles; " +
+		"see journalctl on the machine)"
 )
 
-// secrets has the files of the revisions that machines were lately given, in memory only. A
+// secrets has the files of the revisions that machines were recently given, in memory only. A
 // node may quote a file long after it was replaced here.
 type secrets struct {
 	*lru.Cache[string, assets.Secrets]

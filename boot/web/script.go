@@ -34,32 +34,6 @@ func (s *server) stranger(c echo.Context) error {
 	return send(c, textType, []byte(compose.StrangerScript))
 }
 
-// script returns the route that answers the given loader.
-func (s *server) script(loader compose.Loader) route {
-	return func(m machine) (reply, error) {
-		if m.onDisk {
-			return diskReply(m, loader)
-		}
-		return s.bootReply(m, loader)
-	}
-}
-
-func diskReply(m machine, loader compose.Loader) (reply, error) {
-	var way profiles.DiskBoot
-	if m.Plan != nil {
-		way = m.Plan.Profile.DiskBoot
-	}
-	write := compose.DiskGRUBConfig
-	if loader == compose.IPXE {
-		write = compose.DiskScript
-	}
-	body, err := write(way)
-	if err != nil {
-		return reply{}, err
-	}
-	return reply{contentType: textType, body: body, message: "sent to its disk"}, nil
-}
-
 // scriptKey is all that a static script depends on. An edit makes a new Profile, so no stale script is found.
 type scriptKey struct {
 	profile *profiles.Profile
@@ -79,7 +53,18 @@ func (s *server) cachedScript(m machine, loader compose.Loader) (compose.Script,
 	return script, err
 }
 
+func (s *server) script(loader compose.Loader) route {
+	return func(m machine) (reply, error) { return s.bootReply(m, loader) }
+}
+
 func (s *server) bootReply(m machine, loader compose.Loader) (reply, error) {
+	if m.onDisk {
+		body, err := compose.DiskScript(m.Plan, loader)
+		if err != nil {
+			return reply{}, err
+		}
+		return reply{contentType: textType, body: body, message: "sent to its disk"}, nil
+	}
 	if err := m.planned(); err != nil {
 		return reply{}, err
 	}
@@ -97,12 +82,10 @@ func (s *server) bootReply(m machine, loader compose.Loader) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	r := reply{contentType: textType, body: script.Body, plan: m.Plan,
-		message: `got the boot script of profile "` + profile.ID + `", as group "` + m.Group.ID + `"`}
+	r := reply{contentType: textType, body: script.Body, plan: m.Plan, message: m.got("boot script")}
 	if missing := s.missingAssets(script.Assets); len(missing) > 0 {
 		r.plan = nil
-		r.problem = fmt.Sprintf("profile %q boots /assets/%s, which is not there; "+
-			"put it in the folder that --assets-path names (the file itself, not a link to one outside)",
+		r.problem = fmt.Sprintf("profile %q boots /assets/%s, which "+compose.AssetAbsent,
 			profile.ID, strings.Join(missing, " and /assets/"))
 	}
 	return r, nil

@@ -5,12 +5,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
-	"net/http"
+	"net/netip"
+	"slices"
 	"strconv"
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -34,7 +34,6 @@ func (s *server) sealed(c echo.Context) error {
 	return send(c, jsonType, body)
 }
 
-// sealedFile serves one of those files.
 func (s *server) sealedFile(c echo.Context) error {
 	if !ignition.IsSealedFile(c.Param("name")) {
 		return echo.ErrNotFound
@@ -70,25 +69,41 @@ func (n *byteCount) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// claim returns once the claim is durable. One that is held or refused gets 503, so that the
-// machine is still asking when an operator has put things right.
+// claim returns once the claim is durable. A claim that is held or refused gets 503,
+// so that the machine is still retrying when an operator has fixed the cause.
 func (s *server) claim(c echo.Context) (req ignition.Request, ticket string, _ error) {
 	m, claimant, fresh := machine{origin: originOf(c)}, s.claimant(c), rand.Text()
 	var release lifecycle.Release
 	err := s.Store.Update(m.ctx, func(tx *store.Tx) (err error) {
-		var labels groups.Labels
-		if labels, err = readLabels(m.query, tx.Snapshot()); err == nil {
-			release, m.labels = tx.Claim(labels, claimant, fresh), labels
-			m.began = tx.Began(labels.MAC())
+		if m.labels, err = readLabels(m.query, tx.Snapshot()); err == nil {
+			release = tx.Claim(m.labels, claimant, fresh)
+			m.began = tx.Began(m.labels.MAC())
 		}
 		return err
 	})
 	if err != nil {
 		return req, "", err
 	}
-	if m.Plan = release.Plan; m.Plan == nil {
-		return req, "", failf(http.StatusServiceUnavailable, "%s", release.Withheld)
+	m.Plan = release.Plan
+	if m.Plan == nil {
+		return req, "", errors.New(release.Withheld)
 	}
 	s.secrets.remember(m.Plan.Manifest)
 	return s.request(m), release.Ticket, nil
+}
+
+// claimant returns what the server can see of who is asking. No request header affects it.
+func (s *server) claimant(c echo.Context) lifecycle.Claimant {
+	from := peer(c)
+	// A listener on every address does not trust loopback: any user of the host, or a
+	// proxy for anyone at all, may be behind it.
+	hasClaimant := func(network netip.Prefix) bool { return network.Contains(from.WithZone("")) }
+	if s.OnLoopback || slices.ContainsFunc(s.BootNetworks, hasClaimant) {
+		return lifecycle.Claimant{Address: from, Trusted: true}
+	}
+	hardware, err := neighbour(from.WithZone(""))
+	if err != nil {
+		s.Log.Warn("cannot read the neighbour table, so a claim has no evidence", "from", from, "error", err)
+	}
+	return lifecycle.Claimant{Address: from, Hardware: hardware}
 }

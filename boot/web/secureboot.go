@@ -25,9 +25,9 @@ func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadS
 	s := newServer(cfg)
 	return func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool) {
 		folder, rest, _ := strings.Cut(name, "/")
-		switch {
-		case strings.HasPrefix(name, compose.GRUBMachineFolder):
-			return inMemory{bytes.NewReader(s.machineConfig(strings.TrimPrefix(name, compose.GRUBMachineFolder), client, local))}, true
+		switch labels, isMachine := strings.CutPrefix(name, compose.GRUBMachineFolder); {
+		case isMachine:
+			return inMemory{bytes.NewReader(s.machineConfig(labels, client, local))}, true
 		case folder == "assets":
 			if f, _, err := compose.OpenAsset(s.AssetFolders, rest); err == nil {
 				s.sawImage(client, "/"+name)
@@ -39,7 +39,7 @@ func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadS
 				s.sawImage(client, file)
 				return f, true
 			}
-		case path.Base(name) == "grub.cfg": // each distribution's looks in another folder
+		case path.Base(name) == "grub.cfg": // each distribution's GRUB looks in another folder
 			return inMemory{bytes.NewReader([]byte(compose.FirstGRUBConfig))}, true
 		}
 		return nil, false
@@ -52,19 +52,18 @@ func (inMemory) Close() error { return nil }
 
 // machineConfig returns a config that does nothing for a machine that is held.
 func (s *server) machineConfig(name string, client, local netip.Addr) []byte {
-	const nothing = "true\n" // TFTP cannot say why, and GRUB takes an empty file badly
+	const nothing = "true\n" // TFTP cannot say why, and GRUB mishandles an empty file
 	query, unknown := s.queryOf(name)
 	m, err := s.identify(origin{ctx: context.Background(), query: query, peer: client, local: local, loader: true})
 	if err != nil {
 		return []byte(nothing)
 	}
 	var r reply
-	if m.onDisk {
-		r, err = diskReply(m, compose.SignedGRUB)
-	} else if err = m.checkLabels(unknown); err == nil {
+	if err = m.checkLabels(unknown); err == nil {
 		r, err = s.bootReply(m, compose.SignedGRUB)
 	}
-	switch s.record(m, lifecycle.StepScript, r, err); {
+	s.record(m, lifecycle.StepScript, r, err)
+	switch {
 	case errors.Is(err, errNoGroup) && !s.WaitForGroup:
 		return []byte(compose.StrangerGRUBConfig)
 	case err != nil:
@@ -73,14 +72,14 @@ func (s *server) machineConfig(name string, client, local netip.Addr) []byte {
 	return r.body
 }
 
-// queryOf also returns the labels that iPXE would have sent, and GRUB could not.
+// queryOf turns a path into a query. It also returns the labels that iPXE would have sent, and GRUB could not.
 func (s *server) queryOf(name string) (_ string, unknown []string) {
 	query, values := url.Values{}, strings.SplitN(name, "/", 4)
 	for i, key := range []string{"mac", "arch", "uuid", "serial"}[:len(values)] {
 		query.Set(key, values[i])
 	}
 	unknown = []string{"hostname", "domain"}
-	if mac, err := groups.ParseMAC(values[0]); err == nil && query.Get("uuid") == "" { // it has no smbios command
+	if mac, err := groups.ParseMAC(values[0]); err == nil && query.Get("uuid") == "" { // GRUB has no smbios
 		unknown = append(unknown, "uuid", "serial")
 		s.Store.Read(func(v store.View) {
 			if m := v.Record(mac); m != nil {
@@ -91,15 +90,20 @@ func (s *server) queryOf(name string) (_ string, unknown []string) {
 	return query.Encode(), unknown
 }
 
-// checkLabels holds a machine that might have had another group, had GRUB sent the
-// unknown labels.
+// checkLabels holds a machine that might have had another group, had GRUB sent the unknown labels.
 func (m machine) checkLabels(unknown []string) error {
-	if rival := m.snapshot.Index.MightMatch(m.labels, unknown...); rival != nil && (m.Group == nil || rival.Outranks(m.Group)) {
-		return fmt.Errorf("GRUB sent only {%s}, so there is no telling whether group %q is its own; give it a group that selects its mac and outranks that one", m.labels, rival.ID)
+	if m.onDisk {
+		return nil
+	}
+	const unsure = "GRUB sent only {%s}, so there is no telling whether group %q"
+	rival := m.snapshot.Index.MightMatch(m.labels, unknown...)
+	if rival != nil && (m.Group == nil || rival.Outranks(m.Group)) {
+		return fmt.Errorf(unsure+" is its own; "+
+			"give it a group that selects its mac and outranks that one", m.labels, rival.ID)
 	}
 	if gone := m.snapshot.Vacant.MightHold(m.labels, m.Group, unknown...); gone != nil && m.Hold == "" {
-		return fmt.Errorf("GRUB sent only {%s}, so there is no telling whether group %q, which %s, was its own; it is held until --rpc-hold has passed, or you run: pilotlight unhold %[2]q",
-			m.labels, gone.ID, m.snapshot.Fate(gone))
+		return fmt.Errorf(unsure+", which %s, was its own; it is held until --rpc-hold has passed, "+
+			"or you run: pilotlight unhold %[2]q", m.labels, gone.ID, m.snapshot.Fate(gone))
 	}
 	return nil
 }

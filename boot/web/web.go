@@ -14,8 +14,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/labstack/echo/v4"
 
@@ -23,26 +21,27 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// Config is what the handlers need.
+// Config has what the handlers need.
 type Config struct {
 	Store    *store.Store
 	Renderer *ignition.Renderer
-	// AssetFolders are behind /assets/. The first that has a file serves it.
+	// AssetFolders are served at /assets/. The first that has a file wins.
 	AssetFolders []string
-	// Images is behind /images/, and behind the bundles' files that have a URL.
+	// Images is served at /images/, and also has the bundles' files that are given by URL.
 	Images *assets.Cache
 	// Loader returns a boot loader by name. It may be nil.
 	Loader func(name string) ([]byte, bool)
 	// BootURL and TLSURL return the listeners' URLs for a client that reached
-	// the given address of ours. No header of the request has a say in them.
+	// the given address of ours. No request header affects them.
 	BootURL, TLSURL func(local netip.Addr) string
-	// Authority is the PEM certificate that vouches for the TLS listener.
+	// Authority is the PEM certificate that signed the TLS listener's.
 	Authority []byte
-	// BootNetworks are those whose hosts are believed to be the machines that they name.
+	// BootNetworks are the networks whose hosts are trusted to be the machines that they name.
 	// OnLoopback is true if the TLS listener is on loopback, which then counts as one.
 	BootNetworks []netip.Prefix
 	OnLoopback   bool
@@ -53,20 +52,19 @@ type Config struct {
 	// WaitForGroup keeps a machine that no group matches asking, where it would
 	// otherwise go on to its next boot device.
 	WaitForGroup bool
-	// AnswerAtOnce tells a node with nothing to do to pause, where its answer would be held.
+	// AnswerAtOnce tells a node with nothing to do to pause, instead of delaying its answer.
 	AnswerAtOnce bool
 	// RateLimit is the requests a second allowed to each address. Zero is no limit.
 	RateLimit int
-	// Observe is told of each request, with the pattern that it matched on the listener "boot" or "tls".
+	// Observe is called after each request, with the pattern that it matched on the listener "boot" or "tls".
 	Observe func(listener, route string, status int, took time.Duration)
 	Log     *slog.Logger
 }
 
 type server struct {
 	Config
-	held chan struct{} // a slot for each report whose answer is being held
-	// assetsSeen says when each was last found.
-	assetsSeen *lru.Cache[string, time.Time]
+	held       chan struct{}                 // a slot for each report whose answer is being delayed
+	assetsSeen *lru.Cache[string, time.Time] // when each asset was last found
 	scripts    *lru.Cache[scriptKey, compose.Script]
 	secrets    secrets
 }
@@ -82,20 +80,28 @@ func newServer(cfg Config) *server {
 }
 
 // Handlers returns the handlers of the plain listener and of the TLS listener.
-// Answers that are being held go out when their request's context ends.
+// Delayed answers are sent when their request's context ends.
 func Handlers(cfg Config) (plain, tls http.Handler) {
 	s := newServer(cfg)
 	limiter := newLimiter(cfg.RateLimit)
 
 	boot := s.newEcho("boot", limiter)
-	boot.Match(reads(), "/", func(c echo.Context) error { return send(c, textType, []byte(cmp.Or(cfg.Name, "pilotlight")+"\n")) })
+	// iPXE sends POST when a script has set parameters.
+	read := func(path string, handler echo.HandlerFunc) {
+		boot.Match([]string{http.MethodGet, http.MethodHead, http.MethodPost}, path, handler)
+	}
+	signed := func(path string, handler echo.HandlerFunc, body bodyFunc) {
+		read(path, handler)
+		read(path+".sig", s.signature(body, false))
+		read(path+".asc", s.signature(body, true))
+	}
+	read("/", func(c echo.Context) error { return send(c, textType, []byte(cmp.Or(cfg.Name, "pilotlight")+"\n")) })
 	for _, path := range []string{"/boot.ipxe", "/boot.ipxe.0"} {
-		boot.Match(reads(), path, func(c echo.Context) error { return send(c, textType, s.firstScript()) })
-		s.addSignatures(boot, path, func(echo.Context) ([]byte, error) { return s.firstScript(), nil })
+		signed(path, func(c echo.Context) error { return send(c, textType, s.firstScript()) },
+			func(echo.Context) ([]byte, error) { return s.firstScript(), nil })
 	}
 	add := func(path string, step lifecycle.Step, answer route) {
-		boot.Match(reads(), path, s.forMachine(step, answer))
-		s.addSignatures(boot, path, s.bodyOf(answer))
+		signed(path, s.forMachine(step, answer), s.bodyOf(answer))
 	}
 	add("/ipxe", lifecycle.StepScript, s.script(compose.IPXE))
 	add("/grub", lifecycle.StepScript, s.script(compose.GRUB))
@@ -103,12 +109,12 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	add("/generic", lifecycle.StepTemplate, s.text(definitions.KindGeneric))
 	add("/cloud", lifecycle.StepTemplate, s.text(definitions.KindCloud))
 	add("/metadata", lifecycle.StepTemplate, s.metadata)
-	boot.Match(reads(), compose.LiveRoute, s.forMachine(lifecycle.StepConfig, s.liveConfig))
-	boot.Match(reads(), compose.StrangerRoute, s.stranger)
-	boot.Match(reads(), "/assets", s.asset)
-	boot.Match(reads(), "/assets/*", s.asset)
-	boot.Match(reads(), "/images/:digest/:name", s.image)
-	boot.Match(reads(), "/loaders/:name", s.loader)
+	read(compose.LiveRoute, s.forMachine(lifecycle.StepConfig, s.liveConfig))
+	read(compose.StrangerRoute, s.stranger)
+	read("/assets", s.asset)
+	read("/assets/*", s.asset)
+	read("/images/:digest/:name", s.image)
+	read("/loaders/:name", s.loader)
 
 	node := s.newEcho("tls", limiter)
 	node.GET("/sealed/:spec", s.sealed)
@@ -121,27 +127,26 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	return boot, node
 }
 
-// reads has POST, which iPXE sends when a script has set parameters.
-func reads() []string { return []string{http.MethodGet, http.MethodHead, http.MethodPost} }
+type bodyFunc func(echo.Context) ([]byte, error)
 
-// addSignatures serves a signature of what the path would serve now. Every body
-// follows from the definitions, the records and the query, so the two agree.
-func (s *server) addSignatures(e *echo.Echo, path string, body func(echo.Context) ([]byte, error)) {
-	for suffix, contentType := range map[string]string{".sig": echo.MIMEOctetStream, ".asc": textType} {
-		e.Match(reads(), path+suffix, func(c echo.Context) error {
-			if s.Sign == nil {
-				return failf(http.StatusNotFound, "this server signs nothing; start it with --key-ring-path")
-			}
-			signed, err := body(c)
-			if err != nil {
-				return err
-			}
-			signature, err := s.Sign(signed, suffix == ".asc")
-			if err != nil {
-				return err
-			}
-			return send(c, contentType, signature)
-		})
+// signature serves a signature of what a route would serve now. Every body follows
+// from the definitions, the records and the query, so the two agree.
+func (s *server) signature(body bodyFunc, armoured bool) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		if s.Sign == nil {
+			return failf(http.StatusNotFound, "this server signs nothing; start it with --key-ring-path")
+		}
+		data, err := body(c)
+		if err == nil {
+			data, err = s.Sign(data, armoured)
+		}
+		if err != nil {
+			return err
+		}
+		if armoured {
+			return send(c, textType, data)
+		}
+		return send(c, echo.MIMEOctetStream, data)
 	}
 }
 
@@ -150,9 +155,8 @@ const (
 	jsonType = "application/json"
 )
 
-// failure is an error with the status that it is sent under. Ignition tries
-// again after a 503 and gives the boot up after any 4xx, so whatever an operator
-// can mend is a 503.
+// failure is an error with the status that it is sent under. Ignition retries after a 503
+// and abandons the boot after any 4xx, so whatever an operator can fix is a 503.
 type failure struct {
 	status  int
 	message string
@@ -171,7 +175,7 @@ func (s *server) newEcho(listener string, limiter *limiter) *echo.Echo {
 		return func(c echo.Context) error {
 			began := time.Now()
 			if !limiter.allow(peer(c)) {
-				c.Error(failf(http.StatusServiceUnavailable, "this address is over the limit of %d requests a second; see --rate-limit", s.RateLimit))
+				c.Error(fmt.Errorf("this address is over the limit of %d requests a second; see --rate-limit", s.RateLimit))
 			} else if err := next(c); err != nil {
 				c.Error(err)
 			}
@@ -182,23 +186,33 @@ func (s *server) newEcho(listener string, limiter *limiter) *echo.Echo {
 	return e
 }
 
-func (s *server) sendError(err error, c echo.Context) {
-	f, known := errors.AsType[failure](err)
-	if routing, ok := errors.AsType[*echo.HTTPError](err); ok {
+// failureOf chooses the status of an error.
+func failureOf(err error, c echo.Context) failure {
+	f := failure{http.StatusServiceUnavailable, err.Error()}
+	routing, unrouted := errors.AsType[*echo.HTTPError](err)
+	switch {
+	case unrouted:
 		f = failure{routing.Code, http.StatusText(routing.Code)}
-	} else if isNotDefined(err) {
-		f = failure{http.StatusNotFound, err.Error()}
-	} else if errors.Is(err, errNoGroup) {
-		f = failure{noGroupStatus(c), err.Error()}
-	} else if errors.Is(err, lifecycle.ErrUnknownKey) {
-		f = failure{http.StatusUnauthorized, err.Error()}
-	} else if errors.Is(err, lifecycle.ErrRefused) {
-		f = failure{http.StatusConflict, err.Error()}
-	} else if errors.Is(err, store.ErrUnavailable) {
-		f = failure{http.StatusServiceUnavailable, store.Reason(err)} // the store has logged the rest
-	} else if !known {
-		f = failure{http.StatusServiceUnavailable, err.Error()}
+	case isNotDefined(err):
+		f.status = http.StatusNotFound
+	case errors.Is(err, errNoGroup) && announcedSpec(c.Request()) == nil:
+		f.status = http.StatusNotFound // Ignition gets 503 and retries, as the group may be about to be written
+	case errors.Is(err, lifecycle.ErrUnknownKey):
+		f.status = http.StatusUnauthorized
+	case errors.Is(err, lifecycle.ErrRefused):
+		f.status = http.StatusConflict
+	case errors.Is(err, store.ErrUnavailable):
+		f.message = store.Reason(err) // the store has logged the rest
+	default:
+		errors.As(err, &f)
 	}
+	return f
+}
+
+func isNotDefined(err error) bool { return errors.As(err, new(compose.NotDefinedError)) }
+
+func (s *server) sendError(err error, c echo.Context) {
+	f := failureOf(err, c)
 	s.Log.Debug("request refused", "path", c.Request().URL.Path, "from", peer(c), "status", f.status, "reason", f.message)
 	if !c.Response().Committed {
 		c.Response().Header().Set("X-Content-Type-Options", "nosniff")
@@ -206,8 +220,8 @@ func (s *server) sendError(err error, c echo.Context) {
 	}
 }
 
-// send gives the length, so that a client can tell a body that was cut short.
-// With no type, the body shows its own, and a range of it may be asked for.
+// send sets the length, so that a client can detect a truncated body. With no
+// content type, the type is sniffed, and the client may ask for a range.
 func send(c echo.Context, contentType string, body []byte) error {
 	header := c.Response().Header()
 	header.Set("Cache-Control", "no-store")
@@ -230,8 +244,7 @@ func local(c echo.Context) netip.Addr {
 	return address.AddrPort().Addr().Unmap()
 }
 
-// readLabels reads a query, and names the machine by its own address whichever
-// of its NICs it used.
+// readLabels parses a query, and names the machine by its primary address, whichever NIC it used.
 func readLabels(query string, snapshot *definitions.Snapshot) (groups.Labels, error) {
 	labels, err := groups.ParseLabels(query)
 	if err != nil {

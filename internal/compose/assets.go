@@ -14,6 +14,10 @@ import (
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
+// AssetAbsent ends a message about a missing asset.
+const AssetAbsent = "is not there; put it in the folder that --assets-path names " +
+	"(the file itself, not a link to one outside)"
+
 // openIn opens a regular file or a subfolder of the folder. No path or link leads
 // outside the folder, and names that begin with a dot are hidden.
 func openIn(folder, name string) (*os.File, fs.FileInfo, error) {

@@ -12,7 +12,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -144,6 +143,5 @@ func (c Composer) Check(req ignition.Request, fault func(definitions.Ref, igniti
 // Metadata returns what /metadata serves. It needs a group and no profile, and fails
 // only if the query is invalid.
 func Metadata(req ignition.Request, group *groups.Group) ([]byte, error) {
-	req.Plan = &lifecycle.Plan{Group: group}
-	return ignition.Environment(req)
+	return ignition.Environment(req, group)
 }

@@ -37,25 +37,6 @@ var (
 	ipxeSetting = regexp.MustCompile(`\$\{(?:[\w.-]+/)?(\w+)(?::\w+)?\}`)
 )
 
-// DiskGRUBConfig returns the GRUB config of an installed machine. It starts the disk's
-// own loader where it can, because some UEFI firmware answers an exit with its menu.
-func DiskGRUBConfig(way profiles.DiskBoot) ([]byte, error) {
-	const begin = "echo \"Pilotlight: this machine is installed, so it boots from its disk\"\n"
-	switch way {
-	case profiles.DiskExit:
-		return []byte(begin + "exit\n"), nil
-	case "", profiles.DiskSanboot, profiles.DiskNoOffer:
-		return []byte(begin + `if [ "$grub_platform" = efi ]; then
-set loader=/EFI/BOOT/BOOTX64.EFI
-if [ "$grub_cpu" = arm64 ]; then set loader=/EFI/BOOT/BOOTAA64.EFI; fi
-if search --no-floppy --file --set=disk "$loader"; then set root="$disk"; chainloader "$loader"; boot; fi
-fi
-exit
-`), nil
-	}
-	return nil, fmt.Errorf("unknown disk_boot %q", way)
-}
-
 // toGRUB turns the variables of a profile into GRUB's.
 func toGRUB(req ignition.Request, text string) string {
 	text = strings.ReplaceAll(text, profiles.URLVariable, req.Server.BootURL)

@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -33,22 +32,6 @@ func FirstScript(waitForGroup bool, peerURLs []string) []byte {
 	}
 	return []byte(script + "echo Pilotlight: cannot boot ${netX/mac} yet, and will try again. " +
 		"To see why, run: pilotlight machines ${netX/mac}\nsleep 5\nimgfree\ngoto again\n")
-}
-
-// DiskScript returns the iPXE script of an installed machine. By default it exits on BIOS. UEFI
-// firmware tends to answer an exit with its menu, so there iPXE boots the disk itself.
-func DiskScript(way profiles.DiskBoot) ([]byte, error) {
-	const begin = "#!ipxe\necho Pilotlight: this machine is installed, so it boots from its disk\n"
-	const sanboot = "sanboot --no-describe --drive 0x80 ||\n"
-	switch way {
-	case profiles.DiskExit:
-		return []byte(begin + "exit 0\n"), nil
-	case profiles.DiskSanboot:
-		return []byte(begin + sanboot + "exit 0\n"), nil
-	case "", profiles.DiskNoOffer:
-		return []byte(begin + "iseq ${platform} efi && " + sanboot + "exit 0\n"), nil
-	}
-	return nil, fmt.Errorf("unknown disk_boot %q", way)
 }
 
 func bootCommands(req ignition.Request, boot profiles.Boot) string {

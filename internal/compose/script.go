@@ -8,6 +8,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -115,4 +116,35 @@ func liveArgs(req ignition.Request) []string {
 	}
 	configURL := req.Server.BootURL + LiveRoute + "?" + req.Labels.Query()
 	return []string{"ignition.firstboot", "ignition.platform.id=metal", "ignition.config.url=" + configURL}
+}
+
+const grubChainDisk = `if [ "$grub_platform" = efi ]; then
+set loader=/EFI/BOOT/BOOTX64.EFI
+if [ "$grub_cpu" = arm64 ]; then set loader=/EFI/BOOT/BOOTAA64.EFI; fi
+if search --no-floppy --file --set=disk "$loader"; then set root="$disk"; chainloader "$loader"; boot; fi
+fi
+`
+
+// DiskScript returns the boot script of an installed machine, whose plan may be nil. UEFI
+// firmware tends to answer an exit with its menu, so by default the loader boots the disk there.
+func DiskScript(plan *lifecycle.Plan, loader Loader) ([]byte, error) {
+	const notice = "Pilotlight: this machine is installed, so it boots from its disk"
+	var way profiles.DiskBoot
+	if plan != nil {
+		way = plan.Profile.DiskBoot
+	}
+	ipxe, grub := "sanboot --no-describe --drive 0x80 ||\n", grubChainDisk
+	switch way {
+	case profiles.DiskSanboot:
+	case profiles.DiskExit:
+		ipxe, grub = "", ""
+	case "", profiles.DiskNoOffer:
+		ipxe = "iseq ${platform} efi && " + ipxe
+	default:
+		return nil, fmt.Errorf("unknown disk_boot %q", way)
+	}
+	if loader == IPXE {
+		return []byte("#!ipxe\necho " + notice + "\n" + ipxe + "exit 0\n"), nil
+	}
+	return []byte(`echo "` + notice + "\"\n" + grub + "exit\n"), nil
 }

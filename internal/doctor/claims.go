@@ -19,8 +19,8 @@ func (e *exam) checkClaims() {
 		}
 	}
 	if flags := missingNetworks(e.machines, known); flags != nil {
-		e.note(Warning, "claims", "machines boot from beyond this host's links, so under release: once each is held for your approval; "+
-			"to take the word of their networks, serve with %s", strings.Join(flags, " "))
+		e.note(Warning, "claims", "machines boot from beyond this host's links, so under release: once "+
+			"each is held for your approval; to trust their networks, serve with %s", strings.Join(flags, " "))
 	}
 }
 
@@ -32,7 +32,8 @@ func missingNetworks(machines []lifecycle.MachineStatus, known []netip.Prefix) (
 		}
 		for _, text := range append([]string{m.Address}, m.Asking...) {
 			address, err := netip.ParseAddr(text)
-			if err == nil && !slices.ContainsFunc(known, func(n netip.Prefix) bool { return n.Contains(address.WithZone("")) }) {
+			covers := func(network netip.Prefix) bool { return network.Contains(address.WithZone("")) }
+			if err == nil && !slices.ContainsFunc(known, covers) {
 				flags = append(flags, "--boot-network "+lifecycle.BootNetworkFor(address).String())
 			}
 		}

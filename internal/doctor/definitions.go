@@ -7,52 +7,51 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-// readDefinitions asks the state folder's server if that is running, as it also has
-// what the API wrote.
+// readDefinitions asks the state folder's server if that is running, as it also has what the API wrote.
 func (e *exam) readDefinitions(ctx context.Context) {
-	var faults definitions.Faults
-	if faults, e.running = e.askServer(ctx); !e.running {
+	faults := e.askServer(ctx)
+	if !e.running {
 		faults = e.readDirectory()
 	}
 	for _, fault := range faults {
 		e.note(Fault, "definitions", "%s", fault)
 	}
 	switch {
-	case faults != nil:
+	case len(faults) > 0:
 	case len(e.profiles) == 0:
-		e.note(Warning, "definitions", "there is no profile, so nothing will boot; check --data-path, or write some through the API")
+		e.note(Warning, "definitions", "there is no profile, so nothing will boot; "+
+			"check --data-path, or write some through the API")
 	default:
 		e.note(OK, "definitions", "they can be served")
 	}
 }
 
-func (e *exam) askServer(ctx context.Context) (_ definitions.Faults, running bool) {
+func (e *exam) askServer(ctx context.Context) definitions.Faults {
 	if !exists(filepath.Join(e.StatePath, keys.URLFile)) {
-		return nil, false
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	api, err := client.New(client.Config{StatePath: e.StatePath})
 	if err != nil {
-		return nil, false
+		return nil
 	}
 	status, err := api.Status(ctx)
 	if err != nil {
-		return nil, false
+		return nil
 	}
 	e.note(OK, "server", "it is running, so its definitions are the ones checked")
-	e.replicas = status.Replicas
+	e.running, e.replicas = true, status.Replicas
 	e.machines, _ = api.Machines(ctx, client.MachineFilter{}) // what follows would fail too, and says why
 	objects, err := api.List(ctx, definitions.KindProfile)
 	e.profiles = map[string]*profiles.Profile{}
@@ -71,7 +70,7 @@ func (e *exam) askServer(ctx context.Context) (_ definitions.Faults, running boo
 			e.images = append(e.images, image.ImageStatus)
 		}
 	}
-	return status.Errors, true
+	return status.Errors
 }
 
 func (e *exam) readDirectory() definitions.Faults {
@@ -85,11 +84,5 @@ func (e *exam) readDirectory() definitions.Faults {
 	for _, digest := range slices.Sorted(maps.Keys(named)) {
 		e.images = append(e.images, cache.Status(named[digest].Image))
 	}
-	var errors definitions.Faults
-	for _, fault := range faults {
-		if !fault.Warning {
-			errors = append(errors, fault)
-		}
-	}
-	return errors
+	return slices.DeleteFunc(faults, func(f definitions.Fault) bool { return f.Warning })
 }

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
@@ -26,7 +24,7 @@ import (
 // Level is how much a finding matters.
 type Level string
 
-// A Fault keeps machines from booting. A Warning may.
+// A Fault keeps machines from booting, and a Warning may.
 const (
 	OK      Level = "ok"
 	Warning Level = "warning"
@@ -100,20 +98,24 @@ func (e *exam) checkLoaders() {
 		e.note(Fault, "loaders", "%v", err)
 		return
 	}
-	level := Fault // as long as no firmware has a shim
-	for _, kind := range [][2]string{{"bios", "undionly.kpxe"}, {"uefi", "ipxe.efi"}, {"uefi-arm64", "ipxe-arm64.efi"}} {
-		if name, found := e.loaders.Name(kind[0]); found {
-			e.note(OK, "loaders", "%s gets %s", kind[0], name)
+	hasShim := false
+	for _, kind := range []struct{ firmware, file string }{
+		{"bios", "undionly.kpxe"}, {"uefi", "ipxe.efi"}, {"uefi-arm64", "ipxe-arm64.efi"},
+	} {
+		if name, found := e.loaders.Name(kind.firmware); found {
+			e.note(OK, "loaders", "%s gets %s", kind.firmware, name)
 		} else {
-			e.note(Warning, "loaders", "there is no iPXE for %s firmware; if you have such machines, put %s in a folder of --loader-path", kind[0], kind[1])
+			e.note(Warning, "loaders", "there is no iPXE for %s firmware; "+
+				"if you have such machines, put %s in a folder of --loader-path", kind.firmware, kind.file)
 		}
-		if shim, grub, found := e.loaders.SecureBoot(kind[0]); found {
-			level = OK
-			e.note(OK, "loaders", "%s under Secure Boot gets %s and %s", kind[0], shim, grub)
+		if shim, grub, found := e.loaders.SecureBoot(kind.firmware); found {
+			hasShim = true
+			e.note(OK, "loaders", "%s under Secure Boot gets %s and %s", kind.firmware, shim, grub)
 		}
 	}
-	if e.secureBoot() && level == Fault {
-		e.note(Fault, "loaders", "a profile has secure_boot, and there is no signed shim and GRUB; install shim-signed and grub-efi-amd64-signed, "+
+	if e.secureBoot() && !hasShim {
+		e.note(Fault, "loaders", "a profile has secure_boot, and there is no signed shim and GRUB; "+
+			"install shim-signed and grub-efi-amd64-signed, "+
 			"or put your distribution's shimx64.efi and grubx64.efi in a folder of --loader-path")
 	}
 }
@@ -122,15 +124,15 @@ func (e *exam) checkImages() {
 	before := len(e.findings)
 	for _, id := range e.profileIDs() {
 		for _, name := range compose.MissingAssets(catalog.AssetFolders(e.AssetsPath, e.StatePath), e.profiles[id].Boot) {
-			e.note(Fault, "assets", "%s boots /assets/%s, which is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)",
-				definitions.Ref{Kind: definitions.KindProfile, ID: id}, name)
+			e.note(Fault, "assets", "profile %q boots /assets/%s, which %s", id, name, compose.AssetAbsent)
 		}
 	}
 	for _, image := range e.images {
 		if image.State == assets.ImageFailed {
 			e.note(Fault, "assets", "%s", image.Problem)
 		} else if image.State != assets.ImageReady {
-			e.note(Warning, "assets", "%s is not in the cache, so the first machine will wait for it; run pilotlight assets pull while the Internet is in reach", image.URL)
+			e.note(Warning, "assets", "%s is not in the cache, so the first machine will wait for it; "+
+				"run pilotlight assets pull while the Internet is reachable", image.URL)
 		}
 	}
 	if len(e.findings) == before && len(e.profiles) > 0 {

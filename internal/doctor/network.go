@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
@@ -25,12 +26,14 @@ func addressesOf(addresses []net.Addr, _ error) (found []netip.Addr) {
 
 func (e *exam) checkInterfaces() {
 	if len(e.Interfaces) == 0 {
-		e.note(Warning, "interfaces", "none is named, so firmware gets no answer from this server; pass --interface, unless another server hands out iPXE")
+		e.note(Warning, "interfaces", "none is named, so firmware gets no answer from this server; "+
+			"pass --interface, unless another server hands out iPXE")
 	}
 	for _, name := range e.Interfaces {
 		link, err := net.InterfaceByName(name)
 		if err != nil {
-			e.note(Fault, "interfaces", "there is no %s; correct --interface to one that ip link lists, unless it appears later", name)
+			e.note(Fault, "interfaces", "there is no %s; "+
+				"correct --interface to one that ip link lists, unless it appears later", name)
 			continue
 		}
 		addresses := slices.DeleteFunc(addressesOf(link.Addrs()), netip.Addr.Is6)
@@ -47,7 +50,7 @@ func (e *exam) checkInterfaces() {
 
 func (e *exam) checkPorts() {
 	if e.running {
-		return // it holds them
+		return // it has them open
 	}
 	for _, port := range server.TryPorts(e.Config, e.loaders) {
 		if port.Err != nil {
@@ -65,8 +68,8 @@ func (e *exam) checkPorts() {
 	}
 }
 
-// whose says whether a host is this one, at an address that machines can reach.
-func (e *exam) whose(ctx context.Context, host string) (Level, string) {
+// checkHost says whether a host is this one, at an address that machines can reach.
+func (e *exam) checkHost(ctx context.Context, host string) (Level, string) {
 	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
 		return Warning, "does not resolve here"
@@ -88,7 +91,7 @@ var ownRoute = regexp.MustCompile(`https?://[^/\s${}]+/(ignition|generic|cloud|m
 
 func (e *exam) checkURLs(ctx context.Context) {
 	if e.Advertise != "" {
-		level, verdict := e.whose(ctx, e.Advertise)
+		level, verdict := e.checkHost(ctx, e.Advertise)
 		if level != OK {
 			verdict += "; correct it, unless NAT or the machines' DNS leads from there to here"
 		}
@@ -96,7 +99,8 @@ func (e *exam) checkURLs(ctx context.Context) {
 	}
 	bootHost, bootPort := e.BootAddress()
 	if ip, err := netip.ParseAddr(bootHost); err == nil && ip.IsLoopback() && e.Advertise == "" {
-		e.note(Warning, "urls", "boot HTTP is on loopback, where no machine can reach it; pass --interface or --address, unless a proxy is in front")
+		e.note(Warning, "urls", "boot HTTP is on loopback, where no machine can reach it; "+
+			"pass --interface or --address, unless a proxy is in front")
 	}
 	for _, id := range e.profileIDs() {
 		for _, text := range ownRoute.FindAllString(strings.Join(e.profiles[id].Boot.Args, " "), -1) {
@@ -106,13 +110,15 @@ func (e *exam) checkURLs(ctx context.Context) {
 			}
 			level, verdict := OK, ""
 			if u.Hostname() != e.Advertise {
-				level, verdict = e.whose(ctx, u.Hostname())
+				level, verdict = e.checkHost(ctx, u.Hostname())
 			}
-			if port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]); level == OK && port != bootPort {
+			port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+			if level == OK && port != bootPort {
 				level, verdict = Warning, "is this host, but boot HTTP is on port "+bootPort
 			}
 			if level != OK {
-				e.note(level, "urls", "profile %q sends machines to %s, which %s; write ${pilotlight_url} in place of the scheme, host and port", id, text, verdict)
+				e.note(level, "urls", "profile %q sends machines to %s, which %s; "+
+					"write ${pilotlight_url} in place of the scheme, host and port", id, text, verdict)
 			}
 		}
 	}
@@ -126,10 +132,10 @@ func (e *exam) probe(ctx context.Context, name string) {
 		e.note(Fault, "probe", "cannot ask on %s: %v", name, err)
 		return
 	}
-	e.judgeOffers(name, offers, append(addressesOf(net.InterfaceAddrs()), e.otherAddresses()...))
+	e.checkOffers(name, offers, append(addressesOf(net.InterfaceAddrs()), e.otherAddresses()...))
 }
 
-// otherAddresses are those, beside this host's, at which a machine finds Pilotlight.
+// otherAddresses returns the addresses, besides this host's, at which a machine finds Pilotlight.
 func (e *exam) otherAddresses() (found []netip.Addr) {
 	hosts := []string{e.Advertise}
 	for _, replica := range e.replicas {
@@ -145,37 +151,43 @@ func (e *exam) otherAddresses() (found []netip.Addr) {
 	return found
 }
 
-func (e *exam) judgeOffers(name string, offers []dhcp.Offer, own []netip.Addr) {
+func (e *exam) checkOffers(name string, offers []dhcp.Offer, own []netip.Addr) {
 	before, leased := len(e.findings), false
-	note := func(level Level, format string, args ...any) { // BIOS and UEFI mostly get the same
-		e.note(level, "probe", "on %s, "+format, append([]any{name}, args...)...)
-		if last := len(e.findings) - 1; slices.Contains(e.findings[before:last], e.findings[last]) {
-			e.findings = e.findings[:last]
+	note := func(level Level, format string, args ...any) { // BIOS and UEFI mostly get the same offer
+		f := Finding{level, "probe", "on " + name + ", " + fmt.Sprintf(format, args...)}
+		if !slices.Contains(e.findings[before:], f) {
+			e.findings = append(e.findings, f)
 		}
 	}
 	for _, offer := range offers {
 		if !offer.Address.IsValid() {
-			note(Fault, "another boot server answers from %s, and machines take whichever is first; stop it, or keep it from these machines", offer.Server)
+			note(Fault, "another boot server answers from %s, and machines take whichever is first; "+
+				"stop it, or keep it from these machines", offer.Server)
 			continue
 		}
 		leased = true
 		note(OK, "the DHCP server %s hands out addresses", offer.Server)
 		switch toUs := slices.Contains(own, offer.NextServer); {
 		case offer.File != "" && !toUs:
-			note(Fault, "%s sends machines to %q at %s, and firmware may prefer that; remove its boot file, or have it name this server", offer.Server, offer.File, offer.NextServer)
+			note(Fault, "%s sends machines to %q at %s, and firmware may prefer that; "+
+				"remove its boot file, or have it name this server", offer.Server, offer.File, offer.NextServer)
 		case offer.File != "" && !e.NoProxyDHCP:
-			note(Warning, "%s names this server and a boot file itself; pass --no-proxy-dhcp, or remove its boot file", offer.Server)
+			note(Warning, "%s names this server and a boot file itself; "+
+				"pass --no-proxy-dhcp, or remove its boot file", offer.Server)
 		case offer.File == "" && e.NoProxyDHCP:
-			note(Fault, "%s names no boot file; give it the lines of docs/network.md, or leave out --no-proxy-dhcp", offer.Server)
+			note(Fault, "%s names no boot file; "+
+				"give it the lines of docs/network.md, or leave out --no-proxy-dhcp", offer.Server)
 		case e.NoProxyDHCP && e.loaders != nil && !e.hasLoader(offer.File):
-			note(Fault, "%s names the boot file %q, which this server does not have; give it the lines of docs/network.md", offer.Server, offer.File)
+			note(Fault, "%s names the boot file %q, which this server does not have; "+
+				"give it the lines of docs/network.md", offer.Server, offer.File)
 		case !toUs && e.secureBoot():
-			note(Fault, "%s does not name this server as next-server, where a signed GRUB looks for its config; have it do so, with no boot file", offer.Server)
+			note(Fault, "%s does not name this server as next-server, where a signed GRUB looks for its config; "+
+				"have it do so, with no boot file", offer.Server)
 		}
 	}
 	if !leased {
-		note(Fault, "no DHCP server offered an address; Pilotlight hands out none, so start the site's, or check the VLAN and the relay "+
-			"(one that serves only known machines will not have answered this host)")
+		note(Fault, "no DHCP server offered an address; Pilotlight hands out none, so start the site's, "+
+			"or check the VLAN and the relay (one that serves only known machines will not have answered this host)")
 	} else if !slices.ContainsFunc(e.findings[before:], func(f Finding) bool { return f.Level != OK }) {
 		note(OK, "no other boot server answers")
 	}

@@ -12,7 +12,7 @@ func TestTheSiteMayNameAnyReplica(t *testing.T) {
 	for next, want := range map[string]Level{"192.0.2.2": OK, "192.0.2.3": Fault} {
 		e := &exam{replicas: []wire.Replica{{BootURL: "http://192.0.2.2:8080"}}}
 		e.NoProxyDHCP = true
-		e.judgeOffers("eth0", []dhcp.Offer{{
+		e.checkOffers("eth0", []dhcp.Offer{{
 			Server: netip.MustParseAddr("192.0.2.1"), Address: netip.MustParseAddr("192.0.2.100"), NextServer: netip.MustParseAddr(next), File: "ipxe.efi",
 		}}, e.otherAddresses())
 		if last := e.findings[len(e.findings)-1]; last.Level != want {

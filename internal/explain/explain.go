@@ -13,8 +13,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// Explain is the preview, with why each other group lost. It never shows the
-// contents of a bundle.
+// Explain returns the preview, and why each other group lost. It never shows a bundle's contents.
 func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 	e := wire.Explanation{Labels: q.labels, Preview: q.Preview(renderer, false), Rivals: []wire.Rival{}}
 	winner := q.snapshot.Group(e.Group)
@@ -39,19 +38,20 @@ func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 		e.Rivals, distances[id] = append(e.Rivals, rival), distance
 	}
 	slices.SortFunc(e.Rivals, func(a, b wire.Rival) int {
-		return cmp.Or(distances[a.Group]-distances[b.Group], len(b.Selector)-len(a.Selector), cmp.Compare(a.Group, b.Group))
+		nearer := distances[a.Group] - distances[b.Group]
+		return cmp.Or(nearer, len(b.Selector)-len(a.Selector), cmp.Compare(a.Group, b.Group))
 	})
 	return e
 }
 
-// suggestion leaves the profile to the operator, even if there is only one: it may
-// wipe the disk.
+// suggestion leaves the profile to the operator, even if there is only one: it may wipe the disk.
 func (q Question) suggestion() string {
 	mac, choices := q.labels.MAC(), "write a profile, and name it here"
 	if ids := slices.Sorted(maps.Keys(q.snapshot.Profiles)); len(ids) > 0 {
 		choices = fmt.Sprintf("choose one: %.300s", strings.Join(ids, ", "))
 	}
-	return fmt.Sprintf("# To boot it, save this as groups/%s.yaml\nselector: {mac: %q}\nprofile: # %s\n", strings.ReplaceAll(string(mac), ":", "-"), mac, choices)
+	return fmt.Sprintf("# To boot it, save this as groups/%s.yaml\nselector: {mac: %q}\nprofile: # %s\n",
+		strings.ReplaceAll(string(mac), ":", "-"), mac, choices)
 }
 
 // misses says where a selector does not fit. A label that was left out counts for
@@ -59,15 +59,17 @@ func (q Question) suggestion() string {
 func (q Question) misses(selector groups.Labels) (misses []string, distance int) {
 	for _, key := range slices.Sorted(maps.Keys(selector)) {
 		want, got := selector[key], q.labels[key]
+		reason, cost := fmt.Sprintf("not %q", got), 100
 		switch {
 		case got == want:
+			continue
 		case got == "":
-			misses, distance = append(misses, fmt.Sprintf("needs %s=%q, and the machine sent no %[1]s", key, want)), distance+2
+			reason, cost = "and the machine sent no "+key, 2
 		case strings.EqualFold(strings.TrimSpace(got), strings.TrimSpace(want)):
-			misses, distance = append(misses, fmt.Sprintf("needs %s=%q, not %q: case and spaces count", key, want, got)), distance+1
-		default:
-			misses, distance = append(misses, fmt.Sprintf("needs %s=%q, not %q", key, want, got)), distance+100
+			reason, cost = reason+": case and spaces count", 1
 		}
+		misses = append(misses, fmt.Sprintf("needs %s=%q, %s", key, want, reason))
+		distance += cost
 	}
 	return misses, distance
 }
@@ -79,24 +81,27 @@ func outranked(g, winner *groups.Group) string {
 	case len(g.Selector) < len(winner.Selector):
 		return fmt.Sprintf("matches, but has fewer selectors: %d against %d", len(g.Selector), len(winner.Selector))
 	}
-	return fmt.Sprintf("matches with as many selectors, but %q sorts before %q", groups.Labels(g.Selector), groups.Labels(winner.Selector))
+	return fmt.Sprintf("matches with as many selectors, but %q sorts before %q",
+		groups.Labels(g.Selector), groups.Labels(winner.Selector))
 }
 
 // Notes says what the records add to what the definitions say.
 func (q Question) Notes(v lifecycle.View) (notes []string) {
-	mac := q.labels.MAC()
-	if v.OnDisk(mac, q.snapshot.Match(q.labels)) {
-		notes = append(notes, fmt.Sprintf("it is installed, so /ipxe and /grub send it to its disk until: pilotlight reprovision %s", mac))
+	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
+	mac, plan := q.labels.MAC(), q.snapshot.Match(q.labels)
+	if v.OnDisk(mac, plan) {
+		note("it is installed, so /ipxe and /grub send it to its disk until: pilotlight reprovision %s", mac)
 	}
-	if hold := v.Fallen(mac, q.snapshot.Match(q.labels)); hold != "" {
-		notes = append(notes, "it is held: "+hold)
+	if hold := v.Fallen(mac, plan); hold != "" {
+		note("it is held: %s", hold)
 	}
-	if m := v.Record(mac); m != nil && m.Seen.Firmware+m.Seen.UUID != "" {
-		notes = append(notes, fmt.Sprintf("it has shown the firmware %s and the UUID %s", cmp.Or(m.Seen.Firmware, "(none)"), cmp.Or(m.Seen.UUID, "(none)")))
+	m := v.Record(mac)
+	if m != nil && m.Seen.Firmware+m.Seen.UUID != "" {
+		note("it has shown the firmware %s and the UUID %s", cmp.Or(m.Seen.Firmware, "(none)"), cmp.Or(m.Seen.UUID, "(none)"))
 	}
-	if m := v.Record(mac); m != nil && m.Seen.Labels != nil {
+	if m != nil && m.Seen.Labels != nil {
 		if other := q.snapshot.Index.Match(m.Seen.Labels); other != nil && other != q.snapshot.Index.Match(q.labels) {
-			notes = append(notes, fmt.Sprintf("it has asked with other labels, {%s}, and those match group %q", m.Seen.Labels, other.ID))
+			note("it has asked with other labels, {%s}, and those match group %q", m.Seen.Labels, other.ID)
 		}
 	}
 	return notes

@@ -1,5 +1,5 @@
 // Package explain says which group a machine gets and why, and what it would be
-// served, without anything being asked for or recorded.
+// served, without sending or recording anything.
 package explain
 
 import (
@@ -7,11 +7,10 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
@@ -22,7 +21,7 @@ type Question struct {
 	query    string
 }
 
-// Ask reads a machine, named by address or by group, and more labels as KEY=VALUE.
+// Ask returns the question for a machine, named by address or by group, with more labels as KEY=VALUE.
 func Ask(snapshot *definitions.Snapshot, machine string, more []string) (Question, error) {
 	query := url.Values{"mac": {machine}}
 	if g := snapshot.Group(machine); g != nil {
@@ -65,10 +64,9 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 		p.Release, p.Revision, p.Files = plan.Group.Policy(), plan.Manifest.Revision(), string(plan.Manifest.Text())
 	}
 	composer, profile := compose.Composer{Renderer: renderer, Template: q.snapshot.Template}, plan.Profile
-	request := ignition.Request{
-		Plan: plan, Labels: q.labels, RawQuery: q.query, HideContents: !showContents,
-		Server: ignition.Server{BootURL: "http://pilotlight.invalid:8080", URL: "https://pilotlight.invalid:8443", Authority: []byte("(the server's ca.crt)\n")},
-	}
+	request := ignition.Request{Plan: plan, Labels: q.labels, RawQuery: q.query, HideContents: !showContents}
+	request.Server = ignition.Server{BootURL: "http://pilotlight.invalid:8080", URL: "https://pilotlight.invalid:8443",
+		Authority: []byte("(the server's ca.crt)\n")}
 	served := func(body []byte, err error) string {
 		if err != nil {
 			p.Problems = append(p.Problems, err.Error())
@@ -87,7 +85,8 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 	}
 	if profile.IgnitionID != "" || plan.Managed() || profile.ConfiguresInstaller() {
 		config, err := composer.Config(request)
-		if p.Ignition = []byte(served(config.JSON, err)); config.Sealed {
+		p.Ignition = []byte(served(config.JSON, err))
+		if config.Sealed {
 			p.Sealed = []byte(served(ignition.Unsealed(request, config.Version.Major, "(issued when the config is released)")))
 		}
 	}

@@ -14,21 +14,20 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
 
-const atOnce = 64
+const maxParallel = 64
 
 // Options say what to rehearse.
 type Options struct {
@@ -37,7 +36,7 @@ type Options struct {
 	AssetsPath string
 }
 
-// Result is how far everything came.
+// Result says how far each machine and bootstrap came.
 type Result struct {
 	Machines   []Machine   `json:"machines"`
 	Bootstraps []Bootstrap `json:"bootstraps"`
@@ -47,7 +46,7 @@ type Result struct {
 	Warnings definitions.Faults `json:"warnings,omitempty"`
 }
 
-// Machine is one machine's way.
+// Machine is the outcome for one machine. Way lists the steps that it took.
 type Machine struct {
 	MAC groups.MAC `json:"mac"`
 	// MadeUp is true if it stands for the machines of a group that selects no address.
@@ -60,14 +59,14 @@ type Machine struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Bootstrap is one gate's end.
+// Bootstrap is the final state of one gate.
 type Bootstrap struct {
 	ID      string              `json:"id"`
 	State   lifecycle.GateState `json:"state"`
 	Summary string              `json:"summary"`
 }
 
-// Run rehearses. Its error is about the directory or this host, never about a machine.
+// Run rehearses the data directory. Its error is about the directory or this host, never about a machine.
 func Run(ctx context.Context, options Options) (result Result, err error) {
 	snapshot, faults := catalog.Check(options.DataPath, "", ignition.NewRenderer())
 	if err := faults.Err(); err != nil {
@@ -77,8 +76,8 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	defer func() { result.Warnings, err = faults, errors.Join(err, os.RemoveAll(folder)) }()
-	config, err := setStage(folder, options, snapshot)
+	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
+	config, err := prepare(folder, options, snapshot)
 	if err != nil {
 		return result, err
 	}
@@ -94,36 +93,38 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 		err = errors.Join(err, <-stopped)
 	}()
 
-	wire, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	conn, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return result, err
 	}
-	defer func() { _ = wire.Close() }()
+	defer func() { _ = conn.Close() }()
 	images := catalog.NamedImages(snapshot)
-	r := rehearsal{snapshot: snapshot, actors: cast(snapshot, &sim.Network{
-		DHCP: sim.NewSegment(wire, s.DHCPAddress), TFTPPort: s.TFTPAddress.Port(), Unchecked: func(digest string) bool { return images[digest].By != nil },
+	r := rehearsal{snapshot: snapshot, machines: simulate(snapshot, &sim.Network{
+		DHCP: sim.NewSegment(conn, s.DHCPAddress), TFTPPort: s.TFTPAddress.Port(),
+		Unchecked: func(digest string) bool { return images[digest].By != nil },
 		Around: func(_ *sim.Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error) {
 			r.Header.Set(server.RehearsalHeader, s.RehearsalSecret)
 			return send(r)
 		},
 	})}
-	if r.api, err = client.New(client.Config{URL: s.APIURL, StatePath: config.StatePath, Token: s.AdminToken}); err != nil {
+	r.api, err = client.New(client.Config{URL: s.APIURL, StatePath: config.StatePath, Token: s.AdminToken})
+	if err != nil {
 		return result, err
 	}
-	r.play(ctx)
-	return r.review(ctx)
+	r.advanceAll(ctx)
+	return r.review(ctx, faults)
 }
 
 type rehearsal struct {
 	snapshot *definitions.Snapshot
-	actors   []*actor
+	machines []*simulated
 	api      *client.Client
 }
 
-func (r *rehearsal) each(act func(*actor) error) {
+func (r *rehearsal) each(act func(*simulated) error) {
 	var all errgroup.Group
-	all.SetLimit(atOnce)
-	for _, a := range r.actors {
+	all.SetLimit(maxParallel)
+	for _, a := range r.machines {
 		if a.err == nil {
 			all.Go(func() error {
 				a.err = act(a)
@@ -134,46 +135,46 @@ func (r *rehearsal) each(act func(*actor) error) {
 	_ = all.Wait() // each keeps its own error
 }
 
-func (r *rehearsal) powerOn(ctx context.Context, a *actor) error {
-	mac := groups.MAC(a.MAC.String())
-	if slices.ContainsFunc(r.snapshot.Naming(mac), func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseApproved }) {
+func (r *rehearsal) powerOn(ctx context.Context, a *simulated) error {
+	needsApproval := func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseApproved }
+	if slices.ContainsFunc(r.snapshot.Naming(a.mac), needsApproval) {
 		a.Notes = append(a.Notes, "it needs pilotlight approve, which the rehearsal gave")
-		if _, err := r.api.Approve(ctx, string(mac), a.Address.String(), nil); err != nil {
+		if _, err := r.api.Approve(ctx, string(a.mac), a.Address.String(), nil); err != nil {
 			return err
 		}
 	}
 	return a.PowerOn(ctx)
 }
 
-// play goes on in rounds until one changes nothing, so a gate that is still shut then
-// could never open.
-func (r *rehearsal) play(ctx context.Context) {
-	r.each(func(a *actor) error {
+// advanceAll runs rounds until one changes nothing, so a gate that is still shut then could never open.
+func (r *rehearsal) advanceAll(ctx context.Context) {
+	r.each(func(a *simulated) error {
 		err := r.powerOn(ctx, a)
 		if err == nil || !strings.Contains(err.Error(), compose.BeforeTheGuard) {
 			return err
 		}
-		a.Way, a.Notes = nil, []string{"its installer's config wipes storage, so it needs pilotlight reprovision, which the rehearsal gave"}
+		a.Way, a.Notes = nil, []string{"its installer's config wipes storage, " +
+			"so it needs pilotlight reprovision, which the rehearsal gave"}
 		if _, err := r.api.Reprovision(ctx, a.MAC.String(), ""); err != nil {
 			return err
 		}
 		return r.powerOn(ctx, a)
 	})
 	for before, steps := -1, 0; steps != before; {
-		r.each(func(a *actor) (err error) {
+		r.each(func(a *simulated) (err error) {
 			if a.Managed() && a.Stage != string(lifecycle.Ready) {
 				_, err = a.Advance(ctx)
 			}
 			return err
 		})
 		before, steps = steps, 0
-		for _, a := range r.actors {
+		for _, a := range r.machines {
 			steps += len(a.Way)
 		}
 	}
 }
 
-// statuses gives the server a moment for what it only saw, which it writes behind.
+// statuses waits up to a second for sightings, which the server records asynchronously.
 func (r *rehearsal) statuses(ctx context.Context) (map[groups.MAC]lifecycle.MachineStatus, error) {
 	for deadline := time.Now().Add(time.Second); ; time.Sleep(25 * time.Millisecond) {
 		all, err := r.api.Machines(ctx, client.MachineFilter{})
@@ -181,8 +182,8 @@ func (r *rehearsal) statuses(ctx context.Context) (map[groups.MAC]lifecycle.Mach
 		for _, m := range all {
 			byMAC[m.MAC] = m
 		}
-		behind := slices.ContainsFunc(r.actors, func(a *actor) bool {
-			return !a.Managed() && byMAC[groups.MAC(a.MAC.String())].Stage != lifecycle.Ready
+		behind := slices.ContainsFunc(r.machines, func(a *simulated) bool {
+			return !a.Managed() && byMAC[a.mac].Stage != lifecycle.Ready
 		})
 		if err != nil || !behind || time.Now().After(deadline) {
 			return byMAC, err
@@ -190,24 +191,26 @@ func (r *rehearsal) statuses(ctx context.Context) (map[groups.MAC]lifecycle.Mach
 	}
 }
 
-func (r *rehearsal) review(ctx context.Context) (Result, error) {
-	result := Result{Machines: []Machine{}, Bootstraps: []Bootstrap{}}
+func (r *rehearsal) review(ctx context.Context, warnings definitions.Faults) (Result, error) {
+	result := Result{Machines: []Machine{}, Bootstraps: []Bootstrap{}, Warnings: warnings}
 	statuses, err := r.statuses(ctx)
 	if err != nil {
 		return result, err
 	}
 	reached := map[string]bool{}
-	for _, a := range r.actors {
-		mac := groups.MAC(a.MAC.String())
-		status := statuses[mac]
-		m := Machine{MAC: mac, MadeUp: a.madeUp, Group: status.Group, Stage: status.Stage, Way: append([]string{}, a.Way...), Notes: slices.Compact(a.Notes)}
+	for _, a := range r.machines {
+		status := statuses[a.mac]
+		m := Machine{MAC: a.mac, MadeUp: a.madeUp, Group: status.Group, Stage: status.Stage,
+			Way: append([]string{}, a.Way...), Notes: slices.Compact(a.Notes)}
 		switch {
 		case a.err != nil:
 			m.Stuck = cmp.Or(status.Problem, a.err.Error())
 		case status.Stage != lifecycle.Ready && !slices.Contains(a.Way, "config"):
-			m.Stuck = "its kernel's arguments name no config; add ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp} to boot.args"
+			m.Stuck = "its kernel's arguments name no config; " +
+				"add ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp} to boot.args"
 		case status.Stage != lifecycle.Ready && !a.Managed():
-			m.Stuck = fmt.Sprintf("it never asks with the labels of group %q, which has its bundles; check the config's URL in boot.args or in the installer", status.Group)
+			m.Stuck = fmt.Sprintf("it never asks with the labels of group %q, which has its bundles; "+
+				"check the config's URL in boot.args or in the installer", status.Group)
 		case status.Stage != lifecycle.Ready:
 			m.Stuck = cmp.Or(status.Problem, status.Waiting)
 		case !a.Managed():

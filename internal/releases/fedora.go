@@ -38,7 +38,7 @@ func fedoraCoreOS(ctx context.Context, q Query) (*profiles.Profile, error) {
 	}
 	var s stream
 	if json.Unmarshal([]byte(text), &s) != nil || s.Stream != q.Channel {
-		return nil, fmt.Errorf("%s is not the metadata of the stream %s; check --mirror, and that no portal answers in its place", source, q.Channel)
+		return nil, fmt.Errorf("%s is not the metadata of the stream %s"+checkMirror, source, q.Channel)
 	}
 	arch := "x86_64"
 	if q.arm() {
@@ -54,13 +54,13 @@ func fedoraCoreOS(ctx context.Context, q Query) (*profiles.Profile, error) {
 		}
 		return assets.Image{URL: a.Location, SHA256: a.SHA256}
 	}
-	files := metal.Formats.PXE
+	pxe := metal.Formats.PXE
 	return &profiles.Profile{
 		Name: fmt.Sprintf("Fedora CoreOS %s %s", q.Channel, metal.Release),
 		Boot: profiles.Boot{
 			Kernel: "${images.kernel}", Initrd: []string{"${images.initrd}"},
 			Args: configArgs("coreos.live.rootfs_url=${images.rootfs}", "ignition.firstboot", "ignition.platform.id=metal"),
 		},
-		Images: map[string]assets.Image{"kernel": pin(files.Kernel), "initrd": pin(files.Initramfs), "rootfs": pin(files.Rootfs)},
+		Images: map[string]assets.Image{"kernel": pin(pxe.Kernel), "initrd": pin(pxe.Initramfs), "rootfs": pin(pxe.Rootfs)},
 	}, nil
 }

@@ -17,37 +17,42 @@ func flatcar(ctx context.Context, q Query) (*profiles.Profile, error) {
 	if q.arm() {
 		board = strings.TrimSuffix(board, "amd64-usr/") + "arm64-usr/"
 	}
-	text, err := read(ctx, board+"current/version.txt")
+	current := assets.Image{URL: board + "current/version.txt"}
+	text, err := read(ctx, current.URL)
 	if err != nil {
 		return nil, err
 	}
-	release := ""
+	number := ""
 	for line := range strings.Lines(text) {
 		if value, found := strings.CutPrefix(strings.TrimSpace(line), "FLATCAR_VERSION="); found {
-			release = strings.Trim(value, `"`)
+			number = strings.Trim(value, `"`)
 		}
 	}
-	if !version.MatchString(release) {
-		return nil, fmt.Errorf("%s names no FLATCAR_VERSION; check --mirror, and that no portal answers in its place", assets.Image{URL: board + "current/version.txt"})
+	if !version.MatchString(number) {
+		return nil, fmt.Errorf("%s names no FLATCAR_VERSION"+checkMirror, current)
 	}
 	p := &profiles.Profile{
-		Name:   fmt.Sprintf("Flatcar %s %s", q.Channel, release),
-		Boot:   profiles.Boot{Kernel: "${images.kernel}", Initrd: []string{"${images.initrd}"}, Args: configArgs("flatcar.first_boot=1")},
+		Name: fmt.Sprintf("Flatcar %s %s", q.Channel, number),
+		Boot: profiles.Boot{Kernel: "${images.kernel}", Initrd: []string{"${images.initrd}"},
+			Args: configArgs("flatcar.first_boot=1")},
 		Images: map[string]assets.Image{},
 	}
-	for _, f := range [][2]string{{"kernel", "flatcar_production_pxe.vmlinuz"}, {"initrd", "flatcar_production_pxe_image.cpio.gz"}} {
-		image := assets.Image{URL: board + release + "/" + f[1]}
+	for _, f := range []struct{ name, suffix string }{{"kernel", ".vmlinuz"}, {"initrd", "_image.cpio.gz"}} {
+		file := "flatcar_production_pxe" + f.suffix
+		image := assets.Image{URL: board + number + "/" + file}
 		digests, err := read(ctx, image.URL+".DIGESTS")
 		if err != nil {
 			return nil, err
 		}
 		for line := range strings.Lines(digests) { // MD5 and SHA-1 come first
-			if words := strings.Fields(line); len(words) == 2 && words[1] == f[1] && len(words[0]) == 2*sha512.Size {
+			if words := strings.Fields(line); len(words) == 2 && words[1] == file && len(words[0]) == 2*sha512.Size {
 				image.SHA512 = words[0]
 			}
 		}
-		if p.Images[f[0]] = image; image.SHA512 == "" {
-			return nil, fmt.Errorf("%s.DIGESTS has no SHA-512 of that file, so it cannot be checked; try later, or another --mirror", image)
+		p.Images[f.name] = image
+		if image.SHA512 == "" {
+			return nil, fmt.Errorf("%s.DIGESTS has no SHA-512 of that file, so it cannot be checked; "+
+				"try later, or another --mirror", image)
 		}
 	}
 	return p, nil

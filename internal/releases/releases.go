@@ -1,4 +1,4 @@
-// Package releases finds the current release of Flatcar or Fedora CoreOS, and the
+// Package releases finds the current version of Flatcar or Fedora CoreOS, and the
 // digests that the project has published for its images.
 package releases
 
@@ -18,7 +18,10 @@ import (
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-const maxMetadata = 16 << 20
+const (
+	maxMetadata = 16 << 20
+	checkMirror = "; check --mirror, and that no portal answers in its place"
+)
 
 // Query names a channel of an operating system.
 type Query struct {
@@ -30,57 +33,48 @@ type Query struct {
 }
 
 type system struct {
-	name     string
 	channels []string
 	resolve  func(context.Context, Query) (*profiles.Profile, error)
 }
 
-func systems() []system {
-	return []system{
-		{"flatcar", []string{"stable", "beta", "alpha", "lts"}, flatcar},
-		{"fedora-coreos", []string{"stable", "testing", "next"}, fedoraCoreOS},
+func systems() map[string]system {
+	return map[string]system{
+		"flatcar":       {[]string{"stable", "beta", "alpha", "lts"}, flatcar},
+		"fedora-coreos": {[]string{"stable", "testing", "next"}, fedoraCoreOS},
 	}
 }
 
 // Check says what is wrong with a query, before anything is fetched.
 func (q Query) Check() error {
-	_, err := q.system()
-	return err
-}
-
-func (q Query) system() (system, error) {
-	i := slices.IndexFunc(systems(), func(s system) bool { return s.name == q.System })
-	if i < 0 {
-		return system{}, fmt.Errorf("%q is not a system that can be pulled; write flatcar or fedora-coreos", q.System)
-	}
-	switch s := systems()[i]; {
+	switch s, known := systems()[q.System]; {
+	case !known:
+		return fmt.Errorf("%q is not a system that can be pulled; write flatcar or fedora-coreos", q.System)
 	case !slices.Contains(s.channels, q.Channel):
-		return s, fmt.Errorf("name a channel of %s: %s", s.name, strings.Join(s.channels, ", "))
+		return fmt.Errorf("name a channel of %s: %s", q.System, strings.Join(s.channels, ", "))
 	case !q.arm() && q.Arch != "amd64" && q.Arch != "x86_64":
-		return s, fmt.Errorf("--arch: %q is not an architecture; write amd64 or arm64", q.Arch)
+		return fmt.Errorf("--arch: %q is not an architecture; write amd64 or arm64", q.Arch)
 	case q.Mirror != "" && !strings.HasPrefix(q.Mirror, "https://") && !strings.HasPrefix(q.Mirror, "http://"):
-		return s, errors.New("--mirror is not a URL; begin it with https://")
-	default:
-		return s, nil
+		return errors.New("--mirror is not a URL; begin it with https://")
 	}
+	return nil
 }
 
 func (q Query) arm() bool { return q.Arch == "arm64" || q.Arch == "aarch64" }
 
 func (q Query) site(own string) string { return strings.TrimSuffix(cmp.Or(q.Mirror, own), "/") }
 
-// Resolve returns a profile that boots the channel's current release, pinned by digest.
+// Resolve returns a profile that boots the channel's current version, pinned by digest.
 func Resolve(ctx context.Context, q Query) (*profiles.Profile, error) {
-	s, err := q.system()
-	if err != nil {
+	if err := q.Check(); err != nil {
 		return nil, err
 	}
-	p, err := s.resolve(ctx, q)
+	p, err := systems()[q.System].resolve(ctx, q)
 	if err != nil {
 		return nil, err
 	}
 	p.Check(func(field, message string) {
-		err = errors.Join(err, fmt.Errorf("what is published for %s %s cannot be used: %s %s", q.System, q.Channel, field, message))
+		err = errors.Join(err, fmt.Errorf("what is published for %s %s cannot be used: %s %s",
+			q.System, q.Channel, field, message))
 	})
 	return p, err
 }
@@ -94,13 +88,13 @@ func configArgs(firstBoot ...string) []string {
 }
 
 // read fetches metadata. The digests in it are only as good as the connection, so
-// one that began with TLS may not be redirected to go on without.
+// one that began with TLS may not be redirected to plain HTTP.
 func read(ctx context.Context, url string) (string, error) {
 	client := &http.Client{Timeout: time.Minute, CheckRedirect: func(next *http.Request, before []*http.Request) error {
 		if before[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
 			return errors.New("it redirects to plain HTTP")
 		} else if len(before) >= 10 {
-			return errors.New("it redirects without end")
+			return errors.New("it redirects too many times")
 		}
 		return nil
 	}}
@@ -113,12 +107,13 @@ func read(ctx context.Context, url string) (string, error) {
 		return "", fmt.Errorf("%w; check this host's network and HTTPS_PROXY, or pass --mirror", err)
 	}
 	defer func() { _ = response.Body.Close() }()
+	shown := assets.Image{URL: url} // which prints without a password
 	if response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("%s answers %d; check the channel, --arch and --mirror", assets.Image{URL: url}, response.StatusCode)
+		return "", fmt.Errorf("%s answers %d; check the channel, --arch and --mirror", shown, response.StatusCode)
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxMetadata))
 	if err != nil {
-		return "", fmt.Errorf("read %s: %w", assets.Image{URL: url}, err)
+		return "", fmt.Errorf("read %s: %w", shown, err)
 	}
 	return string(body), nil
 }

@@ -1,24 +1,22 @@
 package rehearsal
 
 import (
-	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 )
 
-// setStage lays out a throwaway server's folders. Stand-ins take the place of the
-// loader and of every image, so that nothing is downloaded; and of the assets, unless
-// their folder is given.
-func setStage(folder string, options Options, s *definitions.Snapshot) (server.Config, error) {
+// prepare lays out a throwaway server's folders. Placeholders replace the loader and every image, so
+// that nothing is downloaded. They also replace the assets, unless their folder is given.
+func prepare(folder string, options Options, s *definitions.Snapshot) (server.Config, error) {
 	config := server.Config{
-		DataPath: options.DataPath, AssetsPath: options.AssetsPath, StatePath: filepath.Join(folder, "state"), LoaderPaths: []string{folder},
-		Address: "127.0.0.1:0", TLSAddress: "127.0.0.1:0", APIAddress: "127.0.0.1:0", Rehearsal: true, Log: slog.New(slog.DiscardHandler),
+		DataPath: options.DataPath, AssetsPath: options.AssetsPath, StatePath: filepath.Join(folder, "state"),
+		Address: "127.0.0.1:0", TLSAddress: "127.0.0.1:0", APIAddress: "127.0.0.1:0",
+		LoaderPaths: []string{folder}, Rehearsal: true, Log: slog.New(slog.DiscardHandler),
 	}
 	files := []string{filepath.Join(folder, "undionly.kpxe")}
 	for digest := range catalog.NamedImages(s) {
@@ -36,7 +34,8 @@ func setStage(folder string, options Options, s *definitions.Snapshot) (server.C
 		}
 	}
 	for _, file := range files {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte("a stand-in\n"), 0o600)); err != nil {
+		_ = os.MkdirAll(filepath.Dir(file), 0o700) // a failure shows in the write
+		if err := os.WriteFile(file, []byte("a placeholder\n"), 0o600); err != nil {
 			return config, err
 		}
 	}

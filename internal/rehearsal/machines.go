@@ -8,34 +8,37 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
 
-// settingOf names iPXE's setting for each label that the first script sends.
+// settingOf returns iPXE's setting for a label that the first script sends, or "".
 func settingOf(label string) string {
-	return map[string]string{"uuid": "uuid", "serial": "serial", "hostname": "hostname", "domain": "domain", "arch": "buildarch"}[label]
+	return map[string]string{"uuid": label, "serial": label, "hostname": label, "domain": label,
+		"arch": "buildarch"}[label]
 }
 
 // fromFirmware reports whether a machine can match the group at its first request.
 func fromFirmware(g *groups.Group) bool {
-	return !slices.ContainsFunc(slices.Collect(maps.Keys(g.Labels())), func(label string) bool { return label != "mac" && settingOf(label) == "" })
+	addedLater := func(label string) bool { return label != "mac" && settingOf(label) == "" }
+	return !slices.ContainsFunc(slices.Collect(maps.Keys(g.Labels())), addedLater)
 }
 
-type actor struct {
+type simulated struct {
 	*sim.Machine
+	mac    groups.MAC
 	madeUp bool
 	err    error
 }
 
-// cast returns a machine for each address that groups select, and makes up as many for
+// simulate returns a machine for each address that groups select, and makes up as many for
 // each other group as its bootstrap needs.
-func cast(s *definitions.Snapshot, network *sim.Network) (actors []*actor) {
+func simulate(s *definitions.Snapshot, network *sim.Network) (machines []*simulated) {
 	add := func(mac groups.MAC, own []*groups.Group, madeUp bool) {
 		address, _ := net.ParseMAC(string(mac))
-		m := &sim.Machine{Network: network, MAC: address, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Settings: map[string]string{"buildarch": "x86_64"}}
+		m := &sim.Machine{Network: network, MAC: address, Address: netip.AddrFrom4([4]byte{127, 0, 0, 1}),
+			Settings: map[string]string{"buildarch": "x86_64"}}
 		for _, g := range own {
 			for label, value := range g.Labels() {
 				if name := settingOf(label); name != "" {
@@ -46,7 +49,7 @@ func cast(s *definitions.Snapshot, network *sim.Network) (actors []*actor) {
 				m.InstalledQuery = cmp.Or(m.InstalledQuery, g.Labels().Query())
 			}
 		}
-		actors = append(actors, &actor{Machine: m, madeUp: madeUp})
+		machines = append(machines, &simulated{Machine: m, mac: mac, madeUp: madeUp})
 	}
 	for _, mac := range s.Index.Declared() {
 		add(mac, s.Index.Naming(mac), false)
@@ -58,16 +61,17 @@ func cast(s *definitions.Snapshot, network *sim.Network) (actors []*actor) {
 			continue
 		}
 		count := 1
-		if plan.Bootstrap != nil && plan.Group.Labels()["uuid"]+plan.Group.Labels()["serial"]+plan.Group.Labels()["hostname"] == "" {
+		if l := plan.Group.Labels(); plan.Bootstrap != nil && l["uuid"]+l["serial"]+l["hostname"] == "" {
 			count = plan.Bootstrap.Members
 		}
 		for count > 0 {
 			serial++
-			if mac := groups.MAC(fmt.Sprintf("02:00:00:%02x:%02x:%02x", serial>>16, serial>>8&0xff, serial&0xff)); s.Index.Naming(mac) == nil {
+			mac := groups.MAC(fmt.Sprintf("02:00:00:%02x:%02x:%02x", serial>>16, serial>>8&0xff, serial&0xff))
+			if !s.Index.Names(mac) {
 				add(mac, []*groups.Group{plan.Group}, true)
 				count--
 			}
 		}
 	}
-	return actors
+	return machines
 }
