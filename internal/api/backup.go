@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -51,14 +52,13 @@ func (s *server) backup(ctx context.Context, in *struct {
 	context.AfterFunc(ctx, func() { _ = r.Close() })
 	go func() { _ = w.CloseWithError(s.writeBackup(w, in.Stale)) }()
 	// The first byte comes after the records are copied. Until then, a failure can still be an HTTP error.
-	first := make([]byte, 1)
-	if _, err := io.ReadFull(r, first); err != nil {
+	archive := bufio.NewReader(r)
+	if _, err := archive.Peek(1); err != nil {
 		return nil, wire.Problemf(http.StatusInsufficientStorage, "no backup was taken: %v", err)
 	}
 	return &huma.StreamResponse{Body: func(h huma.Context) {
 		h.SetHeader("Content-Type", "application/gzip")
-		_, _ = h.BodyWriter().Write(first) // the copy fails too if this does
-		if _, err := io.Copy(h.BodyWriter(), r); err != nil {
+		if _, err := io.Copy(h.BodyWriter(), archive); err != nil {
 			s.Log.Warn("a backup was cut short", "error", err)
 			panic(http.ErrAbortHandler) // so that no client takes it for complete
 		}

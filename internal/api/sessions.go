@@ -61,7 +61,7 @@ func (l *Links) use(code string) string {
 	return ""
 }
 
-// seal ties a session to its token and to admin.token, so that replacing either ends it.
+// seal binds a session to its token and to admin.token, so that replacing either ends it.
 func (s *server) seal(token store.Token, secret string) []byte {
 	mac := hmac.New(sha256.New, []byte(s.AdminToken))
 	_, _ = fmt.Fprintf(mac, "session %s %s", secret, token.Digest)

@@ -39,7 +39,7 @@ With no arguments, it adopts the files that are formatted as Matchbox writes the
 	return a.destructive(c)
 }
 
-func refsOf(args []string) (refs []definitions.Ref, _ error) {
+func refsOf(args []string) ([]definitions.Ref, error) {
 	if len(args) == 0 {
 		return nil, nil
 	}
@@ -50,10 +50,7 @@ func refsOf(args []string) (refs []definitions.Ref, _ error) {
 	if len(args) == 1 {
 		return nil, usagef("ID is missing; name what to adopt, or leave out the kind too")
 	}
-	for _, id := range args[1:] {
-		refs = append(refs, refOf(kind, id))
-	}
-	return refs, nil
+	return mapped(args[1:], func(id string) definitions.Ref { return refOf(kind, id) }), nil
 }
 
 func (a *app) printAdopted(adopted []wire.Adopted, dryRun bool) {

@@ -1,15 +1,21 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/releases"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
@@ -72,11 +78,9 @@ func (a *app) showAssets(ctx context.Context, api *client.Client, args []string)
 }
 
 func (a *app) printAssets(all []wire.OwnedAsset) {
-	rows := [][]string{{"NAME", "BYTES", "OWNER"}}
-	for _, asset := range all {
-		rows = append(rows, []string{asset.Name, fmt.Sprint(asset.Size), ownerText(asset.File, asset.Writer)})
-	}
-	a.table(rows)
+	a.table(rowsOf(all, "NAME,BYTES,OWNER", func(asset wire.OwnedAsset) []string {
+		return []string{asset.Name, fmt.Sprint(asset.Size), ownerText(asset.File, asset.Writer)}
+	}))
 }
 
 func (a *app) deleteAsset(ctx context.Context, api *client.Client, name string) error {
@@ -92,4 +96,104 @@ func (a *app) deleteAsset(ctx context.Context, api *client.Client, name string) 
 		change.Action, err = wire.Unchanged, nil
 	}
 	return a.result(change, err, func() { a.printDeleted(change) })
+}
+
+func (a *app) pull() *cobra.Command {
+	var q releases.Query
+	pull := func(ctx context.Context, api *client.Client, args []string) error {
+		if len(args) > 0 {
+			q.System, q.Channel = args[0], strings.Join(args[1:], "")
+			return a.pullRelease(ctx, api, q)
+		}
+		images, err := api.Pull(ctx, nil, a.progressBars())
+		return a.result(images, err, func() {
+			a.printf("the cache has every image that the definitions name: %s\n", count(len(images), "image"))
+		})
+	}
+	c := a.remote("pull [SYSTEM] [CHANNEL]", "Download images into the server's cache", pull)
+	c.Long = `Make the server download every image that a profile or a bundle names, and verify those already cached.
+With flatcar or fedora-coreos and a channel, download its current version, and print a profile that pins it.`
+	c.Flags().StringVar(&q.Arch, "arch", "amd64", "the `architecture` to download: amd64 or arm64")
+	c.Flags().StringVar(&q.Mirror, "mirror", "", "the `URL` of a mirror of the system's download site")
+	return c
+}
+
+func (a *app) pullRelease(ctx context.Context, api *client.Client, q releases.Query) error {
+	if err := q.Check(); err != nil {
+		return usage{err}
+	}
+	profile, err := releases.Resolve(ctx, q)
+	if err != nil {
+		return err
+	}
+	if _, err := api.Pull(ctx, slices.Collect(maps.Values(profile.Images)), a.progressBars()); err != nil {
+		return err
+	}
+	text, err := wire.YAML(&wire.Profile{Profile: *profile})
+	return a.result(profile, err, func() { a.printf("%s# ignition_id: name your config here\n", text) })
+}
+
+// progressBars returns a function that draws a bar for each image. Off a terminal, it prints a line every 25%.
+func (a *app) progressBars() func([]wire.CachedImage) {
+	const width = 20
+	redraw, drawn, printed := isTerminal(a.Stderr), 0, map[string]string{}
+	return func(images []wire.CachedImage) {
+		if redraw && drawn > 0 {
+			fmt.Fprintf(a.Stderr, "\x1b[%dA\x1b[J", drawn)
+		}
+		drawn = len(images)
+		for _, image := range images {
+			filled := 0
+			if image.Size > 0 {
+				filled = int(min(width, width*image.Bytes/image.Size))
+			}
+			if step := fmt.Sprint(image.State, filled/5); redraw || printed[image.Digest] != step {
+				printed[image.Digest] = step
+				name, bar := path.Base(image.URL), strings.Repeat("#", filled)
+				a.notef("%-32s [%-*s] %9s %s", name[max(0, len(name)-32):], width, bar, bytesText(image.Bytes), image.State)
+			}
+		}
+	}
+}
+
+func bytesText(n int64) string {
+	size := float64(n)
+	for _, unit := range []string{"KiB", "MiB", "GiB"} {
+		size /= 1024
+		if n >= 1024 && (size < 1000 || unit == "GiB") {
+			return fmt.Sprintf("%.1f %s", size, unit)
+		}
+	}
+	return fmt.Sprintf("%d B", n)
+}
+
+func (a *app) printImages(images []wire.CachedImage) {
+	a.table(rowsOf(images, "IMAGE,STATE,SIZE,DIGEST,USED BY", func(i wire.CachedImage) []string {
+		users := cmp.Or(strings.Join(mapped(i.UsedBy, definitions.Ref.String), ", "), "nothing")
+		return []string{i.URL, string(i.State), bytesText(i.Bytes), fmt.Sprintf("%.12s", i.Digest), users}
+	}))
+	for _, image := range images {
+		if image.State == assets.ImageFailed {
+			a.printf("problem: %s\n", image.Problem)
+		}
+	}
+}
+
+func (a *app) prune() *cobra.Command {
+	var dryRun bool
+	prune := func(ctx context.Context, api *client.Client, _ []string) error {
+		images, err := api.Prune(ctx, dryRun)
+		return a.result(images, err, func() {
+			var freed int64
+			for _, image := range images {
+				freed += image.Bytes
+				a.printf("%s\n", cmp.Or(image.URL, image.Digest))
+			}
+			verb := cmp.Or(when(dryRun, "would remove"), "removed")
+			a.printf("%s %s, %s\n", verb, count(len(images), "image"), bytesText(freed))
+		})
+	}
+	c := a.remote("prune", "Remove the cached images that no profile or bundle names", prune)
+	c.Flags().BoolVar(&dryRun, "dry-run", false, "list the images, but remove none")
+	return c
 }

@@ -34,12 +34,10 @@ func (a *app) showBootstraps(ctx context.Context, api *client.Client, args []str
 }
 
 func (a *app) printBootstraps(all []lifecycle.BootstrapStatus) {
-	rows := [][]string{{"BOOTSTRAP", "STATE", "CONFIRMED", "READY", "NOTE"}}
-	for _, b := range all {
+	a.table(rowsOf(all, "BOOTSTRAP,STATE,CONFIRMED,READY,NOTE", func(b lifecycle.BootstrapStatus) []string {
 		note := when(b.State != lifecycle.GateReady, b.Summary)
-		rows = append(rows, []string{b.ID, string(b.State), outOf(b.Confirmed, b), outOf(b.Ready, b), note})
-	}
-	a.table(rows)
+		return []string{b.ID, string(b.State), outOf(b.Confirmed, b), outOf(b.Ready, b), note}
+	}))
 }
 
 func outOf(n int, b lifecycle.BootstrapStatus) string { return fmt.Sprintf("%d/%d", n, b.Required) }
@@ -52,13 +50,11 @@ func (a *app) printBootstrap(b lifecycle.BootstrapStatus) {
 	a.printf("Bootstrap %q %s\n\n", b.ID, b.Summary)
 	a.fields("state", string(b.State), "runs", string(b.Runs), "confirmed", outOf(b.Confirmed, b),
 		"ready", outOf(b.Ready, b), "holder", runner(b.Holder), "succeeded", runner(b.Success))
-	rows := [][]string{{"MAC", "GROUP", "STAGE", "NOTE"}}
-	for _, m := range b.Members {
-		rows = append(rows, []string{string(m.MAC), m.Group, string(m.Stage),
-			when(m.Running, "running ") + when(m.Missing != "", "does not count: "+m.Missing)})
-	}
 	a.printf("\n")
-	a.table(rows)
+	a.table(rowsOf(b.Members, "MAC,GROUP,STAGE,NOTE", func(m lifecycle.Member) []string {
+		return []string{string(m.MAC), m.Group, string(m.Stage),
+			when(m.Running, "running ") + when(m.Missing != "", "does not count: "+m.Missing)}
+	}))
 }
 
 func (a *app) status() *cobra.Command {

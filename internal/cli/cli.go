@@ -2,12 +2,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -32,12 +35,8 @@ type app struct {
 	server client.Config
 	json   bool
 	yes    bool
+	parsed bool // the command line and the environment were accepted
 }
-
-// failure is an error from a command that was used correctly. Any other error is a usage error.
-type failure struct{ error }
-
-func (f failure) Unwrap() error { return f.error }
 
 // usage is a usage error that a handler finds, after cobra has accepted the command line.
 type usage struct{ error }
@@ -46,14 +45,15 @@ func usagef(format string, args ...any) error { return usage{fmt.Errorf(format, 
 
 // Run runs a command and returns its exit status: 0, 1 for a failure or a timeout, or 2 for a usage error.
 func Run(ctx context.Context, p Process) int {
-	root := (&app{Process: p}).root()
+	a := &app{Process: p}
+	root := a.root()
 	root.SetArgs(p.arguments())
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
 	fmt.Fprintln(p.Stderr, "pilotlight:", printable(string(assets.HidePasswords([]byte(err.Error())))))
-	if _, failed := errors.AsType[failure](err); failed {
+	if _, misused := errors.AsType[usage](err); a.parsed && !misused {
 		return 1
 	}
 	fmt.Fprintf(p.Stderr, "See: %s --help\n", command.CommandPath())
@@ -68,7 +68,11 @@ func (a *app) root() *cobra.Command {
 			"once its bundles are confirmed on their disks.\n\n" +
 			"Flags take one dash or two. Each has an environment variable: --data-path is PILOTLIGHT_DATA_PATH.",
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRunE: func(c *cobra.Command, _ []string) error { return a.readEnvironment(c.Flags()) },
+		PersistentPreRunE: func(c *cobra.Command, _ []string) error {
+			err := a.readEnvironment(c.Flags())
+			a.parsed = err == nil
+			return err
+		},
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		if strings.Contains(err.Error(), "duration") {
@@ -158,25 +162,16 @@ func command(use, short string, run func(ctx context.Context, args []string) err
 			}
 			return nil
 		},
-		RunE: func(c *cobra.Command, args []string) error {
-			err := run(c.Context(), args)
-			if _, wrong := errors.AsType[usage](err); err == nil || wrong {
-				return err
-			}
-			return failure{err}
-		},
+		RunE: func(c *cobra.Command, args []string) error { return run(c.Context(), args) },
 	}
 }
 
 // parent returns a command that only groups subcommands.
 func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	var names []string
-	for _, child := range children {
-		names = append(names, child.Name())
-	}
+	names := strings.Join(mapped(children, (*cobra.Command).Name), ", ")
 	c := &cobra.Command{Use: use, Short: short, Args: cobra.ArbitraryArgs}
 	c.RunE = func(*cobra.Command, []string) error {
-		return usagef("%s takes one of: %s", use, strings.Join(names, ", "))
+		return usagef("%s takes one of: %s", use, names)
 	}
 	c.AddCommand(children...)
 	return c
@@ -206,4 +201,25 @@ func (a *app) talksToServer(c *cobra.Command) *cobra.Command {
 func (a *app) printsData(c *cobra.Command) *cobra.Command {
 	c.Flags().BoolVar(&a.json, "json", false, "print JSON")
 	return c
+}
+
+// release is the version that make dist sets through the linker.
+var release string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(release, info.Main.Version, "(devel)")
+	}
+	return cmp.Or(release, "(devel)")
+}
+
+func (a *app) version() *cobra.Command {
+	return a.printsData(command("version", "Print the version", func(context.Context, []string) error {
+		build := struct {
+			Version  string `json:"version"`
+			Go       string `json:"go"`
+			Platform string `json:"platform"`
+		}{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+		return a.show(build, func() { a.printf("pilotlight %s (%s, %s)\n", build.Version, build.Go, build.Platform) })
+	}))
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 // completionTimeout keeps an unreachable server from hanging the shell.
@@ -16,8 +18,7 @@ const completionTimeout = 2 * time.Second
 type lister func(context.Context, *client.Client) ([]string, error)
 
 // suggest returns completions from the server, or none if it cannot be reached.
-func (a *app) suggest(c *cobra.Command, list lister) ([]string, cobra.ShellCompDirective) {
-	var names []string
+func (a *app) suggest(c *cobra.Command, list lister) (names []string, _ cobra.ShellCompDirective) {
 	_ = a.readEnvironment(c.Flags()) // the command reports an invalid variable when it runs
 	if api, err := client.New(a.server); err == nil {
 		ctx, cancel := context.WithTimeout(c.Context(), completionTimeout)
@@ -39,12 +40,9 @@ func (a *app) completeFirst(list lister) cobra.CompletionFunc {
 func (a *app) takesMachine(c *cobra.Command) *cobra.Command {
 	c.ValidArgsFunction = a.completeFirst(func(ctx context.Context, api *client.Client) ([]string, error) {
 		machines, err := api.Machines(ctx, client.MachineFilter{})
-		var names []string
-		for _, m := range machines {
-			description := string(m.Stage) + when(m.Group != "", ", "+m.Group)
-			names = append(names, cobra.CompletionWithDesc(string(m.MAC), description))
-		}
-		return names, err
+		return mapped(machines, func(m lifecycle.MachineStatus) string {
+			return cobra.CompletionWithDesc(string(m.MAC), string(m.Stage)+when(m.Group != "", ", "+m.Group))
+		}), err
 	})
 	return c
 }
@@ -65,11 +63,7 @@ func (a *app) takesKind(c *cobra.Command) *cobra.Command {
 
 func ids(ctx context.Context, api *client.Client, kind definitions.Kind) ([]string, error) {
 	objects, err := listObjects(ctx, api, kind)
-	var names []string
-	for _, o := range objects {
-		names = append(names, idOf(kind, o))
-	}
-	return names, err
+	return mapped(objects, func(o wire.Object) string { return idOf(kind, o) }), err
 }
 
 func takesFolder(c *cobra.Command) *cobra.Command {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 func (a *app) token() *cobra.Command {
@@ -29,11 +30,9 @@ func (a *app) token() *cobra.Command {
 func (a *app) listTokens(ctx context.Context, api *client.Client, _ []string) error {
 	tokens, err := api.Tokens(ctx)
 	return a.result(tokens, err, func() {
-		rows := [][]string{{"NAME", "ACCESS", "CREATED"}}
-		for _, t := range tokens {
-			rows = append(rows, []string{t.Name, cmp.Or(when(t.ReadOnly, "read-only"), "read-write"), ago(t.Created)})
-		}
-		a.table(rows)
+		a.table(rowsOf(tokens, "NAME,ACCESS,CREATED", func(t wire.Token) []string {
+			return []string{t.Name, cmp.Or(when(t.ReadOnly, "read-only"), "read-write"), ago(t.Created)}
+		}))
 	})
 }
 
@@ -54,11 +53,7 @@ func (a *app) revokeToken(ctx context.Context, api *client.Client, args []string
 
 func tokenNames(ctx context.Context, api *client.Client) ([]string, error) {
 	tokens, err := api.Tokens(ctx)
-	var names []string
-	for _, t := range tokens {
-		names = append(names, t.Name)
-	}
-	return names, err
+	return mapped(tokens, func(t wire.Token) string { return t.Name }), err
 }
 
 func (a *app) dashboard() *cobra.Command {

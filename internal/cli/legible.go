@@ -16,23 +16,23 @@ import (
 
 // legible returns an Ignition config as YAML, with each data: URL decoded into the text or config that it contains.
 func legible(config json.RawMessage) string {
-	root, ok := parseConfig(config)
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	if !ok || encoder.Encode(root) != nil {
+	root := parseConfig(config)
+	if root == nil || encoder.Encode(root) != nil {
 		return string(config)
 	}
 	return out.String()
 }
 
-func parseConfig(config []byte) (*yaml.Node, bool) {
+func parseConfig(config []byte) *yaml.Node {
 	var document yaml.Node
 	if !json.Valid(config) || yaml.Unmarshal(config, &document) != nil {
-		return nil, false
+		return nil
 	}
 	decodeSources(document.Content[0], "")
-	return document.Content[0], true
+	return document.Content[0]
 }
 
 // decodeSources rewrites a node in place. The node, or the list that contains it, is the value of the key under.
@@ -71,7 +71,7 @@ func isBuiltIn(entry *yaml.Node) bool {
 
 func inline(data []byte, isConfig bool) *yaml.Node {
 	if isConfig {
-		if child, ok := parseConfig(data); ok {
+		if child := parseConfig(data); child != nil {
 			return child
 		}
 	}

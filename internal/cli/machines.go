@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -47,12 +47,11 @@ func (a *app) showMachines(ctx context.Context, api *client.Client, filter clien
 
 // machineTable returns a heading and a line for each machine, cut to a width unless that is 0.
 func (a *app) machineTable(machines []lifecycle.MachineStatus, width int) []string {
-	rows := [][]string{{"MAC", "GROUP", "STAGE", "ATTEMPT", "ADDRESS", "SEEN", "NOTE"}}
-	for _, m := range machines {
-		rows = append(rows, []string{string(m.MAC), m.Group, string(m.Stage), strconv.Itoa(m.Attempt),
-			m.Address, ago(m.LastSeen), note(m)})
-	}
-	lines, coloured := columns(rows), a.coloured()
+	rows := rowsOf(machines, "MAC,GROUP,STAGE,ATTEMPT,ADDRESS,SEEN,NOTE", func(m lifecycle.MachineStatus) []string {
+		return []string{string(m.MAC), m.Group, string(m.Stage), fmt.Sprint(m.Attempt), m.Address, ago(m.LastSeen), note(m)}
+	})
+	_, _, onTerminal := a.screen()
+	lines, coloured := columns(rows), onTerminal && a.Getenv("NO_COLOR") == ""
 	for i := range lines {
 		lines[i] = cutTo(lines[i], width)
 		if i > 0 && coloured {
@@ -81,12 +80,9 @@ func progressLine(m lifecycle.MachineStatus, detail string) string {
 }
 
 func (a *app) printMachine(m lifecycle.MachineStatus) {
-	var differences []string
-	for _, d := range m.Differences {
-		differences = append(differences, d.String())
-	}
+	differences := mapped(m.Differences, assets.Difference.String)
 	a.fields("machine", string(m.MAC), "formerly", string(m.FormerMAC), "stage", string(m.Stage),
-		"attempt", strconv.Itoa(m.Attempt), "group", m.Group, "profile", m.Profile, "bootstrap", m.Bootstrap,
+		"attempt", fmt.Sprint(m.Attempt), "group", m.Group, "profile", m.Profile, "bootstrap", m.Bootstrap,
 		"revision", m.Revision, "behind", when(m.Behind, behind),
 		"installed", when(m.Installed, "yes; it boots from its disk"),
 		"address", m.Address, "firmware", m.Firmware, "uuid", m.UUID, "seen", ago(m.LastSeen),

@@ -57,6 +57,11 @@ func (a *app) result(value any, err error, text func()) error {
 	return a.show(value, text)
 }
 
+// rowsOf returns a table's headings, which are separated by commas, and a row for each item.
+func rowsOf[T any](items []T, headings string, row func(T) []string) [][]string {
+	return append([][]string{strings.Split(headings, ",")}, mapped(items, row)...)
+}
+
 func (a *app) table(rows [][]string) { fmt.Fprintln(a.Stdout, strings.Join(columns(rows), "\n")) }
 
 // columns returns a printable line for each row, with "-" for an empty cell that is not the last.
@@ -116,6 +121,13 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func mapped[T, U any](items []T, f func(T) U) (out []U) {
+	for _, item := range items {
+		out = append(out, f(item))
+	}
+	return out
 }
 
 func countIf[T any](items []T, test func(T) bool) int {

@@ -110,12 +110,10 @@ func (a *app) printExplanation(e wire.Explanation, all bool) {
 		rivals = rivals[:min(len(rivals), shownRivals)]
 	}
 	if len(rivals) > 0 {
-		rows := [][]string{{"OTHER GROUP", "WHY IT LOST"}}
-		for _, rival := range rivals {
-			rows = append(rows, []string{rival.Group, rival.Reason})
-		}
 		a.printf("\n")
-		a.table(rows)
+		a.table(rowsOf(rivals, "OTHER GROUP,WHY IT LOST", func(r wire.Rival) []string {
+			return []string{r.Group, r.Reason}
+		}))
 	}
 	if rest := len(e.Rivals) - len(rivals); rest > 0 {
 		a.printf("and %d more, which --all lists\n", rest)

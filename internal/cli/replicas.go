@@ -53,9 +53,7 @@ func (a *app) printReplicas(replicas []wire.Replica) {
 		a.notef("This is a single server; see --etcd-endpoints.")
 		return
 	}
-	rows := [][]string{{"REPLICA", "VERSION", "API", "DIRECTORY", "NOTE"}}
-	for _, r := range replicas {
-		rows = append(rows, []string{r.Name, r.Version, r.APIURL, r.Directory, when(r.Self, "(this one) ") + r.Problem})
-	}
-	a.table(rows)
+	a.table(rowsOf(replicas, "REPLICA,VERSION,API,DIRECTORY,NOTE", func(r wire.Replica) []string {
+		return []string{r.Name, r.Version, r.APIURL, r.Directory, when(r.Self, "(this one) ") + r.Problem}
+	}))
 }

@@ -31,27 +31,19 @@ func (a *app) screen() (width, height int, ok bool) {
 	return width, height, err == nil
 }
 
-func (a *app) coloured() bool {
-	_, _, onTerminal := a.screen()
-	return onTerminal && a.Getenv("NO_COLOR") == ""
-}
-
 func paint(line string, m lifecycle.MachineStatus) string {
-	const red, green, yellow, faint = "31", "32", "33", "2"
-	var colour string
+	const red, green, yellow, faint, reset = "\x1b[31m", "\x1b[32m", "\x1b[33m", "\x1b[2m", "\x1b[0m"
 	switch {
 	case m.Problem != "":
-		colour = red
+		return red + line + reset
 	case m.Unapproved:
-		colour = yellow
+		return yellow + line + reset
 	case m.Stage == lifecycle.Ready:
-		colour = green
+		return green + line + reset
 	case !m.Stage.Reached(lifecycle.Booting):
-		colour = faint
-	default:
-		return line
+		return faint + line + reset
 	}
-	return "\x1b[" + colour + "m" + line + "\x1b[0m"
+	return line
 }
 
 func cutTo(line string, width int) string {
@@ -63,12 +55,12 @@ func cutTo(line string, width int) string {
 
 // watchMachines polls until ctx ends. After the first answer, it survives restarts of the server.
 func (a *app) watchMachines(ctx context.Context, api *client.Client, filter client.MachineFilter, args []string) error {
-	read := func() ([]lifecycle.MachineStatus, error) { return api.Machines(ctx, filter) }
-	if len(args) == 1 {
-		read = func() ([]lifecycle.MachineStatus, error) {
-			m, err := api.Machine(ctx, args[0])
-			return []lifecycle.MachineStatus{m}, err
+	read := func() ([]lifecycle.MachineStatus, error) {
+		if len(args) == 0 {
+			return api.Machines(ctx, filter)
 		}
+		m, err := api.Machine(ctx, args[0])
+		return []lifecycle.MachineStatus{m}, err
 	}
 	machines, err := read()
 	if err != nil {
@@ -80,7 +72,7 @@ func (a *app) watchMachines(ctx context.Context, api *client.Client, filter clie
 		defer fmt.Fprint(a.Stdout, "\x1b[?25h\x1b[?1049l")
 		show = a.draw
 	}
-	for took := time.Duration(0); err == nil || client.IsAway(err); {
+	for took := time.Duration(0); err == nil || client.IsTemporary(err); {
 		show(machines, err)
 		select {
 		case <-ctx.Done():

@@ -84,8 +84,8 @@ type temporary struct{ error }
 
 func (e temporary) Unwrap() error { return e.error }
 
-// IsAway reports whether a failure may be temporary, as during a restart of the server.
-func IsAway(err error) bool {
+// IsTemporary reports whether a failure may be temporary, as during a restart of the server.
+func IsTemporary(err error) bool {
 	_, ok := errors.AsType[temporary](err)
 	return ok
 }
@@ -114,7 +114,7 @@ func (c *Client) do(ctx context.Context, call call, out any) error {
 	var failure error
 	for deadline := time.Now().Add(c.config.Patience); ; {
 		err := c.try(ctx, call, out)
-		if !IsAway(err) {
+		if !IsTemporary(err) {
 			return err
 		}
 		failure = worse(failure, err)

@@ -35,7 +35,7 @@ func (c Config) complete() (Config, error) {
 	c.URL = cmp.Or(c.URL, os.Getenv("PILOTLIGHT_URL"))
 	c.Token = strings.TrimSpace(cmp.Or(c.Token, os.Getenv("PILOTLIGHT_TOKEN")))
 	c.CACert = cmp.Or(c.CACert, os.Getenv("PILOTLIGHT_CA_CERT"))
-	folder := stateFolder(cmp.Or(c.StatePath, os.Getenv("PILOTLIGHT_STATE_PATH")))
+	folder := cmp.Or(c.StatePath, os.Getenv("PILOTLIGHT_STATE_PATH"), localStateFolder())
 	local, _ := readLine(filepath.Join(folder, keys.URLFile))
 	if c.StatePath != "" && c.URL+local == "" { // the default URL may be another server's
 		return c, fmt.Errorf("no server has run with the state folder %s; "+
@@ -85,11 +85,8 @@ func checkURL(text string) (*url.URL, error) {
 	return target, nil
 }
 
-// stateFolder prefers the user's own server to the system's.
-func stateFolder(named string) string {
-	if named != "" {
-		return named
-	}
+// localStateFolder prefers the user's own server to the system's.
+func localStateFolder() string {
 	own := keys.DefaultStatePath()
 	dataPath := cmp.Or(os.Getenv("PILOTLIGHT_DATA_PATH"), os.Getenv("MATCHBOX_DATA_PATH"), keys.MatchboxPath)
 	for _, folder := range []string{own, keys.SystemStatePath, filepath.Join(dataPath, keys.InnerFolder)} {

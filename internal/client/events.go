@@ -57,7 +57,7 @@ func (c *Client) Follow(ctx context.Context, f EventFilter, each func(lifecycle.
 		connected, err := c.follow(ctx, &f, each)
 		if ctx.Err() != nil {
 			return nil
-		} else if !IsAway(err) {
+		} else if !IsTemporary(err) {
 			return err
 		}
 		if connected || !told {

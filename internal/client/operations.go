@@ -14,10 +14,8 @@ import (
 // A machine is named by its MAC address, or by the id of a group that selects it. An action's seen is
 // nil, or the basis of a status that was shown: the server refuses the action if that has changed.
 
-type (
-	machineStatus = lifecycle.MachineStatus
-	gateStatus    = lifecycle.BootstrapStatus
-)
+type machineStatus = lifecycle.MachineStatus
+type gateStatus = lifecycle.BootstrapStatus
 
 func machinePath(machine string) string { return "/machines/" + url.PathEscape(machine) }
 func bootstrapPath(id string) string    { return "/bootstraps/" + url.PathEscape(id) }

@@ -54,11 +54,11 @@ func (c *Client) send(ctx context.Context, call call) (_ *http.Response, err err
 			c.servers.learn(response.Request.URL, response.Header.Values(wire.ReplicaHeader))
 			return response, nil
 		}
-		if !IsAway(failure) && (err == nil || answered(failure)) {
+		if !IsTemporary(failure) && (err == nil || answered(failure)) {
 			return nil, failure
 		}
 		c.servers.failed(base)
-		if !IsAway(failure) {
+		if !IsTemporary(failure) {
 			continue // an unusable replica's error must not hide the first one's
 		}
 		if call.once && !changedNothing(failure) {

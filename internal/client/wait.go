@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -37,7 +36,7 @@ func (c *Client) Wait(ctx context.Context, w Wait) (lifecycle.MachineStatus, err
 		switch {
 		case ctx.Err() != nil:
 			return last.Machine, w.failure("was interrupted", last.Machine, nil)
-		case IsAway(err):
+		case IsTemporary(err):
 			if outage == nil && w.Away != nil {
 				w.Away(err)
 			}
@@ -79,20 +78,20 @@ func (c *Client) poll(ctx context.Context, w Wait, seen string, deadline time.Ti
 }
 
 func (w Wait) failure(what string, m lifecycle.MachineStatus, outage error) error {
-	lines := []string{fmt.Sprintf("the wait for %s to be %s %s", w.Machine, w.For, what)}
+	text := fmt.Sprintf("the wait for %s to be %s %s", w.Machine, w.For, what)
 	if m.MAC != "" {
-		lines[0] = fmt.Sprintf("the wait for %s to be %s %s; its stage is %s", Name(m), w.For, what, m.Stage)
+		text = fmt.Sprintf("the wait for %s to be %s %s; its stage is %s", Name(m), w.For, what, m.Stage)
 	}
 	if m.Waiting != "" {
-		lines = append(lines, "waiting: "+m.Waiting)
+		text += "\nwaiting: " + m.Waiting
 	}
 	if m.Problem != "" {
-		lines = append(lines, "problem: "+m.Problem)
+		text += "\nproblem: " + m.Problem
 	}
 	if outage != nil {
-		lines = append(lines, outage.Error())
+		text += "\n" + outage.Error()
 	}
-	return errors.New(strings.Join(lines, "\n"))
+	return errors.New(text)
 }
 
 // Name returns a machine's name for messages: "group (MAC)", or only the MAC.
