@@ -94,7 +94,8 @@ func (s *server) getMachine(_ context.Context, in *Named) (out *machineReply, er
 func (s *server) listFiles(_ context.Context, in *Named) (out *reply[wire.List[lifecycle.FileStatus]], err error) {
 	s.Store.Read(func(v store.View) {
 		var mac groups.MAC
-		if mac, err = resolve(v.Snapshot, in.Machine); err == nil {
+		mac, err = resolve(v.Snapshot, in.Machine)
+		if err == nil {
 			out, err = list(v.Files(mac))
 		}
 	})

@@ -93,7 +93,7 @@ func TestRestoreRevivesNoTokenThatItKnowsToBeRevoked(t *testing.T) {
 	term.run("restore --replace "+file, 0, "stay revoked or replaced: admin, revoked, rotated.")
 	expect(map[string]int{leaked: 401, revoked: 401, rotated: 401, kept: 200, successor: 200, s.Token: 200})
 
-	// A server that began afresh after a loss has revoked nothing, and neither has an empty folder.
+	// A server that started from scratch after a loss has revoked nothing, and neither has an empty folder.
 	for _, begun := range []bool{true, false} {
 		s.Config.StatePath = t.TempDir()
 		if begun {

@@ -113,7 +113,8 @@ func (c Config) tlsConfig() (*tls.Config, error) {
 	pem := []byte(c.CACert)
 	if !strings.Contains(c.CACert, "-----BEGIN") {
 		var err error
-		if pem, err = os.ReadFile(c.CACert); err != nil {
+		pem, err = os.ReadFile(c.CACert)
+		if err != nil {
 			return nil, fmt.Errorf("read the CA certificate: %w", err)
 		}
 	}
