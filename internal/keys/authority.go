@@ -25,8 +25,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
-const cachedLeaves = 256
-
 // Authority is the certificate authority of the server's TLS listeners.
 type Authority struct {
 	PEM []byte // its certificate
@@ -54,7 +52,7 @@ func OpenAuthority(folder string) (*Authority, error) {
 	if a.secret, err = x509.MarshalPKCS8PrivateKey(pair.PrivateKey); err != nil {
 		return nil, err
 	}
-	a.leaves, _ = lru.New[string, *tls.Certificate](cachedLeaves) // fails only for a size below one
+	a.leaves, _ = lru.New[string, *tls.Certificate](256) // fails only for a size below one
 	a.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	return a, err
 }

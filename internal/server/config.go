@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/effects"
@@ -135,36 +134,3 @@ func (c *Config) DefaultStatePath() string {
 
 // ImagesPath returns the folder of the image cache.
 func (c *Config) ImagesPath() string { return filepath.Join(c.StatePath, statedir.ImagesFolder) }
-
-// makeStateFolder creates the state folder, and refuses to keep secrets where /assets/ would serve them to anyone.
-func (c *Config) makeStateFolder() error {
-	if err := os.MkdirAll(c.StatePath, 0o700); err != nil {
-		return fmt.Errorf("--state-path: %w; name a folder that this user may write to", err)
-	}
-	if c.AssetsPath == "" {
-		return nil
-	}
-	secret := []string{c.StatePath, c.KeyPath}
-	if c.DataPath != "" {
-		secret = append(secret, filepath.Join(c.DataPath, "bundles"))
-	}
-	for _, folder := range secret {
-		if strings.HasPrefix(realPath(folder)+"/", strings.TrimSuffix(realPath(c.AssetsPath), "/")+"/") {
-			return fmt.Errorf("--assets-path %s contains %s, whose secrets anyone could then download; "+
-				"give the images a folder of their own", c.AssetsPath, folder)
-		}
-	}
-	return nil
-}
-
-// realPath follows the links in as much of a path as exists.
-func realPath(path string) string {
-	path, _ = filepath.Abs(path) // fails only with no working directory
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path && path != "" {
-		return filepath.Join(realPath(parent), filepath.Base(path))
-	}
-	return path
-}

@@ -9,7 +9,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
 )
 
-// listenRPC opens Matchbox's gRPC API, to clients with a certificate from the operator's authority.
 func (s *Server) listenRPC() error {
 	cfg := &s.config
 	secure, err := userTLS(cfg.CertFile, cfg.KeyFile)

@@ -61,9 +61,8 @@ type Server struct {
 
 // Open loads the definitions and opens every port, or fails with nothing left open. The caller must then call Run.
 func Open(ctx context.Context, config Config) (*Server, error) {
-	config.KeyPath = cmp.Or(config.KeyPath, config.StatePath)
 	s := &Server{config: config, renderer: ignition.NewRenderer(), links: api.NewLinks()}
-	s.folders = statedir.Folders{State: config.StatePath, Keys: config.KeyPath}
+	s.folders = statedir.Folders{State: config.StatePath, Keys: cmp.Or(config.KeyPath, config.StatePath)}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -111,11 +110,10 @@ func (s *Server) open(ctx context.Context) (err error) {
 
 // openStore also opens the ports, which a replica has to name as it joins.
 func (s *Server) openStore(ctx context.Context) error {
-	cfg := &s.config
-	if err := cfg.makeStateFolder(); err != nil {
+	if err := s.makeStateFolder(); err != nil {
 		return err
 	}
-	single := len(cfg.Etcd.Endpoints) == 0
+	single := len(s.config.Etcd.Endpoints) == 0
 	if single {
 		if err := s.folders.WithKeysLocked(s.openSingle); err != nil {
 			return err

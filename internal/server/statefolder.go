@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,40 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
+
+// makeStateFolder creates the state folder, and refuses to keep secrets where /assets/ would serve them to anyone.
+func (s *Server) makeStateFolder() error {
+	c := &s.config
+	if err := os.MkdirAll(c.StatePath, 0o700); err != nil {
+		return fmt.Errorf("--state-path: %w; name a folder that this user may write to", err)
+	}
+	if c.AssetsPath == "" {
+		return nil
+	}
+	secret := []string{s.folders.State, s.folders.Keys}
+	if c.DataPath != "" {
+		secret = append(secret, filepath.Join(c.DataPath, "bundles"))
+	}
+	for _, folder := range secret {
+		if strings.HasPrefix(realPath(folder)+"/", strings.TrimSuffix(realPath(c.AssetsPath), "/")+"/") {
+			return fmt.Errorf("--assets-path %s contains %s, whose secrets anyone could then download; "+
+				"give the images a folder of their own", c.AssetsPath, folder)
+		}
+	}
+	return nil
+}
+
+// realPath follows the links in as much of a path as exists.
+func realPath(path string) string {
+	path, _ = filepath.Abs(path) // fails only with no working directory
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path && path != "" {
+		return filepath.Join(realPath(parent), filepath.Base(path))
+	}
+	return path
+}
 
 // openSingle opens the store and the keys of a server that has no etcd. The caller must lock the key folder.
 func (s *Server) openSingle() error {

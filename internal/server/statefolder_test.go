@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"compress/gzip"
 	"io"
 	"maps"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/cli"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
@@ -157,6 +159,36 @@ func TestAStartWithKeysAndNoDatabaseIsRefused(t *testing.T) {
 		s.Stop()
 		remove(t, s.Config.StatePath, "pilotlight.db")
 		startFails(t, s, "pilotlight.db is missing")
+	}
+}
+
+func TestAMigrationsCopyIsNeverStartedFromNorLost(t *testing.T) {
+	t.Setenv(st.EtcdVariable, "") // it is a single server's folder
+	fixture, err := gzip.NewReader(strings.NewReader(st.Read(t, "../testing/promises/testdata/format1/pilotlight.db.gz")))
+	st.Must(t, err)
+	old, err := io.ReadAll(fixture)
+	st.Must(t, err)
+	s := st.Start(t, nil)
+	s.Stop()
+	state, file := s.Config.StatePath, filepath.Join(t.TempDir(), "backup")
+	st.Write(t, state, st.Files{"pilotlight.db": string(old)})
+	s.Start()
+	run(t, 0, "backup --stale "+file+" --state-path "+state) // the fixture comes without its uploads
+	s.Stop()
+	run(t, 0, "restore --replace --yes "+file+" --state-path "+state)
+
+	remove(t, state, "pilotlight.db")
+	startFails(t, s, "pilotlight.db is missing", "the keys")
+	remove(t, state, "ca.key", "ca.crt", "admin.token", "webhook.secret")
+	startFails(t, s, "pilotlight.db is missing", "pilotlight.db.format1", "begin-empty")
+	run(t, 0, "restore "+file+" --state-path "+state)
+	s.Start()
+
+	kept := filepath.Join(state, statedir.Format1File)
+	info, err := os.Stat(kept)
+	st.Must(t, err)
+	if st.Read(t, kept) != string(old) || info.Mode().Perm() != 0o600 {
+		t.Errorf("the copy has changed, or its mode %v is not private", info.Mode())
 	}
 }
 
