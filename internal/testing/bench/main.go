@@ -17,11 +17,12 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/lab"
 )
 
-// serverAddr is on loopback, with all of 10.0.0.0/8, so that each machine has an address
-// and is subject to the rate limit.
 const (
+	// serverAddr is on loopback, with all of 10.0.0.0/8, so that each machine has an address of its own and is
+	// subject to the rate limit.
 	serverAddr = "10.0.0.1"
 	insideVar  = "PILOTLIGHT_BENCH_INSIDE"
 )
@@ -31,11 +32,13 @@ type bench struct {
 	rounds                     int
 	turn                       time.Duration
 
+	t       lab.T
 	network *sim.Network
 	folder  string
+	running []*process
 	ports   int
 	missed  int
-	// matchboxCPU is what one /ignition costs it at 1,000 groups, once that is measured.
+	// matchboxCPU is what one /ignition costs Matchbox at 1,000 groups, once that is measured.
 	matchboxCPU time.Duration
 }
 
@@ -49,13 +52,14 @@ func main() {
 	}
 }
 
-func run() (err error) {
+func run() error {
 	b := &bench{matchbox: os.Getenv("PEER_MATCHBOX")}
 	flag.StringVar(&b.binary, "binary", "bin/pilotlight", "the server to measure")
 	flag.StringVar(&b.profiles, "profiles", "", "write a CPU profile of each Pilotlight to this `folder`")
 	flag.IntVar(&b.rounds, "rounds", 3, "how many turns each server gets")
 	flag.DurationVar(&b.turn, "turn", 2*time.Second, "the length of a turn of requests")
-	only := flag.String("only", "", "run the parts that match this `pattern`: requests, scale, image, tftp, fleet, start, growth, etcd")
+	only := flag.String("only", "",
+		"run the parts that match this `pattern`: requests, scale, image, tftp, fleet, start, growth, etcd")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	switch {
@@ -66,33 +70,48 @@ func run() (err error) {
 	case os.Getenv(insideVar) == "":
 		return enterNamespace()
 	}
-	if out, err := exec.Command("sh", "-ec", "ip link set lo up; ip address add "+serverAddr+"/8 dev lo").CombinedOutput(); err != nil {
-		return fmt.Errorf("set up loopback: %w: %s", err, out)
-	}
-	if b.network, err = network(); err != nil {
-		return err
-	}
-	if b.folder, err = os.MkdirTemp("", "pilotlight-bench-"); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(b.folder)) }()
+	return lab.Run(context.Background(), "bench", func(t lab.T) {
+		b.t = t
+		b.measure(wanted)
+	})
+}
+
+func (b *bench) measure(wanted *regexp.Regexp) {
+	loopback := exec.Command("sh", "-ec", "ip link set lo up; ip address add "+serverAddr+"/8 dev lo")
+	loopback.Stderr = os.Stderr
+	b.check(loopback.Run())
+	var err error
+	b.network, err = network()
+	b.check(err)
+	b.folder, err = os.MkdirTemp("", "pilotlight-bench-")
+	b.check(err)
+	defer func() { b.check(os.RemoveAll(b.folder)) }()
+	defer b.stopAll()
+
 	fmt.Printf("%d cores, shared with the clients; %s\n", runtime.NumCPU(), runtime.Version())
 	for _, part := range []struct {
 		name string
-		run  func(context.Context) error
-	}{{"requests", b.requests}, {"scale", b.scale}, {"image", b.image}, {"tftp", b.tftp}, {"fleet", b.fleet}, {"start", b.start}, {"growth", b.growth}, {"etcd", b.etcd}} {
-		if !wanted.MatchString(part.name) {
-			continue
-		}
-		fmt.Printf("\n== %s\n", part.name)
-		if err := part.run(context.Background()); err != nil {
-			return fmt.Errorf("%s: %w", part.name, err)
+		run  func()
+	}{
+		{"requests", b.requests}, {"scale", b.scale}, {"image", b.image}, {"tftp", b.tftp},
+		{"fleet", b.fleet}, {"start", b.start}, {"growth", b.growth}, {"etcd", b.etcd},
+	} {
+		if wanted.MatchString(part.name) {
+			fmt.Printf("\n== %s\n", part.name)
+			part.run()
+			b.stopAll()
 		}
 	}
 	if b.missed > 0 {
-		return fmt.Errorf("targets missed: %d", b.missed)
+		b.t.Fatalf("targets missed: %d", b.missed)
 	}
-	return nil
+}
+
+// check ends the benchmark if there is an error. Only the goroutine that runs measure may call it.
+func (b *bench) check(err error) {
+	if err != nil {
+		b.t.Fatalf("%v", err)
+	}
 }
 
 func enterNamespace() error {
@@ -108,7 +127,8 @@ func enterNamespace() error {
 func (b *bench) judge(what string, got float64, met bool, target string) {
 	verdict := "met   "
 	if !met {
-		verdict, b.missed = "MISSED", b.missed+1
+		verdict = "MISSED"
+		b.missed++
 	}
 	fmt.Printf("%s %s: %.2f (target: %s)\n", verdict, what, got, target)
 }

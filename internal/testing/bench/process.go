@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -23,7 +24,9 @@ import (
 // process is a server under measurement. It logs as it does when installed, to a file.
 type process struct {
 	name, address, tlsAddress, state, apiURL string
-	cmd                                      *exec.Cmd
+
+	cmd    *exec.Cmd
+	groups int // how many it serves, in the parts that send it requests
 }
 
 func (b *bench) newPort() string {
@@ -31,95 +34,105 @@ func (b *bench) newPort() string {
 	return strconv.Itoa(20000 + b.ports)
 }
 
-// launch returns once the address, if there is one, takes connections.
-func (b *bench) launch(name, address, program string, args ...string) (*process, error) {
+// launch starts a program, which runs until stopAll. If there is an address, launch waits until it takes connections.
+func (b *bench) launch(name, address, program string, args ...string) *process {
 	log, err := os.CreateTemp(b.folder, "log")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = log.Close() }()
+	b.check(err)
+	defer log.Close()
 	p := &process{name: name, address: address, cmd: exec.Command(program, args...)}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := p.cmd.Start(); err != nil {
-		return nil, err
-	}
+	b.check(p.cmd.Start())
+	b.running = append(b.running, p)
+	// The pause is short and fixed, because the time to start is among the figures.
 	for deadline := time.Now().Add(time.Minute); address != ""; time.Sleep(5 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", address); err == nil {
-			return p, conn.Close()
-		} else if time.Now().After(deadline) {
-			p.stop()
+			b.check(conn.Close())
+			break
+		}
+		if time.Now().After(deadline) {
 			text, _ := os.ReadFile(log.Name())
-			return nil, fmt.Errorf("%s did not start: %.2000s", name, text)
+			b.t.Fatalf("%s did not start: %.2000s", name, text)
 		}
 	}
-	return p, nil
+	return p
 }
 
-// ours starts Pilotlight on a folder that has data, assets and perhaps loaders. With
-// those, it answers firmware too.
-func (b *bench) ours(name, site string) (*process, error) { return b.serve(name, site, "state", true) }
+// stopAll stops the newest process first, so that etcd outlives the replicas.
+func (b *bench) stopAll() {
+	for _, p := range slices.Backward(b.running) {
+		p.stop(syscall.SIGTERM)
+	}
+	b.running = nil
+}
 
-func (b *bench) serve(name, site, stateFolder string, firmware bool, more ...string) (*process, error) {
-	host, api, state := "127.0.0.1:", "127.0.0.1:"+b.newPort(), filepath.Join(site, stateFolder)
-	args := append([]string{"serve", "--data-path", site + "/data", "--assets-path", site + "/assets", "--state-path", state, "--api-address", api}, more...)
+// startPilotlight serves a folder that site has written. If the folder has loaders, it answers firmware too.
+func (b *bench) startPilotlight(site string) *process {
+	return b.serve("Pilotlight", site, "state", true)
+}
+
+func (b *bench) serve(name, site, stateFolder string, firmware bool, more ...string) *process {
+	host, apiPort, state := "127.0.0.1:", b.newPort(), filepath.Join(site, stateFolder)
+	api := host + apiPort
+	args := append([]string{"serve", "--data-path", site + "/data", "--assets-path", site + "/assets",
+		"--state-path", state, "--api-address", api}, more...)
 	if _, err := os.Stat(site + "/loaders"); err == nil {
+		host = serverAddr + ":"
 		args = append(args, "--boot-network", "0.0.0.0/0") // the fleet has no link of its own
-		if host = serverAddr + ":"; firmware {
+		if firmware {
 			args = append(args, "--interface", "lo", "--loader-path", site+"/loaders", "--advertise-address", serverAddr)
 		}
 	}
 	address, tlsAddress, program := host+b.newPort(), host+b.newPort(), b.binary
 	args = append(args, "--address", address, "--tls-address", tlsAddress)
 	if b.profiles != "" {
-		program, args = os.Args[0], append([]string{"profiled", filepath.Join(b.profiles, filepath.Base(site)+"-"+api[10:]+".pprof")}, args...)
+		profile := filepath.Join(b.profiles, filepath.Base(site)+"-"+apiPort+".pprof")
+		program, args = os.Args[0], append([]string{"profiled", profile}, args...)
 	}
-	p, err := b.launch(name, api, program, args...)
-	if err != nil {
-		return nil, err
-	}
+	p := b.launch(name, api, program, args...)
 	p.address, p.tlsAddress, p.state, p.apiURL = address, tlsAddress, state, "http://"+api
 	response, err := http.Get(p.apiURL + "/healthz") // which is answered once all is loaded
-	if err != nil {
-		p.stop()
-		return nil, err
-	}
-	return p, response.Body.Close()
+	b.check(err)
+	b.check(response.Body.Close())
+	return p
 }
 
-func (p *process) api() (*client.Client, error) {
+func (b *bench) api(p *process) *client.Client {
 	token, err := keys.AdminToken(p.state)
-	if err != nil {
-		return nil, err
-	}
-	return client.New(client.Config{URL: p.apiURL, Token: token, StatePath: p.state, Patience: 5 * time.Second})
+	b.check(err)
+	api, err := client.New(client.Config{URL: p.apiURL, Token: token, StatePath: p.state, Patience: 5 * time.Second})
+	b.check(err)
+	return api
 }
 
-func (b *bench) theirs(name, site string) (*process, error) {
+func (b *bench) startMatchbox(site string) *process {
 	address := "127.0.0.1:" + b.newPort()
-	return b.launch(name, address, b.matchbox, "-address", address, "-data-path", site+"/data", "-assets-path", site+"/assets")
+	return b.launch("Matchbox", address, b.matchbox,
+		"-address", address, "-data-path", site+"/data", "-assets-path", site+"/assets")
 }
 
 // pause keeps a server that is not being measured from using the cores.
-func (p *process) pause()  { _ = p.cmd.Process.Signal(syscall.SIGSTOP) }
+func (p *process) pause() *process {
+	_ = p.cmd.Process.Signal(syscall.SIGSTOP)
+	return p
+}
+
 func (p *process) resume() { _ = p.cmd.Process.Signal(syscall.SIGCONT) }
 
-func (p *process) stop() { p.end(syscall.SIGTERM) }
-
-func (p *process) end(signal syscall.Signal) {
+func (p *process) stop(signal syscall.Signal) {
 	p.resume()
 	_ = p.cmd.Process.Signal(signal) // it may have ended already
 	_ = p.cmd.Wait()
 }
 
-// cpu is the time that all its threads have spent, in user and system mode.
+// cpu returns the time that all the threads of the process have spent, in user and system mode.
 func (p *process) cpu() time.Duration {
 	var spent unix.Timespec
-	// The clock of another process's CPU time, as clock_getcpuclockid names it.
+	// This is the clock of another process's CPU time, as clock_getcpuclockid names it.
 	_ = unix.ClockGettime(int32(^p.cmd.Process.Pid<<3|2), &spent)
 	return time.Duration(spent.Nano())
 }
 
-// memory is its resident bytes, without mapped files.
+// memory returns the resident bytes of the process, without mapped files.
 func (p *process) memory() int64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
 	_, rest, _ := strings.Cut(string(status), "RssAnon:")
@@ -148,7 +161,7 @@ func (p *process) watchMemory() func() float64 {
 	}
 }
 
-// tally is some units of work, and what they took.
+// tally counts units of work, and the time that they took.
 type tally struct {
 	units     float64
 	cpu, wall time.Duration
@@ -157,46 +170,23 @@ type tally struct {
 func (t tally) rate() float64       { return t.units / t.wall.Seconds() }
 func (t tally) each() time.Duration { return time.Duration(float64(t.cpu) / t.units) }
 
-// add measures work that returns its count of units.
-func (t *tally) add(p *process, work func() (float64, error)) error {
+// add measures work, which returns its count of units, and the CPU time that the server spends on it.
+func (t *tally) add(p *process, work func() float64) {
 	cpu, start := p.cpu(), time.Now()
-	units, err := work()
-	t.units, t.cpu, t.wall = t.units+units, t.cpu+p.cpu()-cpu, t.wall+time.Since(start)
-	if err != nil {
-		return fmt.Errorf("%s: %w", p.name, err)
-	}
-	return nil
+	t.units += work()
+	t.cpu += p.cpu() - cpu
+	t.wall += time.Since(start)
 }
 
-// interleave gives the servers turns, each with the others paused.
-func (b *bench) interleave(servers []*process, work func(*process) (float64, error)) ([]tally, error) {
+// interleave gives turns to the servers, which must be paused, and resumes only the one whose turn it is.
+func (b *bench) interleave(servers []*process, work func(*process) float64) []tally {
 	tallies := make([]tally, len(servers))
 	for range b.rounds {
 		for i, p := range servers {
 			p.resume()
-			err := tallies[i].add(p, func() (float64, error) { return work(p) })
-			if p.pause(); err != nil {
-				return nil, err
-			}
+			tallies[i].add(p, func() float64 { return work(p) })
+			p.pause()
 		}
 	}
-	return tallies, nil
-}
-
-// crew starts servers, and stops them all.
-type crew []*process
-
-func (c *crew) add(p *process, err error) error {
-	if err == nil {
-		p.pause()
-		*c = append(*c, p)
-	}
-	return err
-}
-
-func (c *crew) stop() {
-	for _, p := range *c {
-		p.stop()
-	}
-	*c = nil
+	return tallies
 }

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -12,110 +11,71 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/etcdtest"
 )
 
-// replicated starts three of etcd's members, and then three replicas of a site.
-func (b *bench) replicated(site string, all *crew) (members, replicas crew, _ error) {
+// startReplicas starts three members of etcd, and then three replicas that serve the site.
+func (b *bench) startReplicas(site string) (members, replicas []*process) {
 	program, err := etcdtest.Program()
-	if err != nil {
-		return nil, nil, err
-	}
+	b.check(err)
 	var clients, peers []string
 	for range 3 {
-		clients, peers = append(clients, "http://127.0.0.1:"+b.newPort()), append(peers, "http://127.0.0.1:"+b.newPort())
+		clients = append(clients, "http://127.0.0.1:"+b.newPort())
+		peers = append(peers, "http://127.0.0.1:"+b.newPort())
 	}
 	for i := range 3 {
-		p, err := b.launch("etcd", "", program, etcdtest.Flags(i, fmt.Sprint(site, "/etcd/", i), clients[i], peers...)...)
-		if err != nil {
-			return nil, nil, err
-		}
-		*all, members = append(*all, p), append(members, p)
+		flags := etcdtest.Flags(i, fmt.Sprint(site, "/etcd/", i), clients[i], peers...)
+		members = append(members, b.launch("etcd", "", program, flags...))
 	}
 	for i := range 3 {
 		endpoints := strings.Join([]string{clients[i], clients[(i+1)%3], clients[(i+2)%3]}, ",")
-		// One namespace has one port 67.
-		p, err := b.serve("a replica", site, fmt.Sprint("state", i), i == 0, "--key-path", site+"/keys", "--etcd-endpoints", endpoints)
-		if err != nil {
-			return nil, nil, err
-		}
+		// Only the first answers firmware, because one namespace has one port 67.
+		p := b.serve("a replica", site, fmt.Sprint("state", i), i == 0,
+			"--key-path", site+"/keys", "--etcd-endpoints", endpoints)
 		p.state = site + "/keys"
-		*all, replicas = append(crew{p}, *all...), append(replicas, p)
+		replicas = append(replicas, p)
 	}
-	return members, replicas, nil
+	return members, replicas
 }
 
-func (c crew) cpu() (all time.Duration) {
-	for _, p := range c {
-		all += p.cpu()
+func totalCPU(processes []*process) (total time.Duration) {
+	for _, p := range processes {
+		total += p.cpu()
 	}
-	return all
+	return total
 }
 
-// etcd has no targets: it shows what replicas cost.
-func (b *bench) etcd(ctx context.Context) error {
-	if err := b.etcdRequests(); err != nil {
-		return err
+// etcd shows what replicas cost. It has no targets for speed.
+func (b *bench) etcd() {
+	_, replicas := b.startReplicas(b.site("etcd-requests", fleetOf(1000, plain)))
+	replicas[0].groups = 1000
+	for _, r := range []route{script, repeated, fresh} {
+		b.compare(r, replicas[:1])
 	}
-	site, err := b.fleetSite("etcd-fleet")
-	if err != nil {
-		return err
-	}
-	var all crew
-	defer all.stop()
-	members, replicas, err := b.replicated(site, &all)
-	if err != nil {
-		return err
-	}
+	b.stopAll()
+
+	site := b.fleetSite("etcd-fleet")
+	members, replicas := b.startReplicas(site)
 	var turn atomic.Int64
 	network := *b.network
 	network.Around = func(_ *sim.Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error) {
 		to := replicas[turn.Add(1)%3]
-		if r.URL.Host = to.address; r.URL.Scheme == "https" {
+		r.URL.Host = to.address
+		if r.URL.Scheme == "https" {
 			r.URL.Host = to.tlsAddress
 		}
 		return send(r)
 	}
-	var o outcome
-	ours, theirs, began, peak := replicas.cpu(), members.cpu(), time.Now(), replicas[0].watchMemory()
-	_, err = o.boot(ctx, &network, 0, fleetSize, 1000, "ready")
-	if memory := peak(); err == nil {
-		fmt.Printf("       10,000 machines were ready in %.0f s: %.1f CPU ms each in the replicas and %.1f in etcd; "+
-			"a replica peaked at %.0f MB, and a member's database is %.0f MB\n", time.Since(began).Seconds(),
-			ms(replicas.cpu()-ours)/fleetSize, ms(members.cpu()-theirs)/fleetSize, memory, sizeOf(site+"/etcd/0/member/snap"))
-	}
+	ours, theirs, began, peak := totalCPU(replicas), totalCPU(members), time.Now(), replicas[0].watchMemory()
+	b.boot(&network, 0, fleetSize, 1000, "ready")
+	fmt.Printf("       10,000 machines were ready in %.0f s: %.1f CPU ms each in the replicas and %.1f in etcd; "+
+		"a replica peaked at %.0f MB, and a member's database is %.0f MB\n", time.Since(began).Seconds(),
+		ms(totalCPU(replicas)-ours)/fleetSize, ms(totalCPU(members)-theirs)/fleetSize,
+		peak(), sizeOf(site+"/etcd/0/member/snap"))
 	for _, p := range replicas {
-		var api *client.Client
-		if err == nil {
-			api, err = p.api()
-		}
-		if err != nil {
-			return err
-		}
-		ready, err := api.Machines(ctx, client.MachineFilter{Stage: "ready"})
-		if b.atMost("machines not ready at a replica", float64(fleetSize-len(ready)), 0); err != nil {
-			return err
-		}
+		b.atMost("machines not ready at a replica", b.notReady(p), 0)
 	}
-	return nil
-}
-
-func (b *bench) etcdRequests() error {
-	site, err := b.site("etcd-requests", fleetOf(1000, plain))
-	if err != nil {
-		return err
-	}
-	var all crew
-	defer all.stop()
-	_, replicas, err := b.replicated(site, &all)
-	for _, r := range []route{script, repeated, fresh} {
-		if err == nil {
-			_, err = b.compare(r, replicas[:1], map[*process]int{replicas[0]: 1000})
-		}
-	}
-	return err
 }
 
 func sizeOf(folder string) (megabytes float64) {

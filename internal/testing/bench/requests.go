@@ -5,7 +5,6 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -24,7 +23,7 @@ const (
 	bareName = "bare echo"
 )
 
-// connection is a client with as little work of its own as can be.
+// connection is an HTTP client that does as little work as it can.
 type connection struct {
 	net.Conn
 	in   *bufio.Reader
@@ -54,15 +53,17 @@ func (c *connection) get(target string) ([]byte, error) {
 // route is a kind of request.
 type route struct {
 	name, path string
-	first      bool
+	first      bool // each request has a new serial, so no cache has its answer
 }
 
 var serials atomic.Int64
 
-// ask sends machine n's request, and checks that the answer is that machine's.
-func (r route) ask(c *connection, n int, anyones bool) error {
-	target := fmt.Sprintf("%s?uuid=16e7d8a7-bfa9-428b-9117-%012d&mac=%s&domain=&hostname=&arch=x86_64&serial=", r.path, n, strings.ReplaceAll(macOf(n).String(), ":", "-"))
-	if anyones {
+// ask sends machine n's request, and checks that the answer is that machine's. The bare handler gives every machine
+// the answer of machine 0.
+func (r route) ask(c *connection, n int, bare bool) error {
+	target := fmt.Sprintf("%s?uuid=16e7d8a7-bfa9-428b-9117-%012d&mac=%s&domain=&hostname=&arch=x86_64&serial=",
+		r.path, n, strings.ReplaceAll(macOf(n).String(), ":", "-"))
+	if bare {
 		n = 0
 	}
 	want, end := fmt.Sprintf(" role=%d ", n%profileCount), "boot\n"
@@ -80,21 +81,21 @@ func (r route) ask(c *connection, n int, anyones bool) error {
 	return err
 }
 
-// load has the clients go round the machines, which are spread over the groups, until
-// enough says so. It returns the count of answers.
-func (r route) load(p *process, groups int, enough func(sent int) bool) (float64, error) {
+// load has the clients ask for each machine in turn, until enough returns true. The machines are spread over the
+// server's groups. It returns the count of answers.
+func (b *bench) load(r route, p *process, enough func(sent int) bool) float64 {
 	var sent, answered atomic.Int64
 	var all errgroup.Group
-	machines := min(groups, asking)
+	machines := min(p.groups, asking)
 	for range clients {
 		all.Go(func() error {
 			c, err := dial(p.address)
 			if err != nil {
 				return err
 			}
-			defer func() { _ = c.Close() }()
+			defer c.Close()
 			for i := int(sent.Add(1)); !enough(i); i = int(sent.Add(1)) {
-				if err := r.ask(c, i%machines*(groups/machines), p.name == bareName); err != nil {
+				if err := r.ask(c, i%machines*(p.groups/machines), p.name == bareName); err != nil {
 					return err
 				}
 				answered.Add(1)
@@ -102,30 +103,32 @@ func (r route) load(p *process, groups int, enough func(sent int) bool) (float64
 			return nil
 		})
 	}
-	err := all.Wait()
-	return float64(answered.Load()), err
+	if err := all.Wait(); err != nil {
+		b.t.Fatalf("%s: %v", p.name, err)
+	}
+	return float64(answered.Load())
 }
 
-// compare prints and returns each server's figures, once each Pilotlight has been asked by
-// every machine, and has had time to look at its directory again as it does after a start.
-func (b *bench) compare(r route, servers []*process, groups map[*process]int) ([]tally, error) {
+// compare prints and returns each server's figures. It first warms each Pilotlight up, until every machine has asked
+// and the server has had time to read its directory again, as it does after a start.
+func (b *bench) compare(r route, servers []*process) []tally {
 	for _, p := range servers {
-		if p.resume(); p.state != "" && !r.first {
-			end := time.Now().Add(time.Duration(groups[p]) * 150 * time.Microsecond)
-			if _, err := r.load(p, groups[p], func(sent int) bool { return sent > asking && time.Now().After(end) }); err != nil {
-				return nil, err
-			}
+		p.resume()
+		if p.state != "" && !r.first {
+			end := time.Now().Add(time.Duration(p.groups) * 150 * time.Microsecond)
+			b.load(r, p, func(sent int) bool { return sent > asking && time.Now().After(end) })
 		}
 		p.pause()
 	}
-	tallies, err := b.interleave(servers, func(p *process) (float64, error) {
+	tallies := b.interleave(servers, func(p *process) float64 {
 		end := time.Now().Add(b.turn)
-		return r.load(p, groups[p], func(int) bool { return time.Now().After(end) })
+		return b.load(r, p, func(int) bool { return time.Now().After(end) })
 	})
 	for i, t := range tallies {
-		fmt.Printf("       %-20s %-11s %7s groups %8.0f req/s %9.3f CPU ms each\n", r.name, servers[i].name, thousands(groups[servers[i]]), t.rate(), ms(t.each()))
+		fmt.Printf("       %-20s %-11s %7s groups %8.0f req/s %9.3f CPU ms each\n",
+			r.name, servers[i].name, thousands(servers[i].groups), t.rate(), ms(t.each()))
 	}
-	return tallies, err
+	return tallies
 }
 
 var (
@@ -134,119 +137,76 @@ var (
 	fresh    = route{name: "/ignition, first", path: "/ignition", first: true}
 )
 
-// startEcho has it send the bytes that Pilotlight sends the first machine.
-func (b *bench) startEcho(ours *process) (*process, error) {
-	ours.resume()
-	defer ours.pause()
-	c, err := dial(ours.address)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = c.Close() }()
+// startEcho starts a bare handler that sends the bytes which Pilotlight sends machine 0.
+func (b *bench) startEcho(pilotlight *process) *process {
+	pilotlight.resume()
+	defer pilotlight.pause()
+	c, err := dial(pilotlight.address)
+	b.check(err)
+	defer c.Close()
 	args := []string{"echo", "127.0.0.1:" + b.newPort()}
 	for _, r := range []route{script, repeated} {
-		if err := r.ask(c, 0, false); err != nil {
-			return nil, err
-		}
+		b.check(r.ask(c, 0, false))
 		args = append(args, c.body.String())
 	}
 	return b.launch(bareName, args[1], os.Args[0], args...)
 }
 
-func (b *bench) requests(context.Context) error {
+func (b *bench) requests() {
 	for _, size := range []int{1000, 10} {
-		if err := b.requestsAt(size); err != nil {
-			return err
+		site := b.site(fmt.Sprint("requests", size), fleetOf(size, plain))
+		pilotlight := b.startPilotlight(site).pause()
+		servers := []*process{pilotlight, b.startMatchbox(site).pause(), b.startEcho(pilotlight).pause()}
+		for _, p := range servers {
+			p.groups = size
 		}
+		for _, c := range []struct {
+			route
+			servers int
+			target  float64
+		}{{script, 3, 200}, {repeated, 3, 100}, {fresh, 2, 5}} {
+			t := b.compare(c.route, servers[:c.servers])
+			if size == 10 {
+				c.target = 1
+			}
+			what := fmt.Sprintf("%s at %s groups", c.name, thousands(size))
+			b.atLeast(what+", times Matchbox", t[0].rate()/t[1].rate(), c.target)
+			if size == 1000 && c.route == script {
+				b.atLeast(what+", times bare echo", t[0].rate()/t[2].rate(), 0.6)
+			} else if size == 1000 && c.route == repeated {
+				b.matchboxCPU = t[1].each()
+			}
+		}
+		b.stopAll()
 	}
-	return nil
 }
 
-func (b *bench) requestsAt(size int) error {
-	site, err := b.site(fmt.Sprint("requests", size), fleetOf(size, plain))
-	if err != nil {
-		return err
-	}
-	var servers crew
-	defer servers.stop()
-	if err = servers.add(b.ours("Pilotlight", site)); err == nil {
-		if err = servers.add(b.theirs("Matchbox", site)); err == nil {
-			err = servers.add(b.startEcho(servers[0]))
-		}
-	}
-	if err != nil {
-		return err
-	}
-	groups := map[*process]int{servers[0]: size, servers[1]: size, servers[2]: size}
-	for _, c := range []struct {
-		route
-		servers int
-		target  float64
-	}{{script, 3, 200}, {repeated, 3, 100}, {fresh, 2, 5}} {
-		t, err := b.compare(c.route, servers[:c.servers], groups)
-		if err != nil {
-			return err
-		}
-		if size == 10 {
-			c.target = 1
-		}
-		b.atLeast(fmt.Sprintf("%s at %s groups, times Matchbox", c.name, thousands(size)), t[0].rate()/t[1].rate(), c.target)
-		if size == 1000 && c.route == script {
-			b.atLeast("/ipxe at 1,000 groups, times bare echo", t[0].rate()/t[2].rate(), 0.6)
-		} else if size == 1000 && c.route == repeated {
-			b.matchboxCPU = t[1].each()
-		}
-	}
-	return nil
-}
-
-func (b *bench) scale(context.Context) error {
-	var servers crew
-	defer servers.stop()
-	groups := map[*process]int{}
+func (b *bench) scale() {
+	var servers []*process
 	for _, size := range []int{10, 10_000, 100_000} {
-		site, err := b.site(fmt.Sprint("scale", size), fleetOf(size, plain))
-		if err == nil {
-			err = servers.add(b.ours("Pilotlight", site))
-		}
-		if err != nil {
-			return err
-		}
-		groups[servers[len(servers)-1]] = size
+		p := b.startPilotlight(b.site(fmt.Sprint("scale", size), fleetOf(size, plain))).pause()
+		p.groups = size
+		servers = append(servers, p)
 	}
 	for _, r := range []route{script, repeated} {
-		t, err := b.compare(r, servers, groups)
-		if err != nil {
-			return err
-		}
+		t := b.compare(r, servers)
 		for i, p := range servers[1:] {
-			b.atMost(fmt.Sprintf("%s at %s groups, times the CPU at 10", r.name, thousands(groups[p])), ms(t[1+i].each())/ms(t[0].each()), 1.3)
+			what := fmt.Sprintf("%s at %s groups, times the CPU at 10", r.name, thousands(p.groups))
+			b.atMost(what, ms(t[1+i].each())/ms(t[0].each()), 1.3)
 		}
 	}
-	return nil
 }
 
-func (b *bench) start(context.Context) error {
-	site, err := b.site("start", fleetOf(10_000, plain))
-	if err != nil {
-		return err
-	}
+func (b *bench) start() {
+	site := b.site("start", fleetOf(10_000, plain))
 	var slowest time.Duration
 	for range b.rounds {
 		began := time.Now()
-		p, err := b.ours("Pilotlight", site)
-		if err != nil {
-			return err
-		}
-		c, err := dial(p.address)
-		if err == nil {
-			err = repeated.ask(c, 9999, false)
-		}
+		c, err := dial(b.startPilotlight(site).address)
+		b.check(err)
+		b.check(repeated.ask(c, 9999, false))
 		slowest = max(slowest, time.Since(began))
-		if p.stop(); err != nil {
-			return err
-		}
+		b.stopAll()
 	}
 	b.atMost("seconds from the start with 10,000 groups to the first config, at worst", slowest.Seconds(), 3)
-	return nil
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
 
-// roles are the servers that this program can be, by its first argument.
+// roles returns the other programs that this one can be, by its first argument.
 func roles() map[string]func(args []string) int {
 	return map[string]func([]string) int{"echo": bareEcho, "profiled": profiled, "prober": prober}
 }
@@ -51,7 +51,7 @@ func profiled(args []string) int {
 }
 
 // prober boots one machine as far as its offer, ten times a second until SIGTERM, and
-// prints the slowest in nanoseconds. It is a process apart because the fleet's own
+// prints the slowest in nanoseconds. It is a separate process because the fleet's own
 // clocks include the wait for the simulator's scheduler.
 func prober([]string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)

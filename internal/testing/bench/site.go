@@ -4,10 +4,10 @@ package main
 
 import (
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,7 +19,11 @@ func macOf(n int) net.HardwareAddr {
 	return net.HardwareAddr{0x52, 0x54, 0, byte(n >> 16), byte(n >> 8), byte(n)}
 }
 
-// nameOf is in a machine's config, and in no other's.
+func addressOf(n int) netip.Addr {
+	return netip.AddrFrom4([4]byte{10, 1, byte(n / 250), byte(1 + n%250)})
+}
+
+// nameOf returns a name that is in one machine's config, and in no other's.
 func nameOf(n int) string { return fmt.Sprintf("node%06d", n) }
 
 func noise(size int, seed byte) []byte {
@@ -28,19 +32,21 @@ func noise(size int, seed byte) []byte {
 	return data
 }
 
-// butane is 8 KB in the shape of a Kubernetes node's: six units and six files. A query
+// butane returns an 8 KB config in the shape of a Kubernetes node's: six units and six files. A query
 // with a new serial gives a config that no cache has.
 func butane() string {
 	text := "variant: fcos\nversion: 1.5.0\nsystemd:\n  units:\n"
 	for i := range 6 {
-		text += fmt.Sprintf("    - name: service%d.service\n      enabled: true\n      contents: |\n        [Unit]\n        Description=Service %[1]d\n"+
-			"        [Service]\n        ExecStart=/usr/bin/podman run \\\n", i)
+		text += fmt.Sprintf("    - name: service%d.service\n      enabled: true\n      contents: |\n"+
+			"        [Unit]\n        Description=Service %[1]d\n        [Service]\n        ExecStart=/usr/bin/podman run \\\n", i)
 		for j := range 10 {
 			text += fmt.Sprintf("          --volume /var/lib/service%d/part%d:/part%[2]d:ro,z \\\n", i, j)
 		}
-		text += "          example.invalid/image --name={{.hostname}}\n        [Install]\n        WantedBy=multi-user.target\n"
+		text += "          example.invalid/image --name={{.hostname}}\n" +
+			"        [Install]\n        WantedBy=multi-user.target\n"
 	}
-	text += "storage:\n  files:\n    - path: /etc/hostname\n      contents:\n        inline: '{{.hostname}} {{index .request.query \"serial\"}}'\n"
+	text += "storage:\n  files:\n    - path: /etc/hostname\n      contents:\n" +
+		"        inline: '{{.hostname}} {{index .request.query \"serial\"}}'\n"
 	for i := range 5 {
 		text += fmt.Sprintf("    - path: /etc/app/part%d.conf\n      mode: 0644\n      contents:\n        inline: |\n", i)
 		for j := range 12 {
@@ -50,16 +56,18 @@ func butane() string {
 	return text
 }
 
-// fleetOf has a group for each machine, in files that Matchbox reads too.
+// fleetOf returns a group for each machine, in files that Matchbox reads too.
 func fleetOf(machines int, more func(n int) string) files {
 	all := files{"data/ignition/node.yaml": butane(), "assets/vmlinuz": "kernel", "assets/initrd.img": "initrd"}
 	for p := range profileCount {
-		all[fmt.Sprintf("data/profiles/node%d.json", p)] = fmt.Sprintf(`{"id": "node%d", "ignition_id": "node.yaml", "boot": {"kernel": "/assets/vmlinuz",
-			"initrd": ["/assets/initrd.img"], "args": ["initrd=initrd.img", "role=%[1]d", "console=tty0", "ignition.firstboot", "ignition.platform.id=metal",
+		all[fmt.Sprintf("data/profiles/node%d.json", p)] = fmt.Sprintf(`{"id": "node%d", "ignition_id": "node.yaml",
+			"boot": {"kernel": "/assets/vmlinuz", "initrd": ["/assets/initrd.img"],
+			"args": ["initrd=initrd.img", "role=%[1]d", "console=tty0", "ignition.firstboot", "ignition.platform.id=metal",
 			"ignition.config.url=http://boot.invalid:8080/ignition?uuid=${uuid}&mac=${mac:hexhyp}"]}}`, p)
 	}
 	for n := range machines {
-		all["data/groups/"+nameOf(n)+".json"] = fmt.Sprintf(`{"id": %q, "profile": "node%d", "selector": {"mac": %q}, "metadata": {"hostname": %[1]q}%[4]s}`,
+		all["data/groups/"+nameOf(n)+".json"] = fmt.Sprintf(
+			`{"id": %q, "profile": "node%d", "selector": {"mac": %q}, "metadata": {"hostname": %[1]q}%[4]s}`,
 			nameOf(n), n%profileCount, macOf(n), more(n))
 	}
 	return all
@@ -69,7 +77,7 @@ const profileCount = 7
 
 func plain(int) string { return "" }
 
-// bundle is 75 KB in 41 files, as a Kubernetes control plane's keys and manifests are.
+// bundle returns 75 KB in 41 files, like the keys and manifests of a Kubernetes control plane.
 func bundle() files {
 	all := files{"data/bundles/pki.yaml": "files: [{path: /etc/kubernetes, source: pki/}]\n"}
 	for i := range 41 {
@@ -78,18 +86,19 @@ func bundle() files {
 	return all
 }
 
-// site writes a server's folders.
-func (b *bench) site(name string, layers ...files) (string, error) {
+// site writes a server's folders, and returns the folder that contains them.
+func (b *bench) site(name string, layers ...files) string {
 	root := filepath.Join(b.folder, name)
-	err := errors.Join(os.MkdirAll(root+"/data", 0o755), os.MkdirAll(root+"/assets", 0o755))
+	b.check(os.MkdirAll(root+"/data", 0o755))
+	b.check(os.MkdirAll(root+"/assets", 0o755))
 	for _, layer := range layers {
 		for path, text := range layer {
-			if path = filepath.Join(root, path); err == nil {
-				err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))
-			}
+			path = filepath.Join(root, path)
+			b.check(os.MkdirAll(filepath.Dir(path), 0o755))
+			b.check(os.WriteFile(path, []byte(text), 0o644))
 		}
 	}
-	return root, err
+	return root
 }
 
 func thousands(n int) string {
