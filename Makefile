@@ -9,11 +9,21 @@ PROVIDER_VERSION ?= 0.1.0
 # For tests too, so that they and the build share one compiler cache.
 export CGO_ENABLED ?= 0
 
-HELLO_MAC    := 52:54:00:a1:9c:ae
-E2E_FILES     = $(shell grep -rlE --include='*_test.go' --exclude-dir=e2e '^//go:build (.* )?e2e' .)
-E2E_TESTS     = $(shell grep -hoP '^func \KTest\w+' $(E2E_FILES) | paste -sd '|')
+HELLO_MAC := 52:54:00:a1:9c:ae
 
-.PHONY: build run test race lint guest e2e e2e-firmware e2e-accidents peers bench demo fuzz kills promises dist install install-provider clean help
+# The files outside internal/testing/e2e that have the e2e tag, and their tests.
+E2E_FILES = $(shell grep -rlE --include='*_test.go' --exclude-dir=e2e '^//go:build (.* )?e2e' .)
+E2E_TESTS = $(shell grep -hoP '^func \KTest\w+' $(E2E_FILES) | paste -sd '|')
+# make e2e leaves these tests to make e2e-long, and with -short it runs only some cases of the others.
+E2E_LONG  = TestVMRelay|TestTheAPIsAndMatchboxsTestsPassOnEtcd
+E2E_SHORT = -short
+E2E_GO    = go test -tags e2e -count=1 -timeout 30m $(E2E_SHORT)
+# How many packages, and how many tests with containers, run at once. Both spend much of their time waiting.
+E2E_PACKAGES_AT_ONCE   ?= 4
+E2E_CONTAINERS_AT_ONCE ?= 8
+
+.PHONY: build run test race lint guest e2e e2e-vms e2e-packages e2e-containers e2e-long e2e-firmware e2e-accidents
+.PHONY: peers bench demo fuzz kills promises dist install install-provider clean help
 
 build: ## Build bin/pilotlight
 	go build -o bin/pilotlight ./cmd/pilotlight
@@ -41,11 +51,26 @@ lint: ## Run go vet, golangci-lint (fetched on first use) and shellcheck
 guest: ## Install the lab's tools and build its guest (root, Debian)
 	internal/testing/lab/guest/prepare
 
-# The first line names its tests, to leave out those that make test has run. The VMs come after it,
-# because emulated machines miss their deadlines when they are starved of CPU.
-e2e: guest ## Boot containers and VMs against the real server (root, Debian)
-	@go test -tags e2e -count=1 -timeout 15m -run '^($(E2E_TESTS))$$' $(TESTFLAGS) $(sort $(dir $(E2E_FILES)))
-	go test -tags e2e -count=1 -timeout 30m $(TESTFLAGS) ./internal/testing/e2e
+# Emulated machines miss their deadlines when they are starved of CPU, so only work that yields to them runs beside
+# them. Containers cannot yield: each of their services is a session, which Linux gives a full share, nice or not.
+e2e: guest ## Boot containers and VMs against the real server, as CI does (root, Debian)
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync e2e-vms e2e-packages
+	@$(MAKE) --no-print-directory e2e-containers
+
+e2e-long: ## Run make e2e with the tests and cases that CI leaves out (root, Debian)
+	@$(MAKE) --no-print-directory e2e E2E_SHORT= E2E_LONG=none
+
+# This skips all but TestVM, which leaves -run free for TESTFLAGS.
+e2e-vms:
+	$(E2E_GO) -skip '^(Test[^V]|TestV[^M]|($(E2E_LONG))$$)' $(TESTFLAGS) ./internal/testing/e2e
+
+# This names its tests, to leave out those that make test has run.
+e2e-packages:
+	@nice $(E2E_GO) -p $(E2E_PACKAGES_AT_ONCE) -run '^($(E2E_TESTS))$$' -skip '^($(E2E_LONG))$$' $(TESTFLAGS) \
+	  $(sort $(dir $(E2E_FILES)))
+
+e2e-containers:
+	$(E2E_GO) -parallel $(E2E_CONTAINERS_AT_ONCE) -skip '^(TestVM|($(E2E_LONG))$$)' $(TESTFLAGS) ./internal/testing/e2e
 
 e2e-firmware: guest ## Boot every kind of firmware, and beside other DHCP servers (root, Debian)
 	go test -tags e2e,firmware -count=1 -timeout 60m -v -run 'TestFirmware|TestVM(Cluster|Relay)' $(TESTFLAGS) ./internal/testing/e2e
@@ -75,7 +100,7 @@ kills: ## Kill the server 200 times under load, and check that no report or gran
 promises: ## Add new names to internal/testing/promises, and write the schemas
 	go test -count=1 -run 'Promised|OpenAPI|Metrics|Routes|Schemas' ./internal/testing/promises ./internal/cli ./internal/provider -update
 
-dist: ## Build the archives, packages and checksums of a release into dist/
+dist: ## Build the archives, packages and checksums of a version into dist/
 	internal/packaging/build dist
 
 install: build ## Install pilotlight under DESTDIR and PREFIX

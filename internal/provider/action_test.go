@@ -43,7 +43,7 @@ func TestWaitFailsWithTheCauseAndBlocksOnlyOnCreate(t *testing.T) {
 	p.Must("apply")
 }
 
-func TestWaitRidesOutARestart(t *testing.T) {
+func TestAWaitResourceSurvivesARestart(t *testing.T) {
 	p := applied(t, oneNode)
 	target, err := url.Parse(p.server.APIURL)
 	servertest.Must(t, err)

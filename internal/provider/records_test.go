@@ -27,7 +27,7 @@ func (p *project) bringUpSecond() {
 	servertest.Must(p.t, node.StepUntil(p.t.Context(), "ready"))
 }
 
-func TestARenamedBootstrapKeepsItsRecord(t *testing.T) {
+func TestRenamingABootstrapResourceKeepsItsRecord(t *testing.T) {
 	p := applied(t, oneNode+strings.Replace(secondNode, "bootstrap.cluster", "bootstrap.workers", 1)+`
 resource "pilotlight_bootstrap" "workers" {
   name    = "workers"

@@ -16,7 +16,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/testing/lab"
 )
 
-// The five failures that Pilotlight is there to end.
+// These tests cover the five failures that Pilotlight exists to prevent.
 
 type definition struct{ path, content string }
 
@@ -51,10 +51,10 @@ func (s *site) apply(steps []definition) {
 
 func TestCancelledApply(t *testing.T) {
 	t.Parallel()
+	run := sample(t, "after 4, same", "after 6, regenerated")
 	for done := range len(plan("")) {
 		for _, certificates := range []string{"same", "regenerated"} {
-			t.Run(fmt.Sprintf("after %d, %s", done, certificates), func(t *testing.T) {
-				t.Parallel()
+			run(fmt.Sprintf("after %d, %s", done, certificates), func(t *testing.T) {
 				s := startSite(t, lab.ServerConfig{})
 				generation, firstIsDefined := rand.Text(), false
 				if steps := plan(generation)[:done]; done > 0 {
@@ -88,6 +88,7 @@ func TestCancelledApply(t *testing.T) {
 
 func TestLostHandover(t *testing.T) {
 	t.Parallel()
+	run := sample(t, "a command stops our units", "a simple unit reboots", "the server is down and the node crashes")
 	const (
 		stop   = "systemctl stop pilotlight-agent.service pilotlight-assets.target pilotlight-assets.service; note run"
 		reboot = "note run; systemctl reboot"
@@ -107,8 +108,7 @@ func TestLostHandover(t *testing.T) {
 		"a simple unit reboots":                     {"Type=simple", slowReboot, 2},
 		"a simple unit that remains reboots":        {"RemainAfterExit=yes", slowReboot, 2},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run(name, func(t *testing.T) {
 			definitions := []files{members(1, fmt.Sprintf("{members: 1, command: %q}", c.script))}
 			if c.kind != "" {
 				definitions = []files{members(1, "{members: 1, unit: bootstrap.service}"),
@@ -123,9 +123,8 @@ func TestLostHandover(t *testing.T) {
 	}
 
 	for _, then := range []string{"stays up", "crashes"} {
-		t.Run("the server is down and the node "+then, func(t *testing.T) {
-			t.Parallel()
-			s, holder, other := startHeldRun(t)
+		run("the server is down and the node "+then, func(t *testing.T) {
+			s, holder, other := startPausedRun(t)
 			s.server.Kill()
 			holder.Must("touch /var/go")
 			holder.Until("systemctl is-active pilotlight-bootstrap.service")
@@ -200,6 +199,7 @@ func TestWaitingOnEveryone(t *testing.T) {
 
 func TestNamelessTimeOut(t *testing.T) {
 	t.Parallel()
+	run := sample(t, "a full disk", "a failing script", "a failing unit", "a missing kernel")
 	const (
 		// It prints the secret too, which must not reach the server's records.
 		failing = "test -e /var/mended || { cat " + secretPath + "; echo; echo the last words; exit 7; }"
@@ -209,7 +209,7 @@ func TestNamelessTimeOut(t *testing.T) {
 		"bundles/src/large": strings.Repeat("0123456789abcdef", 3<<16),
 		"bundles/pki.yaml":  pki(secret, "- {path: "+small+"/large, source: src/large}"),
 	}
-	run := func(command string) func(*site, *lab.Node) {
+	shell := func(command string) func(*site, *lab.Node) {
 		return func(_ *site, node *lab.Node) { node.Must(command) }
 	}
 	grow := func(path string) func(*site, *lab.Node) {
@@ -224,7 +224,7 @@ func TestNamelessTimeOut(t *testing.T) {
 	}{
 		"an unknown owner": {
 			definitions: []files{{"bundles/pki.yaml": pki(secret, "- {path: /etc/cluster/theirs, content: x, owner: stranger}")}},
-			mend:        run("useradd stranger"),
+			mend:        shell("useradd stranger"),
 			stage:       lifecycle.Enrolled, words: []string{"/etc/cluster/theirs", "stranger"},
 		},
 		"a full disk": {
@@ -245,7 +245,7 @@ func TestNamelessTimeOut(t *testing.T) {
 		},
 		"a failing script": {
 			definitions: []files{{"bundles/pki.yaml": pki(secret, fmt.Sprintf("script: %q", failing))}},
-			mend:        run("touch /var/mended"),
+			mend:        shell("touch /var/mended"),
 			stage:       lifecycle.Enrolled, words: []string{`bundle "pki"`, "status 7", "the last words"},
 		},
 		"a failing unit": {
@@ -253,22 +253,21 @@ func TestNamelessTimeOut(t *testing.T) {
 				{"bootstraps/main.yaml": "{members: 1, unit: bootstrap.service}"},
 				withUnit("bootstrap.service", "Type=oneshot", "ExecStart=bash -c '"+failing+"'"),
 			},
-			mend:  run("touch /var/mended"),
+			mend:  shell("touch /var/mended"),
 			stage: lifecycle.Confirmed, words: []string{"bootstrap.service", "status 7", "the last words"},
 		},
 		"a missing unit": {
 			definitions: []files{{"bootstraps/main.yaml": "{members: 1, unit: bootstrap.service}"}},
-			mend:        run(`printf '[Service]\nExecStart=true\n' >/etc/systemd/system/bootstrap.service`),
+			mend:        shell(`printf '[Service]\nExecStart=true\n' >/etc/systemd/system/bootstrap.service`),
 			stage:       lifecycle.Confirmed, words: []string{"bootstrap.service not found"},
 		},
 		"a failing probe": {
 			definitions: []files{{"bootstraps/main.yaml": fmt.Sprintf("{members: 1, command: note run, ready: %q}", failing)}},
-			mend:        run("touch /var/mended"),
+			mend:        shell("touch /var/mended"),
 			stage:       lifecycle.Bootstrapped, words: []string{"probe", "status 7", "the last words"},
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run(name, func(t *testing.T) {
 			s := newSite(t, append(c.definitions, files{groupPath(1): group(1, "bootstrap: main")})...)
 			node := s.NewNode(lab.NodeConfig{MAC: mac(1), SmallDisks: c.disks})
 			if c.harm != nil {
@@ -287,8 +286,7 @@ func TestNamelessTimeOut(t *testing.T) {
 		})
 	}
 
-	t.Run("a missing kernel", func(t *testing.T) {
-		t.Parallel()
+	run("a missing kernel", func(t *testing.T) {
 		s := newSite(t, files{groupPath(1): group(1)})
 		s.check(os.Remove(filepath.Join(s.server.AssetsPath, "vmlinuz")))
 		s.check(s.AddHost(lab.HostConfig{}).Run("curl", "--silent", lab.BootURL+"/ipxe?mac="+mac(1)).Err())

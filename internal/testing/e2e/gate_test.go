@@ -11,6 +11,7 @@ import (
 
 func TestGate(t *testing.T) {
 	t.Parallel()
+	run := sample(t, "once, a unit", "each, a command")
 	for name, c := range map[string]struct {
 		bootstrap, unit string
 		runs            int
@@ -20,8 +21,7 @@ func TestGate(t *testing.T) {
 		"once, a command": {"runs: once, command: note run", "pilotlight-bootstrap.service", 1},
 		"each, a command": {"runs: each, command: note run", "pilotlight-bootstrap.service", 2},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run(name, func(t *testing.T) {
 			definitions := []files{members(2, "{members: 2, "+c.bootstrap+"}")}
 			if c.unit == "bootstrap.service" {
 				definitions = append(definitions, withUnit(c.unit, "Type=oneshot", "ExecStart=note run"))
@@ -56,6 +56,7 @@ func (s *site) expectRefusal(m *lab.Machine, unit string) {
 // A unit's end is seen in a different way for each of these.
 func TestBootstrapUnitKinds(t *testing.T) {
 	t.Parallel()
+	run := sample(t, "oneshot that remains", "simple")
 	const script = "ExecStart=bash -c 'note run; test -e /var/mended'"
 	for name, service := range map[string][]string{
 		"oneshot that remains": {"Type=oneshot", "RemainAfterExit=yes", script},
@@ -64,8 +65,7 @@ func TestBootstrapUnitKinds(t *testing.T) {
 		"that restarts itself": {"Type=oneshot", "Restart=on-failure", script},
 		"sandboxed":            {"Type=oneshot", "User=etcd", "ProtectSystem=strict", "ReadWritePaths=/var/notes", script},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run(name, func(t *testing.T) {
 			s := newSite(t, members(1, "{members: 1, unit: bootstrap.service}"), withUnit("bootstrap.service", service...))
 			node := s.boot(1)
 			s.awaitProblem(node.MAC, "bootstrap.service, failed")
@@ -81,14 +81,14 @@ func TestBootstrapUnitKinds(t *testing.T) {
 
 func TestBootstrapCutShortIsNoSuccess(t *testing.T) {
 	t.Parallel()
+	run := sample(t, "a simple unit is stopped")
 	for name, c := range map[string]struct{ kind, cut string }{
 		"a oneshot is stopped":                  {"Type=oneshot", "stop"},
 		"a simple unit is stopped":              {"Type=simple", "stop"},
 		"a simple unit that remains is stopped": {"RemainAfterExit=yes", "stop"},
 		"a simple unit that remains is killed":  {"RemainAfterExit=yes", "kill --signal HUP --kill-who main"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run(name, func(t *testing.T) {
 			s := newSite(t, members(1, "{members: 1, unit: bootstrap.service}"),
 				withUnit("bootstrap.service", c.kind, `ExecStart=bash -c 'trap "exit 0" TERM; note run; pause go; note done'`))
 			node := s.boot(1)

@@ -32,6 +32,7 @@ func rawConfig(version string) string {
 
 func TestIgnitionSpecs(t *testing.T) {
 	t.Parallel()
+	run := sample(t, "3.0.0", "3.6.0", "replace")
 	type spec struct{ version, config, release string }
 	replacing := `{"ignition": {"version": "3.2.0", "config": {"replace": {"source": "data:;base64,` +
 		base64.StdEncoding.EncodeToString([]byte(rawConfig("3.4.0"))) + `"}}}}`
@@ -44,8 +45,7 @@ func TestIgnitionSpecs(t *testing.T) {
 		specs[version] = spec{version, rawConfig(version), "once"}
 	}
 	for name, spec := range specs {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		run(name, func(t *testing.T) {
 			s := newSite(t, members(1, "{members: 1, command: cp "+secretPath+" /var/seen}", "release: "+spec.release), files{
 				"ignition/raw.ign":   spec.config,
 				"profiles/node.yaml": profile + "ignition_id: raw.ign\nbundles: [pki]",

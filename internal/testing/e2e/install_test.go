@@ -15,9 +15,9 @@ import (
 // off where a real one would reboot, as a container would come back with its installer.
 func TestInstallerWaitsForTheServer(t *testing.T) {
 	t.Parallel()
+	run := sample(t, "Type=simple")
 	for _, kind := range []string{"Type=oneshot", "Type=simple", "RemainAfterExit=yes"} {
-		t.Run(kind, func(t *testing.T) {
-			t.Parallel()
+		run(kind, func(t *testing.T) {
 			s := newSite(t,
 				files{groupPath(1): group(1), "profiles/node.yaml": profile + "ignition_id: node.yaml\ninstaller: installer.service"},
 				withUnit("installer.service", kind, "ExecStart=bash -c 'note began; pause go; systemctl poweroff'"))

@@ -69,6 +69,7 @@ func TestWhatIsOfferedCanBeFetched(t *testing.T) {
 }
 
 func TestSiteDnsmasqOnTheServersHostKeepsItsRenewals(t *testing.T) {
+	t.Parallel()
 	for _, order := range []string{"dnsmasq first", "dnsmasq second"} {
 		t.Run(order, func(t *testing.T) {
 			t.Parallel()

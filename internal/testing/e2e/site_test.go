@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,28 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	os.Exit(m.Run())
+}
+
+// sample returns a function that runs one case of a table as a parallel subtest. With -short, as in make e2e, that
+// function runs only the cases that are named here, and leaves the others to make e2e-long.
+func sample(t *testing.T, names ...string) (run func(name string, test func(*testing.T))) {
+	var seen []string
+	t.Cleanup(func() {
+		for _, name := range names {
+			if !slices.Contains(seen, name) {
+				t.Errorf("the sample names the case %q, which the test does not have", name)
+			}
+		}
+	})
+	return func(name string, test func(*testing.T)) {
+		seen = append(seen, name)
+		if !testing.Short() || slices.Contains(names, name) {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(t)
+			})
+		}
+	}
 }
 
 // site is a lab with a server, as its operator sees it.

@@ -174,19 +174,19 @@ func (m *module) interrupt(at interruption, stop func(*lab.Job)) {
 
 func TestTerraformInterrupted(t *testing.T) {
 	t.Parallel()
-	testInterrupted(t, []interruption{{"/apply", 8}, {"/wait", 6}})
+	testInterrupted(t, []interruption{{"/apply", 8}, {"/wait", 6}}, "SIGKILL at apply 8", "SIGINT at wait 6")
 }
 
 // testInterrupted stops an apply at each point, by each signal, and expects the next one to finish the cluster.
 // The module makes 11 definitions, the last five of them groups, and then waits.
-func testInterrupted(t *testing.T, points []interruption) {
+func testInterrupted(t *testing.T, points []interruption, short ...string) {
+	run := sample(t, short...)
 	for _, at := range points {
 		for signal, stop := range map[string]func(*lab.Job){
 			"SIGINT":  func(j *lab.Job) { j.Signal(os.Interrupt) },
 			"SIGKILL": (*lab.Job).Kill,
 		} {
-			t.Run(fmt.Sprintf("%s at %s %d", signal, at.route[1:], at.n), func(t *testing.T) {
-				t.Parallel()
+			run(fmt.Sprintf("%s at %s %d", signal, at.route[1:], at.n), func(t *testing.T) {
 				m := startModule(t)
 				m.interrupt(at, stop)
 				// Until every controller has its group, the gate is shut, and the keys may still change.

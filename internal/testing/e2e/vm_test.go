@@ -59,17 +59,16 @@ func TestVMCluster(t *testing.T) {
 }
 
 func TestVMDisks(t *testing.T) {
-	t.Run("Flatcar installs once under BIOS", func(t *testing.T) {
-		t.Parallel()
+	run := sample(t, "Flatcar installs once under BIOS")
+	run("Flatcar installs once under BIOS", func(t *testing.T) {
 		testInstall(t, "examples/flatcar-install", lab.VMConfig{MAC: "52:54:00:a1:9c:21", Firmware: lab.BIOS, Blank: true},
 			"flatcar/flatcar_production_pxe.vmlinuz", "flatcar/flatcar_production_pxe_image.cpio.gz")
 	})
-	t.Run("power is lost in layout and in bootstrap", func(t *testing.T) {
-		t.Parallel()
-		testPowerLoss(t)
-	})
+	run("power is lost in layout and in bootstrap", testPowerLoss)
 }
 
+// testInstall installs a machine, and expects the guard to protect its disk from a server that has lost its records.
+// Without -short, it also reboots the machine before that, and reprovisions it afterwards.
 func testInstall(t *testing.T, example string, config lab.VMConfig, kernel, initrd string) {
 	s := startSite(t, lab.ServerConfig{Data: lab.Path(t, example)})
 	for from, to := range map[string]string{"vmlinuz": kernel, "initrd.img": initrd} {
@@ -91,14 +90,17 @@ func testInstall(t *testing.T, example string, config lab.VMConfig, kernel, init
 	expectBoots(1, 1)
 	s.expect(vm.Machine, "cat /etc/hostname && stat -c ' %a' /etc/app/token && touch /var/kept", "node1 400")
 
-	s.server.Kill()
-	s.server.Start()
-	vm.Reboot()
-	expectBoots(1, 2)
-	vm.Must("test -e /var/kept")
+	if !testing.Short() {
+		s.server.Kill()
+		s.server.Start()
+		vm.Reboot()
+		expectBoots(1, 2)
+		vm.Must("test -e /var/kept")
+	}
 	// The firmware would have come to the disk by itself if the server had been silent.
-	if n := strings.Count(vm.Console(), "this machine is installed"); n != 2 {
-		t.Fatalf("the server has sent it to its disk %d times, want 2", n)
+	console := vm.Console()
+	if sent, booted := strings.Count(console, "this machine is installed"), strings.Count(console, "LAB: disk boot"); sent != booted {
+		t.Fatalf("the server has sent it to its disk %d times, want %d", sent, booted)
 	}
 
 	// A server that has lost its records serves the installer, and only the guard keeps the disk.
@@ -112,6 +114,9 @@ func testInstall(t *testing.T, example string, config lab.VMConfig, kernel, init
 	vm.WaitConsole("the installer is held")
 	if vm.DiskDigest() != before {
 		t.Fatal("its disk has changed")
+	}
+	if testing.Short() {
+		return
 	}
 	s.server.MustCLI("reprovision", vm.MAC, "--yes")
 	s.await(lifecycle.Installed, vm.MAC)
