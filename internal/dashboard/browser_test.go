@@ -59,7 +59,8 @@ func openBrowser(t *testing.T) *browser {
 	})
 	t.Cleanup(func() {
 		stopListening()
-		if listeners.Wait(); t.Failed() {
+		listeners.Wait()
+		if t.Failed() {
 			t.Logf("the page says:\n%.3000s", b.text("body"))
 		}
 	})

@@ -41,7 +41,8 @@ func (b *browser) dismiss() {
 func (b *browser) refused(action string, parts ...string) {
 	b.t.Helper()
 	b.press("dialog", action)
-	if b.until(answered); b.eval(dialogOpen) != "true" {
+	b.until(answered)
+	if b.eval(dialogOpen) != "true" {
 		b.t.Errorf("%s was done, on a view that was out of date", action)
 		return
 	}

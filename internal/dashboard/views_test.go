@@ -43,7 +43,8 @@ func rack(t *testing.T) *st.Server {
 	var nodes []*st.Node
 	for n := 1; n <= 7; n++ {
 		s.Get(fmt.Sprintf("/ipxe?mac=%s&arch=x86_64&serial=CZ30%d", st.MAC(n), n))
-		if nodes = append(nodes, node(s, n)); (nodes[n-1].Boot(t.Context()) != nil) != (n == 7) {
+		nodes = append(nodes, node(s, n))
+		if err := nodes[n-1].Boot(t.Context()); (err != nil) != (n == 7) {
 			t.Fatalf("machine %d did not get as far as it should", n)
 		}
 	}

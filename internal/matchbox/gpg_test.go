@@ -20,7 +20,7 @@ type keyring struct {
 }
 
 func newKeyring(t *testing.T, passphrase string) keyring {
-	home, err := os.MkdirTemp("", "gpg") // short, as it holds the agent's socket
+	home, err := os.MkdirTemp("", "gpg") // short, as it contains the agent's socket
 	st.Must(t, err)
 	t.Cleanup(func() {
 		st.Must(t, exec.Command("gpgconf", "--homedir", home, "--kill", "all").Run())

@@ -211,7 +211,7 @@ func TestWriteOnlyContentsArePrivate(t *testing.T) {
 	p.Must("apply")
 	servertest.Contains(t, p.get("/machines/node1/files"), `ca.key","want":"file 0600`, `/t/a","want":"file 0600`, `/public","want":"file 0644`)
 	p.ExpectPlan()
-	// This is how the first release's provider left it.
+	// This is how the first version's provider left it.
 	p.api(http.MethodPut, "/bundles/pki", strings.ReplaceAll(p.get("/bundles/pki"), `,"mode":"0600"`, ""))
 	p.ExpectPlan("update pilotlight_bundle.pki")
 }
@@ -253,8 +253,8 @@ func TestAHiddenPasswordIsNoDrift(t *testing.T) {
 	p.ExpectPlan("update pilotlight_profile.node")
 }
 
-// testdata/released-state.json is what the first release's provider wrote for oneNode.
-func TestAReleasedStateGoesOnWorking(t *testing.T) {
+// testdata/released-state.json is what the first version's provider wrote for oneNode.
+func TestTheFirstVersionsStateGoesOnWorking(t *testing.T) {
 	p := applied(t, oneNode)
 	p.server.ForgetWriters()
 	servertest.Must(t, os.Remove(filepath.Join(p.Dir, "terraform.tfstate")))

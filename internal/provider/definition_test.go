@@ -97,7 +97,8 @@ func TestLostStateTakesOver(t *testing.T) {
 	servertest.Must(t, os.Remove(filepath.Join(p.Dir, "terraform.tfstate")))
 	p.edit("first-key", "second-key")
 	out := p.Must("apply")
-	if servertest.Contains(t, out, `Took over bundle "pki"`); strings.Count(out, "Took over") != 1 {
+	servertest.Contains(t, out, `Took over bundle "pki"`)
+	if strings.Count(out, "Took over") != 1 {
 		t.Errorf("what had not changed was warned of: %s", out)
 	}
 	servertest.Contains(t, p.ignite(), "second-key")
@@ -183,7 +184,7 @@ resource "terraform_data" "late" {
 	servertest.Contains(t, state, "in-a-tree")
 	for _, secret := range []string{"first-key", "ephemeral-secret", "ZW5jb2RlZC", "from-a-folder", "largelarge"} {
 		if strings.Contains(state, secret) {
-			t.Errorf("the state holds %q", secret)
+			t.Errorf("the state contains %q", secret)
 		}
 	}
 

@@ -37,8 +37,8 @@ func TestADestroyAfterARestoreDestroys(t *testing.T) {
 	}
 }
 
-// The first release's provider names no writer, so the server records its writes as plain API calls.
-func TestADestroyTakesWhatTheReleasedProviderCreated(t *testing.T) {
+// The first version's provider names no writer, so the server records its writes as plain API calls.
+func TestADestroyTakesWhatTheFirstVersionCreated(t *testing.T) {
 	p := newProject(t, oneNode)
 	p.api(http.MethodPost, "/apply", `{"bundles": [{"id": "pki"}], "profiles": [{"id": "node"}], "bootstraps": [{"id": "cluster", "members": 1, "command": "true"}],
 		"groups": [{"id": "node1", "profile": "node", "selector": {"mac": "52:54:00:00:00:01"}}]}`)

@@ -87,7 +87,8 @@ func TestFullDiskLeavesNoImage(t *testing.T) {
 	st.Contains(t, err.Error(), "no space left", "assets prune")
 	st.Must(t, syscall.Mount("tmpfs", folder, "tmpfs", syscall.MS_REMOUNT, "size=4m"))
 	_, err = s.Client().Pull(t.Context(), nil, nil)
-	if st.Must(t, err); s.Get("/images/"+st.Digest(large)+"/k").Body != large {
+	st.Must(t, err)
+	if s.Get("/images/"+st.Digest(large)+"/k").Body != large {
 		t.Error("with room, it is still not served")
 	}
 }

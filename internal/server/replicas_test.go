@@ -32,7 +32,7 @@ func twoReplicas(t *testing.T, files st.Files) (a, b *st.Server, etcd *etcdtest.
 	return a, b, etcd
 }
 
-// These two packages' tests are all through a server, and know nothing of its store.
+// The tests of these two packages all go through a server, so they can run on either store.
 func TestTheAPIsAndMatchboxsTestsPassOnEtcd(t *testing.T) {
 	tests := exec.Command("go", "test", "-count=1", "../api", "../matchbox")
 	tests.Env = append(os.Environ(), st.EtcdVariable+"="+etcdtest.Start(t, "http").URL)
@@ -131,14 +131,15 @@ func TestLargeContentsPassBetweenReplicasAndStayOutOfEtcd(t *testing.T) {
 		return reply.Body == large && late.Get("/assets/os/kernel").Body == kernel
 	})
 	status, err := etcd.Client(clientv3.Config{}).Status(t.Context(), etcd.URL)
-	if st.Must(t, err); status.DbSize > 1<<20 {
+	st.Must(t, err)
+	if status.DbSize > 1<<20 {
 		t.Errorf("etcd has %d bytes", status.DbSize)
 	}
 }
 
-func TestAReplicaWithAnotherDirectoryStandsAside(t *testing.T) {
+func TestAReplicaWithAnotherDirectoryGoesOutOfService(t *testing.T) {
 	a, b, _ := twoReplicas(t, st.Cluster(1))
-	aside := func(s, other *st.Server) {
+	expectOutOfService := func(s, other *st.Server) {
 		t.Helper()
 		awaitReadiness(t, s, "data directory differs")
 		awaitReadiness(t, other, "ok")
@@ -149,14 +150,14 @@ func TestAReplicaWithAnotherDirectoryStandsAside(t *testing.T) {
 	}
 	edit := st.Files{"groups/node2.yaml": st.Group(2, "")}
 	st.Write(t, a.Config.DataPath, edit)
-	aside(b, a)
+	expectOutOfService(b, a)
 	st.Write(t, b.Config.DataPath, st.Files{"groups/node2.yaml": "# the same, in other words\n" + edit["groups/node2.yaml"]})
 	awaitReadiness(t, b, "ok")
 
 	a.Stop()
 	st.Must(t, os.Remove(filepath.Join(a.Config.DataPath, "groups/node2.yaml")))
 	a.Start() // as if from an old copy
-	aside(a, b)
+	expectOutOfService(a, b)
 	b.Stop()
 	run(t, 1, "status --url "+a.APIURL+" --token "+a.Token, "replicas forget")
 	run(t, 0, "replicas forget --yes "+strings.TrimPrefix(b.TLSURL, "https://")+" --state-path "+a.Config.StatePath)

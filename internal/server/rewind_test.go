@@ -60,7 +60,7 @@ func TestAReplicaThatCannotRuleOutARewindVoidsReprovisions(t *testing.T) {
 			s := start(t, a, b)
 			s.Start()
 			if !voided(t, s, st.MAC(1)) {
-				t.Error("the reprovision that was used holds again")
+				t.Error("the reprovision that was used is valid again")
 			}
 		})
 	}
@@ -78,7 +78,7 @@ func TestAReplicaThatSeesARewindTellsTheOthersOnce(t *testing.T) {
 	a.Start()
 	awaitReadiness(t, a, "no quorum")
 	if !voided(t, b, st.MAC(1)) {
-		t.Fatal("the reprovision that was used holds again")
+		t.Fatal("the reprovision that was used is valid again")
 	}
 	st.Contains(t, b.API("GET", "/events", "").Body, "etcd has gone back", "--stale")
 	reprovision(t, b, "node2")
@@ -120,11 +120,11 @@ func TestARestoreIntoEtcdVoidsReprovisions(t *testing.T) {
 		" --etcd-prefix "+s.Config.Etcd.Prefix+" --key-path "+s.Config.KeyPath, "voided", st.MAC(1))
 	s.Start()
 	if !voided(t, s, st.MAC(1)) {
-		t.Error("the reprovision holds")
+		t.Error("the reprovision is still valid")
 	}
 }
 
-func TestSigningOutOnOneReplicaHoldsOnTheOther(t *testing.T) {
+func TestSigningOutOnOneReplicaSignsOutOnTheOther(t *testing.T) {
 	a, b, _ := twoReplicas(t, nil)
 	_, secret, _ := strings.Cut(a.API("POST", "/sessions", "").Body, `"secret":"`)
 	secret, _, _ = strings.Cut(secret, `"`)

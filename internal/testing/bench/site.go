@@ -38,7 +38,8 @@ func butane() string {
 	text := "variant: fcos\nversion: 1.5.0\nsystemd:\n  units:\n"
 	for i := range 6 {
 		text += fmt.Sprintf("    - name: service%d.service\n      enabled: true\n      contents: |\n"+
-			"        [Unit]\n        Description=Service %[1]d\n        [Service]\n        ExecStart=/usr/bin/podman run \\\n", i)
+			"        [Unit]\n        Description=Service %[1]d\n        [Service]\n"+
+			"        ExecStart=/usr/bin/podman run \\\n", i)
 		for j := range 10 {
 			text += fmt.Sprintf("          --volume /var/lib/service%d/part%d:/part%[2]d:ro,z \\\n", i, j)
 		}

@@ -223,7 +223,7 @@ func TestAccidentsOverwriteNoSystem(t *testing.T) {
 	})
 }
 
-// These are the points that TestTerraformInterrupted leaves out, as each builds two clusters.
+// These are the points that TestTerraformInterrupted leaves out, because each builds two clusters.
 func TestAccidentsInterruptTerraform(t *testing.T) {
 	testInterrupted(t, []interruption{
 		{"/apply", 1}, {"/apply", 3}, {"/apply", 6}, {"/apply", 7}, {"/apply", 9}, {"/apply", 11}, {"/wait", 1}, {"/wait", 10},

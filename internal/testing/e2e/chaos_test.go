@@ -24,7 +24,7 @@ import (
 
 const (
 	clusters, clusterSize = 100, 3
-	// simulatedPatience is above the time for which a report is held.
+	// simulatedPatience is above the time for which the server delays its answer to a report.
 	simulatedPatience = 12 * time.Second
 )
 
@@ -81,7 +81,8 @@ func (c *chaos) route(m *sim.Machine, r *http.Request, send func(*http.Request) 
 		record = c.history.report((int(m.MAC[4])<<8|int(m.MAC[5]))/clusterSize, m.MAC.String(), m.Succeeded())
 	}
 	answer, err := send(r)
-	if record(answer, err); err != nil {
+	record(answer, err)
+	if err != nil {
 		c.refused.Add(1)
 	} else if strings.Contains(string(answer), "action\trun\n") {
 		c.granted.Add(1)
@@ -89,7 +90,7 @@ func (c *chaos) route(m *sim.Machine, r *http.Request, send func(*http.Request) 
 	return answer, err
 }
 
-// live is one machine. One whose boot fails starts again from DHCP.
+// live takes one machine to ready. If its boot fails, it starts again from DHCP.
 func (c *chaos) live(ctx context.Context, n int) {
 	var m *sim.Machine
 	lab.Persist(ctx, func() error {
@@ -123,7 +124,8 @@ func (c *chaos) observe(ctx context.Context, cluster int) {
 		if err := replica.API(call, "/bootstraps/"+clusterName(cluster)+"/status", &status); err != nil {
 			return err
 		}
-		if record(status); status.State != lifecycle.GateReady {
+		record(status)
+		if status.State != lifecycle.GateReady {
 			return errors.New("it is not ready")
 		}
 		return nil
@@ -207,7 +209,8 @@ func TestAHundredClustersThroughKillsAndPartitions(t *testing.T) {
 			}
 		}
 		c.until("a grant before "+f.name, &c.granted, granted+1) // so that it strikes among the gates
-		mend, readyThen := f.cause(), c.ready.Load()
+		mend := f.cause()
+		readyThen := c.ready.Load()
 		if f.fatal {
 			refused := c.refused.Load()
 			c.eventually("refusals once "+f.name, func() error {

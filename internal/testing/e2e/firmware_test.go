@@ -41,7 +41,7 @@ func TestFirmwareWithTwoReplicas(t *testing.T) {
 	r.check(mentions(vm.Console(), lab.BootURL+"/boot.ipxe", "http://"+r.server.Addr+":8080/ipxe"))
 }
 
-// useSignedLoaders restarts the server with the shim and GRUB of a Debian release.
+// useSignedLoaders restarts the server with the shim and GRUB of a Debian version.
 func (s *site) useSignedLoaders(suite string) {
 	s.server.Stop()
 	s.server.Args = []string{"--loader-path", filepath.Join(s.OtherFirmware(), suite), "--log-level", "debug"}

@@ -160,8 +160,8 @@ func TestRepairUntilBootstrapped(t *testing.T) {
 	s.expectTotal("script", scripts, nodes...)
 }
 
-// startHeldRun boots two members, and returns once one of them is held in mid-bootstrap.
-func startHeldRun(t *testing.T) (s *site, holder, other *lab.Node) {
+// startPausedRun boots two members, and returns once one of them has paused in the middle of the bootstrap.
+func startPausedRun(t *testing.T) (s *site, holder, other *lab.Node) {
 	t.Helper()
 	s = newSite(t, members(2, "{members: 2, command: note run; pause go; note done}"))
 	holder, other = s.boot(1), s.boot(2)
@@ -173,7 +173,7 @@ func startHeldRun(t *testing.T) (s *site, holder, other *lab.Node) {
 
 func TestGrantStaysWithItsHolder(t *testing.T) {
 	t.Parallel()
-	s, holder, other := startHeldRun(t)
+	s, holder, other := startPausedRun(t)
 	holder.Crash()
 	s.server.Kill()
 	s.server.Start()
@@ -187,7 +187,7 @@ func TestGrantStaysWithItsHolder(t *testing.T) {
 
 func TestReleaseMovesTheGrant(t *testing.T) {
 	t.Parallel()
-	s, holder, other := startHeldRun(t)
+	s, holder, other := startPausedRun(t)
 	s.server.MustCLI("bootstrap", "release", "main", "--yes")
 	s.awaitNote("run", other)
 	if state := holder.Exec("systemctl is-active pilotlight-bootstrap.service").Stdout; state != "failed\n" && state != "inactive\n" {

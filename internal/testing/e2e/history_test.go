@@ -27,7 +27,7 @@ type operation struct {
 	machine   string
 	succeeded bool
 
-	// lost is a report with no answer, which may have been taken. One that was ignored was not.
+	// lost is a report with no answer, which the server may have applied. It did not apply an ignored one.
 	lost, ignored bool
 	run, passed   bool
 	seen          gate
@@ -112,14 +112,15 @@ func (h *history) read(cluster int) func(lifecycle.BootstrapStatus) {
 	}
 }
 
-// check returns a summary.
+// check fails the test unless each cluster had one holder and a linearizable history. It returns a summary.
 func (h *history) check(t *testing.T) string {
 	var all, lost int
 	for cluster, operations := range h.operations {
 		holders := map[string]bool{}
 		for _, recorded := range operations {
 			op := recorded.Input.(operation)
-			if all++; op.run {
+			all++
+			if op.run {
 				holders[op.machine] = true
 			} else if op.lost {
 				lost++

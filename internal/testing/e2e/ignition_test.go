@@ -105,7 +105,7 @@ script: cp /srv/tree/top /srv/from-script
 		awkward: "$(false) %n", "/srv/from-script": "top",
 	} {
 		if got, err := node.ReadFile(path); err != nil || string(got) != want {
-			t.Errorf("%s holds %q (%v), want %q", path, got, err, want)
+			t.Errorf("%s contains %q (%v), want %q", path, got, err, want)
 		}
 	}
 	s.expect(node.Machine, "sha256sum </srv/large", fmt.Sprintf("%x  -", digest.Sum(nil)))

@@ -116,7 +116,7 @@ func TestTFTPServesGRUBAndNothingOutside(t *testing.T) {
 		t.Errorf("a machine that may be another group's got %s", got.Stdout)
 	}
 	s.awaitProblem(mac(2), `group "named"`)
-	// The same holds while that group has only just gone away.
+	// The same is true while that group has only just gone away.
 	s.check(os.Remove(filepath.Join(s.server.DataPath, "groups/named.yaml")))
 	s.eventually("the hold", func() error {
 		if got := get("grub/machine/" + mac(2) + "/x86_64/u/s"); strings.Contains(got.Stdout, "linux") {

@@ -29,7 +29,7 @@ func TestReleaseOnce(t *testing.T) {
 	s := newSite(t, files{groupPath(1): group(1), groupPath(2): group(2), groupPath(3): group(3, "aliases: ['"+mac(4)+"']")})
 	stranger := s.AddHost(lab.HostConfig{})
 	if strings.Contains(s.fetchConfig(stranger, mac(1)), secret) {
-		t.Fatal("/ignition holds the secret")
+		t.Fatal("/ignition contains the secret")
 	}
 	first := s.boot(1)
 	s.await(lifecycle.Ready, first.MAC)

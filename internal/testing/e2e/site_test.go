@@ -155,7 +155,8 @@ func (s *site) awaitStatus(mac, what string, test func(lifecycle.MachineStatus) 
 	s.t.Helper()
 	s.eventually(mac+" "+what, func() error {
 		s.t.Helper()
-		if m = s.machine(mac); !test(m) {
+		m = s.machine(mac)
+		if !test(m) {
 			return fmt.Errorf("it is %+v", m)
 		}
 		return nil

@@ -72,7 +72,8 @@ func (m *module) expectCluster() {
 		case "confirmed":
 			confirmed[string(e.Machine)] = true
 		case "granted":
-			if grants++; len(confirmed) != 3 {
+			grants++
+			if len(confirmed) != 3 {
 				m.t.Errorf("the bootstrap was granted when only %v had confirmed", confirmed)
 			}
 		}
@@ -99,7 +100,7 @@ func TestTerraformCluster(t *testing.T) {
 	m.ExpectPlan()
 	shown += m.Must("show", "-json", "plan") + m.Read("terraform.tfstate")
 	if strings.Contains(shown, m.key) || strings.Contains(shown, "Stand-in for tls/") {
-		t.Error("the apply's output, the plan or the state holds a key")
+		t.Error("the apply's output, the plan or the state contains a key")
 	}
 	m.expectUnseen(m.key)
 	const assets = "find /etc/kubernetes /etc/ssl/etcd /opt/bootstrap/assets -type f"

@@ -4,7 +4,6 @@ package etcdtest
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -33,18 +32,19 @@ var Program = sync.OnceValues(func() (string, error) {
 	return strings.TrimSpace(string(path)), nil
 })
 
-// Flags are those of one of a cluster's members, given all their peer URLs.
+// Flags returns the flags for one member of a cluster, given the peer URLs of all the members.
 func Flags(member int, folder, clientURL string, peerURLs ...string) []string {
 	var cluster []string
 	for i, url := range peerURLs {
 		cluster = append(cluster, fmt.Sprintf("m%d=%s", i, url))
 	}
-	return []string{"--name", fmt.Sprint("m", member), "--data-dir", folder, "--initial-cluster", strings.Join(cluster, ","),
+	return []string{"--name", fmt.Sprint("m", member), "--data-dir", folder,
+		"--initial-cluster", strings.Join(cluster, ","),
 		"--listen-client-urls", clientURL, "--advertise-client-urls", clientURL,
 		"--listen-peer-urls", peerURLs[member], "--initial-advertise-peer-urls", peerURLs[member], "--pre-vote"}
 }
 
-// Member is an etcd of one member. Its address and its data outlive a Stop.
+// Member is an etcd cluster of one member. Its address and its data outlive a Stop.
 type Member struct {
 	URL, Folder string
 
@@ -54,50 +54,55 @@ type Member struct {
 	cmd   *exec.Cmd
 }
 
-func freeAddress(t testing.TB) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+func (m *Member) check(err error) {
+	m.t.Helper()
 	if err != nil {
-		t.Fatal(err)
+		m.t.Fatal(err)
 	}
-	defer func() { _ = l.Close() }()
+}
+
+func (m *Member) freeAddress() string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	m.check(err)
+	defer l.Close()
 	return l.Addr().String()
 }
 
-// Start returns once it takes connections. The scheme is http, or https with flags to suit.
+// Start starts an etcd for the rest of the test. The scheme is http, or https if the flags name a certificate.
 func Start(t testing.TB, scheme string, flags ...string) *Member {
 	root := t.TempDir()
-	m := &Member{URL: scheme + "://" + freeAddress(t), Folder: filepath.Join(root, "data"), t: t, log: filepath.Join(root, "log")}
-	m.flags = append(Flags(0, m.Folder, m.URL, "http://"+freeAddress(t)), append(flags, "--heartbeat-interval=10", "--election-timeout=100")...)
+	m := &Member{Folder: filepath.Join(root, "data"), t: t, log: filepath.Join(root, "log")}
+	m.URL = scheme + "://" + m.freeAddress()
+	m.flags = append(Flags(0, m.Folder, m.URL, "http://"+m.freeAddress()), flags...)
+	m.flags = append(m.flags, "--heartbeat-interval=10", "--election-timeout=100")
 	t.Cleanup(m.Stop)
 	m.Start()
 	return m
 }
 
-// Start starts it again.
+// Start starts a member that is not running, and returns once it takes connections.
 func (m *Member) Start() {
 	m.t.Helper()
 	program, err := Program()
-	log, logErr := os.Create(m.log)
-	if err = errors.Join(err, logErr); err == nil {
-		m.cmd = exec.Command(program, m.flags...)
-		m.cmd.Stderr = log
-		err = errors.Join(m.cmd.Start(), log.Close())
-	}
-	if err != nil {
-		m.t.Fatal(err)
-	}
-	tick := time.NewTicker(10 * time.Millisecond)
-	defer tick.Stop()
-	for deadline := time.Now().Add(time.Minute); ; <-tick.C {
-		if said, _ := os.ReadFile(m.log); bytes.Contains(said, []byte("ready to serve client requests")) {
+	m.check(err)
+	log, err := os.Create(m.log)
+	m.check(err)
+	defer log.Close()
+	m.cmd = exec.Command(program, m.flags...)
+	m.cmd.Stderr = log
+	m.check(m.cmd.Start())
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		said, _ := os.ReadFile(m.log)
+		if bytes.Contains(said, []byte("ready to serve client requests")) {
 			return
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			m.t.Fatalf("etcd did not start:\n%s", said)
 		}
 	}
 }
 
-// Stop kills it, if it is running.
+// Stop kills the member, if it is running.
 func (m *Member) Stop() {
 	if m.cmd != nil && m.cmd.Process != nil {
 		_ = m.cmd.Process.Kill() // it may have ended
@@ -111,9 +116,7 @@ func (m *Member) Client(config clientv3.Config) *clientv3.Client {
 	m.t.Helper()
 	config.Endpoints, config.Logger, config.Context = []string{m.URL}, zap.NewNop(), context.Background()
 	client, err := clientv3.New(config)
-	if err != nil {
-		m.t.Fatal(err)
-	}
+	m.check(err)
 	m.t.Cleanup(func() { _ = client.Close() })
 	return client
 }

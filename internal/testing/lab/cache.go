@@ -39,7 +39,8 @@ var repository = sync.OnceValues(func() (string, error) {
 
 // cache is what all the labs of a process share.
 type cache struct {
-	root    string
+	repository, root string
+
 	scripts string // the repository's guest folder
 	guest   string // what those scripts built
 	scratch string // this process's files; a later process removes them
@@ -50,8 +51,9 @@ var openCache = sync.OnceValues(func() (*cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &cache{scripts: filepath.Join(root, "internal/testing/lab/guest")}
-	if c.guest, err = output(exec.Command(filepath.Join(c.scripts, "prepare"))); err != nil {
+	c := &cache{repository: root, scripts: filepath.Join(root, "internal/testing/lab/guest")}
+	c.guest, err = output(exec.Command(filepath.Join(c.scripts, "prepare")))
+	if err != nil {
 		return nil, err
 	}
 	c.root = filepath.Dir(filepath.Dir(c.guest))
@@ -70,11 +72,9 @@ var buildServer = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(c.scratch, "pilotlight")
-	// Built as go test built it, so that the compiler's cache already holds nearly all of it.
+	// The flags are those of go test, so the compiler's cache already has nearly all of it.
 	cmd := exec.Command("go", "build", "-o", binary, "./cmd/pilotlight")
-	if cmd.Dir, err = repository(); err != nil {
-		return "", err
-	}
+	cmd.Dir = c.repository
 	_, err = output(cmd)
 	return binary, err
 })
@@ -83,7 +83,7 @@ const namePrefix = "pilotlight-lab-"
 
 var lastName atomic.Int64
 
-// uniqueName returns a name that no other lab on this machine has, and that tells whose it is.
+// uniqueName returns a name that no other lab on this machine has, and that contains the id of this process.
 func uniqueName() string {
 	return fmt.Sprintf("%s%d-%d", namePrefix, os.Getpid(), lastName.Add(1))
 }

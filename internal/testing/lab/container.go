@@ -4,16 +4,14 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"time"
 )
 
-// awaitInit returns the process id of the container's systemd once it has booted, unless it ends first.
+// awaitInit returns the process id of the container's systemd once it has booted, or false if it ends first.
 func awaitInit(nspawn *process) (pid string, ok bool) {
 	for {
 		children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", nspawn.pid()))
@@ -41,7 +39,8 @@ func containerShell(pid string, nspawn *process) shell {
 		if err != nil {
 			return down, nil
 		}
-		cmd := exec.Command("nsenter", "--target="+pid, "--all", "setpriv", "--bounding-set="+capabilities, "bash", "-c", command)
+		cmd := exec.Command("nsenter", "--target="+pid, "--all",
+			"setpriv", "--bounding-set="+capabilities, "bash", "-c", command)
 		cmd.Env = guestEnvironment()
 		return capture(ctx, cmd)
 	}
@@ -53,17 +52,14 @@ func boundingSet(pid string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for line := range strings.Lines(string(status)) {
-		if hex, ok := strings.CutPrefix(line, "CapBnd:"); ok {
-			mask, err := strconv.ParseUint(strings.TrimSpace(hex), 16, 64)
-			list := []string{"-all"}
-			for bit := range 64 {
-				if mask&(1<<bit) != 0 {
-					list = append(list, fmt.Sprintf("+cap_%d", bit))
-				}
-			}
-			return strings.Join(list, ","), err
+	_, rest, _ := strings.Cut(string(status), "CapBnd:")
+	var mask uint64
+	_, err = fmt.Sscanf(rest, "%x", &mask)
+	list := "-all"
+	for bit := range 64 {
+		if mask&(1<<bit) != 0 {
+			list += fmt.Sprintf(",+cap_%d", bit)
 		}
 	}
-	return "", errors.New("no bounding set in the status of process " + pid)
+	return list, err
 }

@@ -15,11 +15,11 @@
 //	node.Must("systemctl start pilotlight-assets.target")
 //	server.MustCLI("machines")
 //
-// Labs share nothing that they change, so tests may run in parallel. A fault in the lab itself is fatal
-// to the T that the lab was made with, so call it from that test's goroutine. When the test fails,
+// Labs share nothing that they change, so tests may run in parallel. An error in the lab itself is fatal
+// to the T that the lab was made with, so call the lab from that test's goroutine. When the test fails,
 // every console, journal and log is shown.
 //
-// Namespaces have no names and are held only by this process, and what runs in them dies with it, so
+// Namespaces have no names and are kept open only by this process, and what runs in them dies with it, so
 // even a test that is killed leaves no network, mount or process behind.
 //
 // The scripts in guest/ build what the machines boot, into /var/cache/pilotlight-lab or

@@ -3,14 +3,13 @@
 package lab
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/internal/testing/etcdtest"
 )
 
-// EtcdMember is one of an etcd's members, on a Host of its own.
+// EtcdMember is a member of an etcd cluster, on a Host of its own.
 type EtcdMember struct {
 	*Host
 	URL string
@@ -31,7 +30,6 @@ func (l *Lab) StartEtcd(size int) (members []*EtcdMember) {
 	}
 	for i, m := range members {
 		m.flags = etcdtest.Flags(i, l.tempDir("etcd"), m.URL, peers...)
-		l.onClose(m.Kill)
 		m.Start()
 	}
 	return members
@@ -42,16 +40,11 @@ func (m *EtcdMember) Start() {
 	m.lab.t.Helper()
 	program, err := etcdtest.Program()
 	m.lab.check(err)
-	m.process, err = start(context.Background(), logTo(m.log, m.Command(program, m.flags...)))
-	m.lab.check(err)
+	m.process = m.lab.spawn(logTo(m.log, m.Command(program, m.flags...)))
 }
 
 // Kill sends SIGKILL, and returns once the member is gone.
-func (m *EtcdMember) Kill() {
-	if m.process != nil {
-		m.process.kill()
-	}
-}
+func (m *EtcdMember) Kill() { m.process.kill() }
 
 // Partition has nftables drop every packet between two sets of hosts, until heal is called.
 func (l *Lab) Partition(some, others []*Host) (heal func()) {

@@ -54,7 +54,7 @@ func (l *Lab) AddHost(config HostConfig) *Host {
 	return h
 }
 
-// Unplug cuts the host off from the others, unknown to it, as a failed switch would. Plug undoes that.
+// Unplug cuts the host off from the others, as a failed switch would. The host's own link stays up.
 func (h *Host) Unplug() {
 	h.lab.t.Helper()
 	h.lab.check(h.lab.bridge.ip("link set " + h.port + " nomaster"))
@@ -75,8 +75,8 @@ func (h *Host) Run(name string, args ...string) Result {
 	return h.lab.Start(h.Command(name, args...)).Wait()
 }
 
-// DialContext dials from the host. The address must be numeric, as the lab has no DNS.
-func (h *Host) DialContext(ctx context.Context, network, address string) (conn net.Conn, err error) {
+// dial dials from the host. The address must be numeric, as the lab has no DNS.
+func (h *Host) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
 	err = h.ns.do(func() (err error) {
 		conn, err = new(net.Dialer).DialContext(ctx, network, address)
 		return err
@@ -99,7 +99,7 @@ func (h *Host) Listen(port int) net.Listener {
 	return listener
 }
 
-// ListenUDP opens a UDP port on the host, until the lab ends. Port 0 is any.
+// ListenUDP opens a UDP port on the host, until the lab ends. Port 0 picks a free one.
 func (h *Host) ListenUDP(port int) *net.UDPConn {
 	h.lab.t.Helper()
 	var conn *net.UDPConn
@@ -114,7 +114,7 @@ func (h *Host) ListenUDP(port int) *net.UDPConn {
 // Client returns a new HTTP client that dials from the host. Its Transport is an *http.Transport.
 func (h *Host) Client() *http.Client {
 	// An idle connection would keep the namespace alive, and would not survive the server's restart.
-	return &http.Client{Transport: &http.Transport{DialContext: h.DialContext, DisableKeepAlives: true}}
+	return &http.Client{Transport: &http.Transport{DialContext: h.dial, DisableKeepAlives: true}}
 }
 
 // get returns the body of a reply with status 200.

@@ -53,8 +53,8 @@ func (f firmware) ask(ctx context.Context) (string, error) {
 	return "", errors.New("the script loads no kernel:\n" + script)
 }
 
-// insist asks until it is given a kernel, logging each new excuse.
-func (f firmware) insist(ctx context.Context, console *transcript) (string, error) {
+// askUntilServed asks until it is given a kernel, and logs each error that differs from the last.
+func (f firmware) askUntilServed(ctx context.Context, console *transcript) (string, error) {
 	for last := ""; ; {
 		configURL, err := f.ask(ctx)
 		if err == nil {

@@ -3,7 +3,6 @@
 package lab
 
 import (
-	"context"
 	"os"
 	"os/exec"
 	"time"
@@ -21,14 +20,11 @@ func (l *Lab) Start(cmd *exec.Cmd) *Job {
 	l.t.Helper()
 	j := &Job{t: l.t}
 	cmd.Stdout, cmd.Stderr = &j.stdout, &j.stderr
-	var err error
-	j.process, err = start(context.Background(), cmd)
-	l.check(err)
-	l.onClose(j.process.kill)
+	j.process = l.spawn(cmd)
 	return j
 }
 
-// Done is closed when the command has ended.
+// Done returns a channel that is closed when the command has ended.
 func (j *Job) Done() <-chan struct{} { return j.process.done }
 
 // Signal sends a signal to the command, unless it has ended.
@@ -40,7 +36,7 @@ func (j *Job) Kill() { j.process.kill() }
 // Wait returns once the command has ended.
 func (j *Job) Wait() Result {
 	j.t.Helper()
-	// Longer than the ten minutes for which the CLI waits, whose own message is the better one.
+	// The limit is above the ten minutes for which the CLI waits, because its own message is the better one.
 	const limit = 11 * time.Minute
 	select {
 	case <-j.Done():

@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -18,7 +19,7 @@ const (
 	ServerAddr = "10.77.0.2"
 
 	dhcpAddr = "10.77.0.1"
-	// Addresses that the lab picks start here; the site's DHCP server has those from 100.
+	// The addresses that the lab picks start at firstHost. The site's DHCP server has those from 100.
 	firstHost = 10
 
 	// patience bounds every wait for which the caller gives no time. It is long because emulated
@@ -67,23 +68,51 @@ func New(t T) *Lab {
 	return l
 }
 
-// Kernel and Initrd are the files that a VM boots from the network. A Server's assets hold copies.
+// Kernel and Initrd return the files that a VM boots from the network. A Server has copies among its assets.
 func (l *Lab) Kernel() string { return filepath.Join(l.cache.guest, "vmlinuz") }
 func (l *Lab) Initrd() string { return filepath.Join(l.cache.guest, "initrd.img") }
 
-// Loaders is a folder of iPXE builds, laid out as Debian's /usr/lib/ipxe. It is shared: do not write to it.
+// Loaders returns a folder of iPXE builds, laid out as Debian's /usr/lib/ipxe. It is shared: do not write to it.
 func (l *Lab) Loaders() string { return filepath.Join(l.cache.guest, "loaders") }
 
-// LoadersPackage is the deb that those came in.
+// LoadersPackage returns the deb that the Loaders came in.
 func (l *Lab) LoadersPackage() string { return filepath.Join(l.cache.guest, "ipxe.package") }
 
-// OtherFirmware is a folder with the signed shim and GRUB of two Debian releases, in bookworm and trixie,
+// OtherFirmware returns a folder with the signed shim and GRUB of two Debian versions, in bookworm and trixie,
 // and with kea-dhcp4, dhcpd, vmlinuz-arm64 and initrd-arm64.img. It first fetches those, and installs QEMU for arm64.
 func (l *Lab) OtherFirmware() string {
 	l.t.Helper()
-	folder, err := output(exec.Command(filepath.Join(l.cache.scripts, "prepare"), "firmware"))
+	return l.run(filepath.Join(l.cache.scripts, "prepare"), "firmware")
+}
+
+// run returns the output of a command that has to succeed.
+func (l *Lab) run(name string, args ...string) string {
+	l.t.Helper()
+	text, err := output(exec.Command(name, args...))
 	l.check(err)
-	return folder
+	return text
+}
+
+// spawn starts a command, which is killed when the lab ends.
+func (l *Lab) spawn(cmd *exec.Cmd) *process {
+	l.t.Helper()
+	p, err := start(context.Background(), cmd)
+	l.check(err)
+	l.onClose(p.kill)
+	return p
+}
+
+// spawnUntil is spawn, and then waits until the command has printed the text.
+func (l *Lab) spawnUntil(text string, log *transcript, cmd *exec.Cmd) *process {
+	l.t.Helper()
+	p := l.spawn(logTo(log, cmd))
+	l.await(cmd.String()+" to start", p, log, func() error {
+		if !strings.Contains(log.String(), text) {
+			return fmt.Errorf("it has not printed %q", text)
+		}
+		return nil
+	})
+	return p
 }
 
 // await is Eventually for a process that is starting: it gives up at once if the process ends.
@@ -105,7 +134,6 @@ func (l *Lab) check(err error) {
 	}
 }
 
-// newPort names a new port of the bridge.
 func (l *Lab) newPort() string {
 	l.ports++
 	return fmt.Sprintf("port%d", l.ports)
@@ -135,7 +163,7 @@ func (l *Lab) close() {
 	}
 }
 
-// showLogs prints the end of every log, and keeps the whole until a test of this name next fails.
+// showLogs prints the end of every log, and keeps the whole logs until a test of this name next fails.
 func (l *Lab) showLogs() {
 	dir := filepath.Join(l.cache.root, "failed", strings.ReplaceAll(l.t.Name(), "/", "_"))
 	err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700))

@@ -127,7 +127,8 @@ func (m *Machine) waitBoots(n int) shell {
 	m.t.Helper()
 	var state machineState
 	Eventually(m.t, patience, m.Name+" to be up", func() error {
-		if state = m.read(); state.on && (state.shell == nil || state.boots < n) {
+		state = m.read()
+		if state.on && (state.shell == nil || state.boots < n) {
 			return fmt.Errorf("it has been up %d times, and its console ends:\n%s", state.boots, tail(m.Console(), 5))
 		}
 		return nil
@@ -155,7 +156,7 @@ func (m *Machine) Reboot() {
 	m.t.Helper()
 	m.WaitUp()
 	boots := m.Boots()
-	m.Exec("systemctl reboot") // which may well not live to give a status
+	m.Exec("systemctl reboot") // which may be killed before it gives a status
 	m.WaitBoots(boots + 1)
 }
 
@@ -190,7 +191,7 @@ func (m *Machine) Until(command string) string {
 	return strings.TrimSpace(result.Stdout)
 }
 
-// Console is all that the machine has printed, over all its boots, Ignition's log included.
+// Console returns all that the machine has printed, over all its boots, Ignition's log included.
 func (m *Machine) Console() string { return m.console.plain() }
 
 // WaitConsole returns once text is on the console, after the text that it last waited for.

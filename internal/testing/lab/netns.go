@@ -30,7 +30,7 @@ func newNetns() (*netns, error) {
 	})
 }
 
-// path names the namespace to other processes.
+// path returns the name by which other processes can open the namespace.
 func (ns *netns) path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), ns.file.Fd()) }
 
 func (ns *netns) close() { _ = ns.file.Close() }
@@ -73,7 +73,7 @@ func onSpareThread(f func() error) error {
 		}
 		defer home.Close()
 		result <- f()
-		// A thread that cannot go home stays locked, and so ends with this goroutine.
+		// A thread that cannot return to its namespace stays locked, and so ends with this goroutine.
 		if unix.Setns(int(home.Fd()), unix.CLONE_NEWNET) == nil {
 			runtime.UnlockOSThread()
 		}

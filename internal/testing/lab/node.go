@@ -34,7 +34,6 @@ type Node struct {
 
 	lab      *Lab
 	firmware firmware
-	small    map[string]int64
 	disk     *nodeDisk
 }
 
@@ -50,11 +49,11 @@ func (l *Lab) BootNode(config NodeConfig) *Node {
 func (l *Lab) NewNode(config NodeConfig) *Node {
 	l.t.Helper()
 	name := l.machineName("node", config.Name, config.MAC)
-	n := &Node{lab: l, small: config.SmallDisks}
+	n := &Node{lab: l}
 	n.Machine = &Machine{Name: name, MAC: config.MAC, t: l.t, console: l.newLog(name + "-console"), boot: n.bootOnce}
 	n.Host = l.AddHost(HostConfig{Name: name, Addr: config.Addr, MAC: config.MAC})
 	n.firmware = firmware{host: n.Host, mac: n.MAC, uuid: uuidFor(n.MAC), server: cmp.Or(config.Server, ServerAddr)}
-	n.disk = l.newNodeDisk(n.small)
+	n.disk = l.newNodeDisk(config.SmallDisks)
 	l.onClose(n.PowerOff)
 	l.logs = append(l.logs, namedLog{name + "-journal", func() string { return n.Journal() }})
 	return n
@@ -67,8 +66,8 @@ func (n *Node) Crash() { n.PowerOff() }
 func (n *Node) Wipe() {
 	n.t.Helper()
 	n.PowerOff()
-	n.disk.holder.kill()
-	n.disk = n.lab.newNodeDisk(n.small)
+	n.disk.keeper.kill()
+	n.disk = n.lab.newNodeDisk(n.disk.small)
 }
 
 // Resize changes the size of one of the SmallDisks, whether the node is on or off.
@@ -121,7 +120,7 @@ func (n *Node) bootOnce(ctx context.Context, up func(shell)) (again bool, err er
 }
 
 func (n *Node) ignite(ctx context.Context) error {
-	configURL, err := n.firmware.insist(ctx, n.console)
+	configURL, err := n.firmware.askUntilServed(ctx, n.console)
 	if err != nil {
 		return err
 	}

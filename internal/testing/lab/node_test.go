@@ -49,7 +49,7 @@ func TestNodeLifetime(t *testing.T) {
 		t.Helper()
 		node.Until("systemctl is-active count.service")
 		if got, err := node.ReadFile("/var/boots"); strings.Count(string(got), "boot") != want {
-			t.Fatalf("/var/boots holds %q (%v), want %d boots", got, err, want)
+			t.Fatalf("/var/boots contains %q (%v), want %d boots", got, err, want)
 		}
 	}
 

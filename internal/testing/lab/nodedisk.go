@@ -3,7 +3,6 @@
 package lab
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -23,9 +21,9 @@ import (
 // nodeRoot is where guest/node-disk mounts the disk, in its own mount namespace.
 const nodeRoot = "/run/node/root"
 
-// nodeDisk is an overlay, in memory, on the guest's root. It lasts as long as its holder.
+// nodeDisk is an overlay, in memory, on the guest's root. It lasts as long as its keeper runs.
 type nodeDisk struct {
-	holder  *process
+	keeper  *process
 	small   map[string]int64
 	ignited bool
 }
@@ -33,31 +31,21 @@ type nodeDisk struct {
 func (l *Lab) newNodeDisk(small map[string]int64) *nodeDisk {
 	l.t.Helper()
 	args := []string{filepath.Join(l.cache.guest, "rootfs")}
-	// Sorted, a folder is mounted before those inside it.
+	// Sorting mounts a folder before those inside it.
 	for _, path := range slices.Sorted(maps.Keys(small)) {
 		args = append(args, path, strconv.FormatInt(small[path], 10))
 	}
 	cmd := exec.Command(filepath.Join(l.cache.scripts, "node-disk"), args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID}
-	log := &transcript{}
-	holder, err := start(context.Background(), logTo(log, cmd))
-	l.check(err)
-	l.onClose(holder.kill)
-	l.await("a node's disk", holder, log, func() error {
-		if !strings.HasSuffix(log.String(), "ready\n") {
-			return errors.New("it is not mounted")
-		}
-		return nil
-	})
-	return &nodeDisk{holder: holder, small: small}
+	return &nodeDisk{keeper: l.spawnUntil("ready\n", &transcript{}, cmd), small: small}
 }
 
-// enter is the flag with which nsenter sees the disk.
-func (d *nodeDisk) enter() string { return fmt.Sprintf("--mount=/proc/%d/ns/mnt", d.holder.pid()) }
+// enter returns the flag with which nsenter sees the disk.
+func (d *nodeDisk) enter() string { return fmt.Sprintf("--mount=/proc/%d/ns/mnt", d.keeper.pid()) }
 
-// open follows links as the node would, so that none leads out of its root.
-func (d *nodeDisk) open(path string) (*os.File, error) {
-	root, err := os.Open(fmt.Sprintf("/proc/%d/root%s", d.holder.pid(), nodeRoot))
+// readFile follows links as the node would, so that none leads out of its root.
+func (d *nodeDisk) readFile(path string) ([]byte, error) {
+	root, err := os.Open(fmt.Sprintf("/proc/%d/root%s", d.keeper.pid(), nodeRoot))
 	if err != nil {
 		return nil, err
 	}
@@ -70,17 +58,10 @@ func (d *nodeDisk) open(path string) (*os.File, error) {
 		if err != nil {
 			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 		}
-		return os.NewFile(uintptr(fd), path), nil
+		file := os.NewFile(uintptr(fd), path)
+		defer file.Close()
+		return io.ReadAll(file)
 	}
-}
-
-func (d *nodeDisk) readFile(path string) ([]byte, error) {
-	file, err := d.open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(file)
 }
 
 func (d *nodeDisk) resize(path string, bytes int64) error {

@@ -88,5 +88,6 @@ func parseReply(fields []string) (Result, error) {
 	status, statusErr := strconv.Atoi(fields[0])
 	stdout, stdoutErr := base64.StdEncoding.DecodeString(fields[1])
 	stderr, stderrErr := base64.StdEncoding.DecodeString(fields[2])
-	return Result{Status: status, Stdout: string(stdout), Stderr: string(stderr)}, errors.Join(statusErr, stdoutErr, stderrErr)
+	err := errors.Join(statusErr, stdoutErr, stderrErr)
+	return Result{Status: status, Stdout: string(stdout), Stderr: string(stderr)}, err
 }

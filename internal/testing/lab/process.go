@@ -24,7 +24,7 @@ type Result struct {
 	Status int
 }
 
-// Err is nil if the command succeeded, and otherwise holds its status and output. It suits Eventually.
+// Err returns nil if the command succeeded, and otherwise an error with its status and output.
 func (r Result) Err() error {
 	if r.Status == 0 {
 		return nil
@@ -98,8 +98,11 @@ func (p *process) wait() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// kill returns once the process is gone.
+// kill returns once the process is gone. The process may be nil.
 func (p *process) kill() {
+	if p == nil {
+		return
+	}
 	if !p.ended() {
 		_ = syscall.Kill(-p.pid(), syscall.SIGKILL) // fails only if it has just ended
 	}
@@ -132,7 +135,8 @@ func logTo(w io.Writer, cmd *exec.Cmd) *exec.Cmd {
 	return cmd
 }
 
-// environment is this process's, less what would point a command at a proxy or at the user's own server.
+// environment returns this process's variables, without those that would point a command at a proxy or at the
+// user's own server.
 func environment() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(variable), "=")

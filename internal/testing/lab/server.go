@@ -34,9 +34,8 @@ type ServerConfig struct {
 // Server is pilotlight serve on a Host of its own. Its fields may be changed before a Start.
 type Server struct {
 	*Host
-	Binary                                               string
-	DataPath, AssetsPath, StatePath, KeyPath, LoaderPath string
-	Args                                                 []string
+	Binary, DataPath, AssetsPath, StatePath, KeyPath string
+	Args                                             []string
 
 	log     *transcript
 	process *process
@@ -64,11 +63,9 @@ func (l *Lab) NewServer(config ServerConfig) *Server {
 		AssetsPath: filepath.Join(dir, "assets"),
 		StatePath:  filepath.Join(dir, "state"),
 		KeyPath:    config.KeyPath,
-		LoaderPath: l.Loaders(),
 		Args:       config.Args,
 	}
 	s.log = l.newLog(s.Name)
-	l.onClose(s.Kill)
 
 	l.check(os.Mkdir(s.DataPath, 0o755))
 	if config.Data != "" {
@@ -78,12 +75,11 @@ func (l *Lab) NewServer(config ServerConfig) *Server {
 		s.WriteData(path, content)
 	}
 	l.check(os.Mkdir(s.AssetsPath, 0o755))
-	_, err = output(exec.Command("cp", l.Kernel(), l.Initrd(), s.AssetsPath))
-	l.check(err)
+	l.run("cp", l.Kernel(), l.Initrd(), s.AssetsPath)
 	return s
 }
 
-// WriteData puts a file into the data directory. The server never sees a part of it.
+// WriteData puts a file into the data directory. The server never sees a partly written file.
 func (s *Server) WriteData(path, content string) {
 	s.lab.t.Helper()
 	path = filepath.Join(s.DataPath, path)
@@ -93,11 +89,11 @@ func (s *Server) WriteData(path, content string) {
 	s.lab.check(os.Rename(staged, path))
 }
 
-// Flags are those that the server is started with.
+// Flags returns the flags that the server is started with.
 func (s *Server) Flags() []string {
 	return append([]string{
-		"--interface", "eth0", "--data-path", s.DataPath, "--assets-path", s.AssetsPath, "--state-path", s.StatePath, "--loader-path", s.LoaderPath,
-		"--key-path", s.KeyPath,
+		"--interface", "eth0", "--data-path", s.DataPath, "--assets-path", s.AssetsPath, "--state-path", s.StatePath,
+		"--loader-path", s.lab.Loaders(), "--key-path", s.KeyPath,
 	}, s.Args...)
 }
 
@@ -117,12 +113,10 @@ func (s *Server) Launch() {
 	}
 	args := append([]string{"serve"}, s.Flags()...)
 	fmt.Fprintf(s.log, "lab: pilotlight %s\n", strings.Join(args, " "))
-	var err error
-	s.process, err = start(context.Background(), logTo(s.log, s.Host.Command(s.Binary, args...)))
-	l.check(err)
+	s.process = l.spawn(logTo(s.log, s.Host.Command(s.Binary, args...)))
 }
 
-// AwaitReady returns once /readyz says so.
+// AwaitReady returns once /readyz answers 200.
 func (s *Server) AwaitReady() {
 	l := s.lab
 	l.t.Helper()
@@ -149,11 +143,7 @@ func (s *Server) Stop() {
 }
 
 // Kill sends SIGKILL, and returns once the server is gone.
-func (s *Server) Kill() {
-	if s.process != nil {
-		s.process.kill()
-	}
-}
+func (s *Server) Kill() { s.process.kill() }
 
 // Signal sends a signal to the server, which must be running.
 func (s *Server) Signal(signal os.Signal) {
@@ -163,18 +153,18 @@ func (s *Server) Signal(signal os.Signal) {
 	}
 }
 
-// Log is all that the server has printed, over all its starts.
+// Log returns all that the server has printed, over all its starts.
 func (s *Server) Log() string { return s.log.String() }
 
-// Token is the API's bearer token. It is empty before the first Start.
-func (s *Server) Token() string {
+// token returns the API's bearer token, which is empty before the first Start.
+func (s *Server) token() string {
 	token, _ := os.ReadFile(filepath.Join(cmp.Or(s.KeyPath, s.StatePath), "admin.token"))
 	return strings.TrimSpace(string(token))
 }
 
 // API decodes what a route below /api/v1 answers. It may be called from any goroutine.
 func (s *Server) API(ctx context.Context, route string, into any) error {
-	body, err := s.get(ctx, APIURL+"/api/v1"+route, "Bearer "+s.Token())
+	body, err := s.get(ctx, APIURL+"/api/v1"+route, "Bearer "+s.token())
 	if err != nil {
 		return err
 	}
@@ -184,7 +174,7 @@ func (s *Server) API(ctx context.Context, route string, into any) error {
 // Command prepares a program to run on the server's host, with PILOTLIGHT_URL and PILOTLIGHT_TOKEN set.
 func (s *Server) Command(name string, args ...string) *exec.Cmd {
 	cmd := s.Host.Command(name, args...)
-	cmd.Env = append(cmd.Env, "PILOTLIGHT_URL="+APIURL, "PILOTLIGHT_TOKEN="+s.Token())
+	cmd.Env = append(cmd.Env, "PILOTLIGHT_URL="+APIURL, "PILOTLIGHT_TOKEN="+s.token())
 	return cmd
 }
 

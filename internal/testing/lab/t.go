@@ -24,7 +24,7 @@ type T interface {
 }
 
 // Eventually calls check until it returns nil. If that takes longer than timeout it fails t, saying
-// what it waited for and what check last said.
+// what it waited for and the last error.
 func Eventually(t T, timeout time.Duration, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(timeout)
@@ -45,9 +45,12 @@ func Eventually(t T, timeout time.Duration, what string, check func() error) {
 	}
 }
 
-// Persist is a simulated client's way: it tries again, after a pause, until try succeeds or ctx ends.
+// Persist calls try, with a pause after each failure, until it succeeds or ctx ends.
 func Persist(ctx context.Context, try func() error) {
-	for pause := 5 * time.Millisecond; ctx.Err() == nil && try() != nil; pause = min(2*pause, 200*time.Millisecond) {
+	for pause := 5 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 200*time.Millisecond) {
+		if try() == nil {
+			return
+		}
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():

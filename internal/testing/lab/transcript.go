@@ -28,7 +28,7 @@ func (t *transcript) String() string {
 
 var terminalCodes = regexp.MustCompile(`\x1b(\[[0-9;=?]*[A-Za-z]|c)|[\r\x00]`)
 
-// plain is the text without the codes with which firmware would clear the reader's terminal.
+// plain returns the text without the codes with which firmware would clear the reader's terminal.
 func (t *transcript) plain() string { return terminalCodes.ReplaceAllString(t.String(), "") }
 
 // tail returns the last n lines of text.

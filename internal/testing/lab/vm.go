@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -32,20 +31,16 @@ const (
 	ARM64
 )
 
-func (f Firmware) String() string {
-	return [...]string{"BIOS", "UEFI", "HTTP Boot", "Secure Boot", "arm64"}[f]
+// firmwares has each firmware's name, and for UEFI the files of its code and of its initial settings.
+var firmwares = [...]struct{ name, code, settings string }{
+	BIOS:       {name: "BIOS"},
+	UEFI:       {"UEFI", "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"},
+	HTTPBoot:   {"HTTP Boot", "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"},
+	SecureBoot: {"Secure Boot", "/usr/share/OVMF/OVMF_CODE_4M.ms.fd", "/usr/share/OVMF/OVMF_VARS_4M.ms.fd"},
+	ARM64:      {"arm64", "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd"},
 }
 
-// flash returns the files of a UEFI firmware's code and of its first settings.
-func (f Firmware) flash() (code, settings string) {
-	switch f {
-	case SecureBoot:
-		return "/usr/share/OVMF/OVMF_CODE_4M.ms.fd", "/usr/share/OVMF/OVMF_VARS_4M.ms.fd"
-	case ARM64:
-		return "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd"
-	}
-	return "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"
-}
+func (f Firmware) String() string { return firmwares[f].name }
 
 // VMConfig describes a VM. Only MAC is required.
 type VMConfig struct {
@@ -54,7 +49,7 @@ type VMConfig struct {
 	Firmware Firmware
 	// Blank gives the VM an empty disk to install to, /dev/vda or /dev/sda. A kernel that it loads from
 	// the network then starts a live system, which is forgotten at the next boot, and which has stand-ins
-	// for flatcar-install and coreos-installer.service. Otherwise the disk already holds the guest, and
+	// for flatcar-install and coreos-installer.service. Otherwise the disk already has the guest, and
 	// is the root wherever the kernel came from.
 	Blank bool
 	// Remote puts the VM behind the router of Lab.StartRelay.
@@ -97,7 +92,7 @@ func (l *Lab) NewVM(config VMConfig) *VM {
 	l.check(l.bridge.ip("tuntap add "+vm.port+" mode tap", "link set "+vm.port+" master "+bridge+" up"))
 	vm.Wipe()
 	l.onClose(vm.PowerOff)
-	l.logs = append(l.logs, namedLog{name + "-journal", vm.lastWords})
+	l.logs = append(l.logs, namedLog{name + "-journal", vm.journal})
 	return vm
 }
 
@@ -105,18 +100,14 @@ func (l *Lab) NewVM(config VMConfig) *VM {
 func (vm *VM) Wipe() {
 	vm.t.Helper()
 	vm.PowerOff()
-	run := func(name string, args ...string) {
-		vm.t.Helper()
-		_, err := output(exec.Command(name, args...))
-		vm.lab.check(err)
+	if settings := firmwares[vm.config.Firmware].settings; settings != "" {
+		vm.lab.run("cp", settings, vm.file("vars.fd"))
 	}
-	_, settings := vm.config.Firmware.flash()
-	run("cp", settings, vm.file("vars.fd"))
 	if vm.config.Blank {
 		vm.lab.check(os.WriteFile(vm.file("disk.img"), nil, 0o600))
 		vm.lab.check(os.Truncate(vm.file("disk.img"), 1<<30))
 	} else {
-		run("cp", "--sparse=always", filepath.Join(vm.lab.cache.guest, "disk.img"), vm.file("disk.img"))
+		vm.lab.run("cp", "--sparse=always", filepath.Join(vm.lab.cache.guest, "disk.img"), vm.file("disk.img"))
 	}
 }
 
@@ -134,8 +125,8 @@ func (vm *VM) DiskDigest() string {
 
 func (vm *VM) file(name string) string { return filepath.Join(vm.dir, name) }
 
-// lastWords returns the journal for a failed test, without waiting for a VM that cannot give it.
-func (vm *VM) lastWords() string {
+// journal returns the journal for a failed test, without waiting for a VM that cannot give it.
+func (vm *VM) journal() string {
 	sh := vm.read().shell
 	if sh == nil {
 		return "the VM is not up"
@@ -186,19 +177,20 @@ func (vm *VM) qemu() (program string, args []string) {
 		"-m", "1024", "-uuid", uuidFor(vm.MAC),
 		"-nodefaults", "-display", "none", "-serial", "file:/dev/stdout", "-no-reboot", "-boot", "reboot-timeout=2000",
 		"-device", "virtio-rng-pci",
-		"-chardev", "socket,id=shell,fd=3", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=shell",
+		"-chardev", "socket,id=shell,fd=3",
+		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=shell",
 		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" + vm.port,
 	}
 	if firmware != BIOS {
 		nic += ",romfile=" // or the firmware would be handed an iPXE
-		code, _ := firmware.flash()
 		args = append(args,
-			"-drive", "if=pflash,format=raw,readonly=on,file="+code,
+			"-drive", "if=pflash,format=raw,readonly=on,file="+firmwares[firmware].code,
 			"-drive", "if=pflash,format=raw,file="+vm.file("vars.fd"),
 			"-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n")
 	}
 	board := "q35,graphics=off"
 	switch firmware {
+	case BIOS, UEFI:
 	case ARM64:
 		return "qemu-system-aarch64", append(args, "-machine", "virt", "-cpu", "cortex-a57", "-device", nic)
 	case HTTPBoot:
@@ -224,7 +216,7 @@ func (vm *VM) qemu() (program string, args []string) {
 	return "qemu-system-x86_64", args
 }
 
-// accelerator is KVM only with the CPU's support: some sandboxes have a /dev/kvm that cannot run firmware.
+// accelerator returns KVM only with the CPU's support: some sandboxes have a /dev/kvm that cannot run firmware.
 var accelerator = sync.OnceValue(func() string {
 	cpu, _ := os.ReadFile("/proc/cpuinfo")
 	kvm, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)

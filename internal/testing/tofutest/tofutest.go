@@ -26,7 +26,8 @@ var install = sync.OnceValues(func() (setup, error) {
 	s := setup{cmp.Or(os.Getenv("TOFU"), filepath.Join(root, ".ci/tofu")), filepath.Join(root, "bin/test-plugins")}
 	// The tests of several packages run at once and share these files. They take turns,
 	// and only the first finds anything to replace.
-	for _, args := range [][]string{{"make", "-C", root, "install-provider", "PLUGIN_DIR=" + s.plugins}, {s.cli, "version"}} {
+	build := []string{"make", "-C", root, "install-provider", "PLUGIN_DIR=" + s.plugins}
+	for _, args := range [][]string{build, {s.cli, "version"}} {
 		cmd := exec.Command("flock", append([]string{filepath.Join(root, "Makefile")}, args...)...)
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return s, fmt.Errorf("%s: %w\n%s", cmd, err, out)
@@ -67,7 +68,7 @@ func (p *Project) UseMirrors(folders ...string) {
 	p.Write("cli.tfrc", config+"}\n")
 }
 
-// Plugins is the mirror that holds the provider.
+// Plugins returns the mirror that contains the provider.
 func (p *Project) Plugins() string { return p.setup.plugins }
 
 func (p *Project) check(err error) {
@@ -93,18 +94,19 @@ func (p *Project) Read(name string) string {
 	return string(data)
 }
 
-// Command prepares the CLI to run in the project. It asks nothing.
+// Command prepares the CLI to run in the project. The CLI will not prompt.
 func (p *Project) Command(args ...string) *exec.Cmd {
 	cmd := p.command(p.setup.cli, args...)
 	cmd.Dir = p.Dir
-	cmd.Env = append(cmd.Environ(), "TF_CLI_CONFIG_FILE="+filepath.Join(p.Dir, "cli.tfrc"), "CHECKPOINT_DISABLE=1", "TF_IN_AUTOMATION=1",
-		"TF_INPUT=0", "TF_CLI_ARGS=-no-color", "TF_CLI_ARGS_apply=-auto-approve", "TF_CLI_ARGS_destroy=-auto-approve")
+	cmd.Env = append(cmd.Environ(), "TF_CLI_CONFIG_FILE="+filepath.Join(p.Dir, "cli.tfrc"),
+		"CHECKPOINT_DISABLE=1", "TF_IN_AUTOMATION=1", "TF_INPUT=0", "TF_CLI_ARGS=-no-color",
+		"TF_CLI_ARGS_apply=-auto-approve", "TF_CLI_ARGS_destroy=-auto-approve")
 	cmd.Env = append(cmd.Env, p.Env...)
 	return cmd
 }
 
-// Unwrap undoes the CLI's breaking of lines, so that a test can look for a sentence.
-func Unwrap(output string) string { return strings.Join(strings.Fields(output), " ") }
+// unwrap undoes the CLI's breaking of lines, so that a test can look for a sentence.
+func unwrap(output string) string { return strings.Join(strings.Fields(output), " ") }
 
 // Must runs a command that has to succeed, and returns all that it printed, unwrapped.
 func (p *Project) Must(args ...string) string {
@@ -113,7 +115,7 @@ func (p *Project) Must(args ...string) string {
 	if err != nil {
 		p.t.Fatalf("%s: %v\n%s", args, err, out)
 	}
-	return Unwrap(string(out))
+	return unwrap(string(out))
 }
 
 // Fail runs a command that has to fail, and returns all that it printed, unwrapped.
@@ -123,7 +125,7 @@ func (p *Project) Fail(args ...string) string {
 	if err == nil {
 		p.t.Fatalf("%s succeeded:\n%s", args, out)
 	}
-	return Unwrap(string(out))
+	return unwrap(string(out))
 }
 
 // ExpectPlan fails unless the plan is these changes, in order of address, each

@@ -30,7 +30,8 @@ func main() {
 }
 
 func demo(t lab.T) {
-	fmt.Println("Starting Pilotlight on examples/cluster, in a private network, beside a DHCP server that only hands out addresses.")
+	fmt.Println("Starting Pilotlight on examples/cluster, in a private network,",
+		"beside a DHCP server that only hands out addresses.")
 	l := lab.New(t)
 	l.StartDHCP()
 	server := l.StartServer(lab.ServerConfig{Data: lab.Path(t, "examples/cluster")})
