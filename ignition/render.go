@@ -163,7 +163,8 @@ func (r *Renderer) user(req Request) (*config, []Fault) {
 	if cached {
 		return c, nil
 	}
-	if c, faults = r.compile(source, key); faults != nil {
+	c, faults = r.compile(source, key)
+	if faults != nil {
 		if bytes.Count(source, []byte("\n")) != strings.Count(req.Template, "\n") {
 			for i := range faults {
 				faults[i].Message += " (lines are counted after the template has run)"

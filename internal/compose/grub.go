@@ -112,7 +112,7 @@ func inlineArgs(kernel string) []string {
 	return words[slices.Index(words, profiles.Location(kernel))+1:]
 }
 
-// escapeOperators keeps an argument such as a URL with an & in it whole. Quotes
+// escapeOperators keeps GRUB from splitting an argument, such as a URL with an &. Quotes
 // and variables are left alone: a profile that was written for GRUB relies on them.
 func escapeOperators(arg string) string {
 	var out strings.Builder

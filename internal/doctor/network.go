@@ -76,7 +76,7 @@ func (e *exam) checkHost(ctx context.Context, host string) (Level, string) {
 	}
 	own := addressesOf(net.InterfaceAddrs())
 	for _, address := range addresses {
-		if address = address.Unmap(); !address.IsLoopback() && slices.Contains(own, address) {
+		if !address.IsLoopback() && slices.Contains(own, address.Unmap()) {
 			return OK, "is this host"
 		}
 	}
