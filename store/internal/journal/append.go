@@ -6,67 +6,71 @@ import (
 	"errors"
 	"io"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	etcd "go.etcd.io/etcd/client/v3"
 )
 
 // leastWeight makes many small entries count as a few large ones do.
 const leastWeight = 2 << 10
 
-// ErrConflict means that another writer came first. Nothing was appended, and this one has
+// ErrConflict means that another writer came first. Nothing was appended, and this writer has
 // joined the queue: it must call AwaitTurn, and then Append or LeaveQueue.
 var ErrConflict = errors.New("another replica wrote first")
 
-// Append adds an entry after At. The caller moves At once it has kept the entry itself.
-// After any error but ErrConflict the entry may have been added, and Read will then bring it.
-func (j *Journal) Append(ctx context.Context, body []byte) (_ Position, checkpointDue bool, _ error) {
-	h := header{Position: Position{j.At.Journal, j.At.Index + 1, rand.Text(), j.At.Total + uint64(max(len(body), leastWeight))}, Previous: j.At.ID}
-	own, entryKey := j.key(queueKey+j.writer), j.indexed(logKey, h.Index)
-	enqueue := []clientv3.Op{clientv3.OpPut(own, ""), clientv3.OpGet(own)} // which keeps a place that it has
-	ticket := j.place.ticket
-	if ticket == 0 && len(body) > partBytes { // its parts would be stored in vain
-		got, err := j.etcd.txn(ctx, nil, enqueue, nil)
+// Append adds an entry after At. The caller must move At once it has stored the entry itself, and call
+// Checkpoint if that is due. After any error but ErrConflict the entry may exist, and Read will return it.
+func (j *Journal) Append(ctx context.Context, body []byte) (at Position, checkpointDue bool, _ error) {
+	at = Position{j.At.Journal, j.At.Index + 1, rand.Text(), j.At.Total + uint64(max(len(body), leastWeight))}
+	own, entry, head, notice := j.key(queueKey+j.writer), j.indexed(logKey, at.Index), j.key(headKey), j.key(noticeKey)
+	enqueue := ops{etcd.OpPut(own, ""), etcd.OpGet(own)} // a writer that is in the queue keeps its place
+	if j.ticket == 0 && len(body) > partBytes {          // on a conflict, its parts would be stored in vain
+		got, err := j.members.do(ctx, enqueue...)
 		if err != nil {
-			return Position{}, false, err
+			return at, false, err
 		}
-		j.takePlace(ctx, got.found(1)[0].CreateRevision)
-		return Position{}, false, ErrConflict
+		j.keepPlace(ctx, got.first(1).CreateRevision)
+		return at, false, ErrConflict
 	}
-	if h.Zipped = len(body) >= zipFrom; h.Zipped {
-		plain := body
-		body, _ = zip(func(w io.Writer) error { _, err := w.Write(plain); return err }) // into memory
+	h := header{Position: at, Previous: j.At.ID, Zipped: len(body) >= zipFrom}
+	if h.Zipped {
+		body, _ = zip(func(w io.Writer) error { // into memory, which cannot fail
+			_, err := w.Write(body)
+			return err
+		})
 	}
+	queue := etcd.CreateRevision(j.key(queueKey)).WithPrefix()
+	nobodyBefore := etcd.Compare(queue, "=", 0)
+	if j.ticket != 0 {
+		nobodyBefore = etcd.Compare(queue, ">", j.ticket-1)
+	}
+	var got reply
 	value, err := j.pack(ctx, h, body)
+	if err == nil {
+		atHead := etcd.Compare(etcd.Value(head), "=", j.At.String())
+		noticeRead := etcd.Compare(etcd.ModRevision(notice), "=", j.notice.ModRevision)
+		got, err = j.members.txn(ctx, conditions{atHead, nobodyBefore, noticeRead},
+			ops{etcd.OpPut(entry, value), etcd.OpPut(head, at.String()), etcd.OpDelete(own), etcd.OpDelete(notice)},
+			append(enqueue, etcd.OpGet(entry), etcd.OpGet(j.key(checkpointKey))))
+	}
+	j.dropPlace()
 	if err != nil {
-		j.leavePlace()
-		return Position{}, false, err
-	}
-	nobodyBefore := clientv3.Compare(clientv3.CreateRevision(j.key(queueKey)), "=", 0).WithPrefix()
-	if ticket != 0 {
-		nobodyBefore = clientv3.Compare(clientv3.CreateRevision(j.key(queueKey)), ">", ticket-1).WithPrefix()
-	}
-	noticeRead := clientv3.Compare(clientv3.ModRevision(j.key(noticeKey)), "=", j.notice.revision)
-	got, err := j.etcd.txn(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.Value(j.key(headKey)), "=", j.At.String()), nobodyBefore, noticeRead},
-		[]clientv3.Op{clientv3.OpPut(entryKey, value), clientv3.OpPut(j.key(headKey), h.Position.String()), clientv3.OpDelete(own), clientv3.OpDelete(j.key(noticeKey))},
-		append(enqueue, clientv3.OpGet(entryKey), clientv3.OpGet(j.key(checkpointKey))))
-	if j.leavePlace(); err != nil {
-		return Position{}, false, err
+		return at, false, err
 	}
 	if !got.Succeeded {
-		j.takePlace(ctx, got.found(1)[0].CreateRevision)
-		switch there := got.value(2); {
+		j.keepPlace(ctx, got.first(1).CreateRevision)
+		switch there := got.first(2).Value; {
 		case string(there) == value: // an earlier try was applied, and its answer lost
 			j.LeaveQueue(ctx)
-		case there == nil && got.repeated && trimmedPast(got.value(3), h.Index):
+		case there == nil && got.retried && trimmedPast(got.first(3).Value, at.Index):
 			j.LeaveQueue(ctx) // an earlier try may have been applied, and trimmed since
-			return Position{}, false, errTrimmed
+			return at, false, errTrimmed
 		default:
-			return Position{}, false, ErrConflict
+			return at, false, ErrConflict
 		}
 	}
-	j.notice = notice{}
+	j.notice = &keyValue{}
 	// A large state is not stored again before entries of about its weight have come.
 	every, since := max(j.CheckpointEvery, 8*partBytes*uint64(j.checkpoint.Parts-1)), j.checkpoint.Total
-	return h.Position, (h.Total-since)/every > (j.At.Total-since)/every, nil
+	return at, (at.Total-since)/every > (j.At.Total-since)/every, nil
 }
 
 func trimmedPast(checkpoint []byte, index uint64) bool {

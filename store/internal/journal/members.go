@@ -9,17 +9,23 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
+	etcd "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 )
 
 const (
-	// answerWithin is how long one member gets.
+	// answerWithin is how long one member has to answer.
 	answerWithin = 2 * time.Second
-	// electWithin is how long they all get, which is enough for an election.
+	// electWithin is how long all members have, which is enough for an election.
 	electWithin = 5 * time.Second
 	retryPause  = 100 * time.Millisecond
+)
+
+type (
+	ops        = []etcd.Op
+	conditions = []etcd.Cmp
+	keyValue   = mvccpb.KeyValue
 )
 
 // members talks to one of etcd's members at a time, and moves on when that fails. A
@@ -29,26 +35,27 @@ type members struct {
 
 	mu     sync.Mutex
 	index  int
-	client *clientv3.Client
+	client *etcd.Client
 }
 
-// failFast has a call to a member that is down return why, where it would wait for it.
-func failFast(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+// failFast makes a call to a member that is down return the cause, and not wait for it.
+func failFast(ctx context.Context, method string, request, response any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	return invoke(ctx, method, request, response, conn, append(options, grpc.WaitForReady(false))...)
 }
 
-func (m *members) current() (_ *clientv3.Client, index int, err error) {
+func (m *members) current() (_ *etcd.Client, index int, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if c := m.config; m.client == nil {
-		config := clientv3.Config{
+		config := etcd.Config{
 			Endpoints: []string{m.endpoint(m.index)}, TLS: c.TLS, Username: c.Username, Password: c.Password,
 			MaxUnaryRetries: 2, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(failFast)},
 		}
 		if c.Username != "" { // it signs in before it returns
 			config.DialTimeout = answerWithin
 		}
-		m.client, err = clientv3.New(config)
+		m.client, err = etcd.New(config)
 	}
 	return m.client, m.index, err
 }
@@ -57,49 +64,49 @@ func (m *members) endpoint(index int) string {
 	return m.config.Endpoints[index%len(m.config.Endpoints)]
 }
 
-// leave moves on from a member, unless another call has already.
+// leave disconnects from a member and moves to the next, unless another call already has.
 func (m *members) leave(index int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if index == m.index {
-		m.index++
-		m.disconnect()
+	if index != m.index {
+		return
 	}
-}
-
-func (m *members) disconnect() {
 	if m.client != nil {
-		_ = m.client.Close() // nothing more is wanted of it
-		m.client = nil
+		_ = m.client.Close() // it will not be used again
 	}
+	m.index, m.client = index+1, nil
 }
 
 // reply is etcd's answer to a transaction.
 type reply struct {
-	*clientv3.TxnResponse
-	// repeated is true if an earlier try failed.
-	repeated bool
+	*etcd.TxnResponse
+	retried bool
 }
 
-// value returns what one of its gets found, or nil.
-func (r reply) value(op int) []byte {
-	if found := r.found(op); len(found) > 0 {
-		return found[0].Value
+// first returns the first key that a get found, or an empty one.
+func (r reply) first(op int) *keyValue {
+	if found := r.all(op); len(found) > 0 {
+		return found[0]
 	}
-	return nil
+	return &keyValue{}
 }
 
-func (r reply) found(op int) []*mvccpb.KeyValue { return r.Responses[op].GetResponseRange().Kvs }
+func (r reply) all(op int) []*keyValue { return r.Responses[op].GetResponseRange().Kvs }
 
-// txn runs a transaction, which must bear repeating: one that failed may have been applied.
-func (m *members) txn(ctx context.Context, when []clientv3.Cmp, then, otherwise []clientv3.Op) (reply, error) {
+func (m *members) do(ctx context.Context, all ...etcd.Op) (reply, error) {
+	return m.txn(ctx, nil, all, nil)
+}
+
+// txn runs a transaction, which must be idempotent: a try that failed may have been applied.
+func (m *members) txn(ctx context.Context, when conditions, then, otherwise ops) (reply, error) {
 	for began, tries := time.Now(), 1; ; tries++ {
 		client, index, err := m.current()
 		if err == nil {
-			call, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), answerWithin)
-			var response *clientv3.TxnResponse
+			call, cancel := context.WithTimeout(etcd.WithRequireLeader(ctx), answerWithin)
+			var response *etcd.TxnResponse
 			response, err = client.Txn(call).If(when...).Then(then...).Else(otherwise...).Commit()
-			if cancel(); err == nil {
+			cancel()
+			if err == nil {
 				return reply{response, tries > 1}, nil
 			}
 		}
@@ -111,12 +118,12 @@ func (m *members) txn(ctx context.Context, when []clientv3.Cmp, then, otherwise 
 			return reply{}, fmt.Errorf("%s: %w%s", m.endpoint(index), err, remedy)
 		}
 		if tries%len(m.config.Endpoints) == 0 {
-			time.Sleep(retryPause)
+			pause(ctx, retryPause)
 		}
 	}
 }
 
-// remedyFor is empty for an error that another member, or a later try, may not give.
+// remedyFor returns "" for an error that is worth another try.
 func remedyFor(err error) string {
 	switch {
 	case errors.Is(err, rpctypes.ErrAuthFailed), errors.Is(err, rpctypes.ErrUserEmpty):
@@ -129,27 +136,30 @@ func remedyFor(err error) string {
 	return ""
 }
 
-// watch rings after each change to a key, and whenever it may have missed one. As
+// watch signals changed after each change to a key, and whenever it may have missed one. As
 // it carries no data, it needs no revision, and no compaction can strand it.
-func (m *members) watch(ctx context.Context, key string, ring func()) {
-	for ctx.Err() == nil {
+func (m *members) watch(ctx context.Context, key string, changed chan<- struct{}) {
+	for ; ctx.Err() == nil; pause(ctx, retryPause) {
 		m.mu.Lock()
 		client := m.client
 		m.mu.Unlock()
 		if client != nil {
-			for range client.Watch(clientv3.WithRequireLeader(ctx), key, clientv3.WithCreatedNotify()) {
-				ring()
+			for range client.Watch(etcd.WithRequireLeader(ctx), key, etcd.WithCreatedNotify()) {
+				select {
+				case changed <- struct{}{}:
+				default:
+				}
 			}
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryPause):
 		}
 	}
 }
 
-func (m *members) close() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.disconnect()
+// pause returns false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }

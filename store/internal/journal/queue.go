@@ -4,33 +4,29 @@ import (
 	"context"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
+	etcd "go.etcd.io/etcd/client/v3"
 )
 
-// turnLasts is how long the first in the queue may do nothing before it is passed over.
-// Safety does not rest on it: the queue only keeps a busy writer from starving the rest.
+// turnLasts is how long the first writer in the queue may be silent before it is removed.
+// Safety does not depend on it: the queue only keeps a busy writer from starving the rest.
 const turnLasts = time.Second
 
-// AwaitTurn reads until no writer is before this one.
-func (j *Journal) AwaitTurn(ctx context.Context, take func(Batch) error) error {
-	var waitedFor *mvccpb.KeyValue
-	for deadline := time.Now(); ; {
-		first, err := j.read(ctx, take)
-		if err != nil {
-			j.leavePlace()
-			return err
-		} else if first == nil || first.CreateRevision >= j.place.ticket {
+// AwaitTurn reads the journal until no writer is ahead of this one in the queue.
+func (j *Journal) AwaitTurn(ctx context.Context, apply func(Batch) error) error {
+	var lastHeartbeat int64
+	var deadline time.Time
+	for {
+		first, err := j.read(ctx, apply)
+		if err == nil && (first.Key == nil || first.CreateRevision >= j.ticket) {
 			return nil
+		} else if err == nil && first.ModRevision != lastHeartbeat {
+			lastHeartbeat, deadline = first.ModRevision, time.Now().Add(turnLasts)
+		} else if err == nil && !time.Now().Before(deadline) {
+			_, err = j.members.do(ctx, etcd.OpDelete(string(first.Key)), j.touch())
 		}
-		if waitedFor == nil || first.ModRevision != waitedFor.ModRevision {
-			waitedFor, deadline = first, time.Now().Add(turnLasts)
-		} else if !time.Now().Before(deadline) {
-			if _, err := j.etcd.txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(string(first.Key)), j.touch()}, nil); err != nil {
-				j.leavePlace()
-				return err
-			}
-			continue
+		if err != nil {
+			j.dropPlace()
+			return err
 		}
 		select {
 		case <-j.Changed:
@@ -41,47 +37,34 @@ func (j *Journal) AwaitTurn(ctx context.Context, take func(Batch) error) error {
 	}
 }
 
-// LeaveQueue leaves the queue, if this writer is in it.
+// LeaveQueue gives up this writer's place, if it has one.
 func (j *Journal) LeaveQueue(ctx context.Context) {
-	if j.place.ticket != 0 {
-		j.leavePlace()
-		_, _ = j.etcd.txn(ctx, nil, []clientv3.Op{clientv3.OpDelete(j.key(queueKey + j.writer)), j.touch()}, nil) // or else it is passed over
+	if j.ticket != 0 {
+		j.dropPlace()
+		_, _ = j.members.do(ctx, etcd.OpDelete(j.key(queueKey+j.writer)), j.touch()) // or else the place times out
 	}
 }
 
-// touch wakes the writers that wait, and leaves the head as it is.
-func (j *Journal) touch() clientv3.Op {
-	return clientv3.OpPut(j.key(headKey), "", clientv3.WithIgnoreValue())
-}
+// touch wakes the waiting writers, and leaves the head as it is.
+func (j *Journal) touch() etcd.Op { return etcd.OpPut(j.key(headKey), "", etcd.WithIgnoreValue()) }
 
-// place is a writer's in the queue. It shows signs of life for as long as it is held, as
-// deciding and storing a large entry may take longer than a turn lasts.
-type place struct {
-	// ticket is the revision at which the writer joined, or 0 if it is not in the queue.
-	ticket int64
-	stop   func()
-}
-
-func (j *Journal) takePlace(ctx context.Context, ticket int64) {
-	j.leavePlace()
-	ctx, stop := context.WithCancel(ctx)
-	j.place = place{ticket, stop}
+// keepPlace sends heartbeats until dropPlace, as a large entry may take longer than a turn lasts.
+func (j *Journal) keepPlace(ctx context.Context, ticket int64) {
+	j.dropPlace()
+	ctx, j.stopHeartbeat = context.WithCancel(ctx)
+	j.ticket = ticket
 	own := j.key(queueKey + j.writer)
+	queued := conditions{etcd.Compare(etcd.CreateRevision(own), "=", ticket)}
 	j.background.Go(func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(turnLasts / 3):
-			}
-			_, _ = j.etcd.txn(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(own), "=", ticket)}, []clientv3.Op{clientv3.OpPut(own, "")}, nil) // or else it is passed over
+		for pause(ctx, turnLasts/3) {
+			_, _ = j.members.txn(ctx, queued, ops{etcd.OpPut(own, "")}, nil) // or else the place times out
 		}
 	})
 }
 
-func (j *Journal) leavePlace() {
-	if j.place.ticket != 0 {
-		j.place.stop()
-		j.place = place{}
+func (j *Journal) dropPlace() {
+	if j.ticket != 0 {
+		j.stopHeartbeat()
+		j.ticket = 0
 	}
 }

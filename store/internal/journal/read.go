@@ -6,66 +6,60 @@ import (
 	"errors"
 	"io"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
+	etcd "go.etcd.io/etcd/client/v3"
 )
 
 const entriesAtOnce = 64
 
-// Batch is some entries, one after another, or with IsCheckpoint a checkpoint.
+// Batch is a checkpoint, or the bodies of consecutive entries. Position is where it ends.
 type Batch struct {
 	Position
 	Body         io.Reader
 	IsCheckpoint bool
 }
 
-// Read hands over all that was appended before the call. It moves on only past what take accepts.
-func (j *Journal) Read(ctx context.Context, take func(Batch) error) error {
-	_, err := j.read(ctx, take)
+// Read gives apply all that was appended before the call. At moves only past what apply accepts.
+func (j *Journal) Read(ctx context.Context, apply func(Batch) error) error {
+	_, err := j.read(ctx, apply)
 	return err
 }
 
-// read also returns the writer that is first in the queue, if any.
-func (j *Journal) read(ctx context.Context, take func(Batch) error) (first *mvccpb.KeyValue, _ error) {
+// read also returns the first writer in the queue, which has no Key if the queue is empty.
+func (j *Journal) read(ctx context.Context, apply func(Batch) error) (first *keyValue, _ error) {
 	for trimmed := false; ; {
-		got, err := j.etcd.txn(ctx, nil, []clientv3.Op{
-			clientv3.OpGet(j.key(identityKey)), clientv3.OpGet(j.key(headKey)), clientv3.OpGet(j.key(checkpointKey)),
-			clientv3.OpGet(j.indexed(logKey, j.At.Index+1), clientv3.WithRange(j.indexed(logKey, j.At.Index+1+entriesAtOnce))),
-			clientv3.OpGet(j.key(queueKey), clientv3.WithFirstCreate()...), clientv3.OpGet(j.key(noticeKey)),
-		}, nil)
+		next := j.At.Index + 1
+		got, err := j.members.do(ctx,
+			etcd.OpGet(j.key(identityKey)), etcd.OpGet(j.key(headKey)), etcd.OpGet(j.key(checkpointKey)),
+			etcd.OpGet(j.indexed(logKey, next), etcd.WithRange(j.indexed(logKey, next+entriesAtOnce))),
+			etcd.OpGet(j.key(queueKey), etcd.WithFirstCreate()...), etcd.OpGet(j.key(noticeKey)))
 		if err != nil {
 			return nil, err
 		}
 		var head Position
-		_ = json.Unmarshal(got.value(1), &head) // with none, etcd has gone back
-		if err := j.recognise(got.value(0), head); err != nil {
+		_ = json.Unmarshal(got.first(1).Value, &head) // a missing head counts as a fork
+		if err := j.checkIdentity(got.first(0).Value, head); err != nil {
 			return nil, err
 		}
-		if j.checkpoint, _, err = readHeader(got.value(2)); err != nil {
+		j.checkpoint, _, err = readHeader(got.first(2).Value)
+		if err != nil {
 			return nil, err
 		}
-		j.notice = noticeIn(got.found(5))
-		err = j.advance(ctx, head, got.value(2), got.found(3), take)
-		switch queue := got.found(4); {
-		case errors.Is(err, errTrimmed) && !trimmed:
-			trimmed = true // so a newer checkpoint stands for it
-		case err != nil:
-			return nil, err
-		case j.At == head && len(queue) > 0:
-			return queue[0], nil
-		case j.At == head:
-			return nil, nil
+		j.notice = got.first(5)
+		if j.At != head {
+			err = j.advance(ctx, got.first(2), got.all(3), apply)
+		}
+		if errors.Is(err, errTrimmed) && !trimmed {
+			trimmed = true // so there is a newer checkpoint to read
+		} else if err != nil || j.At == head {
+			return got.first(4), err
 		}
 	}
 }
 
-func (j *Journal) advance(ctx context.Context, head Position, checkpoint []byte, entries []*mvccpb.KeyValue, take func(Batch) error) error {
-	if j.At == head {
-		return nil
-	}
-	next := Batch{Position: j.At, IsCheckpoint: len(entries) == 0 || string(entries[0].Key) != j.indexed(logKey, j.At.Index+1)}
-	if next.IsCheckpoint {
-		entries = []*mvccpb.KeyValue{{Value: checkpoint}}
+func (j *Journal) advance(ctx context.Context, whole *keyValue, entries []*keyValue, apply func(Batch) error) error {
+	next := Batch{Position: j.At}
+	if len(entries) == 0 || string(entries[0].Key) != j.indexed(logKey, j.At.Index+1) {
+		next.IsCheckpoint, entries = true, []*keyValue{whole}
 	}
 	var bodies []io.Reader
 	for _, entry := range entries {
@@ -81,7 +75,7 @@ func (j *Journal) advance(ctx context.Context, head Position, checkpoint []byte,
 		next.Position, bodies = h.Position, append(bodies, body)
 	}
 	next.Body = io.MultiReader(bodies...)
-	if err := take(next); err != nil {
+	if err := apply(next); err != nil {
 		return err
 	}
 	j.At = next.Position

@@ -11,7 +11,7 @@ import (
 	"io"
 	"slices"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	etcd "go.etcd.io/etcd/client/v3"
 )
 
 const (
@@ -21,11 +21,11 @@ const (
 	zipFrom = 64 << 10
 )
 
-// Position is a place in one journal. Its zero value is before any.
+// Position is a place in one journal. Its zero value is before the first entry.
 type Position struct {
 	Journal string `json:"journal"`
 	Index   uint64 `json:"index"`
-	// ID is that of the entry there, which no other try at that index had.
+	// ID tells the entry there from every other try at that index.
 	ID string `json:"id,omitempty"`
 	// Total is the weight of all entries so far.
 	Total uint64 `json:"total,omitempty"`
@@ -36,7 +36,7 @@ func (p Position) String() string {
 	return string(text)
 }
 
-// header is the first line of an entry or of a checkpoint. The sealed body follows it,
+// header is the first line of an entry or of a checkpoint. The encrypted body follows it,
 // or is in Parts keys of its own.
 type header struct {
 	Position
@@ -47,8 +47,8 @@ type header struct {
 	Zipped   bool   `json:"zipped,omitempty"`
 }
 
-// bound is what a body is sealed to, so that it cannot be moved to another place.
-func (h header) bound() []byte {
+// associatedData ties an encrypted body to its header, so that it cannot be moved to another place.
+func (h header) associatedData() []byte {
 	return fmt.Appendf(nil, "%s %s %s %t", h.Position, h.Previous, h.Name, h.Zipped)
 }
 
@@ -63,16 +63,16 @@ func zip(fill func(io.Writer) error) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// pack seals a body and returns the value that stands for it. It first stores the parts
-// of a large one, which mean nothing until that value is stored too.
+// pack encrypts a body and returns the value to store. It first stores the parts
+// of a large body, which mean nothing until that value is stored too.
 func (j *Journal) pack(ctx context.Context, h header, body []byte) (string, error) {
 	nonce := make([]byte, j.cipher.NonceSize())
 	rand.Read(nonce)
 	h.Name = rand.Text()
-	sealed := j.cipher.Seal(nonce, nonce, body, h.bound())
+	sealed := j.cipher.Seal(nonce, nonce, body, h.associatedData())
 	if len(sealed) > partBytes || h.Previous == "" { // a checkpoint's header is read often, and its body seldom
 		for part := range slices.Chunk(sealed, partBytes) {
-			if _, err := j.etcd.txn(ctx, nil, []clientv3.Op{clientv3.OpPut(j.partKey(h, h.Parts), string(part))}, nil); err != nil {
+			if _, err := j.members.do(ctx, etcd.OpPut(j.partKey(h, h.Parts), string(part))); err != nil {
 				return "", err
 			}
 			h.Parts++
@@ -102,19 +102,19 @@ func (j *Journal) unpack(ctx context.Context, value []byte) (header, io.Reader, 
 		return h, nil, err
 	}
 	for i := range h.Parts {
-		got, err := j.etcd.txn(ctx, nil, []clientv3.Op{clientv3.OpGet(j.partKey(h, i))}, nil)
+		got, err := j.members.do(ctx, etcd.OpGet(j.partKey(h, i)))
 		if err != nil {
 			return h, nil, err
-		} else if got.value(0) == nil {
+		} else if got.first(0).Value == nil {
 			return h, nil, errTrimmed
 		}
-		sealed = append(sealed, got.value(0)...)
+		sealed = append(sealed, got.first(0).Value...)
 	}
 	size := j.cipher.NonceSize()
 	if len(sealed) < size {
 		return h, nil, errDamaged
 	}
-	body, err := j.cipher.Open(nil, sealed[:size], sealed[size:], h.bound())
+	body, err := j.cipher.Open(nil, sealed[:size], sealed[size:], h.associatedData())
 	switch {
 	case err != nil:
 		return h, nil, errDamaged
