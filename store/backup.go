@@ -65,7 +65,7 @@ func Summarise(path string) (Summary, error) {
 	if err := s.load(path, true); err != nil {
 		return Summary{}, fmt.Errorf("open the database %s: %w", path, errors.Join(err, s.closeAll()))
 	}
-	summary := Summary{s.published.machines, s.published.gates, s.view().Tokens(), map[string][sha256.Size]byte{}}
+	summary := Summary{s.published.machines, s.published.gates, tokens.sorted(s.published), map[string][sha256.Size]byte{}}
 	err := s.db.each(func(w write) error {
 		if name := w.bucket.summaryKey; name != nil {
 			summary.Written[name(string(w.key))] = sha256.Sum256(w.value)

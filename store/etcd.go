@@ -110,12 +110,7 @@ func (s *Store) CopyTo(ctx context.Context, e Etcd, path string) error {
 // OpenReplica opens a shared store, with this replica's copy in the file at path.
 // Once that copy exists, it succeeds even while etcd cannot be reached.
 func OpenReplica(ctx context.Context, path string, e Etcd, self Replica, log *slog.Logger) (*Store, error) {
-	return open(path, log, func(s *Store) error {
-		if err := s.join(ctx, e, self); err != nil {
-			return fmt.Errorf("join the replicas: %w", err)
-		}
-		return nil
-	})
+	return open(path, log, func(s *Store) error { return s.join(ctx, e, self) })
 }
 
 func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {

@@ -161,7 +161,7 @@ func TestALargeWriteIsAtomicAndUnreadableInEtcd(t *testing.T) {
 	b.eventually("the documents", func() bool {
 		arrived, err := b.Arrived()
 		if n := len(arrived.Documents); err != nil || n != 0 && n != largeDocuments {
-			t.Fatalf("%d have arrived, with error %v", n, err)
+			t.Fatalf("%d are pending, with error %v", n, err)
 		}
 		return arrived.Any()
 	})

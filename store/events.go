@@ -98,8 +98,8 @@ type EventQuery struct {
 }
 
 // Events returns the selected events, oldest first.
-func (s *Store) Events(q EventQuery) (events []lifecycle.Event, err error) {
-	events = []lifecycle.Event{}
+func (s *Store) Events(q EventQuery) (_ []lifecycle.Event, err error) {
+	events := []lifecycle.Event{}
 	visit := func(key, value []byte) (bool, error) {
 		if binary.BigEndian.Uint64(key) <= q.After {
 			return !q.Latest, nil

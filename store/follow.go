@@ -85,11 +85,12 @@ func (s *Store) follow(journalChanged bool) {
 // heartbeat reads the journal if it has changed, or to check that this replica is not cut off.
 // It then updates the replica's own record, if that is out of date.
 func (s *Store) heartbeat(journalChanged bool) {
-	stale := journalChanged || s.now().Sub(s.shared.lastCurrent).Abs() > probeEvery/2 || s.failure() != nil
-	if stale && s.catchUp(s.shared.journal.Read) != nil || s.working.snapshot == s.empty {
-		return
+	if journalChanged || s.now().Sub(s.shared.lastCurrent).Abs() > probeEvery/2 || s.failure() != nil {
+		_ = s.catchUp(s.shared.journal.Read) // it records a failure
 	}
-	_ = s.commitNow(func(tx *Tx) { tx.register(false) }) // the next heartbeat tries again
+	if s.failure() == nil && s.working.snapshot != s.empty {
+		_ = s.commitNow(func(tx *Tx) { tx.register(false) }) // the next heartbeat tries again
+	}
 }
 
 // catchUp applies what the other replicas have written.
@@ -97,7 +98,9 @@ func (s *Store) catchUp(read func(context.Context, func(journal.Batch) error) er
 	began, err := s.now(), journal.ErrForked
 	if !s.shared.forked {
 		err = read(s.shared.ctx, s.apply)
-		s.shared.forked = errors.Is(err, journal.ErrForked) && s.commitLocally(metaWrite(forkedKey, "yes")) == nil
+		if errors.Is(err, journal.ErrForked) && s.commitLocally(metaWrite(forkedKey, "yes")) == nil {
+			s.shared.forked = true
+		}
 	}
 	switch {
 	case err == nil:
@@ -129,7 +132,8 @@ func (s *Store) apply(batch journal.Batch) error {
 	}
 	changes := make([]func(*state), len(writes))
 	for i, w := range writes {
-		if changes[i], err = w.bucket.decode(w); err != nil {
+		changes[i], err = w.bucket.decode(w)
+		if err != nil {
 			return fmt.Errorf("%s %q: %w", w.bucket.name, w.key, err)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
@@ -67,11 +66,6 @@ func (s *Store) migrate() error {
 		return nil
 	}
 	return s.commitNow((*Tx).raiseFormat)
-}
-
-// allKnowFormat reports whether every registered replica can read the current format.
-func (s *state) allKnowFormat() bool {
-	return !slices.ContainsFunc(replicas.sorted(s), func(r Replica) bool { return r.Format < formatVersion })
 }
 
 func (tx *Tx) raiseFormat() {

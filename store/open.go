@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"maps"
 	"math"
@@ -56,12 +57,13 @@ func (s *Store) startSingle() error {
 
 func newStore(log *slog.Logger) *Store {
 	empty, _ := definitions.NewSnapshot(definitions.NewSet())
-	// PutMachine enforces the bound, as dropping a record is a write.
-	discovered, _ := simplelru.NewLRU[groups.MAC, struct{}](math.MaxInt32, nil) // fails only for a size below one
+	// PutMachine enforces the bound, as dropping a record is a write. Only a size below one can fail.
+	discovered, _ := simplelru.NewLRU[groups.MAC, struct{}](math.MaxInt32, nil)
 	return &Store{
 		log: log, now: time.Now, empty: empty, working: newState(empty), published: newState(empty),
-		sightings: newSightings(), discovered: discovered, watchers: newWatchers(),
-		queue: make(chan request, queueSize), tasks: make(chan func()),
+		sightings: newSightings(), discovered: discovered,
+		watchers: &watchers{seed: maphash.MakeSeed(), waiting: map[Topic]waiters{}},
+		queue:    make(chan request, queueSize), tasks: make(chan func()),
 		closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 }
@@ -76,7 +78,8 @@ func (s *Store) load(path string, readOnly bool) (err error) {
 			err = damaged(fmt.Errorf("%v", r))
 		}
 	}()
-	if s.db, err = openDatabase(path, readOnly); err != nil {
+	s.db, err = openDatabase(path, readOnly)
+	if err != nil {
 		return err
 	}
 	s.persist = s.db.commit

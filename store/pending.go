@@ -76,7 +76,7 @@ func (s *Store) ArrivedVacancies(a Arrived) (changed map[string]*definitions.Vac
 	return changed, onlyGroups
 }
 
-// Serve activates a snapshot that includes the pending definitions. It stores nothing,
+// Serve replaces the snapshot with one that includes the pending definitions. It stores nothing,
 // so it needs neither a quorum nor room on the disk.
 func (s *Store) Serve(included Arrived, snapshot *definitions.Snapshot) error {
 	done := make(chan struct{})

@@ -83,8 +83,9 @@ func (tx *Tx) register(editedActive bool) {
 	if replicas.in(tx.state)[self.Name] != self {
 		replicas.set(tx, self.Name, &self)
 	}
-	if tx.state.format < formatVersion && tx.state.allKnowFormat() { // so a rolling upgrade stops no replica
-		tx.raiseFormat()
+	older := func(r Replica) bool { return r.Format < formatVersion }
+	if tx.state.format < formatVersion && !slices.ContainsFunc(replicas.sorted(tx.state), older) {
+		tx.raiseFormat() // no sooner, so that a rolling upgrade stops no replica
 	}
 	if self.Directory != old && (editedActive || tx.state.othersInService(self.Name) == nil) {
 		tx.do(func(s *state) { s.directory = self.Directory }, func(s *state) { s.directory = old })

@@ -97,12 +97,8 @@ type Store struct {
 func (s *Store) Read(read func(View)) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	read(s.view())
-}
-
-func (s *Store) view() View {
 	st := s.published
-	return View{lifecycle.View{Definitions: st.snapshot, Records: st, Now: s.now()}, st.snapshot, s.version, st}
+	read(View{lifecycle.View{Definitions: st.snapshot, Records: st, Now: s.now()}, st.snapshot, s.version, st})
 }
 
 // Current is like Read, but the state includes every write that any replica acknowledged
@@ -117,7 +113,8 @@ func (s *Store) Current(ctx context.Context, read func(View)) error {
 	}
 	return s.retryWhileBehind(ctx, func() (err error) {
 		s.Read(func(v View) {
-			if err = s.unmet(inService, v.state); err == nil {
+			err = s.unmet(inService, v.state)
+			if err == nil {
 				read(v)
 			}
 		})

@@ -36,12 +36,10 @@ type watchers struct {
 	// changed is each topic's last Version, by hash so that it cannot grow.
 	// A collision only makes a Wait return early.
 	changed [1 << 16]Version
-	waiting map[Topic]map[chan struct{}]struct{}
+	waiting map[Topic]waiters
 }
 
-func newWatchers() *watchers {
-	return &watchers{seed: maphash.MakeSeed(), waiting: map[Topic]map[chan struct{}]struct{}{}}
-}
+type waiters map[chan struct{}]struct{}
 
 func (w *watchers) last(topic Topic) *Version {
 	return &w.changed[maphash.String(w.seed, string(topic))%uint64(len(w.changed))]
@@ -73,7 +71,7 @@ func (s *Store) Wait(ctx context.Context, since Version, topics ...Topic) bool {
 	}
 	for _, topic := range topics {
 		if w.waiting[topic] == nil {
-			w.waiting[topic] = map[chan struct{}]struct{}{}
+			w.waiting[topic] = waiters{}
 		}
 		w.waiting[topic][wake] = struct{}{}
 	}

@@ -1,5 +1,5 @@
-// Package effects tells a receiver of stage changes and problems. It follows the stored
-// events from a stored cursor, so a boot never waits for it and a restart loses nothing.
+// Package effects carries out stored intents, such as webhooks, on one replica and outside any
+// transaction. So a boot never waits for an effect, and a restart loses none.
 package effects
 
 import (
@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	page         = 200
+	eventsAtOnce = 200
 	answerWithin = 10 * time.Second
-	// saveEvery bounds what a crash has sent twice.
+	// saveEvery bounds what is sent twice after a crash.
 	saveEvery = time.Second
 	// takeOverAfter is how long another replica may leave events unsent.
-	takeOverAfter = 15 * time.Second
-	pulseEvery    = takeOverAfter / 3
+	takeOverAfter  = 15 * time.Second
+	heartbeatEvery = takeOverAfter / 3
 )
 
-// Result is what became of one try.
+// Result is the outcome of one try.
 type Result string
 
 // The results.
@@ -35,11 +35,11 @@ const (
 	Dropped   Result = "dropped"
 )
 
-// Progress is what a sender tells of itself.
+// Progress is a webhook's report of one try.
 type Progress struct {
-	// Receiver is a key that stands for the URL, and reveals nothing of it.
+	// Receiver identifies the URL without revealing it.
 	Receiver string
-	// Result is that of its latest try. It is empty if this server has stopped sending.
+	// Result is empty if this server has stopped sending.
 	Result Result
 }
 
@@ -48,25 +48,25 @@ type Config struct {
 	URL   string
 	Key   []byte
 	Store *store.Store
-	// Replica is this server's name, if it is one. One replica sends at a time.
+	// Replica is this server's name, if it is a replica. One replica sends at a time.
 	Replica string
 	Observe func(Progress)
 	Log     *slog.Logger
 }
 
-// Sender sends one receiver's messages, in order.
-type Sender struct {
+// Webhook sends stage changes and problems to one receiver, in order. It follows the events with a stored cursor.
+type Webhook struct {
 	Config
 	evidence
-	host    string
-	cursor  store.Cursor
-	unsaved bool
-	saved   time.Time
-	pulsed  time.Time
-	client  *http.Client
+	host          string
+	cursor        store.Cursor
+	unsaved       bool
+	saved         time.Time
+	lastHeartbeat time.Time
+	client        *http.Client
 }
 
-// CheckURL says what is wrong with a receiver's URL.
+// CheckURL returns an error if a receiver's URL is invalid.
 func CheckURL(text string) error {
 	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return errors.New("write it like https://hooks.example.com/pilotlight")
@@ -74,33 +74,35 @@ func CheckURL(text string) error {
 	return nil
 }
 
-// New fixes where a receiver that is new begins: after the events that there are now.
-func New(ctx context.Context, cfg Config) *Sender {
+// New returns a webhook for the caller to Run. A new receiver gets only the events after this call.
+func New(ctx context.Context, cfg Config) *Webhook {
 	u, _ := url.Parse(cfg.URL)
 	cfg.Log = cfg.Log.With("receiver", u.Host) // the rest of a URL is often a secret
-	s := &Sender{Config: cfg, host: u.Host, client: &http.Client{
-		Timeout: answerWithin, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	w := &Webhook{Config: cfg, host: u.Host, client: &http.Client{
+		Timeout:       answerWithin,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	s.cursor = store.Cursor{Name: fmt.Sprintf("webhook/%.8x", sha256.Sum256([]byte(cfg.URL))), Owner: cfg.Replica}
-	if stored, _ := s.stored(); stored.Name == "" {
-		s.claim(ctx, stored)
+	w.cursor = store.Cursor{Name: fmt.Sprintf("webhook/%.8x", sha256.Sum256([]byte(cfg.URL))), Owner: cfg.Replica}
+	if stored, _ := w.stored(); stored.Name == "" {
+		w.claim(ctx, stored)
 	}
-	return s
+	return w
 }
 
 // stored returns the cursor as the store has it, and the Seq of the latest event.
-func (s *Sender) stored() (cursor store.Cursor, latest uint64) {
-	s.Store.Read(func(v store.View) { cursor, latest = v.Cursor(s.cursor.Name), v.Seq() })
+func (w *Webhook) stored() (cursor store.Cursor, latest uint64) {
+	w.Store.Read(func(v store.View) { cursor, latest = v.Cursor(w.cursor.Name), v.Seq() })
 	return cursor, latest
 }
 
-// claim makes this server the sender, unless the cursor has moved on from where it was seen.
-func (s *Sender) claim(ctx context.Context, seen store.Cursor) {
-	ours := s.cursor
-	if ours.Seq = seen.Seq; seen.Name == "" {
-		_, ours.Seq = s.stored()
+// claim makes this server the sender, unless the cursor has changed since it was seen.
+func (w *Webhook) claim(ctx context.Context, seen store.Cursor) {
+	ours := w.cursor
+	ours.Seq = seen.Seq
+	if seen.Name == "" {
+		_, ours.Seq = w.stored()
 	}
-	_ = s.Store.Update(ctx, func(tx *store.Tx) error { // Run tries again
+	_ = w.Store.Update(ctx, func(tx *store.Tx) error { // Run tries again
 		if tx.Cursor(ours.Name) == seen {
 			tx.PutCursor(ours)
 		}
@@ -108,26 +110,27 @@ func (s *Sender) claim(ctx context.Context, seen store.Cursor) {
 	})
 }
 
-func (s *Sender) observe(result Result) { s.Observe(Progress{s.cursor.Name, result}) }
+func (w *Webhook) observe(result Result) { w.Observe(Progress{w.cursor.Name, result}) }
 
-func (s *Sender) owns(c store.Cursor) bool { return c.Name != "" && c.Owner == s.Replica }
+func (w *Webhook) owns(c store.Cursor) bool { return c.Name != "" && c.Owner == w.Replica }
 
 // Run sends, or stands by for the replica that does, until ctx ends.
-func (s *Sender) Run(ctx context.Context) {
-	defer s.client.CloseIdleConnections()
+func (w *Webhook) Run(ctx context.Context) {
+	defer w.client.CloseIdleConnections()
 	for standBy := time.Duration(0); ctx.Err() == nil; standBy = takeOverAfter {
-		stored, latest := s.stored()
-		if s.owns(stored) {
-			s.cursor, s.unsaved, s.evidence = stored, true, newEvidence()
-			s.send(ctx)
-			s.observe("")
+		stored, latest := w.stored()
+		if w.owns(stored) {
+			w.cursor, w.unsaved = stored, true
+			w.evidence = evidence{failed: idSet{}, suspects: idSet{}, accepted: idSet{}}
+			w.send(ctx)
+			w.observe("")
 			continue
 		}
-		if s.Replica != "" {
+		if w.Replica != "" {
 			standBy = takeOverAfter
 		}
-		if pause(ctx, standBy) && (latest > stored.Seq || stored.Name == "" || s.Replica == "") {
-			s.claim(ctx, stored)
+		if pause(ctx, standBy) && (latest > stored.Seq || stored.Name == "" || w.Replica == "") {
+			w.claim(ctx, stored)
 		}
 	}
 }
@@ -141,51 +144,54 @@ func pause(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-func (s *Sender) sending(ctx context.Context) bool {
-	stored, _ := s.stored()
-	return ctx.Err() == nil && s.owns(stored)
+func (w *Webhook) sending(ctx context.Context) bool {
+	stored, _ := w.stored()
+	return ctx.Err() == nil && w.owns(stored)
 }
 
-func (s *Sender) send(ctx context.Context) {
-	defer s.save(context.WithoutCancel(ctx))
-	for s.sending(ctx) {
+func (w *Webhook) send(ctx context.Context) {
+	defer w.save(context.WithoutCancel(ctx))
+	for w.sending(ctx) {
 		var version store.Version
-		s.Store.Read(func(v store.View) { version = v.Version })
-		events, err := s.Store.Events(store.EventQuery{After: s.cursor.Seq, Limit: page})
+		w.Store.Read(func(v store.View) { version = v.Version })
+		events, err := w.Store.Events(store.EventQuery{After: w.cursor.Seq, Limit: eventsAtOnce})
 		if err != nil {
-			s.Log.Error("cannot read the events for a webhook", "error", err)
+			w.Log.Error("cannot read the events for a webhook", "error", err)
 		}
 		for _, e := range events {
-			if lost := e.Seq - s.cursor.Seq - 1; lost > 0 {
-				s.Log.Error("events left the bounded history before their webhooks could be sent", "events", lost, "before", e.Seq)
-				s.observe(Dropped)
-				s.unsaved = true
+			if lost := e.Seq - w.cursor.Seq - 1; lost > 0 {
+				w.Log.Error("events left the bounded history before their webhooks could be sent",
+					"events", lost, "before", e.Seq)
+				w.observe(Dropped)
+				w.unsaved = true
 			}
 			for _, m := range messagesOf(e) {
-				if !s.deliver(ctx, m) {
+				if !w.deliver(ctx, m) {
 					return
 				}
-				s.unsaved = true
+				w.unsaved = true
 			}
-			if s.cursor.Seq = e.Seq; time.Since(s.saved) > saveEvery {
-				s.save(ctx)
+			w.cursor.Seq = e.Seq
+			if time.Since(w.saved) > saveEvery {
+				w.save(ctx)
 			}
 		}
-		if len(events) < page {
-			s.save(ctx)
-			s.Store.Wait(ctx, version, store.EventsTopic)
+		if len(events) < eventsAtOnce {
+			w.save(ctx)
+			w.Store.Wait(ctx, version, store.EventsTopic)
 		}
 	}
 }
 
-func (s *Sender) save(ctx context.Context) {
-	if cursor := s.cursor; s.unsaved {
-		s.saved = time.Now()
-		s.unsaved = s.Store.Update(ctx, func(tx *store.Tx) error {
-			if stored := tx.Cursor(cursor.Name); s.owns(stored) && stored.Seq < cursor.Seq {
+func (w *Webhook) save(ctx context.Context) {
+	if cursor := w.cursor; w.unsaved {
+		w.saved = time.Now()
+		err := w.Store.Update(ctx, func(tx *store.Tx) error {
+			if stored := tx.Cursor(cursor.Name); w.owns(stored) && stored.Seq < cursor.Seq {
 				tx.PutCursor(cursor)
 			}
 			return nil
-		}) != nil
+		})
+		w.unsaved = err != nil
 	}
 }

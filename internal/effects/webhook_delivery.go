@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"time"
@@ -15,8 +16,8 @@ import (
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-// No status tells a wrong secret from a message that the receiver can never take. So a message
-// is given up only on evidence: it failed, the receiver then took a later one, and it still fails.
+// No status tells a wrong secret from a message that the receiver can never accept. So a message
+// is given up only on evidence: it failed, the receiver then accepted a later one, and it still fails.
 
 const (
 	firstPause, maxPause = 250 * time.Millisecond, time.Minute
@@ -26,76 +27,81 @@ const (
 	remindEvery = 15
 )
 
-// patience returns how many tries in a row must fail with a status before the message itself
-// is suspected. Where the status says that the receiver is away or busy, that takes about an hour.
-func patience(status int) int {
+// triesBeforeSuspecting returns how many tries in a row must fail before the message itself is
+// suspected. If the status says that the receiver is down or busy, that takes about an hour.
+func triesBeforeSuspecting(status int) int {
 	switch status {
-	case 0, http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	case 0, http.StatusRequestTimeout, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return 64
 	}
 	return 4
 }
 
-// evidence is what the receiver has made of messages that the cursor has not yet passed.
+type idSet map[string]bool
+
+// evidence is how the receiver has answered the messages that the cursor has not yet passed.
 type evidence struct {
-	// failed have been tried in vain. Those that had when a later one was taken are suspects.
-	failed, suspects map[string]bool
-	// taken were delivered out of turn.
-	taken map[string]bool
+	// suspects had failed when a later message was accepted. accepted were delivered out of turn.
+	failed, suspects, accepted idSet
 	// offered is the Seq of the last event whose messages were offered out of turn.
 	offered uint64
 }
 
-func newEvidence() evidence {
-	return evidence{failed: map[string]bool{}, suspects: map[string]bool{}, taken: map[string]bool{}}
-}
-
 // deliver returns false if this server stops sending before the message is sent or given up.
-func (s *Sender) deliver(ctx context.Context, m message) bool {
+func (w *Webhook) deliver(ctx context.Context, m message) bool {
 	id := m.id()
-	defer s.forget(id)
-	if s.taken[id] {
+	defer delete(w.failed, id)
+	defer delete(w.suspects, id)
+	defer delete(w.accepted, id)
+	if w.accepted[id] {
 		return true
 	}
 	wait, failures := firstPause, 0
-	for s.sending(ctx) {
-		status, err := s.post(ctx, m)
+	for w.sending(ctx) {
+		status, err := w.post(ctx, m)
 		if err == nil {
-			s.delivered(id)
+			if w.failed[id] { // so the receiver was the cause, and no message is suspect
+				w.Log.Info("webhooks are being delivered again")
+				clear(w.failed)
+				clear(w.suspects)
+			}
+			w.observe(Delivered)
 			return true
 		} else if ctx.Err() != nil {
 			return false
 		}
-		s.failed[id] = true
+		w.failed[id] = true
 		failures++
-		if failures >= patience(status) && s.suspects[id] {
-			s.giveUp(ctx, m, err)
+		if failures >= triesBeforeSuspecting(status) && w.suspects[id] {
+			w.giveUp(ctx, m, err)
 			return true
 		}
 		if failures%remindEvery == 1 {
-			s.Log.Warn("a webhook failed, and will be tried again; check the receiver, and that it has webhook.secret", "seq", m.Data.Seq, "tries", failures, "error", err)
-			s.save(ctx)
+			w.Log.Warn("a webhook failed, and will be tried again; check the receiver, and that it has webhook.secret",
+				"seq", m.Data.Seq, "tries", failures, "error", err)
+			w.save(ctx)
 		}
-		s.observe(Retried)
-		if failures >= patience(status) && s.offerLater(ctx, m) {
-			wait, failures = firstPause, 0 // the receiver may just have been mended
+		w.observe(Retried)
+		if failures >= triesBeforeSuspecting(status) && w.offerLater(ctx, m) {
+			wait, failures = firstPause, 0 // the receiver may just have been fixed
 		}
-		s.rest(ctx, wait, status != 0)
+		w.backOff(ctx, wait, status != 0)
 		wait = min(2*wait, maxPause)
 	}
 	return false
 }
 
-// rest pauses between two tries. A replica that has reached the receiver keeps its turn meanwhile:
+// backOff pauses between two tries. A replica that has reached the receiver keeps its turn meanwhile:
 // another would fare no better, and would have to gather the evidence again.
-func (s *Sender) rest(ctx context.Context, d time.Duration, reached bool) {
-	for ; d > 0 && pause(ctx, min(d, pulseEvery)); d -= pulseEvery {
-		if !reached || s.Replica == "" || time.Since(s.pulsed) < pulseEvery {
+func (w *Webhook) backOff(ctx context.Context, d time.Duration, reached bool) {
+	for ; d > 0 && pause(ctx, min(d, heartbeatEvery)); d -= heartbeatEvery {
+		if !reached || w.Replica == "" || time.Since(w.lastHeartbeat) < heartbeatEvery {
 			continue
 		}
-		s.pulsed = time.Now()
-		_ = s.Store.Update(ctx, func(tx *store.Tx) error { // or else another replica takes over
-			if cursor := tx.Cursor(s.cursor.Name); s.owns(cursor) {
+		w.lastHeartbeat = time.Now()
+		_ = w.Store.Update(ctx, func(tx *store.Tx) error { // or else another replica takes over
+			if cursor := tx.Cursor(w.cursor.Name); w.owns(cursor) {
 				cursor.Pulse++
 				tx.PutCursor(cursor)
 			}
@@ -104,78 +110,64 @@ func (s *Sender) rest(ctx context.Context, d time.Duration, reached bool) {
 	}
 }
 
-func (e *evidence) forget(id string) {
-	delete(e.failed, id)
-	delete(e.suspects, id)
-	delete(e.taken, id)
-}
-
-func (s *Sender) delivered(id string) {
-	if s.failed[id] { // so the receiver was at fault, and no message is suspect
-		s.Log.Info("webhooks are being delivered again")
-		clear(s.failed)
-		clear(s.suspects)
-	}
-	s.observe(Delivered)
-}
-
 // offerLater offers a few of the messages after one that keeps failing, and reports whether the
-// receiver took one. Each call goes on where the last left off, and wraps around at the latest.
-func (s *Sender) offerLater(ctx context.Context, stuck message) bool {
-	events, _ := s.Store.Events(store.EventQuery{After: max(s.offered, stuck.Data.Seq), Limit: page}) // send logs a failure
+// receiver accepted one. Each call goes on where the last left off, and wraps around at the latest.
+func (w *Webhook) offerLater(ctx context.Context, stuck message) bool {
+	query := store.EventQuery{After: max(w.offered, stuck.Data.Seq), Limit: eventsAtOnce}
+	events, _ := w.Store.Events(query) // send logs a failure
 	offers := 0
 	for _, e := range events {
 		if offers >= offersAtOnce {
 			return false
 		}
-		s.offered = e.Seq
+		w.offered = e.Seq
 		for _, m := range messagesOf(e) {
-			if s.taken[m.id()] || s.suspects[m.id()] {
+			if w.accepted[m.id()] || w.suspects[m.id()] {
 				continue
 			}
 			offers++
-			if s.offer(ctx, m) {
+			if w.offer(ctx, m) {
 				return true
 			}
 		}
 	}
-	if len(events) < page {
-		s.offered = 0
+	if len(events) < eventsAtOnce {
+		w.offered = 0
 	}
 	return false
 }
 
 // offer sends a message out of turn.
-func (s *Sender) offer(ctx context.Context, m message) (taken bool) {
-	if _, err := s.post(ctx, m); err != nil {
-		s.failed[m.id()] = true
-		s.observe(Retried)
+func (w *Webhook) offer(ctx context.Context, m message) (accepted bool) {
+	if _, err := w.post(ctx, m); err != nil {
+		w.failed[m.id()] = true
+		w.observe(Retried)
 		return false
 	}
-	s.taken[m.id()] = true
-	for id := range s.failed {
-		s.suspects[id] = true
-	}
-	s.observe(Delivered)
+	w.accepted[m.id()] = true
+	maps.Copy(w.suspects, w.failed)
+	w.observe(Delivered)
 	return true
 }
 
-// giveUp leaves an event, of a kind that no receiver is sent, so that the loss is on record.
-func (s *Sender) giveUp(ctx context.Context, m message, cause error) {
-	s.Log.Error("a webhook was given up, as the receiver takes later ones", "seq", m.Data.Seq, "type", m.Type, "error", cause)
-	s.observe(Dropped)
-	text := fmt.Sprintf("the webhook %s for event %d was given up, as %s takes later ones but not this: %v", m.Type, m.Data.Seq, s.host, cause)
-	_ = s.Store.Record(ctx, lifecycle.Event{Kind: "undelivered", Message: text}) // the log has it too
+// giveUp records the loss in an event, of a kind that no receiver is sent.
+func (w *Webhook) giveUp(ctx context.Context, m message, cause error) {
+	w.Log.Error("a webhook was given up, as the receiver takes later ones",
+		"seq", m.Data.Seq, "type", m.Type, "error", cause)
+	w.observe(Dropped)
+	text := fmt.Sprintf("the webhook %s for event %d was given up, as %s takes later ones but not this: %v",
+		m.Type, m.Data.Seq, w.host, cause)
+	_ = w.Store.Record(ctx, lifecycle.Event{Kind: "undelivered", Message: text}) // the log has it too
 }
 
-func (s *Sender) post(ctx context.Context, m message) (status int, _ error) {
+func (w *Webhook) post(ctx context.Context, m message) (status int, _ error) {
 	body, _ := json.Marshal(m) // it was read from JSON
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.URL, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.URL, bytes.NewReader(body))
 	if err != nil {
 		return 0, err
 	}
-	request.Header = sign(s.Key, m.id(), body, time.Now())
-	response, err := s.client.Do(request)
+	request.Header = sign(w.Key, m.id(), body, time.Now())
+	response, err := w.client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return 0, failed.Err // without the URL
 	}

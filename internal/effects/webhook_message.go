@@ -19,7 +19,7 @@ type message struct {
 	Data      lifecycle.Event `json:"data"`
 }
 
-// messagesOf returns what is to be told of an event, which for most is nothing.
+// messagesOf returns the messages for an event. Most events have none.
 func messagesOf(e lifecycle.Event) (messages []message) {
 	add := func(kind string) { messages = append(messages, message{kind, e.Time, e}) }
 	if e.Stage != "" {
@@ -36,7 +36,7 @@ func messagesOf(e lifecycle.Event) (messages []message) {
 	return messages
 }
 
-// id is the same at every try. It has the time, as a restore gives numbers out again.
+// id is the same at every try. It includes the time, as a restore reuses sequence numbers.
 func (m message) id() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %d", m.Type, m.Data.Seq, m.Timestamp.UnixMilli()))
 	return fmt.Sprintf("msg_%x", sum[:16])
@@ -49,6 +49,7 @@ func sign(key []byte, id string, body []byte, now time.Time) http.Header {
 	mac.Write(append([]byte(id+"."+at+"."), body...))
 	return http.Header{
 		"Content-Type": {"application/json"}, "User-Agent": {"pilotlight"},
-		"Webhook-Id": {id}, "Webhook-Timestamp": {at}, "Webhook-Signature": {"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))},
+		"Webhook-Id": {id}, "Webhook-Timestamp": {at},
+		"Webhook-Signature": {"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))},
 	}
 }

@@ -1,5 +1,4 @@
-// Package metrics is what /metrics shows. No label names a machine, and none takes its
-// value from a request.
+// Package metrics serves /metrics. No label names a machine, or takes its value from a request.
 package metrics
 
 import (
@@ -22,19 +21,20 @@ import (
 
 const prefix = "pilotlight_"
 
-// Metrics counts what the listeners do. The rest is read when it is asked for.
+// Metrics counts what the listeners do. Everything else is read at each scrape.
 type Metrics struct {
 	registry                         *prometheus.Registry
 	dhcp, tftp, http, grpc, webhooks *prometheus.CounterVec
 	httpSeconds                      *prometheus.HistogramVec
-	// failing holds the webhook receivers whose latest try failed.
+	// failing has the webhook receivers whose latest try failed.
 	failing sync.Map
 }
 
 // New returns the metrics of one server.
 func New(s *store.Store, c *catalog.Catalog, version string) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), state{s, c, version})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(state{s, c, version})
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
 	}
@@ -46,7 +46,8 @@ func New(s *store.Store, c *catalog.Catalog, version string) *Metrics {
 		grpc:     counter("grpc_requests_total", "Requests to Matchbox's gRPC API.", "method", "code"),
 		webhooks: counter("webhook_tries_total", "Tries at sending a webhook.", "result"),
 		httpSeconds: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
-			Name: prefix + "http_request_duration_seconds", Help: "The time to answer, with that for which a report or a wait was held.",
+			Name:    prefix + "http_request_duration_seconds",
+			Help:    "The time to answer, including that for which a report or a wait was blocked.",
 			Buckets: []float64{.001, .01, .1, 1, 10, 60},
 		}, []string{"listener", "route"}),
 	}
@@ -66,7 +67,7 @@ func New(s *store.Store, c *catalog.Catalog, version string) *Metrics {
 	return m
 }
 
-// Handler serves them.
+// Handler serves the metrics.
 func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }

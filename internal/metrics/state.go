@@ -68,9 +68,13 @@ func (out scrape) fleet(counts wire.Counts) {
 }
 
 func (out scrape) gates(bootstraps []lifecycle.BootstrapStatus) {
+	states := []lifecycle.GateState{
+		lifecycle.GateWaiting, lifecycle.GateRunning, lifecycle.GateSucceeded, lifecycle.GateReady,
+	}
 	for _, b := range bootstraps {
-		for _, state := range []lifecycle.GateState{lifecycle.GateWaiting, lifecycle.GateRunning, lifecycle.GateSucceeded, lifecycle.GateReady} {
-			out.gauge("bootstrap_state", "1 for the state that a bootstrap is in.", oneIf(b.State == state), "bootstrap", b.ID, "state", string(state))
+		for _, state := range states {
+			out.gauge("bootstrap_state", "1 for the state that a bootstrap is in.", oneIf(b.State == state),
+				"bootstrap", b.ID, "state", string(state))
 		}
 		out.gauge("bootstrap_members_required", "The members that open its gate.", b.Required, "bootstrap", b.ID)
 		out.gauge("bootstrap_members_confirmed", "The members that count towards that.", b.Confirmed, "bootstrap", b.ID)
@@ -83,8 +87,9 @@ func (out scrape) health(h store.Health) {
 	out.gauge("store_queued_transactions", "Transactions that wait for the writer.", h.Queued)
 	out.gauge("store_size_bytes", "The size of the database.", int(h.Bytes))
 	out.counter("store_commit_failures_total", "Commits that did not become durable.", h.Failures)
-	out.counter("store_conflicts_total", "Batches that were decided again, as another replica had written first.", h.Conflicts)
+	out.counter("store_conflicts_total", "Batches decided again because another replica wrote first.", h.Conflicts)
 	out.counter("store_dropped_sightings_total", "Sightings that were not recorded, under a flood.", h.Dropped)
-	out <- prometheus.MustNewConstSummary(prometheus.NewDesc(prefix+"store_commit_duration_seconds", "The time to make a batch of transactions durable.", nil, nil),
+	const help = "The time to make a batch of transactions durable."
+	out <- prometheus.MustNewConstSummary(prometheus.NewDesc(prefix+"store_commit_duration_seconds", help, nil, nil),
 		h.Commits, h.CommitTime.Seconds(), nil)
 }
