@@ -5,13 +5,11 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 )
 
-// action is a resource that acts when it is created, and at no other time. What
-// becomes of the machine afterwards is no drift, and a destroy undoes nothing.
-// A create that fails leaves no state, so nothing is ever tainted.
+// action is a resource that acts only when it is created. Later changes to the machine are not
+// drift, and a destroy undoes nothing. A failed create leaves no state, so nothing is ever tainted.
 type action struct{}
 
 func (action) Read(context.Context, resource.ReadRequest, *resource.ReadResponse)       {}
@@ -21,12 +19,12 @@ func (action) Update(_ context.Context, req resource.UpdateRequest, resp *resour
 	resp.State.Raw = req.Plan.Raw
 }
 
+const machineDescription = "A MAC address, or the name of a group that selects one."
+
 func machineAttribute() schema.StringAttribute {
-	return schema.StringAttribute{Required: true, Description: "A MAC address, or the name of a group that selects one.",
-		PlanModifiers: []planmodifier.String{keepSpelling{}, stringplanmodifier.RequiresReplace()}}
+	return requiredText(machineDescription, keepSpelling{}, stringplanmodifier.RequiresReplace())
 }
 
 func resultAttribute(description string) schema.StringAttribute {
-	return schema.StringAttribute{Computed: true, Description: description,
-		PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()}}
+	return computedText(description, stringplanmodifier.UseStateForUnknown())
 }

@@ -8,88 +8,94 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// The groups of one machine must agree on its addresses, and Terraform updates them one at
-// a time. So an update that only the machine's other groups stand in the way of is kept back,
-// and sent with theirs in one transaction. Until then the machine has all its old groups.
+// The groups of one machine must agree on its addresses, but Terraform updates them one at a time.
+// So an update that conflicts only with the machine's other groups is deferred, and sent with
+// their updates in one transaction. Until then the machine keeps all its old groups.
 // If the run ends first, the next refresh finds those, and the next plan tries again.
 
-// move is the updates that are kept back for one machine.
-type move struct {
+// batch is the deferred updates of one machine's groups.
+type batch struct {
 	groups     []*wire.Group
 	conditions []wire.Condition
 	done       chan struct{}
 }
 
-// with returns a request that has the move's updates too.
-func (m *move) with(request *wire.Apply) *wire.Apply {
+// with returns a copy of request that includes the batch's updates.
+func (b *batch) with(request *wire.Apply) *wire.Apply {
 	joint := *request
-	joint.Groups, joint.Conditions = slices.Concat(request.Groups, m.groups), slices.Concat(request.Conditions, m.conditions)
+	joint.Groups = slices.Concat(request.Groups, b.groups)
+	joint.Conditions = slices.Concat(request.Conditions, b.conditions)
 	return &joint
 }
 
-// applyToGroup sends a request that updates or deletes a group, or keeps it back. It is called with the lock held.
-func (s *session) applyToGroup(ctx context.Context, api *client.Client, request *wire.Apply, h holding, diags *diag.Diagnostics) (wire.Applied, error) {
-	applied, err := applyFor(ctx, api, request, h)
+// apply sends a resource's request, or defers it if it updates a group that conflicts with
+// the machine's other groups. The caller must have locked s.mu.
+func (s *session) apply(
+	ctx context.Context, api *client.Client, request *wire.Apply, own ownership, diags *diag.Diagnostics,
+) (wire.Applied, error) {
+	applied, err := applyFor(ctx, api, request, own)
+	if len(own.refs) == 0 || own.refs[0].Kind != definitions.KindGroup {
+		return applied, err
+	}
 	if err == nil {
-		s.retryMoves(ctx, api)
+		s.retryBatches(ctx, api)
 	}
 	if !client.HasStatus(err, http.StatusUnprocessableEntity) {
 		return applied, err
 	}
-	current, readErr := api.Get(ctx, h.refs[0])
+	current, readErr := api.Get(ctx, own.refs[0])
 	if readErr != nil {
 		return applied, err
 	}
 	mac := current.(*wire.Group).Labels().MAC()
-	m := s.moves[mac]
-	if m == nil {
-		m = &move{done: make(chan struct{})}
-	} else if applied, err = applyFor(ctx, api, m.with(request), h); err == nil {
-		s.endMove(mac)
+	b := s.batches[mac]
+	if b == nil {
+		b = &batch{done: make(chan struct{})}
+	} else if applied, err = applyFor(ctx, api, b.with(request), own); err == nil {
+		s.endBatch(mac)
 		return applied, nil
 	}
 	if mac == "" || len(request.Delete) > 0 {
 		return applied, err
 	}
-	blockers := blockingSiblings(ctx, api, m.with(request), mac)
+	blockers := blockingGroups(ctx, api, b.with(request), mac)
 	if blockers == nil {
 		return applied, err
 	}
-	m.groups = append(m.groups, request.Groups...)
-	m.conditions = append(m.conditions, wire.Condition{Ref: h.refs[0], IfMatch: current.About().ETag})
-	s.moves[mac] = m
-	diags.AddWarning(h.refs[0].String()+" changes together with "+strings.Join(blockers, ", "), fmt.Sprintf(
+	b.groups = append(b.groups, request.Groups...)
+	b.conditions = append(b.conditions, wire.Condition{Ref: own.refs[0], IfMatch: current.About().ETag})
+	s.batches[mac] = b
+	diags.AddWarning(own.refs[0].String()+" changes together with "+strings.Join(blockers, ", "), fmt.Sprintf(
 		"They are groups of one machine, %s, so they are written in one transaction with the last of them. "+
 			"If this run does not update them all, none has changed, and the next plan shows that.", mac))
 	return wire.Applied{}, nil
 }
 
-// retryMoves sends the moves that another write has made possible.
-func (s *session) retryMoves(ctx context.Context, api *client.Client) {
-	for mac, m := range s.moves {
-		if _, err := api.Apply(ctx, m.with(&wire.Apply{Writer: definitions.WriterTerraform})); err == nil {
-			s.endMove(mac)
+// retryBatches sends the batches that another write has made valid.
+func (s *session) retryBatches(ctx context.Context, api *client.Client) {
+	for mac, b := range s.batches {
+		if _, err := api.Apply(ctx, b.with(&wire.Apply{Writer: definitions.WriterTerraform})); err == nil {
+			s.endBatch(mac)
 		}
 	}
 }
 
-func (s *session) endMove(mac groups.MAC) {
-	close(s.moves[mac].done)
-	delete(s.moves, mac)
+func (s *session) endBatch(mac groups.MAC) {
+	close(s.batches[mac].done)
+	delete(s.batches, mac)
 }
 
-// blockingSiblings names the machine's other groups, if Terraform can change them all and
+// blockingGroups names the machine's other groups, if Terraform can change them all and
 // the request is valid without them.
-func blockingSiblings(ctx context.Context, api *client.Client, request *wire.Apply, mac groups.MAC) (names []string) {
+func blockingGroups(ctx context.Context, api *client.Client, request *wire.Apply, mac groups.MAC) (names []string) {
 	all, err := api.List(ctx, definitions.KindGroup)
 	if err != nil {
 		return nil
@@ -98,7 +104,7 @@ func blockingSiblings(ctx context.Context, api *client.Client, request *wire.App
 	trial.DryRun = true
 	for _, o := range all {
 		written := slices.ContainsFunc(request.Groups, func(g *wire.Group) bool { return g.Ref() == o.Ref() })
-		if !written && o.(*wire.Group).Labels().MAC() == mac && !isRival(o.About().Writer) {
+		if !written && o.(*wire.Group).Labels().MAC() == mac && !isForeign(o.About().Writer) {
 			trial.Delete, names = append(trial.Delete, o.Ref()), append(names, o.Ref().String())
 		}
 	}
@@ -108,16 +114,16 @@ func blockingSiblings(ctx context.Context, api *client.Client, request *wire.App
 	return names
 }
 
-// awaitMove returns once no update of a machine's groups is kept back. Until then its new
-// address would stand for another machine, and its groups' names for the old address.
-func (s *session) awaitMove(ctx context.Context, machine string) error {
+// awaitBatch waits until no update of a machine's groups is deferred. Until then its new address
+// would name another machine, and its groups' names would resolve to the old address.
+func (s *session) awaitBatch(ctx context.Context, machine string) error {
 	var done chan struct{}
 	s.mu.Lock()
-	for _, m := range s.moves {
-		if slices.ContainsFunc(m.groups, func(g *wire.Group) bool {
+	for _, b := range s.batches {
+		if slices.ContainsFunc(b.groups, func(g *wire.Group) bool {
 			return g.ID == machine || string(g.Labels().MAC()) == canonicalMAC(machine)
 		}) {
-			done = m.done
+			done = b.done
 		}
 	}
 	s.mu.Unlock()
@@ -128,12 +134,13 @@ func (s *session) awaitMove(ctx context.Context, machine string) error {
 	case <-done:
 		return nil
 	case <-ctx.Done():
-	case <-time.After(defaultPatience):
+	case <-time.After(defaultRetryTimeout):
 	}
-	return fmt.Errorf("the groups of %s have not all been given its new address yet; make this resource depend on them all", machine)
+	return fmt.Errorf("the groups of %s have not all been given its new address yet; "+
+		"make this resource depend on them all", machine)
 }
 
-// plannedAddress is whose an address is, in the plan.
+// plannedAddress is the machine to which the plan gives an address, and the group that does so.
 type plannedAddress struct {
 	machine groups.MAC
 	group   string
@@ -151,7 +158,8 @@ func (s *session) planAddresses(g *wire.Group, diags *diag.Diagnostics) {
 		}
 		if other, taken := s.addresses[address]; taken && other.machine != own.machine && other.group != own.group {
 			diags.AddError("Invalid group", fmt.Sprintf("group %q gives %s to machine %s, and group %q gives it to %s; "+
-				"an address belongs to one machine, so change all of a machine's groups together", own.group, address, own.machine, other.group, other.machine))
+				"an address belongs to one machine, so change all of a machine's groups together",
+				own.group, address, own.machine, other.group, other.machine))
 		}
 		s.addresses[address] = own
 	}

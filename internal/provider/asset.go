@@ -4,30 +4,29 @@ import (
 	"context"
 	"errors"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-type asset struct{ *session }
+type asset struct {
+	typeSuffix
+	*session
+}
 
 type assetModel struct {
+	image
 	Name          types.String `tfsdk:"name"`
 	Source        types.String `tfsdk:"source"`
-	URL           types.String `tfsdk:"url"`
-	SHA256        types.String `tfsdk:"sha256"`
-	SHA512        types.String `tfsdk:"sha512"`
 	Path          types.String `tfsdk:"path"`
 	Writer        types.String `tfsdk:"writer"`
 	SourceTrigger types.String `tfsdk:"source_trigger"`
@@ -37,40 +36,30 @@ func (m *assetModel) ref() definitions.Ref {
 	return definitions.Ref{Kind: "asset", ID: m.Name.ValueString()}
 }
 
-func (*asset) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
-	resp.TypeName = typeName + "_asset"
-}
-
 func (*asset) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		Description: "A kernel or another image, served to anyone below `/assets/`. It is uploaded from a local file, or the server downloads it.",
+		Description: "A kernel or another image, served to anyone below `/assets/`. " +
+			"It is uploaded from a local file, or the server downloads it.",
 		Attributes: map[string]schema.Attribute{
-			"name": schema.StringAttribute{Required: true, PlanModifiers: []planmodifier.String{stringplanmodifier.RequiresReplace()},
-				Description: "Its path below `/assets/`. It may hold slashes."},
-			"source":         optionalText("A local file, which must exist when the plan is made."),
-			"url":            optionalText("Where the server downloads it, in place of `source`. It needs `sha256` or `sha512`."),
-			"sha256":         schema.StringAttribute{Optional: true, Computed: true, Description: "The SHA-256 of its contents, in lower case. A change of contents shows here."},
+			"name":   requiredText("Its path below `/assets/`. It may have slashes.", stringplanmodifier.RequiresReplace()),
+			"source": optionalText("A local file, which must exist when the plan is made."),
+			"url":    optionalText("Where the server downloads it, in place of `source`. It needs `sha256` or `sha512`."),
+			"sha256": schema.StringAttribute{Optional: true, Computed: true,
+				Description: "The SHA-256 of its contents, in lower case. A change of contents shows here."},
 			"sha512":         optionalText("The SHA-512 of what `url` serves, in place of `sha256`."),
-			"path":           schema.StringAttribute{Computed: true, Description: "What to write in a profile's `kernel` or `initrd`."},
+			"path":           computedText("What to write in a profile's `kernel` or `initrd`."),
 			"writer":         writerAttribute(),
 			"source_trigger": sourceTriggerAttribute(),
 		},
 	}
 }
 
-func (m *assetModel) image() assets.Image {
-	image := assets.Image{URL: m.URL.ValueString(), SHA512: m.SHA512.ValueString()}
-	if image.SHA512 == "" {
-		image.SHA256 = m.SHA256.ValueString()
-	}
-	return image
-}
-
-func (a *asset) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (a *asset) ModifyPlan(ctx context.Context, req planRequest, resp *planResponse) {
 	if req.Plan.Raw.IsNull() {
 		return
 	}
-	config, m := read[assetModel](ctx, req.Config, &resp.Diagnostics), read[assetModel](ctx, req.Plan, &resp.Diagnostics)
+	config := read[assetModel](ctx, req.Config, &resp.Diagnostics)
+	m := read[assetModel](ctx, req.Plan, &resp.Diagnostics)
 	if config == nil || m == nil || !req.Config.Raw.IsFullyKnown() {
 		return
 	}
@@ -84,27 +73,23 @@ func (a *asset) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, 
 	case !config.SHA256.IsNull() && !assets.IsDigest(config.SHA256.ValueString()):
 		fault("sha256", "must be 64 hex digits in lower case")
 	case config.Source.IsNull():
-		assets.Image{URL: config.URL.ValueString(), SHA256: config.SHA256.ValueString(), SHA512: config.SHA512.ValueString()}.Check(fault)
+		config.image.asset().Check(fault)
 	case !config.SHA512.IsNull():
 		fault("sha512", "is only for a url; remove it")
-	case config.SHA256.IsNull() && a.sourceIsLate(ctx, config, req.State, &resp.Diagnostics):
+	case config.SHA256.IsNull() && a.readsLate(ctx, config.ref(), config.SourceTrigger, req.State, &resp.Diagnostics):
 		m.SHA256 = types.StringUnknown()
 	default:
-		if blob, err := assets.FileBlob(config.Source.ValueString(), nil); err != nil {
+		blob, err := assets.FileBlob(config.Source.ValueString(), nil)
+		if err != nil {
 			fault("source", "cannot be read: "+err.Error())
-		} else if m.SHA256 = types.StringValue(blob.Digest); !config.SHA256.IsNull() && !config.SHA256.Equal(m.SHA256) {
+			break
+		}
+		m.SHA256 = types.StringValue(blob.Digest)
+		if !config.SHA256.IsNull() && !config.SHA256.Equal(m.SHA256) {
 			fault("sha256", "is not that of source, which is "+blob.Digest)
 		}
 	}
 	resp.Diagnostics.Append(resp.Plan.Set(ctx, m)...)
-}
-
-func (a *asset) sourceIsLate(ctx context.Context, config *assetModel, state tfsdk.State, diags *diag.Diagnostics) bool {
-	var last types.String
-	if !state.Raw.IsNull() {
-		diags.Append(state.GetAttribute(ctx, path.Root("source_trigger"), &last)...)
-	}
-	return a.readsLate(config.ref(), config.SourceTrigger, last, diags)
 }
 
 // readSource returns nil for an asset that the server downloads.
@@ -123,7 +108,7 @@ func (m *assetModel) readSource() (*assets.Blob, error) {
 	return blob, nil
 }
 
-func (m *assetModel) put(ctx context.Context, api *client.Client, h holding) (wire.OwnedAsset, error) {
+func (m *assetModel) put(ctx context.Context, api *client.Client, own ownership) (wire.OwnedAsset, error) {
 	blob, err := m.readSource()
 	if err != nil {
 		return wire.OwnedAsset{}, err
@@ -137,57 +122,59 @@ func (m *assetModel) put(ctx context.Context, api *client.Client, h holding) (wi
 	if uploaded && current.SHA256 == m.SHA256.ValueString() {
 		victim.Action = wire.Unchanged
 	}
-	w := client.AssetWrite{Name: m.Name.ValueString(), Over: current.SHA256, Owner: definitions.Owner{Writer: definitions.WriterTerraform, Instance: h.instance}}
+	w := client.AssetWrite{Name: m.Name.ValueString(), Over: current.SHA256,
+		Owner: definitions.Owner{Writer: definitions.WriterTerraform, Instance: own.instance}}
 	switch {
-	case uploaded && current.Writer != definitions.WriterTerraform && !h.mayTake(victim):
+	case uploaded && current.Writer != definitions.WriterTerraform && !own.mayTake(victim):
 		return current, errForeign(victim)
 	case victim.Action == wire.Unchanged:
 		return api.ClaimAsset(ctx, w)
 	case blob != nil:
 		return api.PutAsset(ctx, w, blob)
 	}
-	if _, err := api.Pull(ctx, []assets.Image{m.image()}, nil); err != nil {
+	image := m.image.asset()
+	if image.SHA512 != "" {
+		image.SHA256 = "" // it is computed, not configured
+	}
+	if _, err := api.Pull(ctx, []assets.Image{image}, nil); err != nil {
 		return current, err
 	}
-	return api.CopyImage(ctx, w, m.image())
+	return api.CopyImage(ctx, w, image)
 }
 
-func (a *asset) write(ctx context.Context, plan tfsdk.Plan, state *tfsdk.State, h holding, diagnostics *diag.Diagnostics) {
-	m := read[assetModel](ctx, plan, diagnostics)
+func (a *asset) write(ctx context.Context, plan getter, state *tfsdk.State, own ownership, diags *diag.Diagnostics) {
+	m := read[assetModel](ctx, plan, diags)
 	if m == nil {
 		return
 	}
-	err := a.with(func(api *client.Client) error {
-		written, err := m.put(ctx, api, h)
+	a.save(ctx, state, m, diags, "Cannot write asset "+m.Name.String(), func(api *client.Client) error {
+		written, err := m.put(ctx, api, own)
+		if err != nil {
+			return err
+		}
 		m.SHA256, m.Path = types.StringValue(written.SHA256), types.StringValue("/assets/"+m.Name.ValueString())
-		return err
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.written[m.ref()] = true
+		return nil
 	})
-	if err != nil {
-		diagnostics.AddError("Cannot write asset "+m.Name.String(), err.Error())
-		return
-	}
-	a.mu.Lock()
-	a.written[m.ref()] = true
-	a.mu.Unlock()
-	diagnostics.Append(state.Set(ctx, m)...)
 }
 
 func (a *asset) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	var name types.String
-	resp.Diagnostics.Append(req.Config.GetAttribute(ctx, path.Root("name"), &name)...)
+	name := readAttribute[types.String](ctx, req.Config, "name", &resp.Diagnostics)
 	instance := a.newInstance(func(api *client.Client) definitions.Owner {
 		current, _ := api.Asset(ctx, name.ValueString())
 		return current.Owner
 	})
-	a.write(ctx, req.Plan, &resp.State, holding{instance: instance}, &resp.Diagnostics)
-	remember(ctx, resp.Private, instanceKey, instance, &resp.Diagnostics)
+	a.write(ctx, req.Plan, &resp.State, ownership{instance: instance}, &resp.Diagnostics)
+	setPrivate(ctx, resp.Private, instanceKey, instance, &resp.Diagnostics)
 }
 
 func (a *asset) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	if old := read[assetModel](ctx, req.State, &resp.Diagnostics); old != nil {
-		h := holdingOf(ctx, []definitions.Ref{old.ref()}, req.Private, &resp.Diagnostics)
-		h.rival = definitions.Writer(old.Writer.ValueString())
-		a.write(ctx, req.Plan, &resp.State, h, &resp.Diagnostics)
+		own := ownershipOf(ctx, []definitions.Ref{old.ref()}, req.Private, &resp.Diagnostics)
+		own.takenFrom = definitions.Writer(old.Writer.ValueString())
+		a.write(ctx, req.Plan, &resp.State, own, &resp.Diagnostics)
 	}
 }
 
@@ -221,7 +208,7 @@ func (a *asset) Delete(ctx context.Context, req resource.DeleteRequest, resp *re
 	if m == nil {
 		return
 	}
-	h := holdingOf(ctx, []definitions.Ref{m.ref()}, req.Private, &resp.Diagnostics)
+	own := ownershipOf(ctx, []definitions.Ref{m.ref()}, req.Private, &resp.Diagnostics)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.written[m.ref()] {
@@ -232,7 +219,7 @@ func (a *asset) Delete(ctx context.Context, req resource.DeleteRequest, resp *re
 		if err != nil {
 			return err
 		}
-		if owner := h.lostTo(current.Owner); owner != "" {
+		if owner := own.lostTo(current.Owner); owner != "" {
 			warnKept(m.ref(), owner, &resp.Diagnostics)
 			return nil
 		}
@@ -246,5 +233,5 @@ func (a *asset) Delete(ctx context.Context, req resource.DeleteRequest, resp *re
 
 func (*asset) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	resource.ImportStatePassthroughID(ctx, path.Root("name"), req, resp)
-	remember(ctx, resp.Private, importedKey, true, &resp.Diagnostics)
+	setPrivate(ctx, resp.Private, importedKey, true, &resp.Diagnostics)
 }

@@ -7,13 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
@@ -44,8 +43,8 @@ func newBootstrap(s *session) *bootstrapResource {
 			"command": optionalText("Bash to run, in place of `unit`."),
 			"after":   optionalList("The bootstraps that must be ready first."),
 			"ready":   optionalText("Bash that each member repeats until it passes."),
-			"reset_on_destroy": schema.BoolAttribute{Optional: true,
-				Description: "On destroy, forget that the bootstrap has run and reprovision the members that the plan names, so that the next apply builds the cluster afresh. An installer then overwrites their disks."},
+			"reset_on_destroy": optionalBool("On destroy, forget that the bootstrap has run and reprovision the members that " +
+				"the plan names, so that the next apply builds a new cluster. An installer then overwrites their disks."),
 		},
 	}}
 }
@@ -74,7 +73,7 @@ func (b *bootstrap) refresh(_ context.Context, _ reader, object wire.Object) err
 	return nil
 }
 
-// Create says so if an earlier cluster's record will keep this one from running.
+// Create warns if an earlier cluster's record will keep this bootstrap from running.
 func (r *bootstrapResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	r.definition.Create(ctx, req, resp)
 	b := read[bootstrap](ctx, req.Config, &resp.Diagnostics)
@@ -85,16 +84,17 @@ func (r *bootstrapResource) Create(ctx context.Context, req resource.CreateReque
 		status, err := api.Bootstrap(ctx, b.Name.ValueString())
 		if success := status.Success; success.MAC != "" {
 			resp.Diagnostics.AddWarning(fmt.Sprintf("Bootstrap %q has already run", status.ID), fmt.Sprintf(
-				"It succeeded on %s at %s, and its members keep their records. To build the cluster afresh, run: pilotlight bootstrap reset --reprovision %s",
+				"It succeeded on %s at %s, and its members keep their records. "+
+					"To build a new cluster, run: pilotlight bootstrap reset --reprovision %s",
 				success.MAC, success.At.Format(time.RFC3339), status.ID))
 		}
 		return err
 	})
 }
 
-// ModifyPlan names the machines that a destroy will reprovision, and keeps them for the apply.
-// By then their groups are gone, and the server could not tell them from machines that left earlier.
-func (r *bootstrapResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+// ModifyPlan names the machines that a destroy will reprovision, and saves them for the apply. By then
+// their groups are gone, so the server could not distinguish them from machines that left earlier.
+func (r *bootstrapResource) ModifyPlan(ctx context.Context, req planRequest, resp *planResponse) {
 	if !req.Plan.Raw.IsNull() {
 		r.plan(ctx, req, resp)
 		return
@@ -106,18 +106,16 @@ func (r *bootstrapResource) ModifyPlan(ctx context.Context, req resource.ModifyP
 	if b == nil || !b.ResetOnDestroy.ValueBool() {
 		return
 	}
-	var status lifecycle.BootstrapStatus
-	err := r.with(func(api *client.Client) (err error) {
-		status, err = api.Bootstrap(ctx, b.Name.ValueString())
+	err := r.with(func(api *client.Client) error {
+		status, err := api.Bootstrap(ctx, b.Name.ValueString())
+		if err == nil {
+			setPrivate(ctx, resp.Private, seenKey, status.Basis, &resp.Diagnostics)
+			resp.Diagnostics.AddWarning(fmt.Sprintf("Bootstrap %q will be reset", status.ID), describeReset(status))
+		}
 		return err
 	})
-	switch {
-	case client.IsNotFound(err):
-	case err != nil:
+	if err != nil && !client.IsNotFound(err) {
 		resp.Diagnostics.AddError("Cannot read the members of "+b.refs()[0].String(), err.Error())
-	default:
-		remember(ctx, resp.Private, seenKey, status.Basis, &resp.Diagnostics)
-		resp.Diagnostics.AddWarning(fmt.Sprintf("Bootstrap %q will be reset", status.ID), describeReset(status))
 	}
 }
 
@@ -136,7 +134,8 @@ func describeReset(status lifecycle.BootstrapStatus) string {
 	}
 	text := "No group names it, so no machine will be reprovisioned."
 	if taken != nil {
-		text = "These machines will be reprovisioned, and an installer will overwrite their disks: " + strings.Join(taken, "; ") + "."
+		text = "These machines will be reprovisioned, and an installer will overwrite their disks: " +
+			strings.Join(taken, "; ") + "."
 	}
 	if left != nil {
 		text += "\n\nThese have left it, and are not touched: " + strings.Join(left, "; ") + "."
@@ -149,25 +148,25 @@ func resetAsPlanned(ctx context.Context, api *client.Client, id string, seen *li
 		return nil
 	}
 	if seen == nil {
-		return errors.New("reset_on_destroy is set, and the plan did not name the machines, as that of a replacement does not; destroy it, or first apply with reset_on_destroy = false")
+		return errors.New("reset_on_destroy is set, and the plan did not name the machines, as that of a replacement " +
+			"does not; destroy it, or first apply with reset_on_destroy = false")
 	}
 	_, err := api.Reset(ctx, id, wire.Reset{Reprovision: true, Seen: seen})
 	return err
 }
 
-// Delete resets before it deletes: once the definition is gone, a destroy that
-// was cut short would not come back to it.
+// Delete resets the bootstrap first. Once the definition is gone, an interrupted destroy would not retry the reset.
 func (r *bootstrapResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	b := read[bootstrap](ctx, req.State, &resp.Diagnostics)
 	if b == nil {
 		return
 	}
-	var reset func(*client.Client) error
+	var reset apiCall
 	if b.ResetOnDestroy.ValueBool() {
 		reset = func(api *client.Client) error {
-			return resetAsPlanned(ctx, api, b.Name.ValueString(), recall[*lifecycle.GateBasis](ctx, req.Private, seenKey, &resp.Diagnostics))
+			seen := getPrivate[*lifecycle.GateBasis](ctx, req.Private, seenKey, &resp.Diagnostics)
+			return resetAsPlanned(ctx, api, b.Name.ValueString(), seen)
 		}
 	}
-	h := holdingOf(ctx, b.refs(), req.Private, &resp.Diagnostics)
-	reportDelete(h.refs[0], r.delete(ctx, h, reset, &resp.Diagnostics), &resp.Diagnostics)
+	r.delete(ctx, ownershipOf(ctx, b.refs(), req.Private, &resp.Diagnostics), reset, &resp.Diagnostics)
 }

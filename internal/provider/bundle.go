@@ -8,19 +8,18 @@ import (
 	"path"
 	"slices"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
-// bundle follows its contents by their digests alone, as the server never gives
-// contents back and the state may not have them.
+// bundle tracks its contents only by their digests, because the server never returns
+// contents, and the state may not have them.
 type bundle struct {
 	named
 	Directories   []place      `tfsdk:"directories"`
@@ -53,7 +52,7 @@ type file struct {
 
 func placeAttributes(defaultMode string) map[string]schema.Attribute {
 	return map[string]schema.Attribute{
-		"path":    schema.StringAttribute{Required: true, Description: "The absolute path on the machine."},
+		"path":    requiredText("The absolute path on the machine."),
 		"mode":    optionalText("The mode, in octal. By default " + defaultMode + "."),
 		"owner":   optionalText("A user's name or number. By default root."),
 		"group":   optionalText("A group's name or number. By default root."),
@@ -81,7 +80,8 @@ func newBundle(s *session) *bundleResource {
 			Description: "The text of many files, by their paths below `path`. It is kept in the state."},
 		"tree_wo": schema.MapAttribute{Optional: true, Sensitive: true, WriteOnly: true, ElementType: types.StringType,
 			Description: "As `tree`, but kept out of the state and the plan."},
-		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. Only its name is kept in the state. A folder's leftovers, such as `*~`, `*.bak` and `.git`, are left out."),
+		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. " +
+			"Only its name is kept in the state. In a folder, leftover files such as `*~`, `*.bak` and `.git` are skipped."),
 	})
 	return &bundleResource{definition[bundle, *bundle]{
 		session: s, kind: definitions.KindBundle, version: 1,
@@ -90,12 +90,14 @@ func newBundle(s *session) *bundleResource {
 		attributes: map[string]schema.Attribute{
 			"directories": schema.ListNestedAttribute{Optional: true, Description: "Folders that must exist.",
 				NestedObject: schema.NestedAttributeObject{Attributes: placeAttributes("`0755`")}},
-			"files": schema.ListNestedAttribute{Optional: true, Description: "Files and trees, placed in this order. Each takes one kind of contents.",
+			"files": schema.ListNestedAttribute{Optional: true,
+				Description:  "Files and trees, placed in this order. Each takes one kind of contents.",
 				NestedObject: schema.NestedAttributeObject{Attributes: files}},
 			"script":         optionalText("Bash that runs after the files are placed. It must be idempotent."),
 			"source_trigger": sourceTriggerAttribute(),
 			"digests": schema.MapAttribute{Computed: true, ElementType: types.StringType,
-				Description: "The keyed digest of each file by its path, and of the script as `script`. A change of contents shows here."},
+				Description: "The keyed digest of each file by its path, and of the script as `script`. " +
+					"A change of contents shows here."},
 		},
 	}}
 }
@@ -103,31 +105,27 @@ func newBundle(s *session) *bundleResource {
 func (b *bundle) refs() []definitions.Ref { return []definitions.Ref{b.ref(definitions.KindBundle)} }
 
 func (p place) attributes() assets.Attributes {
-	return assets.Attributes{Mode: assets.Mode(p.Mode.ValueString()), Owner: p.Owner.ValueString(), Group: p.Group.ValueString(), SELinux: p.SELinux.ValueString()}
+	return assets.Attributes{Mode: assets.Mode(p.Mode.ValueString()), Owner: p.Owner.ValueString(),
+		Group: p.Group.ValueString(), SELinux: p.SELinux.ValueString()}
 }
 
 // asset returns the file, and how many kinds of contents it was given.
 func (f file) asset() (out assets.File, kinds int) {
-	out = assets.File{Path: f.Path.ValueString(), Attributes: f.attributes()}
-	take := func(into **string, from ...*string) {
-		for _, text := range from {
-			if text != nil {
-				*into, kinds = text, kinds+1
-			}
-		}
-	}
-	take(&out.Content, f.Content, f.ContentWO)
-	take(&out.ContentBase64, f.ContentBase64, f.ContentBase64WO)
-	pinned := f.image.asset()
-	if out.URL, out.SHA256, out.SHA512 = pinned.URL, pinned.SHA256, pinned.SHA512; out.URL != "" {
-		kinds++
-	}
+	out = assets.File{Path: f.Path.ValueString(), Attributes: f.attributes(), URL: f.URL.ValueString()}
+	out.Content, out.ContentBase64 = cmp.Or(f.Content, f.ContentWO), cmp.Or(f.ContentBase64, f.ContentBase64WO)
+	out.SHA256, out.SHA512 = f.SHA256.ValueString(), f.SHA512.ValueString()
 	if f.Source != nil {
-		out.Source, kinds = *f.Source, kinds+1
+		out.Source = *f.Source
+	}
+	for _, given := range []bool{f.Content != nil, f.ContentWO != nil, f.ContentBase64 != nil, f.ContentBase64WO != nil,
+		len(f.Tree) > 0, len(f.TreeWO) > 0, f.Source != nil, out.URL != ""} {
+		if given {
+			kinds++
+		}
 	}
 	for _, tree := range []map[string]string{f.Tree, f.TreeWO} {
 		if len(tree) > 0 {
-			out.Tree, kinds = map[string]assets.Data{}, kinds+1
+			out.Tree = map[string]assets.Data{}
 		}
 		for name, text := range tree {
 			out.Tree[name] = assets.Data{Content: &text}
@@ -140,9 +138,9 @@ func (f file) asset() (out assets.File, kinds int) {
 }
 
 func (b *bundle) draft(report func(field, message string)) draft {
-	sound := true
+	valid := true
 	fault := func(field, message string) {
-		sound = false
+		valid = false
 		report(field, message)
 	}
 	o := assets.Bundle{ID: b.Name.ValueString(), Script: b.Script.ValueString()}
@@ -151,14 +149,16 @@ func (b *bundle) draft(report func(field, message string)) draft {
 	}
 	for i, f := range b.Files {
 		asset, kinds := f.asset()
-		if o.Files = append(o.Files, asset); kinds != 1 {
-			fault(fmt.Sprintf("files[%d]", i), "needs exactly one of content, content_base64, a tree that is not empty, their _wo forms, source and url")
+		o.Files = append(o.Files, asset)
+		if kinds != 1 {
+			fault(fmt.Sprintf("files[%d]", i),
+				"needs exactly one of content, content_base64, a tree that is not empty, their _wo forms, source and url")
 		}
 	}
-	if sound {
+	if valid {
 		o.Check(fault)
 	}
-	if !sound {
+	if !valid {
 		return draft{}
 	}
 	contents := o.Resolve(assets.Sources{Read: datadir.ReadSource}, fault)
@@ -199,7 +199,8 @@ func (p *place) refresh(at string, a assets.Attributes) {
 // refresh keeps a write-only file's mode null while the server has the default that the provider
 // sent for it. If the server has no mode, the file was written without that default, which is drift.
 func (f *file) refresh(from assets.File) {
-	writeOnly := !f.Path.IsNull() && f.URL.IsNull() && f.Content == nil && f.ContentBase64 == nil && len(f.Tree) == 0 && f.Source == nil
+	writeOnly := !f.Path.IsNull() && f.URL.IsNull() &&
+		f.Content == nil && f.ContentBase64 == nil && len(f.Tree) == 0 && f.Source == nil
 	switch {
 	case !writeOnly || f.Mode.ValueString() != "":
 	case from.Mode == assets.PrivateMode:
@@ -227,7 +228,7 @@ func (b *bundle) refresh(ctx context.Context, from reader, object wire.Object) (
 	return err
 }
 
-// resized keeps a list that has the length already, be it null or empty.
+// resized pads or truncates a list. One of the right length is returned as it is, so null and empty stay distinct.
 func resized[T any](list []T, length int) []T {
 	if len(list) == length {
 		return list

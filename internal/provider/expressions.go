@@ -12,16 +12,16 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// expression is one as it is written. Nothing is evaluated: its methods follow references
-// to every place where the value may have been written. Terraform refuses a cycle of
-// references before it calls a provider.
+// expression is an HCL expression as it is written. Its methods evaluate nothing: they follow
+// references to every place where the value may have been written. They need no check for
+// cycles, because Terraform refuses one before it calls a provider.
 type expression struct {
 	hcl.Expression
 	scope *scope
 }
 
-// unseen stands for a value that the files do not show, such as what yamldecode returns.
-var unseen = expression{hcl.StaticExpr(cty.DynamicVal, hcl.Range{}), nil}
+// opaque stands for a value that the files do not show, such as what yamldecode returns.
+var opaque = expression{hcl.StaticExpr(cty.DynamicVal, hcl.Range{}), nil}
 
 // scope is what the names in an expression refer to.
 type scope struct {
@@ -37,8 +37,9 @@ func (e expression) text() string {
 	if e.Expression == nil {
 		return ""
 	}
-	// With no context at all, JSON's templates would pass for literals.
-	if value, diags := e.Value(&hcl.EvalContext{}); !diags.HasErrors() && value.IsKnown() && !value.IsNull() && value.Type() == cty.String {
+	// With a nil context, a template in a JSON file would be taken for a literal.
+	value, diags := e.Value(&hcl.EvalContext{})
+	if !diags.HasErrors() && value.IsKnown() && !value.IsNull() && value.Type() == cty.String {
 		return value.AsString()
 	}
 	return ""
@@ -94,7 +95,7 @@ func (e expression) origins() []expression {
 	return flatMap(next, expression.origins)
 }
 
-// passedOn returns the arguments whose entries a function gives back as they are.
+// passedOn returns the arguments whose entries a function returns unchanged.
 func (e expression) passedOn(call *hclsyntax.FunctionCallExpr) (arguments []expression) {
 	for i, argument := range call.Args {
 		if call.ExpandFinal && i == len(call.Args)-1 {
@@ -103,16 +104,17 @@ func (e expression) passedOn(call *hclsyntax.FunctionCallExpr) (arguments []expr
 			arguments = append(arguments, e.part(argument))
 		}
 	}
+	first, defaults := arguments[:min(1, len(arguments))], arguments[min(2, len(arguments)):]
 	switch call.Name {
 	case "concat", "flatten", "merge", "values", "slice", "distinct", "reverse", "tolist", "toset", "tomap",
 		"try", "coalesce", "coalescelist", "sensitive", "nonsensitive":
 		return arguments
 	case "lookup":
-		return append(flatMap(arguments[:min(1, len(arguments))], expression.elements), arguments[min(2, len(arguments)):]...)
+		return append(flatMap(first, expression.elements), defaults...)
 	case "element", "one":
-		return flatMap(arguments[:min(1, len(arguments))], expression.elements)
+		return flatMap(first, expression.elements)
 	}
-	return []expression{unseen}
+	return []expression{opaque}
 }
 
 func stepName(step hcl.Traverser) string {
@@ -137,7 +139,7 @@ func (s *scope) named(reference hcl.Traversal) ([]expression, hcl.Traversal) {
 		return collection.elements(), reference[1:]
 	}
 	if len(reference) < 2 {
-		return []expression{unseen}, nil
+		return []expression{opaque}, nil
 	}
 	switch name, rest := stepName(reference[1]), reference[2:]; {
 	case loops && name == "value":
@@ -146,10 +148,12 @@ func (s *scope) named(reference hcl.Traversal) ([]expression, hcl.Traversal) {
 		return s.module.locals[name], rest
 	case root == "var":
 		return s.module.variables[name], rest
-	case root == "module" && len(rest) > 0 && s.module.children[name] != nil && s.module.children[name].outputs[stepName(rest[0])] != nil:
-		return s.module.children[name].outputs[stepName(rest[0])], rest[1:]
+	case root == "module" && len(rest) > 0 && s.module.children[name] != nil:
+		if output := s.module.children[name].outputs[stepName(rest[0])]; output != nil {
+			return output, rest[1:]
+		}
 	}
-	return []expression{unseen}, nil
+	return []expression{opaque}, nil
 }
 
 func (s *scope) lookUp(reference hcl.Traversal) []expression { return follow(s.named(reference)) }
@@ -193,7 +197,7 @@ func (e expression) attribute(name string) (values []expression) {
 	return values
 }
 
-// elements returns what a list or a map may hold.
+// elements returns what a list or a map may contain.
 func (e expression) elements() (elements []expression) {
 	for _, origin := range e.origins() {
 		if loop, ok := origin.Expression.(*hclsyntax.ForExpr); ok {
@@ -202,7 +206,7 @@ func (e expression) elements() (elements []expression) {
 			inner.loops[loop.ValVar] = origin.part(loop.CollExpr)
 			elements = append(elements, expression{loop.ValExpr, inner})
 		} else if !origin.isList() && !origin.isObject() && !origin.isNull() {
-			elements = append(elements, unseen)
+			elements = append(elements, opaque)
 		}
 		items, _ := hcl.ExprList(origin.Expression) // anything but a list has none
 		for _, item := range items {
@@ -235,10 +239,11 @@ func (e expression) isNull() bool {
 
 // isTraced reports whether the files spell out each key that an origin may have.
 func (e expression) isTraced() bool {
-	return e.isNull() || e.isObject() && !slices.ContainsFunc(e.members(), func(m member) bool { return m.key.text() == "" })
+	computedKey := func(m member) bool { return m.key.text() == "" }
+	return e.isNull() || e.isObject() && !slices.ContainsFunc(e.members(), computedKey)
 }
 
-// entries returns the objects of a list or a map, also from within the lists that flatten undoes.
+// entries returns the objects of a list or a map, including those in nested lists, as flatten would.
 func (e expression) entries() []expression {
 	return flatMap(flatMap(e.elements(), expression.origins), func(element expression) []expression {
 		if element.isList() {
@@ -248,6 +253,9 @@ func (e expression) entries() []expression {
 	})
 }
 
+// notResources has the first names of the references that are not to a managed resource or a module.
+var notResources = []string{"local", "var", "data", "ephemeral", "path", "terraform", "tofu", "count", "each"}
+
 // resources returns the references to resources and modules that the value is made from.
 func (e expression) resources() (references []hcl.Traversal) {
 	if e.Expression == nil {
@@ -256,7 +264,7 @@ func (e expression) resources() (references []hcl.Traversal) {
 	for _, reference := range e.Variables() {
 		if collection, loops := e.scope.loops[reference.RootName()]; loops {
 			references = append(references, collection.resources()...)
-		} else if !slices.Contains([]string{"local", "var", "data", "ephemeral", "path", "terraform", "tofu", "count", "each"}, reference.RootName()) {
+		} else if !slices.Contains(notResources, reference.RootName()) {
 			references = append(references, reference)
 		}
 		for _, origin := range e.scope.lookUp(reference) {

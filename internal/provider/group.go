@@ -5,15 +5,13 @@ import (
 	"maps"
 	"reflect"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/terraform-plugin-framework/attr"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
@@ -34,25 +32,26 @@ type groupResource struct{ definition[group, *group] }
 func newGroup(s *session) *groupResource {
 	return &groupResource{definition[group, *group]{
 		session: s, kind: definitions.KindGroup,
-		description: "Which machines boot a profile, and what is special to them.",
+		description: "Which machines boot a profile, and their own metadata and bundles.",
 		computed:    map[string]attr.Value{"mac": types.StringUnknown()},
 		attributes: map[string]schema.Attribute{
-			"selector": schema.MapAttribute{Optional: true, ElementType: types.StringType, PlanModifiers: []planmodifier.Map{keepSpelling{}},
-				Description: "The labels that a machine must send, such as `mac`. With none, the group takes every machine that no other does."},
-			"profile": schema.StringAttribute{Required: true, Description: "The profile that these machines boot."},
+			"selector": schema.MapAttribute{Optional: true, ElementType: types.StringType,
+				PlanModifiers: []planmodifier.Map{keepSpelling{}},
+				Description: "The labels that a machine must send, such as `mac`. " +
+					"With none, the group takes every machine that no other does."},
+			"profile": requiredText("The profile that these machines boot."),
 			"metadata": schema.DynamicAttribute{Optional: true, PlanModifiers: []planmodifier.Dynamic{keepSpelling{}},
-				Description: "The templates' variables: an object, nested at will."},
+				Description: "The templates' variables: an object, nested to any depth."},
 			"bundles":   optionalList("Bundles to add to the profile's."),
 			"bootstrap": optionalText("The bootstrap at whose gate these machines wait."),
 			"release":   optionalText("Who gets the bundles: `once` (the default), `approved` or `always`."),
-			"aliases": schema.ListAttribute{Optional: true, ElementType: types.StringType, PlanModifiers: []planmodifier.List{keepSpelling{}},
-				Description: "The addresses of the machine's other NICs."},
-			"mac": schema.StringAttribute{Computed: true, Description: "The address that the selector names, if any, in lower case with colons."},
+			"aliases":   optionalList("The addresses of the machine's other NICs.", keepSpelling{}),
+			"mac":       computedText("The address that the selector names, if any, in lower case with colons."),
 		},
 	}}
 }
 
-func (r *groupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func (r *groupResource) ModifyPlan(ctx context.Context, req planRequest, resp *planResponse) {
 	for _, o := range r.plan(ctx, req, resp).objects {
 		r.planAddresses(o.(*wire.Group), &resp.Diagnostics)
 	}
@@ -69,7 +68,7 @@ func (g *group) draft(fault func(field, message string)) draft {
 		fault("metadata", `must be an object or a map, like { hostname = "node1" }`)
 	}
 	o.Check(fault)
-	return draft{objects: []wire.Object{o}, computed: map[string]attr.Value{"mac": textOrNull(string(o.Labels().MAC()))}}
+	return draft{objects: []wire.Object{o}, computed: map[string]attr.Value{"mac": textOrNull(o.Labels().MAC())}}
 }
 
 func (g *group) refresh(ctx context.Context, _ reader, object wire.Object) error {
@@ -82,7 +81,7 @@ func (g *group) refresh(ctx context.Context, _ reader, object wire.Object) error
 	refreshText(&g.Bootstrap, o.Bootstrap)
 	refreshText(&g.Release, o.Release)
 	refreshList(&g.Aliases, o.Aliases)
-	g.MAC = textOrNull(string(o.Labels().MAC()))
+	g.MAC = textOrNull(o.Labels().MAC())
 
 	var known groups.Metadata
 	err := decode(ctx, g.Metadata, &known)

@@ -3,63 +3,44 @@ package provider
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"math/big"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+	"github.com/zclconf/go-cty/cty/msgpack"
 )
 
 // numberBits is the precision of Terraform's numbers.
 const numberBits = 512
 
-// decode fills target as if from the value's JSON. It fails if any of it is unknown.
+// decode fills target from the value's JSON. It fails if any part of the value is unknown.
 func decode(ctx context.Context, value attr.Value, target any) error {
 	raw, err := value.ToTerraformValue(ctx)
 	if err != nil {
 		return err
 	}
-	if !raw.IsFullyKnown() {
-		return errors.New("it is not known yet")
-	}
-	data, err := json.Marshal(toJSON(raw))
+	data, err := toJSON(raw)
 	if err != nil {
 		return err
 	}
 	return json.Unmarshal(data, target)
 }
 
-func toJSON(value tftypes.Value) any {
-	var (
-		text     string
-		truth    bool
-		number   big.Float
-		elements []tftypes.Value
-		members  map[string]tftypes.Value
-	)
-	switch {
-	case value.IsNull():
-	case value.As(&text) == nil:
-		return text
-	case value.As(&truth) == nil:
-		return truth
-	case value.As(&number) == nil:
-		return json.Number(number.Text('f', -1))
-	case value.As(&elements) == nil:
-		list := make([]any, len(elements))
-		for i, element := range elements {
-			list[i] = toJSON(element)
-		}
-		return list
-	case value.As(&members) == nil:
-		object := make(map[string]any, len(members))
-		for name, member := range members {
-			object[name] = toJSON(member)
-		}
-		return object
+// toJSON returns what Terraform's jsonencode would. The value reaches cty through the plugin protocol's encoding.
+func toJSON(value tftypes.Value) ([]byte, error) {
+	packed, err := tfprotov6.NewDynamicValue(tftypes.DynamicPseudoType, value)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	unpacked, err := msgpack.Unmarshal(packed.MsgPack, cty.DynamicPseudoType)
+	if err != nil {
+		return nil, err
+	}
+	return ctyjson.Marshal(unpacked, unpacked.Type())
 }
 
 // fromJSON returns what Terraform's jsondecode would.
@@ -70,7 +51,7 @@ func fromJSON(ctx context.Context, value any) attr.Value {
 	case bool:
 		return types.BoolValue(value)
 	case json.Number:
-		number, _, _ := big.ParseFloat(string(value), 10, numberBits, big.ToNearestEven) // nil, so null, if it is absurd
+		number, _, _ := big.ParseFloat(string(value), 10, numberBits, big.ToNearestEven) // nil, so null, if out of range
 		return types.NumberValue(number)
 	case []any:
 		kinds, elements := make([]attr.Type, len(value)), make([]attr.Value, len(value))

@@ -3,31 +3,32 @@ package provider
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclparse"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
-// Terraform tells a provider neither of the attributes that it dropped from a nested entry,
-// nor what a resource depends on. Both are in the configuration's files, and a provider runs
-// in the root module's folder. Terraform itself reports a file that cannot be parsed.
+// Terraform does not tell a provider which attributes it dropped from a nested entry, or what a
+// resource depends on. So the provider reads the configuration's files, which it can because it runs
+// in the root module's folder. It ignores a file that cannot be parsed, which Terraform reports.
 
 // module is one call of one folder.
 type module struct {
 	locals, variables, outputs map[string][]expression
 	children                   map[string]*module
-	// after is what its call, and the calls above that, make all its resources wait for.
+	// after is what all its resources depend on, through its call and the calls above that.
 	after []expression
 }
 
-// block is a resource block of this provider's.
+// block is a resource block of one of this provider's types.
 type block struct {
 	resourceType string
 	arguments    map[string]expression
@@ -38,7 +39,7 @@ type block struct {
 }
 
 // blocksOf returns the blocks that a resource may come from. An unknown name is empty.
-// A block that spells the name out rules out those that only may give it.
+// If some blocks have the name as a literal, those that might only compute it are left out.
 func (s *session) blocksOf(ref definitions.Ref) []block {
 	var exact, possible []block
 	for _, b := range s.blocks() {
@@ -66,7 +67,8 @@ type moduleReader struct {
 func readBlocks(root string) []block {
 	r := &moduleReader{parser: hclparse.NewParser(), folders: map[string]string{"": root}}
 	var installed struct{ Modules []struct{ Key, Dir string } }
-	manifest, _ := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("TF_DATA_DIR"), filepath.Join(root, ".terraform")), "modules", "modules.json"))
+	dataDir := cmp.Or(os.Getenv("TF_DATA_DIR"), filepath.Join(root, ".terraform"))
+	manifest, _ := os.ReadFile(filepath.Join(dataDir, "modules", "modules.json"))
 	_ = json.Unmarshal(manifest, &installed) // there is none if no module is called
 	for _, m := range installed.Modules {
 		r.folders[m.Key] = m.Dir
@@ -76,9 +78,7 @@ func readBlocks(root string) []block {
 	}
 	given := map[string]expression{}
 	for _, body := range r.parse(root, "terraform.tfvars", ".auto.tfvars") {
-		for name, value := range argumentsOf(body, &scope{module: &module{}}) {
-			given[name] = value
-		}
+		maps.Copy(given, argumentsOf(body, &scope{module: &module{}}))
 	}
 	r.read("", given, nil)
 	for i, b := range r.blocks {
@@ -92,7 +92,8 @@ func (r *moduleReader) parse(folder string, suffixes ...string) (bodies []hcl.Bo
 	entries, _ := os.ReadDir(folder) // what cannot be read has nothing to check
 	for _, entry := range entries {
 		name, inJSON := strings.CutSuffix(entry.Name(), ".json")
-		if strings.HasPrefix(name, ".") || !slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) {
+		endsName := func(suffix string) bool { return strings.HasSuffix(name, suffix) }
+		if strings.HasPrefix(name, ".") || !slices.ContainsFunc(suffixes, endsName) {
 			continue
 		}
 		parse := r.parser.ParseHCLFile
@@ -107,7 +108,8 @@ func (r *moduleReader) parse(folder string, suffixes ...string) (bodies []hcl.Bo
 }
 
 func (r *moduleReader) read(key string, given map[string]expression, after []expression) *module {
-	m := &module{map[string][]expression{}, map[string][]expression{}, map[string][]expression{}, map[string]*module{}, after}
+	m := &module{locals: map[string][]expression{}, variables: map[string][]expression{},
+		outputs: map[string][]expression{}, children: map[string]*module{}, after: after}
 	folder, installed := r.folders[key]
 	if !installed {
 		return m
@@ -144,7 +146,7 @@ func (r *moduleReader) add(m *module, key string, b *hcl.Block, given map[string
 			m.variables[b.Labels[0]] = []expression{value}
 		}
 		if key == "" { // a flag or the environment may give it another value
-			m.variables[b.Labels[0]] = append(m.variables[b.Labels[0]], unseen)
+			m.variables[b.Labels[0]] = append(m.variables[b.Labels[0]], opaque)
 		}
 	case "output":
 		if value, found := arguments["value"]; found {
@@ -155,7 +157,8 @@ func (r *moduleReader) add(m *module, key string, b *hcl.Block, given map[string
 		m.children[b.Labels[0]] = r.read(strings.TrimPrefix(key+"."+b.Labels[0], "."), arguments, after)
 	case "resource":
 		if strings.HasPrefix(b.Labels[0], typeName+"_") {
-			r.blocks = append(r.blocks, block{resourceType: b.Labels[0], arguments: arguments, after: append([]expression{arguments["depends_on"]}, m.after...)})
+			after := append([]expression{arguments["depends_on"]}, m.after...)
+			r.blocks = append(r.blocks, block{resourceType: b.Labels[0], arguments: arguments, after: after})
 		}
 	}
 }

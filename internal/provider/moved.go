@@ -4,18 +4,17 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
-// movedFrom converts the state of one of the Matchbox provider's resources. That
-// provider's address is spelt differently by each CLI, so only the type counts.
+// movedFrom converts the state of one of the Matchbox provider's resources. Terraform and
+// OpenTofu spell that provider's address differently, so only the resource's type is compared.
 func movedFrom[Old, New any](source string, convert func(Old) New) []resource.StateMover {
-	return []resource.StateMover{{StateMover: func(ctx context.Context, req resource.MoveStateRequest, resp *resource.MoveStateResponse) {
+	move := func(ctx context.Context, req resource.MoveStateRequest, resp *resource.MoveStateResponse) {
 		if req.SourceTypeName != source || req.SourceRawState == nil {
 			return
 		}
@@ -25,14 +24,15 @@ func movedFrom[Old, New any](source string, convert func(Old) New) []resource.St
 			return
 		}
 		resp.Diagnostics.Append(resp.TargetState.Set(ctx, convert(old))...)
-	}}}
+	}
+	return []resource.StateMover{{StateMover: move}}
 }
 
 func nameOf(name string) named {
 	return named{types.StringValue(name), types.StringValue(name), writerValue(definitions.WriterTerraform)}
 }
 
-// unlessEmpty undoes that provider's habit of storing what was unset as empty.
+// unlessEmpty returns nil for an empty value, which is how Matchbox's provider stores an unset one.
 func unlessEmpty[T []string | map[string]string](values T) T {
 	if len(values) == 0 {
 		return nil
@@ -50,7 +50,7 @@ func (*groupResource) MoveState(ctx context.Context) []resource.StateMover {
 	return movedFrom("matchbox_group", func(old matchboxGroup) group {
 		return group{
 			named: nameOf(old.Name), Profile: types.StringValue(old.Profile), Selector: unlessEmpty(old.Selector),
-			Metadata: metadataValue(ctx, old.Metadata), MAC: textOrNull(string((&groups.Group{Selector: old.Selector}).Labels().MAC())),
+			Metadata: metadataValue(ctx, old.Metadata), MAC: textOrNull((&groups.Group{Selector: old.Selector}).Labels().MAC()),
 		}
 	})
 }
@@ -66,8 +66,9 @@ type matchboxProfile struct {
 func (*profileResource) MoveState(context.Context) []resource.StateMover {
 	return movedFrom("matchbox_profile", func(old matchboxProfile) profile {
 		return profile{
-			named: nameOf(old.Name), Kernel: textOrNull(old.Kernel), Initrd: unlessEmpty(old.Initrd), Args: unlessEmpty(old.Args),
-			RawIgnition: textOrNull(old.RawIgnition), Butane: textOrNull(old.Butane), GenericConfig: textOrNull(old.GenericConfig),
+			named: nameOf(old.Name), Kernel: textOrNull(old.Kernel), Butane: textOrNull(old.Butane),
+			Initrd: unlessEmpty(old.Initrd), Args: unlessEmpty(old.Args),
+			RawIgnition: textOrNull(old.RawIgnition), GenericConfig: textOrNull(old.GenericConfig),
 		}
 	})
 }

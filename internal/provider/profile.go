@@ -3,13 +3,12 @@ package provider
 import (
 	"context"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
@@ -48,7 +47,7 @@ func (i image) asset() assets.Image {
 
 func (i *image) refresh(from assets.Image) {
 	refreshText(&i.URL, from.URL)
-	if wire.IsKeyed(from.SHA256 + from.SHA512) { // as a read-only token sees a bundle's
+	if wire.IsKeyed(from.SHA256 + from.SHA512) { // a read-only token sees only keyed digests of a bundle's files
 		return
 	}
 	refreshText(&i.SHA256, from.SHA256)
@@ -72,38 +71,40 @@ func newProfile(s *session) *profileResource {
 		attributes: map[string]schema.Attribute{
 			"kernel": optionalText("The kernel: a URL, or a path that begins with `/assets/`."),
 			"initrd": optionalList("The initrds, named in the same way."),
-			"args":   optionalList("The kernel's arguments. Write iPXE's variables, and the server's URL, with two dollars: `$${pilotlight_url}`."),
-			"images": schema.MapNestedAttribute{Optional: true, NestedObject: schema.NestedAttributeObject{Attributes: imageAttributes()},
-				Description: "Files for the image cache, by name. Write one as `$${images.NAME}` in `kernel`, `initrd` or `args`."},
-			"secure_boot":        schema.BoolAttribute{Optional: true, Description: "Boot UEFI machines through shim and GRUB, in place of iPXE."},
-			"butane":             optionalText("A Go template that gives Butane."),
+			"args": optionalList("The kernel's arguments. " +
+				"Write iPXE's variables, and the server's URL, with two dollars: `$${pilotlight_url}`."),
+			"images": schema.MapNestedAttribute{Optional: true,
+				NestedObject: schema.NestedAttributeObject{Attributes: imageAttributes()},
+				Description:  "Cached images, by name. Write one as `$${images.NAME}` in `kernel`, `initrd` or `args`."},
+			"secure_boot":        optionalBool("Boot UEFI machines through shim and GRUB, in place of iPXE."),
+			"butane":             optionalText("A Go template that renders to Butane."),
 			"raw_ignition":       optionalText("An Ignition config, in place of `butane`."),
 			"ignition_id":        optionalText("A template that is on the server already, in place of either."),
-			"ignition_unchecked": schema.BoolAttribute{Optional: true, Description: "Serve raw Ignition that upstream Ignition would reject."},
+			"ignition_unchecked": optionalBool("Serve raw Ignition that upstream Ignition would reject."),
 			"generic_config":     optionalText("The template that `/generic` serves."),
 			"generic_id":         optionalText("A template that is on the server already, in place of `generic_config`."),
 			"cloud_config":       optionalText("The template that `/cloud` serves."),
 			"cloud_id":           optionalText("A template that is on the server already, in place of `cloud_config`."),
-			"ipxe_script":        optionalText("The template of an iPXE script, served in place of the one that `kernel` gives."),
+			"ipxe_script":        optionalText("The template of an iPXE script, served in place of the one made from `kernel`."),
 			"ipxe_id":            optionalText("A template that is on the server already, in place of `ipxe_script`."),
 			"bundles":            optionalList("The bundles that every machine of this profile gets, placed in this order."),
-			"installer":          optionalText("The unit that writes the disk, on a profile that does."),
+			"installer":          optionalText("The systemd unit that writes the disk, if this profile installs a system."),
 			"disk_boot":          optionalText("How an installed machine is sent to its disk: `exit`, `sanboot` or `no-offer`."),
 		},
 	}}
 }
 
-// slot is a template that a profile may hold, and then owns.
+// slot is a template that a profile may contain. The profile's resource then owns that template.
 type slot struct {
 	attribute string
 	ref       definitions.Ref
-	// text is the attribute, and shared the one that names a template instead.
+	// text is the attribute with the template's text, and shared is the one that names a template instead.
 	text, shared *types.String
 	id           *string // in the profile as the server has it
 }
 
 // slots names the templates as Matchbox's provider does, so that a profile
-// which moves from there keeps its own.
+// which is moved from there keeps its templates.
 func (p *profile) slots(o *profiles.Profile) []slot {
 	ref := func(kind definitions.Kind, suffix string) definitions.Ref {
 		return definitions.Ref{Kind: kind, ID: p.Name.ValueString() + suffix}
@@ -167,7 +168,7 @@ func (p *profile) refresh(ctx context.Context, from reader, object wire.Object) 
 	if p.SecureBoot.ValueBool() != o.SecureBoot {
 		p.SecureBoot = types.BoolValue(o.SecureBoot)
 	}
-	if len(p.Images)+len(o.Images) > 0 { // or else it stays null, or empty
+	if len(p.Images)+len(o.Images) > 0 { // otherwise it stays null or empty, as it was
 		before := p.Images
 		p.Images = map[string]image{}
 		for name, image := range o.Images {
@@ -183,14 +184,14 @@ func (p *profile) refresh(ctx context.Context, from reader, object wire.Object) 
 			if err != nil && !client.IsNotFound(err) {
 				return err
 			}
-			if writer := template.About().Writer; isRival(writer) {
+			if writer := template.About().Writer; isForeign(writer) {
 				p.Writer = writerValue(writer)
 			}
 			text, *s.id = template.(*wire.Template).Content, ""
 		}
 		refreshText(s.text, text)
 	}
-	for _, s := range p.slots(o) { // what is left is not the profile's own
+	for _, s := range p.slots(o) { // the ids that remain name shared templates
 		refreshText(s.shared, *s.id)
 	}
 	return nil

@@ -2,18 +2,15 @@ package provider
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
-	"net/http"
 	"slices"
-
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
@@ -23,15 +20,15 @@ type reader struct {
 	state tftypes.Value
 }
 
-// get fills in the passwords that the server hides from those in the state. If the ETag
-// shows that the server has others, they stay hidden, so that the plan shows the drift.
+// get returns an object with its hidden passwords filled in from the state. If the ETag shows
+// that the server has different ones, they stay hidden, so that the plan shows the drift.
 func (r reader) get(ctx context.Context, ref definitions.Ref) (wire.Object, error) {
 	shown, err := r.api.Get(ctx, ref)
 	if err != nil {
 		return shown, err
 	}
 	restored, _ := wire.WithPasswords(shown, func() []byte {
-		state, _ := json.Marshal(toJSON(r.state)) // it is made of plain values
+		state, _ := toJSON(r.state) // a state has no unknown value, so this does not fail
 		return state
 	})
 	meta := *shown.About()
@@ -43,7 +40,7 @@ func (r reader) get(ctx context.Context, ref definitions.Ref) (wire.Object, erro
 	return restored, nil
 }
 
-// keyedDigests returns digests as a plan or a state may hold them. A plain one would let
+// keyedDigests returns digests in the form that is safe in a plan or a state. A plain digest would let
 // whoever reads those confirm a guess at a secret.
 func keyedDigests(ctx context.Context, api *client.Client, digests map[string]string) (types.Map, error) {
 	key, err := keyer(ctx, api, slices.Collect(maps.Values(digests)))
@@ -54,8 +51,8 @@ func keyedDigests(ctx context.Context, api *client.Client, digests map[string]st
 	return types.MapValueMust(types.StringType, values), err
 }
 
-// keyer returns a function that keys any of the digests. A read-only token is given them
-// keyed already, and may not ask for more.
+// keyer returns a function that keys any of the digests. A read-only token receives them
+// already keyed, and may not ask the server to key others.
 func keyer(ctx context.Context, api *client.Client, digests []string) (func(string) string, error) {
 	digests = slices.DeleteFunc(digests, func(digest string) bool { return digest == "" || wire.IsKeyed(digest) })
 	if len(digests) == 0 {
@@ -63,5 +60,3 @@ func keyer(ctx context.Context, api *client.Client, digests []string) (func(stri
 	}
 	return api.KeyDigests(ctx, digests)
 }
-
-func isReadOnly(err error) bool { return client.HasStatus(err, http.StatusForbidden) }

@@ -17,6 +17,7 @@ import (
 
 type reprovision struct {
 	action
+	typeSuffix
 	*session
 }
 
@@ -27,26 +28,24 @@ type reprovisionModel struct {
 	MAC     types.String `tfsdk:"mac"`
 }
 
-func (*reprovision) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
-	resp.TypeName = typeName + "_reprovision"
-}
-
 func (*reprovision) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		Description: "Starts a machine's next attempt, when it is created and whenever its key changes. At its next network boot the machine is provisioned afresh, and an installer overwrites its disk.",
+		Description: "Starts a machine's next attempt, when it is created and whenever its key changes. " +
+			"At its next network boot the machine is provisioned again, and an installer overwrites its disk.",
 		Attributes: map[string]schema.Attribute{
 			"machine": machineAttribute(),
-			"key": schema.StringAttribute{Required: true, PlanModifiers: []planmodifier.String{stringplanmodifier.RequiresReplace()},
-				Description: "Any text, such as a date or a version. A key fires once for each machine, for good: if it has begun any attempt, it does nothing, and the apply says so."},
-			"attempt": schema.Int64Attribute{Computed: true, PlanModifiers: []planmodifier.Int64{int64planmodifier.UseStateForUnknown()},
-				Description: "The attempt that it began, or the current one if its key did nothing."},
+			"key": requiredText("Any text, such as a date or a version. Each key works only once for a machine: "+
+				"if it has ever begun an attempt, it does nothing, and the apply says so.", stringplanmodifier.RequiresReplace()),
+			"attempt": schema.Int64Attribute{Computed: true,
+				PlanModifiers: []planmodifier.Int64{int64planmodifier.UseStateForUnknown()},
+				Description:   "The attempt that it began, or the current one if its key did nothing."},
 			"mac": resultAttribute("The machine's MAC address."),
 		},
 	}
 }
 
-// ModifyPlan says what a harmless-looking "will be created" means here.
-func (*reprovision) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+// ModifyPlan warns that "will be created" means here that a disk will be overwritten.
+func (*reprovision) ModifyPlan(ctx context.Context, req planRequest, resp *planResponse) {
 	if req.Plan.Raw.IsNull() || !req.State.Raw.IsNull() { // a replacement is planned again, without its state
 		return
 	}
@@ -62,26 +61,23 @@ func (r *reprovision) Create(ctx context.Context, req resource.CreateRequest, re
 	if m == nil {
 		return
 	}
-	err := r.with(func(api *client.Client) error {
-		if err := r.awaitMove(ctx, m.Machine.ValueString()); err != nil {
+	machine := m.Machine.ValueString()
+	r.save(ctx, &resp.State, m, &resp.Diagnostics, "Cannot reprovision "+machine, func(api *client.Client) error {
+		if err := r.awaitBatch(ctx, machine); err != nil {
 			return err
 		}
 		key := fmt.Sprintf("terraform/%x", sha256.Sum256([]byte(m.Key.ValueString())))
-		before, err := api.Machine(ctx, m.Machine.ValueString())
+		before, err := api.Machine(ctx, machine)
 		if err != nil && !client.IsNotFound(err) {
 			return err
 		}
-		status, err := api.Reprovision(ctx, m.Machine.ValueString(), key)
+		status, err := api.Reprovision(ctx, machine, key)
 		if err == nil && status.Attempt == before.Attempt {
-			resp.Diagnostics.AddWarning(m.Machine.ValueString()+" was not reprovisioned", fmt.Sprintf(
-				"This key has already begun one of its attempts, so it stays in attempt %d. To reprovision it, change the key.", status.Attempt))
+			resp.Diagnostics.AddWarning(machine+" was not reprovisioned", fmt.Sprintf(
+				"This key has already begun one of its attempts, so it stays in attempt %d. To reprovision it, change the key.",
+				status.Attempt))
 		}
 		m.MAC, m.Attempt = types.StringValue(string(status.MAC)), types.Int64Value(int64(status.Attempt))
 		return err
 	})
-	if err != nil {
-		resp.Diagnostics.AddError("Cannot reprovision "+m.Machine.ValueString(), err.Error())
-		return
-	}
-	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }

@@ -2,31 +2,33 @@ package provider
 
 import (
 	"context"
-	"maps"
 	"reflect"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
+	modifier "github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// keepSpelling plans the state's value when the configuration's only spells it
-// differently. It is a string's, a list's, a map's or a dynamic value's modifier.
+// keepSpelling is a plan modifier for a string, a list, a map or a dynamic value. It plans the
+// state's value when the configuration only spells that value differently.
 type keepSpelling struct{}
 
 func (keepSpelling) Description(context.Context) string         { return "" }
 func (keepSpelling) MarkdownDescription(context.Context) string { return "" }
 
-// respelt reports whether two known values have one meaning.
-func respelt[T any](ctx context.Context, state, config attr.Value, meaning func(T) T) bool {
+// unlessRespelt returns the state's value if it and the configuration's are known and have the
+// same canonical form. Otherwise it returns the planned value.
+func unlessRespelt[V attr.Value, T any](ctx context.Context, planned, state, config V, canonical func(T) T) V {
 	var was, is T
-	return !state.IsNull() && !config.IsNull() && decode(ctx, state, &was) == nil && decode(ctx, config, &is) == nil &&
-		reflect.DeepEqual(meaning(was), meaning(is))
+	if !state.IsNull() && !config.IsNull() && decode(ctx, state, &was) == nil && decode(ctx, config, &is) == nil &&
+		reflect.DeepEqual(canonical(was), canonical(is)) {
+		return state
+	}
+	return planned
 }
 
-// canonicalMAC leaves alone what is no address, such as a group's id.
+// canonicalMAC returns text that is not an address, such as a group's id, unchanged.
 func canonicalMAC(text string) string {
 	if mac, err := groups.ParseMAC(text); err == nil {
 		return string(mac)
@@ -34,40 +36,34 @@ func canonicalMAC(text string) string {
 	return text
 }
 
-func (keepSpelling) PlanModifyString(ctx context.Context, req planmodifier.StringRequest, resp *planmodifier.StringResponse) {
-	if respelt(ctx, req.StateValue, req.ConfigValue, canonicalMAC) {
-		resp.PlanValue = req.StateValue
-	}
+func (keepSpelling) PlanModifyString(ctx context.Context, req modifier.StringRequest, resp *modifier.StringResponse) {
+	resp.PlanValue = unlessRespelt(ctx, resp.PlanValue, req.StateValue, req.ConfigValue, canonicalMAC)
 }
 
-func (keepSpelling) PlanModifyList(ctx context.Context, req planmodifier.ListRequest, resp *planmodifier.ListResponse) {
-	if respelt(ctx, req.StateValue, req.ConfigValue, func(macs []string) []string {
-		macs = slices.Clone(macs)
+func (keepSpelling) PlanModifyList(ctx context.Context, req modifier.ListRequest, resp *modifier.ListResponse) {
+	resp.PlanValue = unlessRespelt(ctx, resp.PlanValue, req.StateValue, req.ConfigValue, func(macs []string) []string {
 		for i := range macs {
 			macs[i] = canonicalMAC(macs[i])
 		}
 		return macs
-	}) {
-		resp.PlanValue = req.StateValue
-	}
+	})
 }
 
-func (keepSpelling) PlanModifyMap(ctx context.Context, req planmodifier.MapRequest, resp *planmodifier.MapResponse) {
-	if respelt(ctx, req.StateValue, req.ConfigValue, func(selector map[string]string) map[string]string {
-		labels := (&groups.Group{Selector: selector}).Labels()
-		if len(labels) != len(selector) { // it is at fault, and must not pass for another
-			return selector
-		}
-		return maps.Clone(labels)
-	}) {
-		resp.PlanValue = req.StateValue
-	}
+func (keepSpelling) PlanModifyMap(ctx context.Context, req modifier.MapRequest, resp *modifier.MapResponse) {
+	resp.PlanValue = unlessRespelt(ctx, resp.PlanValue, req.StateValue, req.ConfigValue, canonicalSelector)
 }
 
-// PlanModifyDynamic looks past Terraform's types: an imported object may be the
-// configuration's map.
-func (keepSpelling) PlanModifyDynamic(ctx context.Context, req planmodifier.DynamicRequest, resp *planmodifier.DynamicResponse) {
-	if respelt(ctx, req.StateValue, req.ConfigValue, func(m groups.Metadata) groups.Metadata { return m }) {
-		resp.PlanValue = req.StateValue
+func canonicalSelector(selector map[string]string) map[string]string {
+	if labels := (&groups.Group{Selector: selector}).Labels(); len(labels) == len(selector) {
+		return labels
 	}
+	return selector // it is invalid, and must not compare equal to a valid one
+}
+
+// PlanModifyDynamic ignores Terraform's types, because an imported object may be a map in the configuration.
+func (keepSpelling) PlanModifyDynamic(
+	ctx context.Context, req modifier.DynamicRequest, resp *modifier.DynamicResponse,
+) {
+	resp.PlanValue = unlessRespelt(ctx, resp.PlanValue, req.StateValue, req.ConfigValue,
+		func(m groups.Metadata) groups.Metadata { return m })
 }

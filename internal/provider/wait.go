@@ -23,6 +23,7 @@ const defaultTimeout = time.Hour
 
 type wait struct {
 	action
+	typeSuffix
 	*session
 }
 
@@ -35,29 +36,25 @@ type waitModel struct {
 	Address types.String `tfsdk:"address"`
 }
 
-func isStage() check {
-	return func(name string) error {
-		_, err := lifecycle.ParseStage(name)
-		return err
-	}
-}
-
-func (*wait) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
-	resp.TypeName = typeName + "_wait"
+func isStage(name string) error {
+	_, err := lifecycle.ParseStage(name)
+	return err
 }
 
 func (*wait) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		Description: "Blocks, when it is created, until one attempt of one machine has reached a stage. It only reads the server's record.",
+		Description: "Waits, when it is created, until one attempt of one machine has reached a stage. It changes nothing.",
 		Attributes: map[string]schema.Attribute{
 			"machine": machineAttribute(),
-			"stage": schema.StringAttribute{Optional: true, Computed: true, Default: stringdefault.StaticString(string(lifecycle.Ready)),
-				Validators: []validator.String{isStage()}, PlanModifiers: []planmodifier.String{stringplanmodifier.RequiresReplace()},
-				Description: "The stage to wait for. By default `ready`."},
+			"stage": schema.StringAttribute{Optional: true, Computed: true,
+				Default: stringdefault.StaticString(string(lifecycle.Ready)), Validators: []validator.String{check(isStage)},
+				PlanModifiers: []planmodifier.String{stringplanmodifier.RequiresReplace()},
+				Description:   "The stage to wait for. By default `ready`."},
 			"attempt": schema.Int64Attribute{Optional: true, Computed: true,
 				PlanModifiers: []planmodifier.Int64{int64planmodifier.UseStateForUnknown(), int64planmodifier.RequiresReplace()},
-				Description:   "The attempt that has to reach it. By default the one in progress. Give it a `pilotlight_reprovision`'s to wait again."},
-			"timeout": schema.StringAttribute{Optional: true, Validators: []validator.String{isDuration()}, Description: "How long to wait. By default `1h`."},
+				Description: "The attempt that must reach the stage. By default the one in progress. " +
+					"To wait again, set it to the `attempt` of a `pilotlight_reprovision`."},
+			"timeout": optionalText("How long to wait. By default `1h`.", check(isDuration)),
 			"mac":     resultAttribute("The machine's MAC address."),
 			"address": resultAttribute("Its IP address when it reached the stage."),
 		},
@@ -69,12 +66,13 @@ func (w *wait) Create(ctx context.Context, req resource.CreateRequest, resp *res
 	if m == nil {
 		return
 	}
-	err := w.with(func(api *client.Client) error {
-		if err := w.awaitMove(ctx, m.Machine.ValueString()); err != nil {
+	machine, stage := m.Machine.ValueString(), m.Stage.ValueString()
+	w.save(ctx, &resp.State, m, &resp.Diagnostics, machine+" is not "+stage, func(api *client.Client) error {
+		if err := w.awaitBatch(ctx, machine); err != nil {
 			return err
 		}
 		status, err := api.Wait(ctx, client.Wait{
-			Machine: m.Machine.ValueString(), For: lifecycle.Stage(m.Stage.ValueString()),
+			Machine: machine, For: lifecycle.Stage(stage),
 			Attempt: int(m.Attempt.ValueInt64()), Timeout: duration(m.Timeout, defaultTimeout),
 			Progress: func(s lifecycle.MachineStatus) {
 				tflog.Info(ctx, client.Name(s)+" is "+string(s.Stage), map[string]any{"waiting": s.Waiting, "problem": s.Problem})
@@ -87,9 +85,4 @@ func (w *wait) Create(ctx context.Context, req resource.CreateRequest, resp *res
 		}
 		return err
 	})
-	if err != nil {
-		resp.Diagnostics.AddError(m.Machine.ValueString()+" is not "+m.Stage.ValueString(), err.Error())
-		return
-	}
-	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }

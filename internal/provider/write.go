@@ -2,15 +2,16 @@ package provider
 
 import (
 	"context"
+	"errors"
+	"net/http"
 	"slices"
-
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
@@ -19,18 +20,16 @@ type draft struct {
 	objects  []wire.Object
 	bundles  []*assets.Contents
 	computed map[string]attr.Value
-	// digests are a bundle's, and plain. hasSource is true if some are of local files.
+	// digests has a bundle's plain digests. hasSource is true if some are of local files.
 	digests   map[string]string
 	hasSource bool
 }
 
-// write puts a draft, which has the given refs, in place of what the resource held. It is
-// one transaction, so no machine ever sees a definition missing or half made.
-func (s *session) write(ctx context.Context, d draft, refs []definitions.Ref, old holding, diags *diag.Diagnostics) (wire.Applied, error) {
-	api, err := s.connect()
-	if err != nil {
-		return wire.Applied{}, err
-	}
+// write replaces what the resource owned with a draft, whose objects are refs. It is
+// one transaction, so no machine ever sees a missing or half-written definition.
+func (s *session) write(
+	ctx context.Context, api *client.Client, d draft, refs []definitions.Ref, old ownership, diags *diag.Diagnostics,
+) (_ wire.Applied, err error) {
 	request := &wire.Apply{}
 	request.Add(d.objects...)
 	if err := api.AddBundles(ctx, request, d.bundles...); err != nil {
@@ -38,8 +37,7 @@ func (s *session) write(ctx context.Context, d draft, refs []definitions.Ref, ol
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	dropped := slices.DeleteFunc(slices.Clone(old.refs), func(ref definitions.Ref) bool { return slices.Contains(refs, ref) })
-	if request.Delete, err = s.stillHeld(ctx, api, old, dropped, diags); err != nil {
+	if request.Delete, err = s.stillOwned(ctx, api, old, refs, diags); err != nil {
 		return wire.Applied{}, err
 	}
 	if len(old.refs) > 0 && slices.Contains(request.Delete, old.refs[0]) {
@@ -54,23 +52,16 @@ func (s *session) write(ctx context.Context, d draft, refs []definitions.Ref, ol
 	return applied, err
 }
 
-func (s *session) apply(ctx context.Context, api *client.Client, request *wire.Apply, h holding, diags *diag.Diagnostics) (wire.Applied, error) {
-	if len(h.refs) > 0 && h.refs[0].Kind == definitions.KindGroup {
-		return s.applyToGroup(ctx, api, request, h, diags)
-	}
-	return applyFor(ctx, api, request, h)
-}
-
-// applyFor sends a request in a resource's name, and confirms the takeovers that its plan covers.
-func applyFor(ctx context.Context, api *client.Client, request *wire.Apply, h holding) (wire.Applied, error) {
-	request.Writer, request.Instance = definitions.WriterTerraform, h.instance
+// applyFor sends a request as the resource, and confirms the takeovers that its plan covers.
+func applyFor(ctx context.Context, api *client.Client, request *wire.Apply, own ownership) (wire.Applied, error) {
+	request.Writer, request.Instance = definitions.WriterTerraform, own.instance
 	applied, err := api.Apply(ctx, request)
 	victims := client.Unconfirmed(err)
 	if victims == nil {
 		return applied, err
 	}
 	for _, v := range victims {
-		if !h.mayTake(v) {
+		if !own.mayTake(v) {
 			return applied, errForeign(v)
 		}
 	}
@@ -78,37 +69,39 @@ func applyFor(ctx context.Context, api *client.Client, request *wire.Apply, h ho
 	return api.Apply(ctx, request)
 }
 
-// stillHeld returns those of a resource's definitions that are still its to delete. If its
-// own object is not, neither are that object's templates.
-func (s *session) stillHeld(ctx context.Context, api *client.Client, h holding, refs []definitions.Ref, diags *diag.Diagnostics) (held []definitions.Ref, _ error) {
-	for _, ref := range refs {
-		if s.written[ref] {
+// stillOwned returns the definitions that a resource may still delete, except those in keep. If
+// it has lost its own object, it may not delete that object's templates either.
+func (s *session) stillOwned(
+	ctx context.Context, api *client.Client, own ownership, keep []definitions.Ref, diags *diag.Diagnostics,
+) (owned []definitions.Ref, _ error) {
+	for _, ref := range own.refs {
+		if s.written[ref] || slices.Contains(keep, ref) {
 			continue
 		}
 		o, err := api.Get(ctx, ref)
 		if err != nil && !client.IsNotFound(err) {
 			return nil, err
 		}
-		owner := h.lostTo(o.About().Owner)
+		owner := own.lostTo(o.About().Owner)
 		if owner == "" {
-			held = append(held, ref)
+			owned = append(owned, ref)
 			continue
 		}
 		warnKept(ref, owner, diags)
-		if ref == h.refs[0] {
+		if ref == own.refs[0] {
 			return nil, nil
 		}
 	}
-	return held, nil
+	return owned, nil
 }
 
-// delete removes what a resource holds. If first is given, it is called once the server
-// has said that the delete would succeed.
-func (s *session) delete(ctx context.Context, h holding, first func(*client.Client) error, diags *diag.Diagnostics) error {
+// delete removes what a resource owns. If first is not nil, it is called once a dry run
+// has shown that the delete would succeed.
+func (s *session) delete(ctx context.Context, own ownership, first apiCall, diags *diag.Diagnostics) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.with(func(api *client.Client) error {
-		refs, err := s.stillHeld(ctx, api, h, h.refs, diags)
+	err := s.with(func(api *client.Client) error {
+		refs, err := s.stillOwned(ctx, api, own, nil, diags)
 		if len(refs) == 0 {
 			return err
 		}
@@ -118,15 +111,24 @@ func (s *session) delete(ctx context.Context, h holding, first func(*client.Clie
 			}
 		}
 		if err == nil {
-			_, err = s.apply(ctx, api, &wire.Apply{Delete: refs}, h, diags)
+			_, err = s.apply(ctx, api, &wire.Apply{Delete: refs}, own, diags)
 		}
 		return err
 	})
+	if err == nil {
+		return
+	}
+	detail := err.Error()
+	if p, ok := errors.AsType[*wire.Problem](err); ok && p.Status == http.StatusConflict && len(p.Errors) > 0 {
+		detail += "\n\nTerraform destroys a resource before it updates those that used it. To take one out of use and " +
+			"remove it, do that in two applies, or give it lifecycle { create_before_destroy = true } beforehand."
+	}
+	diags.AddError("Cannot delete "+own.refs[0].String(), detail)
 }
 
-// followRename makes what uses a definition use its new name, in the same
-// request. Terraform would update those only afterwards. If the new name is
-// taken, two resources are trading names, and the server's refusal is the safe end.
+// followRename updates every reference to a renamed definition in the same request, because
+// Terraform would update them only afterwards. If the new name is taken, two resources
+// are swapping names, and it is safest to let the server refuse the request.
 func followRename(ctx context.Context, api *client.Client, request *wire.Apply, from, to definitions.Ref) error {
 	if from.Kind == definitions.KindGroup {
 		return nil
@@ -165,7 +167,8 @@ func references(o wire.Object, to definitions.Kind) []*string {
 	var fields map[definitions.Kind][]*string
 	switch o := o.(type) {
 	case *wire.Group:
-		fields = map[definitions.Kind][]*string{definitions.KindProfile: {&o.Profile}, definitions.KindBootstrap: {&o.Bootstrap}, definitions.KindBundle: each(o.Bundles)}
+		fields = map[definitions.Kind][]*string{definitions.KindProfile: {&o.Profile},
+			definitions.KindBootstrap: {&o.Bootstrap}, definitions.KindBundle: each(o.Bundles)}
 	case *wire.Profile:
 		fields = map[definitions.Kind][]*string{definitions.KindBundle: each(o.Bundles)}
 	case *wire.Bootstrap:

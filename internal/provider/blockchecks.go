@@ -7,15 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 )
 
@@ -48,33 +46,33 @@ func (b block) unknownAttributes(attributes map[string]schema.Attribute) (messag
 					remedy = fmt.Sprintf("did you mean %q?", meant)
 				}
 				at := m.key.Range()
-				messages = append(messages, fmt.Sprintf("%s:%d: an entry of %s has no attribute %q; %s", at.Filename, at.Start.Line, argument, name, remedy))
+				messages = append(messages, fmt.Sprintf("%s:%d: an entry of %s has no attribute %q; %s",
+					at.Filename, at.Start.Line, argument, name, remedy))
 			}
 		}
 	}
 	return messages
 }
 
-// requireModes refuses a bundle's entry with no mode if a misspelt one could have been dropped from it unseen.
-func (s *session) requireModes(ctx context.Context, config tfsdk.Config, diags *diag.Diagnostics) {
-	var name types.String
-	if diags.Append(config.GetAttribute(ctx, path.Root("name"), &name)...); name.IsUnknown() {
+// requireModes refuses a bundle's entry with no mode if Terraform may have dropped a misspelt one undetected.
+func (s *session) requireModes(ctx context.Context, config getter, diags *diag.Diagnostics) {
+	name := readAttribute[types.String](ctx, config, "name", diags)
+	if name.IsUnknown() {
 		return // it is planned again during the apply
 	}
 	ref := definitions.Ref{Kind: definitions.KindBundle, ID: name.ValueString()}
 	for _, b := range s.blocksOf(ref) {
 		for _, argument := range []string{"directories", "files"} {
-			if !slices.ContainsFunc(b.arguments[argument].entries(), func(entry expression) bool { return !entry.isTraced() }) {
+			if !slices.ContainsFunc(b.arguments[argument].entries(), func(e expression) bool { return !e.isTraced() }) {
 				continue
 			}
-			var entries types.List
-			diags.Append(config.GetAttribute(ctx, path.Root(argument), &entries)...)
-			for i, element := range entries.Elements() {
-				if entry, _ := element.(types.Object); !entry.IsUnknown() && !entry.IsNull() && entry.Attributes()["mode"].IsNull() {
-					at := b.arguments[argument].Range()
-					diags.AddError("Missing mode", fmt.Sprintf("%s[%d] of %s has no mode. The entries at %s:%d come from a value that the provider cannot read, "+
-						"such as a root variable or yamldecode, and Terraform drops a misspelt attribute from those in silence. Give each of them a mode.",
-						argument, i, ref, at.Filename, at.Start.Line))
+			at := b.arguments[argument].Range()
+			for i, element := range readAttribute[types.List](ctx, config, argument, diags).Elements() {
+				entry, _ := element.(types.Object)
+				if !entry.IsUnknown() && !entry.IsNull() && entry.Attributes()["mode"].IsNull() {
+					diags.AddError("Missing mode", fmt.Sprintf("%s[%d] of %s has no mode. The entries at %s:%d come from a value "+
+						"that the provider cannot read, such as a root variable or yamldecode, and Terraform silently drops "+
+						"a misspelt attribute from those. Give each of them a mode.", argument, i, ref, at.Filename, at.Start.Line))
 				}
 			}
 		}
@@ -84,7 +82,7 @@ func (s *session) requireModes(ctx context.Context, config tfsdk.Config, diags *
 // sourceRewriter names a resource that may rewrite one of the block's sources during an
 // apply, with nothing in the plan to show it. It returns "" if there is none.
 func (b block) sourceRewriter() string {
-	sources := flatMap(b.arguments["files"].entries(), func(entry expression) []expression { return entry.attribute("source") })
+	sources := flatMap(b.arguments["files"].entries(), func(e expression) []expression { return e.attribute("source") })
 	if source, found := b.arguments["source"]; found {
 		sources = append(sources, source)
 	}
@@ -114,20 +112,23 @@ func isComputed(reference hcl.Traversal) bool {
 }
 
 func sourceTriggerAttribute() schema.StringAttribute {
-	return optionalText("A value that changes whenever another resource rewrites a `source`, such as that resource's `id`.")
+	return optionalText("A value that changes when another resource rewrites a `source`, such as that resource's `id`.")
 }
 
-// readsLate reports whether a resource's sources are to be read during the apply, whatever they
-// hold now. Terraform calls no provider for a resource that its plan leaves alone, so unless a
-// trigger says when they are rewritten, every plan has to update it.
-func (s *session) readsLate(ref definitions.Ref, trigger, lastTrigger types.String, diags *diag.Diagnostics) bool {
+// readsLate reports whether a resource's sources must be read during the apply, whatever they
+// contain now. Terraform does not call a provider for a resource that the plan leaves unchanged,
+// so unless a trigger shows when the sources are rewritten, every plan must update the resource.
+func (s *session) readsLate(
+	ctx context.Context, ref definitions.Ref, trigger types.String, state tfsdk.State, diags *diag.Diagnostics,
+) bool {
 	if !trigger.IsNull() {
-		return !trigger.Equal(lastTrigger)
+		return state.Raw.IsNull() || !trigger.Equal(readAttribute[types.String](ctx, state, "source_trigger", diags))
 	}
 	for _, b := range s.blocksOf(ref) {
 		if rewriter := b.sourceRewriter(); rewriter != "" {
 			diags.AddWarning(ref.String()+" is read again in every apply", fmt.Sprintf(
-				"%s may rewrite its source after the plan is made. For a clean plan, set source_trigger to a value that changes when it does, such as %[1]s.id.", rewriter))
+				"%s may rewrite its source after the plan is made. "+
+					"For a clean plan, set source_trigger to a value that changes when it does, such as %[1]s.id.", rewriter))
 			return true
 		}
 	}
