@@ -1,5 +1,5 @@
-// Package cow has a map whose copies share all that they have not changed, so that
-// one more entry costs the same among ten or a hundred thousand.
+// Package cow has a copy-on-write map. Its copies share all that they have not changed, so
+// adding an entry to a copy costs the same among ten entries or a hundred thousand.
 package cow
 
 import (
@@ -13,8 +13,8 @@ const width = 64
 
 var seed = maphash.MakeSeed()
 
-// Map is empty when zero. Once it has been forked it may only be read, and that from
-// any goroutine.
+// Map is a copy-on-write map, whose zero value is empty. Once it has been forked it must
+// not be changed, and any goroutine may read it.
 type Map[K comparable, V any] struct {
 	root *node[*node[*leaf[K, V]]]
 	size int
@@ -32,6 +32,20 @@ type leaf[K comparable, V any] struct {
 	entries map[K]V
 }
 
+func (n *node[T]) child(i uint64) (child T) {
+	if n == nil {
+		return child
+	}
+	return n.children[i]
+}
+
+func (l *leaf[K, V]) all() map[K]V {
+	if l == nil {
+		return nil
+	}
+	return l.entries
+}
+
 // Fork returns a copy that may be changed.
 func (m Map[K, V]) Fork() Map[K, V] { return Map[K, V]{root: m.root, size: m.size} }
 
@@ -43,28 +57,24 @@ func place[K comparable](key K) (first, second uint64) {
 	return hash % width, hash / width % width
 }
 
-// Get returns the zero value for a key that is not there.
+// Get returns a key's value, or the zero value if the key is missing.
 func (m Map[K, V]) Get(key K) (value V) {
 	if m.size == 0 {
 		return value
 	}
 	first, second := place(key)
-	if branch := m.root.children[first]; branch != nil && branch.children[second] != nil {
-		return branch.children[second].entries[key]
-	}
-	return value
+	return m.root.child(first).child(second).all()[key]
 }
 
-// All visits the entries in no order.
+// All visits the entries in no particular order.
 func (m Map[K, V]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
-		for i := 0; m.size > 0 && i < width; i++ {
-			for j := 0; m.root.children[i] != nil && j < width; j++ {
-				if l := m.root.children[i].children[j]; l != nil {
-					for key, value := range l.entries {
-						if !yield(key, value) {
-							return
-						}
+		for i := range uint64(width) {
+			branch := m.root.child(i)
+			for j := 0; branch != nil && j < width; j++ {
+				for key, value := range branch.children[j].all() {
+					if !yield(key, value) {
+						return
 					}
 				}
 			}
@@ -72,7 +82,7 @@ func (m Map[K, V]) All() iter.Seq2[K, V] {
 	}
 }
 
-// Keys returns the keys in no order.
+// Keys returns the keys in no particular order.
 func (m Map[K, V]) Keys() []K {
 	keys := make([]K, 0, m.size)
 	for key := range m.All() {
@@ -97,13 +107,14 @@ func (m *Map[K, V]) Delete(key K) {
 	m.size += len(entries)
 }
 
-// own copies whatever it shares on the way to a key's leaf.
+// own copies the shared nodes on the path to a key's leaf, and returns the leaf's entries.
 func (m *Map[K, V]) own(key K) map[K]V {
 	if m.owner == nil {
 		m.owner = new(byte)
 	}
 	first, second := place(key)
-	branch := ownNode(&ownNode(&m.root, m.owner).children[first], m.owner)
+	root := ownNode(&m.root, m.owner)
+	branch := ownNode(&root.children[first], m.owner)
 	switch l := branch.children[second]; {
 	case l == nil:
 		branch.children[second] = &leaf[K, V]{m.owner, map[K]V{}}

@@ -2,13 +2,13 @@ package cow
 
 import "iter"
 
-// Diff visits the keys whose values differ between two maps, in no order. It skips all that
-// they share, so between a map and its fork the cost follows the number of changes.
+// Diff visits the keys whose values differ between two maps, in no particular order. It skips
+// all that they share, so between a map and its fork the cost follows the number of changes.
 func Diff[K, V comparable](a, b Map[K, V]) iter.Seq[K] {
 	return func(yield func(K) bool) {
-		for i := range width {
+		for i := range uint64(width) {
 			branchA, branchB := a.root.child(i), b.root.child(i)
-			for j := 0; branchA != branchB && j < width; j++ {
+			for j := uint64(0); branchA != branchB && j < width; j++ {
 				leafA, leafB := branchA.child(j), branchB.child(j)
 				if leafA != leafB && !diffEntries(leafA.all(), leafB.all(), yield) {
 					return
@@ -30,18 +30,4 @@ func diffEntries[K, V comparable](a, b map[K]V, yield func(K) bool) bool {
 		}
 	}
 	return true
-}
-
-func (n *node[T]) child(i int) (child T) {
-	if n == nil {
-		return child
-	}
-	return n.children[i]
-}
-
-func (l *leaf[K, V]) all() map[K]V {
-	if l == nil {
-		return nil
-	}
-	return l.entries
 }

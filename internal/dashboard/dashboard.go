@@ -1,5 +1,5 @@
-// Package dashboard is the page at / on the API listener. Its files are served as they
-// are written, and hold no data: the page asks the API, as any client does.
+// Package dashboard serves the page at / on the API listener. Its files are served as they
+// are written, and contain no data: the page calls the API, as any client does.
 package dashboard
 
 import (
@@ -12,11 +12,12 @@ import (
 var embedded embed.FS
 
 // policy allows nothing but our own files and API. With Trusted Types, a browser refuses
-// to make markup from a string, so no slip can turn a machine's text into any.
+// to make markup from a string, so no bug can turn text from a machine into HTML.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
-// Paths are those that Handler serves.
+// Paths returns the routes that Handler serves.
 func Paths() []string { return []string{"/", "/page/:file"} }
 
 // Handler serves the page's files.

@@ -10,8 +10,8 @@ import (
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-// Nothing is normalised either way: the provider compares what it gets with what
-// it put, and replaces the object for ever if they differ.
+// Nothing is normalised in either direction. Matchbox's provider compares what it reads with
+// what it wrote, and replaces the object in every apply if they differ.
 
 func groupFrom(m *storagepb.Group) (*wire.Group, error) {
 	if m == nil {
@@ -35,12 +35,13 @@ func groupMessage(g *groups.Group) *storagepb.Group {
 func profileFrom(m *storagepb.Profile) *wire.Profile {
 	boot := m.GetBoot()
 	return &wire.Profile{Profile: profiles.Profile{
-		ID: m.GetId(), Name: m.GetName(), IgnitionID: m.GetIgnitionId(), GenericID: m.GetGenericId(), CloudID: m.GetCloudId(),
+		ID: m.GetId(), Name: m.GetName(),
+		IgnitionID: m.GetIgnitionId(), GenericID: m.GetGenericId(), CloudID: m.GetCloudId(),
 		Boot: profiles.Boot{Kernel: boot.GetKernel(), Initrd: boot.GetInitrd(), Args: boot.GetArgs()},
 	}}
 }
 
-// profileMessage always has a boot, without which the provider crashes.
+// profileMessage always sets Boot, because Matchbox's provider crashes without it.
 func profileMessage(p *profiles.Profile) *storagepb.Profile {
 	return &storagepb.Profile{
 		Id: p.ID, Name: p.Name, IgnitionId: p.IgnitionID, GenericId: p.GenericID, CloudId: p.CloudID,

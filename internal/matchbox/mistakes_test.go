@@ -11,7 +11,7 @@ import (
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
-// These are the mistakes that Matchbox accepts in silence. Three more have tests of
+// These are the mistakes that Matchbox silently accepts. Three more have tests of
 // their own: a group being replaced, a kill during a write, and /metadata.sig.
 
 const (
@@ -77,7 +77,7 @@ func TestQueryThatMatchboxMisreadsIsRead(t *testing.T) {
 	expect(t, s, "/ignition?mac=52:54:00:a1:9c", http.StatusBadRequest, "not a MAC address")
 }
 
-func TestMistakeThatMatchboxSwallowsIsNamed(t *testing.T) {
+func TestMistakeThatMatchboxIgnoresIsReported(t *testing.T) {
 	for name, c := range map[string]struct {
 		files st.Files
 		parts []string

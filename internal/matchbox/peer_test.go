@@ -23,7 +23,7 @@ import (
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
-// peer returns the path in a variable.
+// peer returns the path that an environment variable gives.
 func peer(t *testing.T, variable string) string {
 	t.Helper()
 	path := os.Getenv(variable)
@@ -40,7 +40,7 @@ func freeAddress(t *testing.T) string {
 	return l.Addr().String()
 }
 
-// startMatchbox runs the real one on a server's folders.
+// startMatchbox runs the real Matchbox on a server's folders.
 func startMatchbox(t *testing.T, s *st.Server, more ...string) (base string, stop func()) {
 	address := freeAddress(t)
 	cmd := exec.Command(peer(t, "PEER_MATCHBOX"), append(more, "-address", address, "-data-path", s.Config.DataPath, "-assets-path", s.Config.AssetsPath)...)
@@ -62,7 +62,7 @@ var (
 	grubProse   = regexp.MustCompile(`(?m)^echo .*|menuentry "\w+`)
 )
 
-// meaning takes out of a body the differences that docs/matchbox.md lists.
+// meaning returns a body without the differences that docs/matchbox.md lists.
 func meaning(t *testing.T, route, body string) string {
 	switch route {
 	case "/ignition":

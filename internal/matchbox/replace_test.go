@@ -57,7 +57,7 @@ func TestProvidersCallsNeverServeAnotherGroup(t *testing.T) {
 	}
 }
 
-func TestHoldOutlivesARestartAndEndsOnRequest(t *testing.T) {
+func TestHoldSurvivesARestartAndEndsOnRequest(t *testing.T) {
 	s := withInstaller(t)
 	st.Must(t, s.deleteGroup("node"))
 	s.Stop()

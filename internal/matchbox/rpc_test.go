@@ -82,7 +82,7 @@ func TestBadWritesAreRefusedByName(t *testing.T) {
 	s.serves(installed, "node")
 }
 
-func TestOnlyTheAuthoritysClientsAreHeard(t *testing.T) {
+func TestOnlyTheAuthoritysClientsAreAccepted(t *testing.T) {
 	s := withInstaller(t)
 	for name, as := range map[string][]tls.Certificate{"none": nil, "another authority's": {st.SelfSigned(t, t.TempDir()).Pair}} {
 		connection, err := tls.Dial("tcp", s.Config.RPCAddress, &tls.Config{
@@ -122,7 +122,7 @@ func TestAdoptedFilesStayUnderTerraformsControl(t *testing.T) {
 	st.Must(t, s.deleteIgnition("node.ign"))
 	s.Stop()
 	s.start()
-	s.holds(installed) // the files have not come back to life
+	s.holds(installed) // the adopted files have not been loaded again
 	st.Must(t, s.putProfile("node"))
 	st.Must(t, s.putIgnition("node.ign", config("changed")))
 	s.serves(installed, "changed")
@@ -132,7 +132,7 @@ func TestAdoptedFilesStayUnderTerraformsControl(t *testing.T) {
 		}
 	}
 
-	// An edit to an adopted file would otherwise be ignored in silence.
+	// An edit to an adopted file would otherwise be silently ignored.
 	st.Write(t, s.Config.DataPath, st.Files{"ignition/node.ign": config("edited")})
 	s.Stop()
 	if err := s.TryStart(); err == nil {

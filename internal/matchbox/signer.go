@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
@@ -25,13 +26,15 @@ func OpenSigner(path, passphrase string) (*Signer, error) {
 	}
 	ring, err := read(bytes.NewReader(data))
 	if err != nil || len(ring) == 0 || ring[0].PrivateKey == nil {
-		return nil, errors.Join(fmt.Errorf("%s does not begin with a secret key; write one there with gpg --export-secret-keys", path), err)
+		const message = "%s does not begin with a secret key; write one there with gpg --export-secret-keys"
+		return nil, errors.Join(fmt.Errorf(message, path), err)
 	}
 	s := &Signer{ring[0]}
-	// Tried without the passphrase first: it may be a subkey that signs, and has none.
+	// Try without the passphrase first, because the signing key may be a subkey that has none.
 	if _, err = s.Sign(nil, false); err != nil && locked(s.key) {
 		if s.key.DecryptPrivateKeys([]byte(passphrase)) != nil {
-			return nil, fmt.Errorf("the key in %s is locked; put its passphrase in PILOTLIGHT_PASSPHRASE or MATCHBOX_PASSPHRASE", path)
+			return nil, fmt.Errorf("the key in %s is locked; "+
+				"put its passphrase in PILOTLIGHT_PASSPHRASE or MATCHBOX_PASSPHRASE", path)
 		}
 		_, err = s.Sign(nil, false)
 	}
@@ -42,24 +45,22 @@ func OpenSigner(path, passphrase string) (*Signer, error) {
 }
 
 func locked(key *openpgp.Entity) bool {
-	for _, subkey := range key.Subkeys {
-		if subkey.PrivateKey != nil && subkey.PrivateKey.Encrypted {
-			return true
-		}
-	}
-	return key.PrivateKey.Encrypted
+	return key.PrivateKey.Encrypted || slices.ContainsFunc(key.Subkeys, func(subkey openpgp.Subkey) bool {
+		return subkey.PrivateKey != nil && subkey.PrivateKey.Encrypted
+	})
 }
 
-// Sign signs the exact bytes. A text-mode signature would not do, as gpg cannot
-// check one over a line as long as an Ignition config.
+// Sign returns a binary-mode signature of body. In text mode, gpg cannot verify
+// a line as long as an Ignition config.
 func (s *Signer) Sign(body []byte, armoured bool) ([]byte, error) {
 	sign := openpgp.DetachSign
 	if armoured {
 		sign = openpgp.ArmoredDetachSign
 	}
 	var out bytes.Buffer
-	// No salt in a notation, which verifiers inside boot loaders need not know.
-	if err := sign(&out, s.key, bytes.NewReader(body), &packet.Config{NonDeterministicSignaturesViaNotation: new(false)}); err != nil {
+	// Leave out the salt notation, which a boot loader's verifier may not support.
+	config := &packet.Config{NonDeterministicSignaturesViaNotation: new(false)}
+	if err := sign(&out, s.key, bytes.NewReader(body), config); err != nil {
 		return nil, fmt.Errorf("the key cannot sign: %w", err)
 	}
 	if armoured {

@@ -21,7 +21,7 @@ const (
 	installed = "/ignition?mac=52-54-00-a1-9c-ae&os=installed"
 )
 
-// config is an Ignition config that its user's name tells from any other.
+// config returns an Ignition config that is recognisable by the name of its user.
 func config(user string) string {
 	return fmt.Sprintf(`{"ignition":{"version":"3.4.0"},"passwd":{"users":[{"name":%q}]}}`, user)
 }

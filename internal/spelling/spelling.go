@@ -3,7 +3,7 @@ package spelling
 
 import "strings"
 
-// Nearest returns the name that word is a slip for, or "".
+// Nearest returns the name of which word is probably a typo, or "".
 func Nearest(word string, names []string) string {
 	word = strings.ToLower(word)
 	best, least := "", 3

@@ -1,69 +1,89 @@
-// What an operator can do here. Each action names the machines that it will touch, and asks.
+// These are the operator's actions. Each names the machines that it will affect, and asks for confirmation.
 // It sends the basis of the status that its prompt showed, so the server refuses it if that has changed.
 import {post, session} from './api.js';
 import {ask} from './dialog.js';
 import {h, update} from './dom.js';
 import {count, nameOf} from './parts.js';
 
+// action returns a button that opens a prompt, or false if the session is read-only.
 function action(label, danger, open) {
-  return !session().read_only && h('button', {type: 'button', key: label, class: danger ? 'danger' : 'primary', onclick: open}, `${label}…`);
+  return !session().read_only &&
+    h('button', {type: 'button', key: label, class: danger ? 'danger' : 'primary', onclick: open}, `${label}…`);
 }
 
-// touched lists every one of the machines, with a holder of a grant first so that it is in sight.
+// touched lists every one of the machines, with a grant's holder first so that it is visible without scrolling.
 function touched(machines) {
   if (machines.length === 0) return h('p.sub', 'No machine.');
-  return h('ul.touched', {tabindex: 0, 'aria-label': count(machines.length, 'machine')}, machines.toSorted((a, b) => !a.holds - !b.holds).map((m) =>
-    h('li', nameOf(m), ' ', h('span.minor', m.stage), m.holds && h('strong.failure', ` holds the grant of ${m.holds}`))));
+  const sorted = machines.toSorted((a, b) => !a.holds - !b.holds);
+  return h('ul.touched', {tabindex: 0, 'aria-label': count(machines.length, 'machine')}, sorted.map((m) =>
+    h('li', nameOf(m), ' ', h('span.minor', m.stage),
+      m.holds && h('strong.failure', ` holds the grant of ${m.holds}`))));
 }
 
 const itself = (m) => touched([{...m, holds: m.basis.holds}]);
 
-export const approve = (m) => m.asking && action('Approve', false, () => ask(`Approve ${nameOf(m)}?`, 'Approve', false, [
-  itself(m),
-  h('p', 'The address that you choose gets this machine’s bundles, with any keys in them. Check on its console or in your DHCP leases that it is this machine’s.'),
-  m.basis.released_to && h('p', h('strong', `${m.basis.released_to} ${m.basis.approved ? 'is approved already' : 'has claimed them'}.`), ' Choosing another address takes them from it.'),
-  m.asking.map((address) => h('label.choice', h('input', {type: 'radio', name: 'address', value: address, required: true, checked: m.asking.length === 1}), h('code', address))),
-], (form) => post(`/machines/${m.mac}/approve`, {address: form.get('address'), seen: m.basis})));
+export const approve = (m) => m.asking && action('Approve', false, () => askToApprove(m));
 
-export const reprovision = (m) => action('Reprovision', true, () => ask(`Reprovision ${nameOf(m)}?`, 'Reprovision', true, [
+const askToApprove = (m) => ask(`Approve ${nameOf(m)}?`, 'Approve', false, [
+  itself(m),
+  h('p', 'The address that you choose gets this machine’s bundles, with any keys in them. ' +
+    'Check on its console or in your DHCP leases that it is this machine’s.'),
+  m.basis.released_to && h('p',
+    h('strong', `${m.basis.released_to} ${m.basis.approved ? 'is approved already' : 'has claimed them'}.`),
+    ' Choosing another address takes them from it.'),
+  m.asking.map((address) => h('label.choice',
+    h('input', {type: 'radio', name: 'address', value: address, required: true, checked: m.asking.length === 1}),
+    h('code', address))),
+], (form) => post(`/machines/${m.mac}/approve`, {address: form.get('address'), seen: m.basis}));
+
+export const reprovision = (m) => action('Reprovision', true, () => askToReprovision(m));
+
+const askToReprovision = (m) => ask(`Reprovision ${nameOf(m)}?`, 'Reprovision', true, [
   itself(m),
   h('p', `This ends attempt ${m.attempt}.`),
   h('ul',
-    h('li', 'At its next network boot it is provisioned afresh, and ', h('strong', 'an installer will overwrite its disk'), '.'),
-    h('li', 'The system on it now is no longer heard, and its secrets are released again.'),
-    m.basis.holds && h('li', 'The grant stays with that system, which may still be running the bootstrap, until you release it.')),
-], () => post(`/machines/${m.mac}/reprovision`, {seen: m.basis})));
+    h('li', 'At its next network boot it is provisioned again, and ',
+      h('strong', 'an installer will overwrite its disk'), '.'),
+    h('li', 'Reports from its current system are refused, and its secrets are released again.'),
+    m.basis.holds &&
+      h('li', 'The grant stays with that system, which may still be running the bootstrap, until you release it.')),
+], () => post(`/machines/${m.mac}/reprovision`, {seen: m.basis}));
 
 const path = (b) => `/bootstraps/${encodeURIComponent(b.id)}`;
 const staying = (b) => b.members.filter((m) => !m.left);
 
 // A holder may have left the bootstrap, or have been reprovisioned.
 const holder = (b) => b.holder && {mac: b.holder.mac, ...b.members.find((m) => m.mac === b.holder.mac), holds: b.id};
-const stopsHolder = (b) => b.holder && h('p', h('strong', `${nameOf(holder(b))} holds the grant`), ', and its run is stopped.');
+const stopsHolder = (b) =>
+  b.holder && h('p', h('strong', `${nameOf(holder(b))} holds the grant`), ', and its run is stopped.');
 
-// A doubt begins with its member's address.
+// named adds the group's name to a doubt, which begins with its member's MAC address.
 function named(b, doubt) {
   const member = b.members.find((m) => doubt.startsWith(m.mac));
   return member ? nameOf(member) + doubt.slice(member.mac.length) : doubt;
 }
 
-export const release = (b) => (b.holder || b.doubts) && action('Release', true, () => ask(`Release the grant of ${b.id}?`, 'Release', true, [
+export const release = (b) => (b.holder || b.doubts) && action('Release', true, () => askToRelease(b));
+
+const askToRelease = (b) => ask(`Release the grant of ${b.id}?`, 'Release', true, [
   b.holder && [
     touched([holder(b)]),
     h('p', 'Releasing it stops that run, and lets another member run the bootstrap.'),
-    h('p', 'If the holder is cut off but still working, both will run it: ', h('strong', 'make sure that it is powered off'), '.'),
+    h('p', 'If the holder is cut off but still working, both will run it: ',
+      h('strong', 'make sure that it is powered off'), '.'),
   ],
   b.doubts && [
     h('p', h('strong', 'It may have run already.'), ' Releasing it lets it run, although:'),
     h('ul.touched', {tabindex: 0}, b.doubts.map((doubt) => h('li', named(b, doubt)))),
   ],
-], () => post(`${path(b)}/release`, {seen: b.basis})));
+], () => post(`${path(b)}/release`, {seen: b.basis}));
 
 const skippable = (b) => b.defined && !b.skipped && b.state !== 'ready';
 
 export const skip = (b) => skippable(b) && action('Skip', true, () => ask(`Skip ${b.id}?`, 'Skip', true, [
   h('p', `It ${b.summary}.`),
-  h('p', 'Skipping records that it has run and is ready elsewhere, so ', h('strong', 'what comes after it goes on'), '.'),
+  h('p', 'Skipping records that it has run and is ready elsewhere, so ',
+    h('strong', 'what comes after it goes on'), '.'),
   b.runs === 'each' ? h('p', 'No machine is touched: its members still run it, as it runs on each.') : [
     stopsHolder(b),
     h('p', 'It will not run until it is reset. These members pass its gate once their files are confirmed:'),
@@ -74,11 +94,15 @@ export const skip = (b) => skippable(b) && action('Skip', true, () => ask(`Skip 
 function resetEffect(b, reprovisioning) {
   if (reprovisioning) {
     return [
-      b.holder && h('p', h('strong', `${nameOf(holder(b))} holds the grant`), '. A reprovisioned system cannot be told to stop, so power it off.'),
-      h('p', 'These machines begin a new attempt, and ', h('strong', 'an installer will overwrite their disks'), ':'), touched(staying(b)),
+      b.holder && h('p', h('strong', `${nameOf(holder(b))} holds the grant`),
+        '. A reprovisioned system cannot be told to stop, so power it off.'),
+      h('p', 'These machines begin a new attempt, and ', h('strong', 'an installer will overwrite their disks'), ':'),
+      touched(staying(b)),
     ];
   }
-  return [stopsHolder(b), h('p', 'These machines go back to the gate, and their files are put back as the bundles have them:'), touched(staying(b).filter((m) => m.at_gate))];
+  return [stopsHolder(b),
+    h('p', 'These machines go back to the gate, and their files are put back as the bundles have them:'),
+    touched(staying(b).filter((m) => m.at_gate))];
 }
 
 export const reset = (b) => action('Reset', true, () => {

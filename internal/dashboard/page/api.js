@@ -1,4 +1,4 @@
-// The session, and the calls that carry it.
+// This module stores the session, and calls the API with it.
 
 const stored = 'pilotlight-session';
 
@@ -12,7 +12,7 @@ export function session() {
 
 export const forgetSession = () => localStorage.removeItem(stored);
 
-// signOut keeps the session unless the server has ended it, so that it can be tried again.
+// signOut keeps the session unless the server has ended it, so that a failed sign-out can be retried.
 export async function signOut() {
   try {
     await call('DELETE', '/sessions/current');
@@ -27,13 +27,14 @@ export async function signIn(secret) {
   localStorage.setItem(stored, JSON.stringify(await call('POST', '/sessions', undefined, secret)));
 }
 
-// An error has the status of the server's answer, or none if there was no answer.
+// call throws an error with the status of the server's answer, or none if there was no answer.
 async function call(method, path, body, secret = session()?.secret) {
   const headers = {Authorization: `Bearer ${secret}`};
   if (body) headers['Content-Type'] = 'application/json';
   let response, answer;
   try {
-    response = await fetch(`api/v1${path}`, {method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(15000)});
+    response = await fetch(`api/v1${path}`,
+      {method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(15000)});
     answer = response.status === 204 ? null : await response.json();
   } catch {
     throw new Error('the server does not answer');

@@ -1,25 +1,29 @@
-// What waits for an operator: claims, strangers, and faults in the definitions.
+// This view shows what needs an operator: claims, discovered machines, and faults in the definitions.
 import {get} from './api.js';
 import {h} from './dom.js';
 import {machines} from './fleet.js';
 import {badge, callout, empty, number, section, table} from './parts.js';
 
 export async function load() {
-  const [unapproved, discovered] = await Promise.all(['unapproved', 'discovered'].map((only) => get('/fleet', {only, limit: 50})));
+  const page = (only) => get('/fleet', {only, limit: 50});
+  const [unapproved, discovered] = await Promise.all([page('unapproved'), page('discovered')]);
   return {unapproved, discovered};
 }
 
 function some(page, only, none) {
   if (page.matches === 0) return empty(none);
-  return [machines(page.items, page.now), page.matches > page.items.length && h('p', h('a', {href: `#/?only=${only}`}, `Show all ${number(page.matches)}`))];
+  return [machines(page.items, page.now),
+    page.matches > page.items.length && h('p', h('a', {href: `#/?only=${only}`}, `Show all ${number(page.matches)}`))];
 }
 
 function fault(f) {
   const where = (f.file ?? (f.kind ? `${f.kind} ${f.id}` : '')) + (f.line ? `:${f.line}` : '');
-  return h('tr', h('td', f.warning ? badge('ask', 'warning') : badge('bad', 'error')), h('td.mono', where, h('span.sub', f.field)), h('td.wide', f.message));
+  return h('tr', h('td', f.warning ? badge('ask', 'warning') : badge('bad', 'error')),
+    h('td.mono', where, h('span.sub', f.field)), h('td.wide', f.message));
 }
 
-const replica = (r) => h('tr', h('td', r.problem ? badge('bad', 'differs') : badge('good', 'agrees')), h('td.mono', r.name, h('span.sub', r.version)), h('td.wide', r.problem ?? (r.self && 'serves this page')));
+const replica = (r) => h('tr', h('td', r.problem ? badge('bad', 'differs') : badge('good', 'agrees')),
+  h('td.mono', r.name, h('span.sub', r.version)), h('td.wide', r.problem ?? (r.self && 'serves this page')));
 
 export function view({unapproved, discovered, status}) {
   const faults = [...status.errors ?? [], ...status.warnings ?? []];
@@ -27,8 +31,10 @@ export function view({unapproved, discovered, status}) {
     h('h1', 'Attention'),
     section('Claims awaiting approval', some(unapproved, 'unapproved', 'No machine is waiting to be approved.')),
     section('Definitions',
-      status.errors && callout('bad', 'Not loaded:', `${status.data_path} has errors, so its last good state is being served.`),
-      faults.length > 0 ? table('faults', ['Kind', 'Where', 'Fault'], faults.slice(0, 200).map(fault)) : empty('They have no error and no warning.')),
+      status.errors &&
+        callout('bad', 'Not loaded:', `${status.data_path} has errors, so its last good state is being served.`),
+      faults.length > 0 ? table('faults', ['Kind', 'Where', 'Fault'], faults.slice(0, 200).map(fault))
+        : empty('They have no error and no warning.')),
     section('Discovered machines', some(discovered, 'discovered', 'Every machine that has asked to boot has a group.')),
     status.replicas && section('Replicas', table('faults', ['State', 'Replica', 'Note'], status.replicas.map(replica))),
   ];

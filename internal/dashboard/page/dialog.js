@@ -1,9 +1,9 @@
-// The page's one modal dialog.
+// This module drives the page's only modal dialog.
 import {h} from './dom.js';
 
 const dialog = document.getElementById('dialog');
 
-// A request that has gone cannot be called back, so the dialog stays until its outcome is known.
+// A request cannot be cancelled once it is sent, so the dialog stays open until its outcome is known.
 // A browser lets a second Escape through the cancel event, so the key itself is refused too.
 let sending = false;
 dialog.addEventListener('cancel', (event) => sending && event.preventDefault());
@@ -33,14 +33,15 @@ function describe(error) {
   return `This may or may not have been done: ${error.message}. Close this and look.`;
 }
 
-// ask keeps what it was opened with, whatever changes behind it. Cancel has the focus.
+// ask opens a prompt whose content stays fixed while the page behind it refreshes. Cancel has the focus.
 export function ask(title, label, danger, content, act) {
   const fields = h('fieldset', content), failure = h('p.failure', {role: 'alert'});
   const cancel = closer('Cancel'), go = h('button', {class: danger ? 'danger solid' : 'primary'}, label);
   async function onsubmit(event) {
     event.preventDefault();
     const form = new FormData(event.target);
-    sending = fields.disabled = cancel.disabled = go.disabled = true;
+    sending = true;
+    fields.disabled = cancel.disabled = go.disabled = true;
     failure.textContent = '';
     try {
       await act(form);
@@ -48,7 +49,7 @@ export function ask(title, label, danger, content, act) {
       dialog.close();
     } catch (error) {
       failure.textContent = describe(error);
-      // Only a server that was unavailable is worth asking again with the same prompt.
+      // The same prompt may be retried only if the server was unavailable.
       fields.disabled = go.disabled = error.status !== 503;
       cancel.textContent = 'Close';
       cancel.disabled = false;

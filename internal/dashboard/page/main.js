@@ -1,4 +1,4 @@
-// Routing, signing in, and the loop that keeps the page up to date.
+// This module has the routing, the sign-in, and the loop that keeps the page up to date.
 import {forgetSession, get, session, signIn, signOut} from './api.js';
 import * as attention from './attention.js';
 import * as bootstraps from './bootstraps.js';
@@ -14,33 +14,40 @@ function currentRoute() {
   const [path, query] = location.hash.slice(2).split('?');
   const [tab, id] = path.split('/');
   const page = {machines: id && machine, bootstraps: id ? bootstraps.one : bootstraps.list, attention}[tab] || fleet;
-  return {path, page, tab: tab === 'machines' ? '' : tab, id: new URLSearchParams(`id=${id ?? ''}`).get('id'), query: new URLSearchParams(query)};
+  return {path, page, tab: tab === 'machines' ? '' : tab, id: new URLSearchParams(`id=${id ?? ''}`).get('id'),
+    query: new URLSearchParams(query)};
 }
 
 let timer, round = 0, shownPath, lastAnswer;
 
-// Each round stands alone, so the page recovers from anything by going on. A slow server
-// is asked less often, and so is one whose page is out of sight.
+// Each round is independent, so the next one recovers from any failure. The page polls
+// less often if the server is slow or the tab is hidden.
 async function refresh() {
   clearTimeout(timer);
-  const mine = ++round, route = currentRoute(), began = performance.now();
+  round++;
+  const mine = round, route = currentRoute(), began = performance.now();
   if (!session()) return showSignIn();
   const [shared, own] = await Promise.allSettled([
-    Promise.all([get('/fleet', route.page === fleet ? fleet.fleetQuery(route) : {limit: 0}), get('/status')]), route.page.load?.(route)]);
+    Promise.all([get('/fleet', route.page === fleet ? fleet.fleetQuery(route) : {limit: 0}), get('/status')]),
+    route.page.load?.(route),
+  ]);
   if (mine !== round) return;
-  timer = setTimeout(refresh, document.hidden ? 10000 : Math.min(10000, Math.max(1000, 8 * (performance.now() - began))));
+  const pause = document.hidden ? 10000 : Math.min(10000, Math.max(1000, 8 * (performance.now() - began)));
+  timer = setTimeout(refresh, pause);
   const error = shared.reason ?? own.reason;
   if (error?.status === 401) {
     forgetSession();
     return showSignIn('Your session has ended.');
   }
-  const away = Boolean(error) && !(error.status < 500);
-  document.body.classList.toggle('stale', away);
-  if (away) return update(notice, h('p.bad', `${lastAnswer ? `As of ${lastAnswer}` : 'Nothing to show'}: ${error.message}. Trying again.`));
+  const unavailable = Boolean(error) && !(error.status < 500);
+  document.body.classList.toggle('stale', unavailable);
+  const asOf = lastAnswer ? `As of ${lastAnswer}` : 'Nothing to show';
+  if (unavailable) return update(notice, h('p.bad', `${asOf}: ${error.message}. Trying again.`));
   lastAnswer = new Date().toLocaleTimeString();
   const data = shared.value && {fleet: shared.value[0], status: shared.value[1], ...own.value};
   if (data) showFrame(data, route);
-  show(route, error ? empty(`${error.message}.`, h('a', {href: '#/'}, 'Show all machines')) : route.page.view(data, route));
+  show(route, error ? empty(`${error.message}.`, h('a', {href: '#/'}, 'Show all machines'))
+    : route.page.view(data, route));
 }
 
 function show(route, content) {
@@ -59,15 +66,20 @@ function show(route, content) {
 const brand = () => h('a.brand', {href: '#/'}, h('img', {src: 'page/flame.svg', alt: ''}), 'Pilotlight');
 
 function showFrame({fleet: {counts}, status}, route) {
-  const errors = status.errors?.length ?? 0, waiting = counts.unapproved + errors + (status.replicas?.filter((r) => r.problem).length ?? 0);
-  const tab = (id, text, n, kind) => h('a', {key: text, href: `#/${id}`, 'aria-current': route.tab === id && 'page'}, text, n > 0 && h('b.badge', {class: kind}, number(n)));
+  const errors = status.errors?.length ?? 0;
+  const waiting = counts.unapproved + errors + (status.replicas?.filter((r) => r.problem).length ?? 0);
+  const tab = (id, text, n, kind) => h('a', {key: text, href: `#/${id}`, 'aria-current': route.tab === id && 'page'},
+    text, n > 0 && h('b.badge', {class: kind}, number(n)));
   update(top, brand(),
-    h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'), tab('bootstraps', 'Bootstraps'), tab('attention', 'Attention', waiting, errors ? 'bad' : 'ask')),
+    h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'), tab('bootstraps', 'Bootstraps'),
+      tab('attention', 'Attention', waiting, errors ? 'bad' : 'ask')),
     h('span.user', {title: `Pilotlight ${status.version}`}, session().name, session().read_only && ' (read-only)'),
     h('button.plain', {type: 'button', key: 'theme', onclick: switchTheme}, 'Theme'),
     h('button.plain', {type: 'button', key: 'out', onclick: leave}, 'Sign out'));
-  update(notice, status.unready && h('p.bad', `Reports are being refused: ${status.unready}.`), errors > 0 && route.tab !== 'attention' &&
-    h('p.bad', `The data directory has ${count(errors, 'error')}, so its last good state is being served. `, h('a', {href: '#/attention'}, 'Show')));
+  update(notice, status.unready && h('p.bad', `Reports are being refused: ${status.unready}.`),
+    errors > 0 && route.tab !== 'attention' && h('p.bad',
+      `The data directory has ${count(errors, 'error')}, so its last good state is being served. `,
+      h('a', {href: '#/attention'}, 'Show')));
   document.title = `${counts.problems + waiting > 0 ? `(${counts.problems + waiting}) ` : ''}Pilotlight`;
 }
 
@@ -83,8 +95,10 @@ function showSignIn(failure) {
     enter(new FormData(event.target).get('token').trim(), 'That token is wrong or revoked.');
   };
   show({path: null, query: new URLSearchParams()}, h('form.card.sign-in', {onsubmit}, h('h1', 'Sign in'),
-    h('p', 'Run ', h('code', 'pilotlight dashboard'), ' for a link, or paste a token. The first is ', h('code', 'admin.token'), ' in the server’s state folder.'),
-    h('label', 'Token', h('input', {type: 'password', name: 'token', required: true, autocomplete: 'current-password'})),
+    h('p', 'Run ', h('code', 'pilotlight dashboard'), ' for a link, or paste a token. The first is ',
+      h('code', 'admin.token'), ' in the server’s state folder.'),
+    h('label', 'Token',
+      h('input', {type: 'password', name: 'token', required: true, autocomplete: 'current-password'})),
     h('p.failure', {role: 'alert'}, failure), h('button.primary', 'Sign in')));
   main.querySelector('input').focus();
 }
@@ -99,12 +113,13 @@ async function enter(secret, ifRefused) {
 }
 
 async function leave() {
-  round++; // so that no answer which is on its way says that the session has ended
+  round++; // so that a request in flight does not report that the session has ended
   clearTimeout(timer);
   try {
     await signOut();
   } catch (error) {
-    tell('You are still signed in', `The session could not be ended: ${error.message}. Try again, or revoke its token.`);
+    tell('You are still signed in',
+      `The session could not be ended: ${error.message}. Try again, or revoke its token.`);
   }
   refresh();
 }
@@ -119,16 +134,18 @@ function navigate() {
 function switchTheme() {
   const root = document.documentElement;
   const dark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
-  localStorage.setItem('pilotlight-theme', root.dataset.theme = dark ? 'light' : 'dark');
+  root.dataset.theme = dark ? 'light' : 'dark';
+  localStorage.setItem('pilotlight-theme', root.dataset.theme);
 }
 
-// / goes to the search, and j and k from row to row.
+// onKey moves the focus: / to the search box, and j and k from row to row.
 function onKey(event) {
   if (dialog.open || event.ctrlKey || event.metaKey || event.altKey) return;
   const typing = event.target.matches('input');
   const step = typing ? {ArrowDown: 1}[event.key] : {j: 1, k: -1}[event.key];
   const rows = [...main.querySelectorAll('a.name')];
-  const target = step ? rows[rows.indexOf(event.target) + step] : !typing && event.key === '/' && document.getElementById('search');
+  const target = step ? rows[rows.indexOf(event.target) + step]
+    : !typing && event.key === '/' && document.getElementById('search');
   if (target) {
     event.preventDefault();
     target.focus();

@@ -1,4 +1,4 @@
-// What more than one view shows.
+// These parts are shared by the views.
 import {h} from './dom.js';
 
 export const stages = ['expected', 'booting', 'installed', 'enrolled', 'confirmed', 'bootstrapped', 'ready'];
@@ -17,7 +17,7 @@ export function duration(ms) {
   return `${Math.floor(s / 86400)} days`;
 }
 
-// ago goes by the server's clock, as a laptop's may differ.
+// ago uses the server's clock, as a laptop's may differ.
 export function ago(time, now) {
   if (!time) return '';
   const s = Math.max(0, Math.floor((Date.parse(now) - Date.parse(time)) / 1000));
@@ -39,7 +39,8 @@ export function tone(m) {
 export function track(m) {
   const reached = stages.indexOf(m.stage);
   return h('span.track', {class: tone(m)},
-    h('span.segments', {'aria-hidden': 'true'}, stages.slice(1).map((stage, i) => h('i', {class: i < reached && 'lit', title: stage}))),
+    h('span.segments', {'aria-hidden': 'true'},
+      stages.slice(1).map((stage, i) => h('i', {class: i < reached && 'lit', title: stage}))),
     h('span.stage', m.stage));
 }
 
@@ -50,12 +51,15 @@ export const empty = (title, ...more) => h('div.empty', h('p', h('strong', title
 // callout shows a sentence. Lines after the first are the end of a log.
 export function callout(kind, title, text, ...more) {
   const [sentence, ...log] = text.split('\n');
-  return h('div.callout', {class: kind, key: title}, h('p', h('strong', title), ' ', sentence), log.length > 0 && h('pre', {tabindex: 0}, log.join('\n')), more);
+  return h('div.callout', {class: kind, key: title}, h('p', h('strong', title), ' ', sentence),
+    log.length > 0 && h('pre', {tabindex: 0}, log.join('\n')), more);
 }
 
 export function table(kind, headings, rows) {
-  return h('table', {class: kind, key: kind}, h('thead', h('tr', headings.map((text) => h('th', {scope: 'col'}, text)))), h('tbody', rows));
+  return h('table', {class: kind, key: kind},
+    h('thead', h('tr', headings.map((text) => h('th', {scope: 'col'}, text)))), h('tbody', rows));
 }
 
 // facts takes pairs of a name and a value, and leaves out those with no value.
-export const facts = (...pairs) => h('dl.facts', pairs.filter(([, value]) => value).map(([name, value]) => h('div', {key: name}, h('dt', name), h('dd', value))));
+export const facts = (...pairs) => h('dl.facts',
+  pairs.filter(([, value]) => value).map(([name, value]) => h('div', {key: name}, h('dt', name), h('dd', value))));
