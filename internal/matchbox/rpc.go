@@ -1,4 +1,4 @@
-// Package matchbox is what Matchbox's clients need beside the boot routes: its
+// Package matchbox provides what Matchbox's clients need beside the boot routes: its
 // gRPC API, and its OpenPGP signatures.
 package matchbox
 
@@ -9,8 +9,6 @@ import (
 	"log/slog"
 	"net/url"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/poseidon/matchbox/matchbox/rpc/rpcpb"
 	pb "github.com/poseidon/matchbox/matchbox/server/serverpb"
 	"google.golang.org/grpc"
@@ -20,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -34,11 +33,11 @@ type service struct {
 	log     *slog.Logger
 }
 
-// NewServer returns the gRPC server. The TLS configuration must demand a client
-// certificate, as whoever connects may write.
-func NewServer(c *catalog.Catalog, secure *tls.Config, observe func(method, code string), log *slog.Logger) *grpc.Server {
+// NewServer returns the gRPC server, which calls observe after each request. The TLS
+// configuration must require a client certificate, because any client that connects may write.
+func NewServer(c *catalog.Catalog, auth *tls.Config, observe func(method, code string), log *slog.Logger) *grpc.Server {
 	s := &service{c, observe, log}
-	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(secure)), grpc.MaxRecvMsgSize(maxMessage),
+	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(auth)), grpc.MaxRecvMsgSize(maxMessage),
 		grpc.UnaryInterceptor(s.intercept), grpc.WaitForHandlers(true))
 	rpcpb.RegisterGroupsServer(server, s)
 	rpcpb.RegisterProfilesServer(server, s)
@@ -48,11 +47,11 @@ func NewServer(c *catalog.Catalog, secure *tls.Config, observe func(method, code
 	return server
 }
 
-func (s *service) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+func (s *service) intercept(ctx context.Context, r any, info *grpc.UnaryServerInfo, h grpc.UnaryHandler) (any, error) {
 	var response any
 	err := s.catalog.Current(ctx)
 	if err == nil {
-		response, err = handle(ctx, request)
+		response, err = h(ctx, r)
 	}
 	if err == nil {
 		s.observe(info.FullMethod, codes.OK.String())
@@ -63,7 +62,7 @@ func (s *service) intercept(ctx context.Context, request any, info *grpc.UnarySe
 	if code == codes.NotFound {
 		level = slog.LevelDebug
 	}
-	s.log.Log(ctx, level, "a gRPC request was refused", "method", info.FullMethod, "client", actor(ctx), "reason", err.Error())
+	s.log.Log(ctx, level, "a gRPC request was refused", "method", info.FullMethod, "client", actor(ctx), "reason", err)
 	return nil, status.Error(code, err.Error())
 }
 
@@ -202,7 +201,7 @@ func (s *service) GenericDelete(ctx context.Context, r *pb.GenericDeleteRequest)
 	return &pb.GenericDeleteResponse{}, s.delete(ctx, definitions.KindGeneric, r.GetName())
 }
 
-// choose selects as the boot routes do. Its error says why there is no plan.
+// choose selects a group as the boot routes do. If there is no plan, its error says why.
 func (s *service) choose(sent map[string]string) (definitions.Selection, error) {
 	query := url.Values{}
 	for key, value := range sent {
