@@ -83,7 +83,8 @@ func (n *scriptNode) layOutInSteps(proceed func(step int) bool) error {
 		if _, err := asks.Read(newline); err != nil {
 			return cmd.Wait()
 		}
-		if alive = alive && proceed(step); alive {
+		alive = alive && proceed(step)
+		if alive {
 			_, err = answers.Write(newline)
 			n.check(err)
 		} else {
@@ -301,11 +302,13 @@ func TestLayoutFollowsAFileBySHA512(t *testing.T) {
 	n.stage(assets.Bundle{Files: []assets.File{{Path: n.path("disk/tool"), URL: "https://images.invalid/tool", SHA512: digest, Attributes: ownAttributes("")}}})
 	n.mustFail("damaged")
 	n.write("home/staged/"+digest, "tool")
-	if n.mustLayOut(); n.read("disk/tool") != "tool" || !n.settled() {
+	n.mustLayOut()
+	if n.read("disk/tool") != "tool" || !n.settled() {
 		t.Fatal("it is not in place")
 	}
 	n.stage(assets.Bundle{})
-	if n.mustLayOut(); len(n.tree("disk")) != 1 {
+	n.mustLayOut()
+	if len(n.tree("disk")) != 1 {
 		t.Errorf("the disk still has %v", n.tree("disk"))
 	}
 }

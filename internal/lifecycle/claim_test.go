@@ -65,7 +65,8 @@ func TestTicket(t *testing.T) {
 
 	s.must(s.enrol(0, ticket, "key"))
 	writes := s.records.writes
-	if s.must(s.enrol(0, ticket, "key")); s.records.writes != writes {
+	s.must(s.enrol(0, ticket, "key"))
+	if s.records.writes != writes {
 		t.Error("a repeated enrolment changed a record")
 	}
 	s.refuses("ticket", func() error { return s.enrol(0, ticket, "another key") })

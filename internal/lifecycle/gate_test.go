@@ -103,12 +103,14 @@ func TestReprovisionKeys(t *testing.T) {
 		key     string
 		attempt int
 	}{{"", 2}, {"", 3}, {"a", 4}, {"a", 4}, {"b", 5}, {"", 6}, {"a", 6}, {"b", 6}} {
-		if s.must(s.Reprovision(macOf(0), step.key, nil)); s.status(0).Attempt != step.attempt {
+		s.must(s.Reprovision(macOf(0), step.key, nil))
+		if s.status(0).Attempt != step.attempt {
 			t.Fatalf("key %q led to attempt %d, want %d", step.key, s.status(0).Attempt, step.attempt)
 		}
 	}
 	s.boot(0)
-	if s.must(s.Reprovision(macOf(0), "a", nil)); s.status(0).Stage != lifecycle.Enrolled {
+	s.must(s.Reprovision(macOf(0), "a", nil))
+	if s.status(0).Stage != lifecycle.Enrolled {
 		t.Error("a repeated request undid an enrolment")
 	}
 }

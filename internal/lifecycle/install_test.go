@@ -42,7 +42,8 @@ func TestInstallOnce(t *testing.T) {
 	s.must(s.records.restart())
 	writes := s.records.writes
 	s.must(s.Installed(mac, 1, lifecycle.Failure{}))
-	if s.must(s.Installed(mac, 1, failure)); s.records.writes != writes {
+	s.must(s.Installed(mac, 1, failure))
+	if s.records.writes != writes {
 		t.Error("a replay changed a record")
 	}
 	expect(true, lifecycle.Installed, "")

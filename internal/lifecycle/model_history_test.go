@@ -137,7 +137,7 @@ func (h *history) operate(what string, act func() error) bool {
 
 func (h *history) reprovision(n *node) {
 	if h.operate("reprovision of "+string(n.mac), func() error { return h.world.Reprovision(n.mac, "", nil) }) {
-		h.seen.addIf(h.oracle.holds(n.index, control), holderReprovisioned)
+		h.seen.addIf(h.oracle.hasGrant(n.index, control), holderReprovisioned)
 		h.oracle.reprovision(n.index)
 	}
 }

@@ -92,7 +92,8 @@ func (h *history) ignite(n *node) {
 	}
 	ticket := ""
 	if group.release != groups.ReleaseAlways {
-		if ticket = h.claim(n, addressOf(n.index)); ticket == "" || h.chance(h.lossy) {
+		ticket = h.claim(n, addressOf(n.index))
+		if ticket == "" || h.chance(h.lossy) {
 			return
 		}
 	}

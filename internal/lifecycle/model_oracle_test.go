@@ -65,7 +65,7 @@ type runner struct{ machine, attempt int }
 
 func (o *oracle) runner(i int) runner { return runner{i, o.machines[i].attempt} }
 
-func (o *oracle) holds(i int, id gateID) bool {
+func (o *oracle) hasGrant(i int, id gateID) bool {
 	if system := &o.machines[i].system; o.gates[id].each {
 		return system.gate == id && !system.succeeded
 	}
@@ -112,12 +112,12 @@ func (h *history) judgeReport(r request, answer lifecycle.Answer) {
 	}
 
 	if gate := &o.gates[system.gate]; system.grant != "" && r.report.Succeeded == system.grant && !system.succeeded {
-		h.seen.addIf(!o.holds(i, system.gate) && !gate.succeeded, succeededAfterRelease)
+		h.seen.addIf(!o.hasGrant(i, system.gate) && !gate.succeeded, succeededAfterRelease)
 		h.seen.addIf(h.edition.bootstraps[system.gate].deleted, succeededUndefined)
 		system.succeeded, gate.succeeded, gate.holder = true, true, runner{}
 	}
 	if r.report.Running != "" && r.report.Running != r.report.Succeeded {
-		h.judgeRunning(i, r.report.Running == system.grant && o.holds(i, system.gate), answer.Action)
+		h.judgeRunning(i, r.report.Running == system.grant && o.hasGrant(i, system.gate), answer.Action)
 	}
 	switch {
 	case answer.Action == lifecycle.Run:
@@ -168,7 +168,7 @@ func (h *history) judgeGrant(r request, answer lifecycle.Answer) {
 	if !gate.opened {
 		gate.opened, gate.each = true, definition.each
 	}
-	again := o.holds(i, id)
+	again := o.hasGrant(i, id)
 	switch proofs := h.proofs(id, again); {
 	case gate.succeeded && !gate.each || system.succeeded:
 		h.breach("rule 4: %s was granted to node%d after its success", id, i)

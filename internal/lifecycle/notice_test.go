@@ -20,7 +20,8 @@ func TestNoticeTellsOfEachStallOrSilenceOnce(t *testing.T) {
 		if len(s.events) > before {
 			told = s.events[before].Message
 		}
-		if says(t, "the event", told, want); len(s.events) > before+1 || s.Unnoticed(macOf(0)) {
+		says(t, "the event", told, want)
+		if len(s.events) > before+1 || s.Unnoticed(macOf(0)) {
 			t.Error("it is told again")
 		}
 	}
