@@ -478,7 +478,7 @@ func TestTerraformInstallsToDisk(t *testing.T) {
 	apply := s.Start(p.Command("apply"))
 	expectServed("/ipxe?", "flatcar_production_pxe.vmlinuz", "os=installed")
 	expectServed("/ignition?", "installer.service")
-	expectServed("/ignition?os=installed&", "ssh-ed25519 AAAA", "/sealed/")
+	expectServed("/ignition?os=installed&", "ssh-ed25519 AAAA", "%2Fsealed%2F")
 	s.check(mentions(s.server.MustCLI("explain", machine), `flatcar-install -d "/dev/nvme7n1"`))
 	s.expectStage(lifecycle.Booting, machine)
 
@@ -512,7 +512,7 @@ func TestTheManualsDefinitionsLoad(t *testing.T) {
 		all[name+".yaml"] = strings.NewReplacer(`256: "…"`, "256: "+strings.Repeat("a", 64), `512: "…"`, "512: "+strings.Repeat("a", 128)).Replace(written[i])
 	}
 	s := st.Start(t, all)
-	st.Contains(t, s.Get("/ignition?mac=52:54:00:a1:9c:ae").Body, "/sealed/")
+	st.Contains(t, s.Get("/ignition?mac=52:54:00:a1:9c:ae").Body, "%2Fsealed%2F")
 }
 
 func TestTheManualsTerraformIsValid(t *testing.T) {
