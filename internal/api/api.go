@@ -39,7 +39,7 @@ type Config struct {
 	// Replica is this server's name, if it is one.
 	Replica string
 	Links   *Links
-	// Backup writes one.
+	// Backup writes a backup of the server.
 	Backup  func(io.Writer) error
 	Metrics *metrics.Metrics
 	Version string
@@ -102,7 +102,7 @@ func Handler(cfg Config) http.Handler {
 	return e
 }
 
-// ready need not look at the definitions: the listener answers only once they are in force.
+// ready need not look at the definitions: the listener answers only once they are active.
 func (s *server) ready(c echo.Context) error {
 	if err := s.Store.Health().Err; err != nil {
 		return c.String(http.StatusServiceUnavailable, store.Reason(err)+"; pilotlight status has the details\n")
@@ -131,7 +131,9 @@ func list[T any](items []T) (*reply[wire.List[T]], error) {
 }
 
 // route registers a handler, given as "METHOD /path".
-func route[I, O any](s *server, pattern, id, summary string, handle func(context.Context, *I) (*O, error), adjust ...func(*huma.Operation)) {
+func route[I, O any](
+	s *server, pattern, id, summary string, handle func(context.Context, *I) (*O, error), adjust ...func(*huma.Operation),
+) {
 	method, path, _ := strings.Cut(pattern, " ")
 	tag, _, _ := strings.Cut(path[1:], "/")
 	op := huma.Operation{
@@ -170,7 +172,7 @@ func (s *server) problem(err error) *wire.Problem {
 	case errors.Is(err, lifecycle.ErrRefused):
 		return wire.Problemf(http.StatusConflict, "%v", err)
 	case errors.Is(err, store.ErrInDoubt):
-		return wire.Problemf(http.StatusGatewayTimeout, "%v; look before you ask again", err)
+		return wire.Problemf(http.StatusGatewayTimeout, "%v; check whether it took effect before you send it again", err)
 	case errors.Is(err, store.ErrUnavailable), errors.Is(err, context.Canceled):
 		return wire.Problemf(http.StatusServiceUnavailable, "%v; nothing was changed", err)
 	}
@@ -205,7 +207,7 @@ func (s *server) sendError(err error, c echo.Context) {
 	}
 }
 
-// withoutValues turns huma's errors into ours. Its own quote the value at fault,
+// withoutValues turns huma's errors into ours. Its own quote the invalid value,
 // which may be a bundle's contents.
 func withoutValues(_ huma.Context, _ string, body any) (any, error) {
 	model, ok := body.(*huma.ErrorModel)
@@ -215,14 +217,16 @@ func withoutValues(_ huma.Context, _ string, body any) (any, error) {
 	problem := wire.Problemf(model.Status, "%s", model.Detail)
 	for _, detail := range model.Errors {
 		if detail != nil {
-			problem = problem.With(definitions.Fault{Field: strings.TrimPrefix(detail.Location, "body."), Message: detail.Message})
+			field := strings.TrimPrefix(detail.Location, "body.")
+			problem = problem.With(definitions.Fault{Field: field, Message: detail.Message})
 		}
 	}
 	return problem, nil
 }
 
 func invalid(field string, err error) error {
-	return wire.Problemf(http.StatusUnprocessableEntity, "the request is at fault").With(definitions.Fault{Field: field, Message: err.Error()})
+	return wire.Problemf(http.StatusUnprocessableEntity, "the request is invalid").
+		With(definitions.Fault{Field: field, Message: err.Error()})
 }
 
 // act runs an operator's action, in the name of the request's token.

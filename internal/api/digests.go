@@ -35,15 +35,14 @@ func (s *server) keyed(digest string) string {
 }
 
 // shown returns a definition as the caller may see it. It may change the object's Meta.
-func (s *server) shown(ctx context.Context, o wire.Object) wire.Object {
+func (s *server) shown(ctx context.Context, o definitions.Object) definitions.Object {
 	if !callerOf(ctx).ReadOnly {
 		return o
 	}
-	bundle, isBundle := o.(*wire.Bundle)
-	if isBundle {
+	if bundle, ok := o.(*definitions.Bundle); ok {
 		o = bundle.WithDigests(s.keyed)
 	}
-	if isBundle || wire.HasPassword(o) {
+	if o.Ref().Kind.IsSecret() || wire.HasPassword(o) {
 		o.About().ETag = `"` + s.keyed(o.About().ETag) + `"`
 	}
 	return o
@@ -51,10 +50,10 @@ func (s *server) shown(ctx context.Context, o wire.Object) wire.Object {
 
 // shownImages leaves a profile's images as they are, since anyone may fetch those.
 func (s *server) shownImages(ctx context.Context, images []wire.CachedImage) []wire.CachedImage {
+	isProfile := func(ref definitions.Ref) bool { return ref.Kind == definitions.KindProfile }
 	for i := range images {
 		image := &images[i]
-		public := slices.ContainsFunc(image.UsedBy, func(ref definitions.Ref) bool { return ref.Kind == definitions.KindProfile })
-		if callerOf(ctx).ReadOnly && !public {
+		if callerOf(ctx).ReadOnly && !slices.ContainsFunc(image.UsedBy, isProfile) {
 			image.Digest, image.Problem = s.keyed(image.Digest), wholeDigest.ReplaceAllString(image.Problem, hiddenDigest)
 		}
 	}
@@ -63,7 +62,7 @@ func (s *server) shownImages(ctx context.Context, images []wire.CachedImage) []w
 
 // keyPreview keys the digests of a preview's manifest. Its configs name files by digest
 // too, and also repeat the caller's labels. So every digest there is hidden: to key them, or
-// to hide only the true ones, would tell a caller whose label holds a guess whether it is right.
+// to hide only the true ones, would tell a caller whose label contains a guess whether it is right.
 func (s *server) keyPreview(p *wire.Preview) {
 	if p.Revision == "" {
 		return
@@ -95,8 +94,9 @@ func keysItsOwnDigests(route string) bool {
 	if route == sessionsPath || route == linksPath { // their secrets look like digests
 		return true
 	}
-	return slices.ContainsFunc(wire.Kinds(), func(kind definitions.Kind) bool { return wire.Collection(kind) == collection }) ||
-		strings.HasPrefix(route, "/assets") || strings.HasPrefix(route, "/openapi") || route == "/images" || strings.HasSuffix(route, "/explain")
+	isRouteOf := func(kind definitions.Kind) bool { return wire.Collection(kind) == collection }
+	return slices.ContainsFunc(definitions.Kinds(), isRouteOf) || route == "/images" ||
+		strings.HasPrefix(route, "/assets") || strings.HasPrefix(route, "/openapi") || strings.HasSuffix(route, "/explain")
 }
 
 // keyJSON keys the fields of a reply that are digests, and hides the digests in its messages

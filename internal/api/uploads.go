@@ -73,7 +73,7 @@ func (s *server) taggedAsset(asset wire.Asset, err error) (*tagged[Asset], error
 }
 
 func (c Conditional) asset(ctx context.Context, name string) catalog.AssetWrite {
-	return catalog.AssetWrite{Actor: callerOf(ctx).Name, Name: name, IfMatch: c.IfMatch, IfNoneMatch: c.IfNoneMatch}
+	return catalog.AssetWrite{Actor: callerOf(ctx).Name, Name: name, Condition: c.on(definitions.Ref{})}
 }
 
 func (s *server) getAsset(_ context.Context, in *struct {
@@ -83,7 +83,7 @@ func (s *server) getAsset(_ context.Context, in *struct {
 }
 
 func (s *server) putAsset(ctx context.Context, in *struct {
-	Name   string `path:"name" doc:"Its path below /assets/. It may hold slashes."`
+	Name   string `path:"name" doc:"Its path below /assets/. It may contain slashes."`
 	SHA256 string `query:"sha256" required:"true" doc:"The digest that the body must have."`
 	Conditional
 	Claim
@@ -120,7 +120,8 @@ func (s *server) getBlob(ctx context.Context, in *struct {
 	SHA256 string `path:"sha256"`
 }) (*reply[wire.Blob], error) {
 	if who := callerOf(ctx); who.ReadOnly {
-		return nil, wire.Problemf(http.StatusForbidden, "token %q is read-only, and the answer would confirm a guess at a secret; use one that may write", who.Name)
+		return nil, wire.Problemf(http.StatusForbidden,
+			"token %q is read-only, and the answer would confirm a guess at a secret; use one that may write", who.Name)
 	}
 	return s.describeBlob(in.SHA256)
 }

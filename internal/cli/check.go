@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
@@ -21,34 +23,39 @@ type checked struct {
 
 func (a *app) check() *cobra.Command {
 	var assetsPath string
-	c := command("check DIR", "Find every fault in a data directory", func(_ context.Context, args []string) error {
-		if beside := filepath.Join(args[0], "assets"); assetsPath == "" {
-			if _, err := os.Stat(beside); err == nil {
-				assetsPath = beside
-			}
-		}
-		if _, err := os.Stat(assetsPath); assetsPath != "" && err != nil {
-			return usagef("--assets-path: %v; correct the path", err)
-		}
-		s, faults := catalog.Check(args[0], assetsPath, ignition.NewRenderer())
-		if len(s.GroupIDs())+len(s.Profiles)+len(s.Bundles)+len(s.Bootstraps)+len(s.Templates) == 0 && faults.Err() == nil {
-			faults = append(faults, definitions.Fault{File: args[0], Message: "holds no definition; name the folder that has groups/ and profiles/"})
-		}
-		result := checked{faults.Err() == nil, append(definitions.Faults{}, faults...)}
-		err := a.show(result, func() {
-			for _, fault := range faults {
-				a.printf("%s\n", fault)
-			}
-			if result.OK {
-				a.printf("%s is fit to serve: %s, %s, %s, %s\n", args[0], count(len(s.GroupIDs()), "group"), count(len(s.Profiles), "profile"),
-					count(len(s.Bundles), "bundle"), count(len(s.Bootstraps), "bootstrap"))
-			}
-		})
-		if !result.OK {
-			return fmt.Errorf("%s cannot be served", args[0])
-		}
-		return err
-	})
-	c.Flags().StringVar(&assetsPath, "assets-path", "", "the `folder` in which to look for kernels and initrds (default: DIR/assets, if it exists)")
+	c := command("check DIR", "Find every fault in a data directory",
+		func(_ context.Context, args []string) error { return a.runCheck(args[0], assetsPath) })
+	c.Flags().StringVar(&assetsPath, "assets-path", "",
+		"the `folder` in which to look for kernels and initrds (default: DIR/assets, if it exists)")
 	return takesFolder(a.printsData(c))
+}
+
+func (a *app) runCheck(dir, assetsPath string) error {
+	folder := cmp.Or(assetsPath, filepath.Join(dir, "assets"))
+	if _, err := os.Stat(folder); err != nil && assetsPath != "" {
+		return usagef("--assets-path: %v; correct the path", err)
+	} else if err != nil {
+		folder = ""
+	}
+	s, faults := catalog.Check(dir, folder, ignition.NewRenderer())
+	present := func(kind definitions.Kind) bool { return s.Count(kind) > 0 }
+	if !slices.ContainsFunc(definitions.Kinds(), present) && faults.Err() == nil {
+		faults = append(faults, definitions.Fault{
+			File: dir, Message: "holds no definition; name the folder that has groups/ and profiles/",
+		})
+	}
+	result := checked{faults.Err() == nil, append(definitions.Faults{}, faults...)}
+	err := a.show(result, func() {
+		for _, fault := range faults {
+			a.printf("%s\n", fault)
+		}
+		if result.OK {
+			a.printf("%s is fit to serve: %s, %s, %s, %s\n", dir, count(s.Count(definitions.KindGroup), "group"),
+				count(len(s.Profiles), "profile"), count(len(s.Bundles), "bundle"), count(len(s.Bootstraps), "bootstrap"))
+		}
+	})
+	if !result.OK {
+		return fmt.Errorf("%s cannot be served", dir)
+	}
+	return err
 }

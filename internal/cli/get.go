@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
@@ -24,8 +23,13 @@ const (
 	kindMachine  definitions.Kind = "machine"
 )
 
-func kindNames() []string {
-	return []string{"groups", "profiles", "bundles", "bootstraps", "templates", "assets", "machines"}
+func kindNames() (names []string) {
+	for _, kind := range slices.Backward(definitions.Kinds()) {
+		if !kind.IsTemplate() {
+			names = append(names, string(kind)+"s")
+		}
+	}
+	return append(names, "templates", "assets", "machines")
 }
 
 func parseKind(name string) (definitions.Kind, error) {
@@ -38,21 +42,21 @@ func parseKind(name string) (definitions.Kind, error) {
 
 func refOf(kind definitions.Kind, id string) definitions.Ref {
 	if kind != kindTemplate {
-		return definitions.Ref{Kind: kind, ID: id}
+		return kind.Ref(id)
 	}
 	if folder, name, found := strings.Cut(id, "/"); found && definitions.Kind(folder).IsTemplate() {
-		return definitions.Ref{Kind: definitions.Kind(folder), ID: name}
+		return definitions.Kind(folder).Ref(name)
 	}
-	return definitions.Ref{Kind: definitions.KindIgnition, ID: id}
+	return definitions.KindIgnition.Ref(id)
 }
 
-func idOf(kind definitions.Kind, o wire.Object) string {
+func idOf(kind definitions.Kind, o definitions.Object) string {
 	return when(kind == kindTemplate, string(o.Ref().Kind)+"/") + o.Ref().ID
 }
 
-func listObjects(ctx context.Context, api *client.Client, kind definitions.Kind) ([]wire.Object, error) {
-	all := []wire.Object{}
-	for _, k := range wire.Kinds() {
+func listObjects(ctx context.Context, api *client.Client, kind definitions.Kind) ([]definitions.Object, error) {
+	all := []definitions.Object{}
+	for _, k := range definitions.Kinds() {
 		if k == kind || kind == kindTemplate && k.IsTemplate() {
 			objects, err := api.List(ctx, k)
 			if err != nil {
@@ -65,43 +69,49 @@ func listObjects(ctx context.Context, api *client.Client, kind definitions.Kind)
 }
 
 func (a *app) get() *cobra.Command {
-	c := a.remote("get KIND [ID]", "List the definitions of a kind, or show one", func(ctx context.Context, api *client.Client, args []string) error {
-		kind, err := parseKind(args[0])
-		switch {
-		case err != nil:
-			return err
-		case kind == kindMachine:
-			return a.showMachines(ctx, api, client.MachineFilter{}, args[1:])
-		case kind == kindAsset:
-			return a.showAssets(ctx, api, args[1:])
-		case len(args) == 2:
-			return a.showObject(ctx, api, refOf(kind, args[1]))
-		}
-		objects, err := listObjects(ctx, api, kind)
-		if err != nil {
-			return err
-		}
-		return a.show(objects, func() {
-			rows := [][]string{{"ID", "OWNER", "SUMMARY"}}
-			for _, o := range objects {
-				rows = append(rows, []string{idOf(kind, o), ownerText(o.About().File, o.About().Writer), summary(o)})
-			}
-			a.table(rows)
-		})
-	})
-	c.Long = "List the definitions of a kind, or show one. KIND is singular or plural: " + strings.Join(kindNames(), ", ") +
+	c := a.remote("get KIND [ID]", "List the definitions of a kind, or show one", a.runGet)
+	c.Long = c.Short + ". KIND is singular or plural: " + strings.Join(kindNames(), ", ") +
 		".\nA bundle is shown with digests in place of its contents."
 	return a.takesKind(c)
 }
 
-// ownerText names the file that owns an object, or else the API and its writer.
-func ownerText(file string, writer definitions.Writer) string {
-	return cmp.Or(file, "API"+when(writer != definitions.WriterUnknown && writer != definitions.WriterAPI, " ("+string(writer)+")"))
+func (a *app) runGet(ctx context.Context, api *client.Client, args []string) error {
+	kind, err := parseKind(args[0])
+	switch {
+	case err != nil:
+		return err
+	case kind == kindMachine:
+		return a.showMachines(ctx, api, client.MachineFilter{}, args[1:])
+	case kind == kindAsset:
+		return a.showAssets(ctx, api, args[1:])
+	case len(args) == 2:
+		return a.showObject(ctx, api, refOf(kind, args[1]))
+	}
+	objects, err := listObjects(ctx, api, kind)
+	if err != nil {
+		return err
+	}
+	return a.show(objects, func() {
+		rows := [][]string{{"ID", "OWNER", "SUMMARY"}}
+		for _, o := range objects {
+			rows = append(rows, []string{idOf(kind, o), ownerText(o.About().File, o.About().Writer), o.Summary()})
+		}
+		a.table(rows)
+	})
 }
 
-// confirmForeign asks before an object is changed that may not be the command line's own.
-func (a *app) confirmForeign(ctx context.Context, ref definitions.Ref, file string, writer definitions.Writer, fate string) error {
-	if file != "" || writer == definitions.WriterAPI || writer == definitions.WriterApply { // the server refuses to change a file's
+// ownerText names the file that owns an object, or else the API and its writer.
+func ownerText(file string, writer definitions.Writer) string {
+	named := writer != definitions.WriterUnknown && writer != definitions.WriterAPI
+	return cmp.Or(file, "API"+when(named, " ("+string(writer)+")"))
+}
+
+// confirmForeign asks before changing an object that another tool owns. It need not ask about a
+// file's object, which the server refuses to change.
+func (a *app) confirmForeign(
+	ctx context.Context, ref definitions.Ref, file string, writer definitions.Writer, fate string,
+) error {
+	if file != "" || writer == definitions.WriterAPI || writer == definitions.WriterApply {
 		return nil
 	}
 	return a.confirm(ctx, fmt.Sprintf("%s belongs to %s, and would be %s.", ref, writer.Phrase(), fate))
@@ -114,52 +124,35 @@ func (a *app) showObject(ctx context.Context, api *client.Client, ref definition
 	} else if a.json {
 		return a.show(o, nil)
 	}
-	if t, ok := o.(*wire.Template); ok {
-		_, err := fmt.Fprint(a.Stdout, t.Content) // whole, so that it can be saved
+	if t, ok := o.(*definitions.Template); ok {
+		_, err := fmt.Fprint(a.Stdout, t.Content) // unchanged, so that it can be saved
 		return err
 	}
 	if file := o.About().File; file != "" {
 		a.printf("# owned by %s\n", file)
 	}
-	*o.About() = wire.Meta{}
+	*o.About() = definitions.Meta{}
 	text, err := wire.YAML(o)
 	a.printf("%s", text)
 	return err
 }
 
-func summary(o wire.Object) string {
-	switch o := o.(type) {
-	case *wire.Group:
-		return fmt.Sprintf("%s boots %s%s", cmp.Or(groups.Labels(o.Selector).String(), "any machine"), o.Profile, when(o.Bootstrap != "", ", and waits at "+o.Bootstrap))
-	case *wire.Profile:
-		return strings.TrimSpace(o.Boot.Kernel + " " + o.IgnitionID)
-	case *wire.Bundle:
-		files := 0
-		for _, f := range o.Files {
-			files += max(1, len(f.Tree))
-		}
-		return count(files, "file") + when(o.ScriptSHA256 != "", " and a script")
-	case *wire.Bootstrap:
-		return fmt.Sprintf("%s, %s, runs: %s", count(o.Members, "member"), cmp.Or(o.Unit, "a command"), cmp.Or(o.Runs, "once"))
-	case *wire.Template:
-		return count(len(o.Content), "byte")
-	}
-	return ""
+func (a *app) delete() *cobra.Command {
+	c := a.remote("delete KIND ID", "Delete a definition or an asset that the API owns", a.runDelete)
+	return a.takesKind(a.destructive(c))
 }
 
-func (a *app) delete() *cobra.Command {
-	return a.takesKind(a.destructive(a.remote("delete KIND ID", "Delete a definition or an asset that the API owns", func(ctx context.Context, api *client.Client, args []string) error {
-		kind, err := parseKind(args[0])
-		switch {
-		case err != nil:
-			return err
-		case kind == kindMachine:
-			return usagef("a machine's record is never deleted; to start it afresh, use pilotlight reprovision")
-		case kind == kindAsset:
-			return a.deleteAsset(ctx, api, args[1])
-		}
-		return a.deleteObject(ctx, api, refOf(kind, args[1]))
-	})))
+func (a *app) runDelete(ctx context.Context, api *client.Client, args []string) error {
+	kind, err := parseKind(args[0])
+	switch {
+	case err != nil:
+		return err
+	case kind == kindMachine:
+		return usagef("a machine's record is never deleted; to install it again, use pilotlight reprovision")
+	case kind == kindAsset:
+		return a.deleteAsset(ctx, api, args[1])
+	}
+	return a.deleteObject(ctx, api, refOf(kind, args[1]))
 }
 
 func (a *app) deleteObject(ctx context.Context, api *client.Client, ref definitions.Ref) error {

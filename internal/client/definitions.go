@@ -18,18 +18,18 @@ import (
 // maxInline bounds the bundle contents in one request, well below the server's limit.
 const maxInline = 24 << 20
 
-// Get reads a definition. Its type is the one that wire.New gives for the kind.
-func (c *Client) Get(ctx context.Context, ref definitions.Ref) (wire.Object, error) {
-	o := wire.New(ref.Kind)
+// Get reads a definition. Its type is the one that the kind's New returns.
+func (c *Client) Get(ctx context.Context, ref definitions.Ref) (definitions.Object, error) {
+	o := ref.Kind.New()
 	return o, c.do(ctx, call{method: http.MethodGet, path: wire.Collection(ref.Kind) + "/" + escape(ref.ID)}, o)
 }
 
 // List reads the definitions of a kind.
-func (c *Client) List(ctx context.Context, kind definitions.Kind) ([]wire.Object, error) {
+func (c *Client) List(ctx context.Context, kind definitions.Kind) ([]definitions.Object, error) {
 	list, err := get[wire.List[json.RawMessage]](ctx, c, wire.Collection(kind))
-	objects := make([]wire.Object, len(list.Items))
+	objects := make([]definitions.Object, len(list.Items))
 	for i := 0; i < len(objects) && err == nil; i++ {
-		objects[i] = wire.New(kind)
+		objects[i] = kind.New()
 		err = json.Unmarshal(list.Items[i], objects[i])
 	}
 	return objects, err
@@ -42,7 +42,8 @@ func (c *Client) Apply(ctx context.Context, request *wire.Apply) (wire.Applied, 
 
 // Adopt hands files of the server's data directory over to the API.
 func (c *Client) Adopt(ctx context.Context, request wire.Adopt) ([]wire.Adopted, error) {
-	list, err := fetch[wire.List[wire.Adopted]](ctx, c, call{method: http.MethodPost, path: "/adopt", json: request, once: true})
+	adopt := call{method: http.MethodPost, path: "/adopt", json: request, once: true}
+	list, err := fetch[wire.List[wire.Adopted]](ctx, c, adopt)
 	return list.Items, err
 }
 
@@ -67,14 +68,14 @@ func (c *Client) AddBundles(ctx context.Context, request *wire.Apply, bundles ..
 			}
 			return d, nil
 		}
-		bundle := &wire.Bundle{Bundle: *contents.Bundle}
+		bundle := &definitions.Bundle{Bundle: *contents.Bundle}
 		bundle.Files = slices.Clone(bundle.Files)
 		for i := range bundle.Files {
 			if err := fillFile(&bundle.Files[i], fill); err != nil {
 				return err
 			}
 		}
-		request.Add(bundle)
+		request.Objects = append(request.Objects, bundle)
 	}
 	return nil
 }
@@ -111,7 +112,8 @@ func (c *Client) putBlob(ctx context.Context, blob *assets.Blob) error {
 // KeyDigests returns a function that gives the keyed form of each of the digests. A
 // read-only token may not ask.
 func (c *Client) KeyDigests(ctx context.Context, digests []string) (func(digest string) string, error) {
-	reply, err := fetch[wire.Digests](ctx, c, call{method: http.MethodPost, path: "/digests", json: wire.Digests{Digests: digests}})
+	request := call{method: http.MethodPost, path: "/digests", json: wire.Digests{Digests: digests}}
+	reply, err := fetch[wire.Digests](ctx, c, request)
 	keyed := map[string]string{}
 	for i := range min(len(digests), len(reply.Digests)) {
 		keyed[digests[i]] = reply.Digests[i]

@@ -5,8 +5,7 @@ type Writer string
 
 // The writers.
 const (
-	// WriterUnknown stands for no record, as in what an early release stored. It is
-	// nobody's own, so nobody may prune it.
+	// WriterUnknown is the writer of what an early version stored. Nobody owns that, so nobody may prune it.
 	WriterUnknown   Writer = ""
 	WriterAPI       Writer = "api"
 	WriterApply     Writer = "apply"

@@ -31,7 +31,8 @@ func (u *Unsettled) Reason(plan *lifecycle.Plan) string {
 		refs = append(refs, Ref{KindBundle, id})
 	}
 	// These say which bundles there are, and what is run on them.
-	refs = append(refs, Ref{KindGroup, plan.Group.ID}, Ref{KindProfile, plan.Profile.ID}, Ref{KindBootstrap, plan.Group.Bootstrap})
+	g := plan.Group
+	refs = append(refs, Ref{KindGroup, g.ID}, Ref{KindProfile, plan.Profile.ID}, Ref{KindBootstrap, g.Bootstrap})
 	for _, ref := range refs {
 		if why := (*reason)(ref); why != "" {
 			return why

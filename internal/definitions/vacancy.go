@@ -32,6 +32,9 @@ const (
 	FromMatchbox  Origin = ""
 	FromAPI       Origin = "api"
 	FromDirectory Origin = "directory"
+	// InAdvance is stored while a group of the data directory still fills the vacancy. It tells the
+	// groups that the directory has from those that it had.
+	InAdvance Origin = "directory-in-advance"
 )
 
 // VacanciesOf returns the vacancies that a group would leave.

@@ -42,8 +42,8 @@ func (g *gap) filled(index *groups.Index) bool {
 	if g.AliasOf != "" {
 		return len(index.Naming(g.labels.MAC())) > 0
 	}
-	heir := index.Match(g.labels)
-	return heir != nil && !g.group.Outranks(heir)
+	successor := index.Match(g.labels)
+	return successor != nil && !g.group.Outranks(successor)
 }
 
 // holds reports whether a machine that the gap matches is held. next is the group that it
@@ -219,8 +219,8 @@ func (s *Snapshot) WithVacancies(added []*Vacancy, dropped []string) *Snapshot {
 	return &next
 }
 
-// MayHold reports whether one of the snapshot's vacancies could hold any machine. One that
-// cannot is kept out of sight, in case a less specific group is written before it ends.
+// MayHold reports whether one of the snapshot's vacancies could hold any machine. A vacancy that
+// cannot is not shown, but is kept in case a less specific group is written before it ends.
 func (s *Snapshot) MayHold(v *Vacancy) bool {
 	switch g := newGap(v, s.Index); {
 	case v.Origin == FromMatchbox:

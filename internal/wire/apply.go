@@ -1,14 +1,19 @@
 package wire
 
-import "github.com/pilotlight-boot/pilotlight/internal/definitions"
+import (
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+)
 
 // Apply is any number of writes that take effect together or not at all.
 type Apply struct {
-	Groups     []*Group     `json:"groups,omitempty"`
-	Profiles   []*Profile   `json:"profiles,omitempty"`
-	Bundles    []*Bundle    `json:"bundles,omitempty"`
-	Bootstraps []*Bootstrap `json:"bootstraps,omitempty"`
-	Templates  []*Template  `json:"templates,omitempty"`
+	// Objects are written. In JSON they are in a list for each kind: see ApplyShape.
+	Objects []definitions.Object `json:"-"`
 
 	Delete     []definitions.Ref `json:"delete,omitempty"`
 	Conditions []Condition       `json:"conditions,omitempty"`
@@ -17,7 +22,7 @@ type Apply struct {
 
 	Writer    definitions.Writer `json:"writer,omitempty" enum:"api,apply,terraform" doc:"Who sends it; by default api. Apply and terraform take over all that they write without an if_match."`
 	Instance  string             `json:"instance,omitempty" maxLength:"64" doc:"Which of the writer's resources sends it."`
-	Confirmed []Victim           `json:"confirmed,omitempty" doc:"The victims, as a dry run or a refusal listed them. If they are others by now, nothing is written."`
+	Confirmed []Victim           `json:"confirmed,omitempty" doc:"The victims, as a dry run or a refusal listed them. If the victims have changed since, nothing is written."`
 }
 
 // Condition is an If-Match and an If-None-Match for one object.
@@ -27,39 +32,59 @@ type Condition struct {
 	IfNoneMatch string `json:"if_none_match,omitempty"`
 }
 
-// Add makes the request write the objects.
-func (a *Apply) Add(objects ...Object) {
-	for _, object := range objects {
-		switch o := object.(type) {
-		case *Group:
-			a.Groups = append(a.Groups, o)
-		case *Profile:
-			a.Profiles = append(a.Profiles, o)
-		case *Bundle:
-			a.Bundles = append(a.Bundles, o)
-		case *Bootstrap:
-			a.Bootstraps = append(a.Bootstraps, o)
-		case *Template:
-			a.Templates = append(a.Templates, o)
-		}
+// applyOptions is an Apply without its methods.
+type applyOptions Apply
+
+// listName returns the name of the list that has a kind's objects in an Apply.
+func listName(kind definitions.Kind) string {
+	if kind.IsTemplate() {
+		return "templates"
 	}
+	return kind.Folder()
 }
 
-// Objects returns all that the request writes.
-func (a *Apply) Objects() []Object {
-	return collect(collect(collect(collect(collect(nil, a.Templates), a.Bundles), a.Profiles), a.Bootstraps), a.Groups)
+// ApplyShape returns the struct type of an Apply in JSON. It is built from the table of kinds, so that
+// each kind has a typed list, as in Groups []*definitions.Group. The last field embeds the options.
+var ApplyShape = sync.OnceValue(func() reflect.Type {
+	var fields []reflect.StructField
+	for _, kind := range definitions.Kinds() {
+		name := listName(kind)
+		fields = append(fields, reflect.StructField{
+			Name: strings.ToUpper(name), Tag: reflect.StructTag(`json:"` + name + `,omitempty"`),
+			Type: reflect.SliceOf(reflect.TypeOf(kind.New())),
+		})
+	}
+	fields = slices.CompactFunc(fields, func(a, b reflect.StructField) bool { return a.Name == b.Name })
+	options := reflect.StructField{Name: "Options", Anonymous: true, Type: reflect.TypeFor[applyOptions]()}
+	return reflect.StructOf(append(fields, options))
+})
+
+// MarshalJSON sorts the objects into their lists.
+func (a Apply) MarshalJSON() ([]byte, error) {
+	shape := reflect.New(ApplyShape()).Elem()
+	shape.FieldByName("Options").Set(reflect.ValueOf(applyOptions(a)))
+	for _, o := range a.Objects {
+		list := shape.FieldByName(strings.ToUpper(listName(o.Ref().Kind)))
+		list.Set(reflect.Append(list, reflect.ValueOf(o)))
+	}
+	return json.Marshal(shape.Interface())
 }
 
-func collect[T any, P interface {
-	*T
-	Object
-}](all []Object, some []P) []Object {
-	for _, object := range some {
-		if object != nil {
-			all = append(all, object)
+// UnmarshalJSON collects the objects from their lists, and skips a null.
+func (a *Apply) UnmarshalJSON(data []byte) error {
+	shape := reflect.New(ApplyShape()).Elem()
+	if err := json.Unmarshal(data, shape.Addr().Interface()); err != nil {
+		return err
+	}
+	*a = Apply(shape.FieldByName("Options").Interface().(applyOptions))
+	for i := range shape.NumField() - 1 {
+		for _, o := range shape.Field(i).Seq2() {
+			if !o.IsNil() {
+				a.Objects = append(a.Objects, o.Interface().(definitions.Object))
+			}
 		}
 	}
-	return all
+	return nil
 }
 
 // Action is what a write did to an object.
@@ -80,7 +105,7 @@ type Change struct {
 	ETag   string `json:"etag,omitempty"`
 	Diff   string `json:"diff,omitempty" doc:"A unified diff of the object as YAML."`
 	// Object is what is there now. It stays on the server's side.
-	Object Object `json:"-"`
+	Object definitions.Object `json:"-"`
 }
 
 // Applied is the outcome of an Apply.

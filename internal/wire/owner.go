@@ -21,11 +21,10 @@ type Victim struct {
 // Fate says what would become of the victim, without naming it.
 func (v Victim) Fate() string {
 	fate := "taken over"
-	switch v.Action {
-	case Deleted:
+	if v.Action == Deleted {
 		fate = "deleted"
-	case Updated:
-		fate = "taken over and overwritten"
+	} else if v.Action == Updated {
+		fate += " and overwritten"
 	}
 	return fmt.Sprintf("belongs to %s, and would be %s", v.Writer.Phrase(), fate)
 }

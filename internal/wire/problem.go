@@ -15,7 +15,7 @@ const ProblemType = "application/problem+json"
 // taken to mean that something is gone.
 const TypeNoSuchObject = "urn:pilotlight:no-such-object"
 
-// Problem is an error as RFC 9457 has it.
+// Problem is an error in the format of RFC 9457.
 type Problem struct {
 	Type   string             `json:"type,omitempty"`
 	Title  string             `json:"title"`

@@ -23,7 +23,7 @@ func AssetFolders(assetsPath, statePath string) []string {
 	return []string{assetsPath, uploads}
 }
 
-// AssetFolders returns the catalog's own.
+// AssetFolders returns the folders that this server's /assets/ serves.
 func (c *Catalog) AssetFolders() []string { return AssetFolders(c.AssetsPath, c.StatePath) }
 
 func (c *Catalog) uploadedAssets() string { return AssetFolders("", c.StatePath)[0] }
@@ -34,13 +34,14 @@ func statAsset(folder, name string) (fs.FileInfo, bool) {
 	if err != nil {
 		return nil, false
 	}
-	defer func() { _ = root.Close() }()
+	defer root.Close()
 	info, err := root.Stat(name)
 	return info, err == nil && info.Mode().IsRegular() && servable(name)
 }
 
 func servable(name string) bool {
-	return fs.ValidPath(name) && len(name) <= 255 && !strings.Contains("/"+name, "/.") && !strings.ContainsFunc(name, unicode.IsControl)
+	return fs.ValidPath(name) && len(name) <= 255 &&
+		!strings.Contains("/"+name, "/.") && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
 func (c *Catalog) describe(folder, name string, info fs.FileInfo) wire.Asset {

@@ -7,24 +7,20 @@ import (
 	"os"
 	"slices"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
-	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
-	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-// Check does to a data directory what a server would before serving it. The
-// snapshot is fit to serve only if the faults are all warnings. With no assets
-// folder, the images that profiles name are not looked for.
+// Check validates a data directory as a server would. The snapshot may be served only if all the
+// faults are warnings. If assetsPath is empty, the assets that profiles name are not looked for.
 func Check(dataPath, assetsPath string, renderer *ignition.Renderer) (*definitions.Snapshot, definitions.Faults) {
 	dir := datadir.Read(dataPath, nil)
-	e, faults := newChecker(renderer).check(sources{dir: dir}, everyTrial)
+	e, faults := newChecker(renderer, nil).check(sources{dir: dir}, tryAll)
 	faults = append(faults, dir.Partials...)
-	if os.Getenv("GIT_INDEX_FILE") == "" { // git sets it for a commit's hooks, and holds the lock while they run
+	if os.Getenv("GIT_INDEX_FILE") == "" { // git sets it for a commit's hooks, and keeps its lock while they run
 		faults = append(faults, datadir.GitLock(dataPath)...)
 	}
 	var folders []string
@@ -32,72 +28,77 @@ func Check(dataPath, assetsPath string, renderer *ignition.Renderer) (*definitio
 		folders = []string{assetsPath}
 	}
 	// Members are not counted while some groups may have failed to load.
-	counted := faults.Err() == nil
-	return e.snapshot, append(faults, e.passingWarnings(folders, func(ref definitions.Ref) bool { return counted || ref.Kind != definitions.KindBootstrap })...)
+	valid := faults.Err() == nil
+	wanted := func(ref definitions.Ref) bool { return valid || ref.Kind != definitions.KindBootstrap }
+	return e.snapshot, append(faults, e.transientWarnings(folders, wanted)...)
 }
 
-// check joins the two owners' definitions and finds all that is wrong with them.
-func (c *checker) check(s sources, pace pace) (*edition, definitions.Faults) {
-	dir := s.dir
-	if c.replicated && dir != c.fingerprinted {
-		c.fingerprinted, c.fingerprint = dir, dir.Fingerprint()
+// check joins the directory's definitions with the API's, and finds all that is wrong with them.
+func (c *checker) check(s sources, scope scope) (*edition, definitions.Faults) {
+	if c.directoryKey != nil && s.dir != c.digested {
+		c.digested, c.digest = s.dir, s.dir.Objects.Digest(c.directoryKey)
 	}
-	all := definitions.Set{Groups: maps.Clone(dir.Groups), Shared: definitions.Shared{
-		Profiles: maps.Clone(dir.Profiles), Bundles: maps.Clone(dir.Bundles), Bootstraps: maps.Clone(dir.Bootstraps), Templates: maps.Clone(dir.Templates),
-		Legacy: map[definitions.Ref]bool{}, Vacancies: s.vacancies, Vacant: s.vacant,
-		Directory: c.fingerprint, Unsettled: &c.unsettled,
-	}}
+	all := maps.Clone(s.dir.Objects)
+	options := definitions.Options{
+		ViaMatchbox: map[definitions.Ref]bool{}, Vacancies: s.vacancies, Vacant: s.vacant,
+		Directory: c.digest, Unsettled: &c.unsettled,
+	}
 	var faults definitions.Faults
-	for ref, o := range s.owned.All() {
-		if _, taken := dir.File(ref); taken {
-			faults = append(faults, definitions.Fault{Ref: ref,
-				Message: fmt.Sprintf("the API already owns %s; remove this file, and to bring it back first run pilotlight delete %s %s", ref, ref.Kind, ref.ID)})
+	for ref, d := range s.owned.All() {
+		if _, taken := s.dir.File(ref); taken {
+			reporter(ref, &faults)("", fmt.Sprintf("the API already owns %s; remove this file, "+
+				"and to bring it back first run pilotlight delete %s %s", ref, ref.Kind, ref.ID))
 		}
-		if o.addTo(all); o.Legacy {
-			all.Legacy[ref] = true
+		all[ref] = d.Object
+		if d.ViaMatchbox {
+			options.ViaMatchbox[ref] = true
 		}
 	}
-	snapshot, between := definitions.NewSnapshot(all)
-	rendering, untried := c.render(snapshot, pace)
-	faults = slices.Concat(dir.Faults, dir.Locate(slices.Concat(faults, between, rendering)))
+	snapshot, linking := definitions.NewSnapshot(all, options)
+	rendering, untried := c.render(snapshot, scope)
+	faults = slices.Concat(s.dir.Faults, s.dir.Locate(slices.Concat(faults, linking, rendering)))
 	slices.SortStableFunc(faults, func(a, b definitions.Fault) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Line, b.Line))
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID), a.Line-b.Line)
 	})
 	faults = slices.Compact(faults)
-	s.vacancies, s.vacant = stillNamed(s.vacancies, between), snapshot.Vacant
-	// A file that was changed after its adoption is the directory's again.
+	s.vacancies, s.vacant = stillNamed(s.vacancies, linking), snapshot.Vacant
+	// A file that was changed after its adoption belongs to the directory again.
 	s.adopted = maps.Clone(s.adopted)
 	maps.DeleteFunc(s.adopted, func(ref definitions.Ref, _ string) bool {
-		_, read := dir.File(ref)
+		_, read := s.dir.File(ref)
 		return read
 	})
 	return &edition{sources: s, snapshot: snapshot, warnings: faults, untried: untried}, faults
 }
 
-// checkGroups is check for a write of groups alone, at a cost that does not grow with
-// the fleet. It returns nil if there may be a fault, or a warning, to add or to drop.
+// checkGroups is check for a write of only groups, at a cost that does not grow with the fleet.
+// It returns nil if the write may add or remove a fault or a warning.
 func (c *checker) checkGroups(before *edition, s sources, made []wire.Change) *edition {
-	changes := map[string]*groups.Group{}
+	changes := map[string]*definitions.Group{}
 	for _, change := range made {
-		old := before.snapshot.Plan(change.ID)
-		if change.Kind != definitions.KindGroup || len(made) > sampleSize || old != nil && c.tried[trial{old.Group, old.Profile}].faults != nil {
+		if change.Kind != definitions.KindGroup || len(made) > sampleSize {
 			return nil
 		}
-		if changes[change.ID] = nil; change.Action != wire.Deleted {
-			changes[change.ID] = s.owned.Get(change.Ref).Group
+		if old := before.snapshot.Plan(change.ID); old != nil && c.tried[trial{old.Group, old.Profile}].faults != nil {
+			return nil
+		}
+		changes[change.ID] = nil
+		if change.Action != wire.Deleted {
+			changes[change.ID] = s.owned.Get(change.Ref).Object.(*definitions.Group)
 		}
 	}
 	snapshot := before.snapshot.WithGroups(changes)
 	if snapshot == nil {
 		return nil
 	}
-	for id, g := range changes {
+	for id := range changes {
 		if old := before.snapshot.Plan(id); old != nil {
 			delete(c.tried, trial{old.Group, old.Profile})
 		}
-		if g != nil {
-			t := trial{g, snapshot.Plan(id).Profile}
-			if c.tried[t] = c.try(snapshot, t); c.tried[t].faults != nil {
+		if plan := snapshot.Plan(id); plan != nil {
+			t := trial{plan.Group, plan.Profile}
+			c.tried[t] = c.try(snapshot, t)
+			if c.tried[t].faults != nil {
 				return nil
 			}
 		}
@@ -106,31 +107,21 @@ func (c *checker) checkGroups(before *edition, s sources, made []wire.Change) *e
 	return &edition{sources: s, snapshot: snapshot, warnings: before.warnings, untried: before.untried, derived: true}
 }
 
-// partsOf returns a profile, and the templates that it names.
-func partsOf(p *profiles.Profile) []definitions.Ref {
-	return []definitions.Ref{{Kind: definitions.KindProfile, ID: p.ID}, {Kind: definitions.KindIgnition, ID: p.IgnitionID},
-		{Kind: definitions.KindGeneric, ID: p.GenericID}, {Kind: definitions.KindCloud, ID: p.CloudID}, {Kind: definitions.KindIPXE, ID: p.IPXEID}}
-}
-
-// passingWarnings are worked out whenever they are asked for: images come and go without
-// any definition changing, and members without their bootstrap. With no folders, no
-// image is looked for.
-func (e *edition) passingWarnings(folders []string, wanted func(definitions.Ref) bool) definitions.Faults {
-	var faults definitions.Faults
-	for _, id := range IDs(e.snapshot, definitions.KindBootstrap) {
-		if wanted(definitions.Ref{Kind: definitions.KindBootstrap, ID: id}) {
+// transientWarnings are worked out at each call, because an asset may come or go while no definition
+// changes, and a member while its bootstrap does not. If folders is nil, no asset is looked for.
+func (e *edition) transientWarnings(folders []string, wanted func(definitions.Ref) bool) (faults definitions.Faults) {
+	for _, id := range e.snapshot.IDs(definitions.KindBootstrap) {
+		if wanted(definitions.KindBootstrap.Ref(id)) {
 			faults = append(faults, e.snapshot.Shortfall(id)...)
 		}
 	}
-	for _, id := range IDs(e.snapshot, definitions.KindProfile) {
-		if ref := (definitions.Ref{Kind: definitions.KindProfile, ID: id}); folders != nil && wanted(ref) {
+	for _, id := range e.snapshot.IDs(definitions.KindProfile) {
+		if ref := definitions.KindProfile.Ref(id); folders != nil && wanted(ref) {
 			for _, name := range compose.MissingAssets(folders, e.snapshot.Profiles[id].Boot) {
-				faults = append(faults, definitions.Fault{Ref: ref, Field: "boot", Warning: true,
-					Message: fmt.Sprintf("/assets/%s is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)", name)})
+				faults = append(faults, definitions.Fault{Ref: ref, Field: "boot", Warning: true, Message: "/assets/" + name +
+					" is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)"})
 			}
 		}
 	}
 	return e.dir.Locate(faults)
 }
-
-func every(definitions.Ref) bool { return true }

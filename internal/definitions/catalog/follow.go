@@ -2,9 +2,10 @@ package catalog
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
@@ -20,81 +21,65 @@ func (c *Catalog) Current(ctx context.Context) error {
 	return err
 }
 
-// change has the catalog to itself, with the latest edition. It is made again if another
-// replica's comes first.
-func change[T any](ctx context.Context, c *Catalog, do func(before *edition) (T, error)) (result T, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for err = store.ErrBehind; errors.Is(err, store.ErrBehind) && ctx.Err() == nil; {
-		if err := c.follow(); err != nil {
-			return result, err
-		}
-		result, err = do(c.current.Load())
-	}
-	return result, err
-}
-
-// edit is change with no result.
-func (c *Catalog) edit(ctx context.Context, do func(before *edition) error) error {
-	_, err := change(ctx, c, func(before *edition) (struct{}, error) { return struct{}{}, do(before) })
-	return err
-}
-
-// followArrivals puts the other replicas' writes in force as they come.
-func (c *Catalog) followArrivals(ctx context.Context) {
+// followWrites activates the other replicas' writes as they arrive.
+func (c *Catalog) followWrites(ctx context.Context) {
 	for version := store.Version(0); c.Store.Wait(ctx, version, store.ArrivalsTopic); {
 		c.Store.Read(func(v store.View) { version = v.Version })
 		_ = c.edit(ctx, func(*edition) error { return nil }) // Faults has why not, and a reload tries again
 	}
 }
 
-func (c *Catalog) follow() error {
+// catchUp activates the writes that have arrived from other replicas.
+func (c *Catalog) catchUp() error {
 	arrived, err := c.Store.Arrived()
 	if err != nil || !arrived.Any() {
 		return err
 	}
 	before := c.current.Load()
 	vacancies, onlyGroups := c.Store.ArrivedVacancies(arrived)
-	s, made, faults := c.takeIn(before.sources, arrived, onlyGroups)
+	s, made, faults := c.merge(before.sources, arrived, onlyGroups)
 	var next *edition
-	if onlyGroups && !slices.ContainsFunc(made, func(m wire.Change) bool { d := arrived.Documents[m.Ref]; return d != nil && d.Legacy }) {
+	viaMatchbox := func(d *definitions.Document) bool { return d != nil && d.ViaMatchbox }
+	if onlyGroups && !slices.ContainsFunc(slices.Collect(maps.Values(arrived.Documents)), viaMatchbox) {
 		next = c.checker.checkGroups(before, s, made)
 	}
 	if next == nil {
-		next, faults = c.checker.check(s, later)
+		next, faults = c.checker.check(s, tryLater)
 	}
 	next.errors = before.errors
-	misfit := faults.Err() != nil
-	if misfit { // they were written to fit a directory that this one may have become
-		if look := c.look(before); look.fit() {
-			s.dir = look.Without(s.adopted)
-			next, faults = c.checker.check(s, later)
+	invalid := faults.Err() != nil
+	if invalid { // they may fit the data directory as it is now, if not as it was loaded
+		if now := c.read(before); now.busy == nil && now.emptied == nil {
+			s.dir = now.Without(s.adopted)
+			next, faults = c.checker.check(s, tryLater)
 			next.addVacancies(c.Store.Vacancies())
 		}
 	}
 	if faults.Err() != nil {
-		c.refuseDirectory(before, withoutWarnings(faults))
-		return fmt.Errorf("%w\n%w", store.ErrBehind, withoutWarnings(faults))
+		c.refuseDirectory(before, faults.Errors())
+		return fmt.Errorf("%w\n%w", store.ErrBehind, faults.Errors())
 	}
 	next.followVacancies(vacancies)
 	if !onlyGroups {
-		c.placeOrWarn(next) // before any profile that boots them
+		c.linkUploads(next) // before any profile that boots them
 	}
 	if err := c.swap(next, func() error { return c.Store.Serve(arrived, next.snapshot) }); err != nil {
 		return err
 	}
-	if before.errors != nil || misfit {
+	if before.errors != nil || invalid {
 		c.Reload()
 	}
 	if !next.derived {
-		signal(c.restock)
+		wake(c.wakeFetch)
 	}
 	return nil
 }
 
-// takeIn returns the sources with what has arrived, but for the vacancies of groups.
-// onlyGroups says that nothing has arrived except those and documents.
-func (c *Catalog) takeIn(before sources, arrived store.Arrived, onlyGroups bool) (s sources, made []wire.Change, faults definitions.Faults) {
+// merge returns the sources with all that has arrived, except the vacancies of groups.
+// onlyGroups says that nothing has arrived but those and documents.
+func (c *Catalog) merge(
+	before sources, arrived store.Arrived, onlyGroups bool,
+) (s sources, made []wire.Change, faults definitions.Faults) {
 	s = sources{dir: before.dir, owned: before.owned.Fork(), vacancies: before.vacancies, vacant: before.vacant,
 		adopted: map[definitions.Ref]string{}, uploads: map[string]string{}}
 	for ref, document := range arrived.Documents {
@@ -102,7 +87,8 @@ func (c *Catalog) takeIn(before sources, arrived store.Arrived, onlyGroups bool)
 			s.owned.Delete(ref)
 			made = append(made, wire.Change{Ref: ref, Action: wire.Deleted})
 		} else {
-			s.owned.Set(ref, restore(document, c.Blobs.Stored, &faults))
+			resolveStored(document, c.Blobs.Stored, &faults)
+			s.owned.Set(ref, document)
 			made = append(made, wire.Change{Ref: ref, Action: wire.Updated})
 		}
 	}
@@ -121,4 +107,44 @@ func (c *Catalog) takeIn(before sources, arrived store.Arrived, onlyGroups bool)
 		}
 	}
 	return s, made, faults
+}
+
+// active reports whether this server's data directory is the one that the replicas serve.
+func (c *Catalog) active() (active bool) {
+	c.Store.Read(func(v store.View) { active = !c.replicated() || v.InForce() })
+	return active
+}
+
+// persist stores the vacancies and adoptions of an edition that became active with no transaction
+// of its own, as it does at the start and when a replica takes over.
+func (c *Catalog) persist(ctx context.Context, e *edition, adoptionsLapsed bool) error {
+	if !c.active() || !adoptionsLapsed && c.Store.HasVacancies(c.vacanciesToStore(e)) {
+		return nil
+	}
+	next := *e
+	next.derived = false
+	return c.activate(ctx, &next, func(*store.Tx) {})
+}
+
+// followReplicas keeps activeSince and the stored vacancies up to date whenever any replica's record changes.
+func (c *Catalog) followReplicas(ctx context.Context) {
+	for ctx.Err() == nil {
+		var version store.Version
+		c.Store.Read(func(v store.View) { version = v.Version })
+		if !c.active() {
+			c.activeSince.Store(nil)
+		} else if c.activeSince.CompareAndSwap(nil, new(time.Now())) {
+			wake(c.wakeHolds)
+		}
+		if err := c.edit(ctx, func(before *edition) error { return c.persist(ctx, before, false) }); err != nil {
+			retry, cancel := context.WithTimeout(ctx, retryEvery)
+			c.Store.Wait(retry, version, store.ReplicasTopic)
+			cancel()
+		} else {
+			c.Store.Wait(ctx, version, store.ReplicasTopic)
+		}
+		if c.replicated() {
+			c.Reload() // another may have agreed to its proposal
+		}
+	}
 }

@@ -14,22 +14,21 @@ import (
 )
 
 const (
-	// holdsEndEvery is the shortest time between two looks for holds that are due, each of which visits them all.
+	// holdsEndEvery is the shortest time between two searches for holds that are due, as each visits them all.
 	holdsEndEvery = time.Second
 	// maxHoldWarnings keeps the status readable after a fleet's groups were deleted.
 	maxHoldWarnings = 100
 )
 
-// holdEnds is when a vacancy's machines go to whichever group matches next. It returns false
-// while that cannot be said.
+// holdEnds returns when a vacancy's machines go to the next group that matches, or false if that is not known yet.
 func (c *Catalog) holdEnds(e *edition, v *definitions.Vacancy) (time.Time, bool) {
-	inForce := c.inForceSince.Load()
+	activeSince := c.activeSince.Load()
 	// The group may be back in a directory that cannot be loaded.
-	if inForce == nil || v.Origin == definitions.FromDirectory && e.errors != nil {
+	if activeSince == nil || v.Origin == definitions.FromDirectory && e.errors != nil {
 		return time.Time{}, false
 	}
-	if v.Since.Before(*inForce) {
-		return inForce.Add(c.Hold), true
+	if v.Since.Before(*activeSince) {
+		return activeSince.Add(c.Hold), true
 	}
 	return v.Since.Add(c.Hold), true
 }
@@ -49,14 +48,14 @@ func (c *Catalog) nextHoldEnds() <-chan time.Time {
 	return time.After(max(time.Until(first), min(c.Hold, holdsEndEvery)))
 }
 
-// endHoldsInTime ends each hold when it is due, until ctx ends.
-func (c *Catalog) endHoldsInTime(ctx context.Context) {
+// expireHolds ends each hold when it is due, until ctx ends.
+func (c *Catalog) expireHolds(ctx context.Context) {
 	var due <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.vacated:
+		case <-c.wakeHolds:
 			// A write of groups can only add a hold that ends after those which are being timed.
 			if due == nil || !c.current.Load().derived {
 				due = c.nextHoldEnds()
@@ -78,12 +77,14 @@ func (c *Catalog) endHoldsInTime(ctx context.Context) {
 func (c *Catalog) Unhold(ctx context.Context, actor, group string) error {
 	ended, err := c.endHolds(ctx, actor, func(_ *edition, v *definitions.Vacancy) bool { return v.ID == group })
 	if err == nil && !ended {
-		return definitions.NotFound.Refusef("no machine is held for a group %q that has gone away; pilotlight status lists those that are", group)
+		return definitions.NotFound.Refusef(
+			"no machine is held for a group %q that has gone away; pilotlight status lists those that are", group)
 	}
 	return err
 }
 
-func (c *Catalog) endHolds(ctx context.Context, actor string, over func(*edition, *definitions.Vacancy) bool) (ended bool, _ error) {
+// endHolds reports whether it ended any.
+func (c *Catalog) endHolds(ctx context.Context, by string, over func(*edition, *definitions.Vacancy) bool) (bool, error) {
 	return change(ctx, c, func(before *edition) (bool, error) {
 		next := *before
 		next.derived = true
@@ -96,15 +97,16 @@ func (c *Catalog) endHolds(ctx context.Context, actor string, over func(*edition
 			ids = append(ids, g.ID)
 		}
 		slices.Sort(ids)
-		return true, c.install(ctx, &next, func(tx *store.Tx) {
+		return true, c.activate(ctx, &next, func(tx *store.Tx) {
 			if ids != nil {
-				emit(tx, actor, "unheld", fmt.Sprintf("the machines of groups that have gone away are no longer held: %.500s", strings.Join(slices.Compact(ids), ", ")))
+				emit(tx, by, "unheld", fmt.Sprintf("the machines of groups that have gone away are no longer held: %.500s",
+					strings.Join(slices.Compact(ids), ", ")))
 			}
 		})
 	})
 }
 
-// endHolds drops vacancies from an edition that is not yet in force, and notes their groups as gone.
+// endHolds drops vacancies from an edition that is not yet active, and notes their groups as gone.
 func (e *edition) endHolds(over func(*definitions.Vacancy) bool) {
 	var keys []string
 	for v := range e.vacant.All() {
@@ -129,15 +131,17 @@ func (c *Catalog) holdWarnings(e *edition) (warnings definitions.Faults) {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(holding))[:min(len(holding), maxHoldWarnings)] {
-		v, until := holding[key], "at least until the data directory, as it is now, is in force"
+		v, until := holding[key], "at least until the data directory, as it is now, is active"
 		if at, known := c.holdEnds(e, v); known {
 			until = "until " + at.UTC().Format(time.RFC3339)
 		}
 		warnings = append(warnings, definitions.Fault{Ref: v.Ref, Warning: true, Message: fmt.Sprintf(
-			"%s, so machines with {%s} are held %s; to end that now, run: pilotlight unhold %q", e.snapshot.Fate(v), v.Selector, until, v.ID)})
+			"%s, so machines with {%s} are held %s; to end that now, run: pilotlight unhold %q",
+			e.snapshot.Fate(v), v.Selector, until, v.ID)})
 	}
 	if rest := len(holding) - maxHoldWarnings; rest > 0 {
-		warnings = append(warnings, definitions.Fault{Warning: true, Message: fmt.Sprintf("there are %d more holds like those", rest)})
+		message := fmt.Sprintf("there are %d more holds like those", rest)
+		warnings = append(warnings, definitions.Fault{Warning: true, Message: message})
 	}
 	return warnings
 }

@@ -27,14 +27,14 @@ func NamedImages(d *definitions.Snapshot) map[string]NamedImage {
 			named[image.Digest()] = NamedImage{image, append(all, by)}
 		}
 	}
-	for _, id := range IDs(d, definitions.KindProfile) {
+	for _, id := range d.IDs(definitions.KindProfile) {
 		for _, name := range slices.Sorted(maps.Keys(d.Profiles[id].Images)) {
-			add(definitions.Ref{Kind: definitions.KindProfile, ID: id}, d.Profiles[id].Images[name])
+			add(definitions.KindProfile.Ref(id), d.Profiles[id].Images[name])
 		}
 	}
-	for _, id := range IDs(d, definitions.KindBundle) {
+	for _, id := range d.IDs(definitions.KindBundle) {
 		for _, image := range d.Bundles[id].Bundle.Images() {
-			add(definitions.Ref{Kind: definitions.KindBundle, ID: id}, image)
+			add(definitions.KindBundle.Ref(id), image)
 		}
 	}
 	return named
@@ -90,12 +90,13 @@ func (c *Catalog) PruneImages(actor string, dryRun bool) (images []wire.CachedIm
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.current.Load()
-	if e.errors != nil { // it may name what the last good state does not
-		return nil, definitions.Conflict.Refusef("the data directory is not what is being served; mend it first").With(e.errors...)
+	if err := e.checkLoaded(); err != nil { // the directory may name images that its last good state does not
+		return nil, err
 	}
 	if dryRun {
 		all, err := c.ListImages()
-		return slices.DeleteFunc(all, func(i wire.CachedImage) bool { return i.UsedBy != nil || i.State == assets.ImageDownloading }), err
+		kept := func(i wire.CachedImage) bool { return i.UsedBy != nil || i.State == assets.ImageDownloading }
+		return slices.DeleteFunc(all, kept), err
 	}
 	named := NamedImages(e.snapshot)
 	removed, err := c.Images.Prune(func(digest string) bool { return named[digest].By != nil })
@@ -112,7 +113,7 @@ func (c *Catalog) PruneImages(actor string, dryRun bool) (images []wire.CachedIm
 func (c *Catalog) CopyImage(ctx context.Context, w AssetWrite, digest string) (wire.Asset, error) {
 	status := c.Images.Status(assets.Image{SHA256: digest})
 	if status.State != assets.ImageReady {
-		return wire.Asset{}, definitions.Conflict.Refusef("the cache has no whole image with that digest; pull it first")
+		return wire.Asset{}, definitions.Conflict.Refusef("the cache has no complete image with that digest; pull it first")
 	}
 	blob, err := c.Blobs.Hash(c.Images.File(status.Digest))
 	if err != nil {
@@ -122,6 +123,6 @@ func (c *Catalog) CopyImage(ctx context.Context, w AssetWrite, digest string) (w
 	if err != nil {
 		return wire.Asset{}, err
 	}
-	defer func() { _ = content.Close() }()
+	defer content.Close()
 	return c.PutAsset(ctx, w, blob.Digest, content)
 }

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -13,17 +12,11 @@ import (
 // over what they write. A plain call, and Matchbox's API, edit the objects that they
 // name, and own only those that they create.
 
-// writerOf returns who sends a request.
-func writerOf(request *wire.Apply, legacy bool) definitions.Owner {
-	if legacy {
-		return definitions.Owner{Writer: definitions.WriterMatchbox}
-	}
-	return definitions.Owner{Writer: cmp.Or(request.Writer, definitions.WriterAPI), Instance: request.Instance}
-}
-
 // assignOwners gives each written object its owner. It returns the objects that the
 // request would prune or take from another writer.
-func (w writes) assignOwners(before *edition, request *wire.Apply, sender definitions.Owner, changes []wire.Change) (victims []wire.Victim) {
+func (w writes) assignOwners(
+	before *edition, request *wire.Apply, sender definitions.Owner, changes []wire.Change,
+) (victims []wire.Victim) {
 	takesOver := sender.Writer == definitions.WriterApply || sender.Writer == definitions.WriterTerraform
 	deleted, edited := map[definitions.Ref]bool{}, map[definitions.Ref]bool{}
 	for _, ref := range request.Delete {
@@ -44,15 +37,16 @@ func (w writes) assignOwners(before *edition, request *wire.Apply, sender defini
 		}
 		pruned := o == nil && !deleted[change.Ref]
 		if old != nil && (pruned || old.Writer != owner.Writer) {
-			victims = append(victims, wire.Victim{Ref: change.Ref, Action: change.Action, Writer: old.Writer, ETag: wire.ETagOf(old.show())})
+			etag := wire.ETagOf(old.Object.Shown())
+			victims = append(victims, wire.Victim{Ref: change.Ref, Action: change.Action, Writer: old.Writer, ETag: etag})
 		}
 	}
 	return victims
 }
 
-// unconfirmed refuses a request unless its victims are just those that the sender saw. One
-// that is already as the request would leave it is excused, so that a request is idempotent.
-func (w writes) unconfirmed(before *edition, victims, confirmed []wire.Victim) error {
+// checkConfirmed refuses a request unless its victims are exactly those that the sender saw. A victim
+// that is already as the request would leave it is ignored, so that a request is idempotent.
+func (w writes) checkConfirmed(before *edition, victims, confirmed []wire.Victim) error {
 	seen := map[definitions.Ref]wire.Victim{}
 	for _, v := range confirmed {
 		seen[v.Ref] = v
@@ -61,25 +55,26 @@ func (w writes) unconfirmed(before *edition, victims, confirmed []wire.Victim) e
 	for _, v := range victims {
 		switch was, shown := seen[v.Ref]; {
 		case !shown:
-			faults = append(faults, definitions.Fault{Ref: v.Ref, Message: v.Fate()})
+			reporter(v.Ref, &faults)("", v.Fate())
 		case was != v:
-			faults = append(faults, definitions.Fault{Ref: v.Ref, Message: "has changed since it was confirmed; it now " + v.Fate()})
+			reporter(v.Ref, &faults)("", "has changed since it was confirmed; it now "+v.Fate())
 		}
 	}
 	for _, v := range confirmed {
 		if _, named := w[v.Ref]; !named && before.owned.Get(v.Ref) != nil {
-			faults = append(faults, definitions.Fault{Ref: v.Ref,
-				Message: "has changed since it was confirmed; it now belongs to " + before.owned.Get(v.Ref).Writer.Phrase()})
+			owner := before.owned.Get(v.Ref).Writer.Phrase()
+			reporter(v.Ref, &faults)("", "has changed since it was confirmed; it now belongs to "+owner)
 		}
 	}
 	if faults == nil {
 		return nil
 	}
-	problem := definitions.Conflict.Refusef("nothing was written, as this was not confirmed; to go on, send the victims back as confirmed")
+	detail := "nothing was written, as this was not confirmed; to go on, send the victims back as confirmed"
 	if len(confirmed) > 0 {
-		problem.Detail = "the definitions have changed since this was confirmed, so nothing was written; look at them, and confirm again"
+		detail = "the definitions have changed since this was confirmed, so nothing was written; " +
+			"look at them, and confirm again"
 	}
-	return &Unconfirmed{problem.With(faults...), victims}
+	return &Unconfirmed{definitions.Conflict.Refusef("%s", detail).With(faults...), victims}
 }
 
 // Unconfirmed is the refusal of a request whose victims have to be confirmed.

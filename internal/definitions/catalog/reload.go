@@ -15,25 +15,25 @@ import (
 )
 
 // Reload asks Run to read the data directory again, and does not wait.
-func (c *Catalog) Reload() { signal(c.nudge) }
+func (c *Catalog) Reload() { wake(c.wakeReload) }
 
-// followDirectory loads the directory when asked to, and looks again unasked while anything waits on it.
+// followDirectory loads the directory when it is asked to, and polls it while anything waits for it.
 func (c *Catalog) followDirectory(ctx context.Context) {
 	var again <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.nudge:
+		case <-c.wakeReload:
 		case <-again:
 		}
 		wait, err := change(ctx, c, func(before *edition) (time.Duration, error) {
 			err := c.reload(ctx, before)
-			c.tellGates(c.current.Load().dir)
+			c.markUnsettled(c.current.Load().dir)
 			if c.directory.last.busy == nil {
 				c.Store.Settled(ctx)
 			}
-			return c.directory.nextLook(), err
+			return c.directory.nextPoll(), err
 		})
 		again = nil
 		if err != nil {
@@ -46,18 +46,20 @@ func (c *Catalog) followDirectory(ctx context.Context) {
 
 // reload fails only if the store does, which has then logged why.
 func (c *Catalog) reload(ctx context.Context, before *edition) error {
-	look := c.look(before)
-	if look.busy != nil {
-		c.postpone(before, look.busy, look.restless)
+	now := c.read(before)
+	if now.busy != nil {
+		c.postpone(before, now.busy, now.changing)
 		return nil
 	}
-	dir := look.Without(before.adopted)
-	if dir.Same(before.dir) && before.errors == nil && look.emptied == nil {
+	dir := now.Without(before.adopted)
+	if dir.Same(before.dir) && before.errors == nil && now.emptied == nil {
 		c.directory.postponed = postponement{}
 		return nil
 	}
-	next, faults := c.checker.check(before.with(func(s *sources) { s.dir = dir }), sample)
-	if faults = withoutWarnings(append(faults, look.emptied...)); len(faults) > 0 {
+	s := before.sources
+	s.dir = dir
+	next, faults := c.checker.check(s, trySample)
+	if faults = append(faults, now.emptied...).Errors(); len(faults) > 0 {
 		c.directory.postponed = postponement{}
 		c.refuseDirectory(before, faults)
 		return c.withdraw(ctx)
@@ -69,11 +71,11 @@ func (c *Catalog) reload(ctx context.Context, before *edition) error {
 		return nil
 	}
 	c.directory.postponed = postponement{}
-	if c.inForce() { // they are stored too, unless that has failed so far
-		next.addVacancies(c.places.of(before.dir))
+	if c.active() { // they are stored too, unless that has failed so far
+		next.addVacancies(c.inAdvance.of(before.dir))
 	}
 	next.addVacancies(c.Store.Vacancies())
-	if err := c.install(ctx, next, func(*store.Tx) {}); err != nil {
+	if err := c.activate(ctx, next, func(*store.Tx) {}); err != nil {
 		return err
 	}
 	c.logLoaded(next)
@@ -81,10 +83,10 @@ func (c *Catalog) reload(ctx context.Context, before *edition) error {
 	return c.withdraw(ctx)
 }
 
-// propose keeps a replica from putting in force, on its own, a directory that has lost files:
-// it may be half removed, and would have all the others stand aside.
+// propose keeps a replica from activating, on its own, a directory that has lost files. The directory
+// may be half removed, and would take all the other replicas out of service.
 func (c *Catalog) propose(ctx context.Context, before, next *edition) (objection definitions.Faults, _ error) {
-	if c.DirectoryKey == nil {
+	if !c.replicated() {
 		return nil, nil
 	}
 	lost := next.dir.Lacks(before.dir)
@@ -92,12 +94,14 @@ func (c *Catalog) propose(ctx context.Context, before, next *edition) (objection
 		return nil, nil
 	}
 	c.directory.proposed = true
-	objectors, err := c.Store.Propose(ctx, next.snapshot.Directory)
-	if err != nil || objectors == nil {
+	differing, err := c.Store.Propose(ctx, next.snapshot.Directory)
+	if err != nil || differing == nil {
 		return nil, err
 	}
-	return definitions.Faults{{File: c.DataPath, Message: fmt.Sprintf("has lost %.300s, so it is loaded only once a second replica has the same; "+
-		"make the same change on %s, or, if that is gone for good, run pilotlight replicas forget NAME", strings.Join(lost, ", "), strings.Join(objectors, " or "))}}, nil
+	return definitions.Faults{{File: c.DataPath, Message: fmt.Sprintf(
+		"has lost %.300s, so it is loaded only once a second replica has the same; "+
+			"make the same change on %s, or, if that is gone for good, run pilotlight replicas forget NAME",
+		strings.Join(lost, ", "), strings.Join(differing, " or "))}}, nil
 }
 
 func (c *Catalog) withdraw(ctx context.Context) error {
@@ -111,27 +115,27 @@ func (c *Catalog) withdraw(ctx context.Context) error {
 
 // postpone keeps the edition for a reason that usually passes by itself, and so is a problem
 // only if it lasts. A directory that is merely being written to is not even shown at first.
-func (c *Catalog) postpone(before *edition, reason definitions.Faults, restless bool) {
+func (c *Catalog) postpone(before *edition, reason definitions.Faults, changing bool) {
 	p := &c.directory.postponed
 	if p.since.IsZero() {
 		p.since = time.Now()
 	}
 	lasted := time.Since(p.since)
-	if restless && lasted < restlessShown {
+	if changing && lasted < changingShownAfter {
 		return
 	}
 	c.keep(before, reason)
-	if lasted >= datadir.Patience && !p.told {
-		p.told = true
-		c.tellRefusal(reason)
+	if lasted >= datadir.Patience && !p.reported {
+		p.reported = true
+		c.reportRefusal(reason)
 	}
 }
 
-// refuseDirectory keeps the edition, and tells of the faults once.
+// refuseDirectory keeps the edition, and reports the faults once.
 func (c *Catalog) refuseDirectory(before *edition, faults definitions.Faults) {
 	c.keep(before, faults)
 	if !slices.Equal(faults, before.errors) {
-		c.tellRefusal(faults)
+		c.reportRefusal(faults)
 	}
 }
 
@@ -141,11 +145,12 @@ func (c *Catalog) keep(before *edition, errors definitions.Faults) {
 	c.current.Store(&kept)
 }
 
-func (c *Catalog) tellRefusal(faults definitions.Faults) {
+func (c *Catalog) reportRefusal(faults definitions.Faults) {
 	for _, fault := range faults {
 		c.Log.Error("the data directory has a fault; its last good state is still served", "fault", fault.String())
 	}
-	c.announce("", "problem", "the data directory was not loaded, and its last good state is still served\n"+faults[:min(len(faults), 10)].Error())
+	c.announce("", "problem", "the data directory was not loaded, and its last good state is still served\n"+
+		faults[:min(len(faults), 10)].Error())
 }
 
 // announce records an event if it can.
@@ -159,5 +164,6 @@ func (c *Catalog) logLoaded(e *edition) {
 		c.Log.Warn(warning.String())
 	}
 	s := e.snapshot
-	c.Log.Info("definitions loaded", "groups", len(s.GroupIDs()), "profiles", len(s.Profiles), "bundles", len(s.Bundles), "bootstraps", len(s.Bootstraps))
+	c.Log.Info("definitions loaded", "groups", s.Count(definitions.KindGroup), "profiles", len(s.Profiles),
+		"bundles", len(s.Bundles), "bootstraps", len(s.Bootstraps))
 }

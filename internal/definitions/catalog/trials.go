@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"fmt"
-	"maps"
 	"runtime"
 	"slices"
 	"time"
@@ -20,24 +19,26 @@ import (
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-// pace is which of the trials that have no verdict yet are run before a check returns.
-type pace int
+// A trial renders the configs that a group or a profile could be asked for, to find their faults.
+
+// scope says which of the trials that have no verdict yet are run before a check returns.
+type scope int
 
 const (
-	everyTrial pace = iota
-	// onlyNew leaves those that were left to the background before.
-	onlyNew
-	// sample runs the first of each profile, and sampleSize more. At some milliseconds
-	// each, a data centre's would keep a start or an edit waiting for minutes.
-	sample
-	// later leaves every group's, as the replica that took the write has run them.
-	later
+	tryAll scope = iota
+	// tryNew leaves those that were left to the background before.
+	tryNew
+	// trySample runs the first trial of each profile, and sampleSize more. Each takes some
+	// milliseconds, so all of a data centre's would delay a start or an edit by minutes.
+	trySample
+	// tryLater leaves every group's trial, because the replica that took the write has run them.
+	tryLater
 )
 
 const (
 	sampleSize = 200
-	// quietFor is how long no machine must have asked for the background to go on.
-	quietFor = 250 * time.Millisecond
+	// idleFor is how long no machine must have made a request before the background runs another trial.
+	idleFor = 250 * time.Millisecond
 )
 
 // checker remembers its trial renders, so that an edit costs only its own.
@@ -47,10 +48,10 @@ type checker struct {
 	// late is true while the background has faults that are not yet among the warnings.
 	late bool
 
-	// replicated has each snapshot carry the fingerprint of its directory.
-	replicated    bool
-	fingerprinted *datadir.Set
-	fingerprint   string
+	// On a replica, each snapshot has the digest of its directory.
+	directoryKey []byte
+	digested     *datadir.Set
+	digest       string
 	// unsettled is given to each snapshot.
 	unsettled definitions.Unsettled
 }
@@ -61,34 +62,34 @@ type trial struct {
 	profile *profiles.Profile
 }
 
-// verdict holds for as long as the templates that were read have the same text.
+// verdict is valid for as long as the templates that were read have the same text.
 type verdict struct {
 	faults definitions.Faults
-	read   []reading
+	read   []templateRead
 	// left is true for a trial that is left to the background, and late once that has run it.
 	left, late bool
 }
 
-type reading struct {
+type templateRead struct {
 	definitions.Ref
 	text  string
 	found bool
 }
 
-func (v verdict) holdsIn(s *definitions.Snapshot) bool {
-	return !slices.ContainsFunc(v.read, func(r reading) bool {
+func (v verdict) validIn(s *definitions.Snapshot) bool {
+	return !slices.ContainsFunc(v.read, func(r templateRead) bool {
 		text, found := s.Template(r.Ref)
 		return text != r.text || found != r.found
 	})
 }
 
-func newChecker(renderer *ignition.Renderer) *checker {
-	return &checker{renderer: renderer, tried: map[trial]verdict{}}
+func newChecker(renderer *ignition.Renderer, directoryKey []byte) *checker {
+	return &checker{renderer: renderer, directoryKey: directoryKey, tried: map[trial]verdict{}}
 }
 
 // render tries the configs that the definitions could be asked for, and returns the
-// trials that the pace leaves.
-func (c *checker) render(s *definitions.Snapshot, pace pace) (_ definitions.Faults, untried []trial) {
+// trials that the scope leaves.
+func (c *checker) render(s *definitions.Snapshot, scope scope) (_ definitions.Faults, untried []trial) {
 	trials := listTrials(s)
 	verdicts := make([]verdict, len(trials))
 	var workers errgroup.Group
@@ -96,16 +97,17 @@ func (c *checker) render(s *definitions.Snapshot, pace pace) (_ definitions.Faul
 	sampled, room := map[*profiles.Profile]bool{}, sampleSize
 	for i, t := range trials {
 		v, known := c.tried[t]
+		deferred := scope == tryLater || scope == tryNew && v.left || scope == trySample && sampled[t.profile] && room <= 0
 		switch {
-		case known && !v.left && v.holdsIn(s):
+		case known && !v.left && v.validIn(s):
 			verdicts[i] = v
-		case t.group != nil && (pace == later || pace == onlyNew && v.left || pace == sample && sampled[t.profile] && room <= 0):
+		case t.group != nil && deferred:
 			verdicts[i].left, untried = true, append(untried, t)
 		default:
 			sampled[t.profile], room = true, room-1
 			workers.Go(func() error {
 				verdicts[i] = c.try(s, t)
-				verdicts[i].late = known && pace == onlyNew // its verdict was lost to a refused write
+				verdicts[i].late = known && scope == tryNew // its verdict was lost to a refused write
 				return nil
 			})
 		}
@@ -114,22 +116,22 @@ func (c *checker) render(s *definitions.Snapshot, pace pace) (_ definitions.Faul
 
 	c.tried = make(map[trial]verdict, len(trials))
 	var faults definitions.Faults
-	sufferers := map[definitions.Fault][]string{} // one fault in a template is told once
+	affected := map[definitions.Fault][]string{} // one fault in a template is reported once
 	for i, t := range trials {
 		c.tried[t] = verdicts[i]
 		for _, fault := range verdicts[i].faults {
 			// Its request gets 503, while the rest of a change is on its way.
-			if !fault.Warning && (t.legacy(s) || s.Legacy[fault.Ref] || verdicts[i].late) {
-				fault.Warning, fault.Excused = true, true
+			if !fault.Warning && (t.viaMatchbox(s) || s.ViaMatchbox[fault.Ref] || verdicts[i].late) {
+				fault.Warning, fault.Tolerated = true, true
 			}
-			if sufferers[fault] == nil {
+			if affected[fault] == nil {
 				faults = append(faults, fault)
 			}
-			sufferers[fault] = append(sufferers[fault], t.String())
+			affected[fault] = append(affected[fault], t.String())
 		}
 	}
 	for i, fault := range faults {
-		who := sufferers[fault]
+		who := affected[fault]
 		if len(who) > 1 {
 			who[0] += fmt.Sprintf(" and %d more", len(who)-1)
 		}
@@ -146,7 +148,7 @@ func (c *checker) try(s *definitions.Snapshot, t trial) verdict {
 	var v verdict
 	composer := compose.Composer{Renderer: c.renderer, Template: func(ref definitions.Ref) (string, bool) {
 		text, found := s.Template(ref)
-		if r := (reading{ref, text, found}); ref.ID != "" && !slices.Contains(v.read, r) {
+		if r := (templateRead{ref, text, found}); ref.ID != "" && !slices.Contains(v.read, r) {
 			v.read = append(v.read, r)
 		}
 		return text, found
@@ -155,7 +157,9 @@ func (c *checker) try(s *definitions.Snapshot, t trial) verdict {
 		// Groups may share a profile without all asking for /generic or /cloud.
 		optional := f.Unset && (ref.Kind == definitions.KindGeneric || ref.Kind == definitions.KindCloud)
 		if t.group != nil || f.Always {
-			v.faults = append(v.faults, definitions.Fault{Ref: ref, Line: f.Line, Field: f.Field, Message: f.Message, Warning: f.Unsure || optional})
+			v.faults = append(v.faults, definitions.Fault{
+				Ref: ref, Line: f.Line, Field: f.Field, Message: f.Message, Warning: f.Unsure || optional,
+			})
 		}
 	})
 	return v
@@ -164,13 +168,14 @@ func (c *checker) try(s *definitions.Snapshot, t trial) verdict {
 func listTrials(s *definitions.Snapshot) []trial {
 	var trials []trial
 	tried := map[*profiles.Profile]bool{}
-	for _, id := range s.GroupIDs() {
+	for _, id := range s.IDs(definitions.KindGroup) {
 		if plan := s.Plan(id); plan != nil {
 			t := trial{plan.Group, plan.Profile}
-			trials, tried[t.profile] = append(trials, t), tried[t.profile] || !t.legacy(s)
+			trials = append(trials, t)
+			tried[t.profile] = tried[t.profile] || !t.viaMatchbox(s)
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(s.Profiles)) {
+	for _, id := range s.IDs(definitions.KindProfile) {
 		if !tried[s.Profiles[id]] {
 			trials = append(trials, trial{profile: s.Profiles[id]})
 		}
@@ -178,8 +183,9 @@ func listTrials(s *definitions.Snapshot) []trial {
 	return trials
 }
 
-func (t trial) legacy(s *definitions.Snapshot) bool {
-	return t.group != nil && s.Legacy[definitions.Ref{Kind: definitions.KindGroup, ID: t.group.ID}] || s.Legacy[definitions.Ref{Kind: definitions.KindProfile, ID: t.profile.ID}]
+func (t trial) viaMatchbox(s *definitions.Snapshot) bool {
+	return t.group != nil && s.ViaMatchbox[definitions.KindGroup.Ref(t.group.ID)] ||
+		s.ViaMatchbox[definitions.KindProfile.Ref(t.profile.ID)]
 }
 
 func (t trial) String() string {
@@ -194,8 +200,8 @@ func (t trial) String() string {
 func (c *Catalog) finishTrials(ctx context.Context) {
 	for {
 		for c.finishNext() {
-			for ctx.Err() == nil && c.Store.SeenWithin(quietFor) {
-				time.Sleep(quietFor / 5)
+			for ctx.Err() == nil && c.Store.SeenWithin(idleFor) {
+				time.Sleep(idleFor / 5)
 			}
 			if ctx.Err() != nil {
 				return
@@ -204,7 +210,7 @@ func (c *Catalog) finishTrials(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.installed:
+		case <-c.wakeTrials:
 		}
 	}
 }
@@ -217,7 +223,8 @@ func (c *Catalog) finishNext() (more bool) {
 		return false
 	}
 	t := next.untried[0]
-	if next.untried = next.untried[1:]; next.snapshot.Group(t.group.ID) == t.group {
+	next.untried = next.untried[1:]
+	if next.snapshot.Group(t.group.ID) == t.group {
 		v := c.checker.try(next.snapshot, t)
 		v.late = true
 		c.checker.tried[t] = v
@@ -225,7 +232,7 @@ func (c *Catalog) finishNext() (more bool) {
 	}
 	if len(next.untried) == 0 {
 		if c.checker.late {
-			checked, _ := c.checker.check(next.sources, onlyNew) // it finds the faults among the verdicts
+			checked, _ := c.checker.check(next.sources, tryNew) // it finds the faults among the verdicts
 			for _, fault := range checked.warnings {
 				if !slices.Contains(next.warnings, fault) {
 					c.Log.Warn(fault.String())

@@ -22,8 +22,8 @@ import (
 // AssetWrite names an asset and the state that it must be in. Its ETag is its
 // digest, in quotes.
 type AssetWrite struct {
-	Actor, Name          string
-	IfMatch, IfNoneMatch string
+	Actor, Name string
+	Condition   wire.Condition
 	// Owner takes the asset over. Without one, an asset keeps its owner, and a new one is the API's.
 	Owner definitions.Owner
 }
@@ -41,8 +41,8 @@ func (c *Catalog) ClaimAsset(ctx context.Context, w AssetWrite) (wire.Asset, err
 		if digest == "" {
 			return definitions.NotFound.Refusef("no asset %q has been uploaded", w.Name)
 		}
-		if field, message := unmet(w.IfMatch, w.IfNoneMatch, digest); field != "" {
-			return errPrecondition(definitions.Fault{Field: field, Message: message})
+		if err := refuseStale(unmet(w.Condition, digest)); err != nil {
+			return err
 		}
 		return c.replaceUpload(ctx, before, w, digest)
 	})
@@ -52,33 +52,36 @@ func (c *Catalog) ClaimAsset(ctx context.Context, w AssetWrite) (wire.Asset, err
 	return c.Asset(w.Name)
 }
 
-// admit reports whether writing the digest, empty for a delete, changes anything.
-func (c *Catalog) admit(e *edition, w AssetWrite, digest string) (changes bool, err error) {
+// checkUpload reports whether writing the digest would change anything. The digest is empty for a delete.
+func (c *Catalog) checkUpload(e *edition, w AssetWrite, digest string) (changes bool, err error) {
 	if !servable(w.Name) {
-		return false, definitions.Invalid.Refusef("that cannot be an asset's name").
-			With(definitions.Fault{Field: "name", Message: "must be a relative path of up to 255 bytes, no part of which begins with a dot"})
+		return false, definitions.Invalid.Refusef("that cannot be an asset's name").With(definitions.Fault{
+			Field: "name", Message: "must be a relative path of up to 255 bytes, no part of which begins with a dot",
+		})
 	}
 	if _, taken := statAsset(c.AssetsPath, w.Name); taken {
-		return false, definitions.Conflict.Refusef("the assets folder owns %q; change or remove %s instead", w.Name, filepath.Join(c.AssetsPath, w.Name))
+		return false, definitions.Conflict.Refusef("the assets folder owns %q; change or remove %s instead",
+			w.Name, filepath.Join(c.AssetsPath, w.Name))
 	}
 	current := e.uploads[w.Name]
 	if current == digest {
 		return false, nil
 	}
-	if field, message := unmet(w.IfMatch, w.IfNoneMatch, current); field != "" {
-		return false, errPrecondition(definitions.Fault{Field: field, Message: message})
+	if err := refuseStale(unmet(w.Condition, current)); err != nil {
+		return false, err
 	}
 	for other := range e.uploads {
 		if strings.HasPrefix(other, w.Name+"/") || strings.HasPrefix(w.Name, other+"/") {
-			return false, definitions.Conflict.Refusef("%q would be both a file and a folder of other assets; choose another name", w.Name)
+			return false, definitions.Conflict.Refusef(
+				"%q would be both a file and a folder of other assets; choose another name", w.Name)
 		}
 	}
 	return true, nil
 }
 
-// PutAsset stores an upload, which is served only once it is whole and checked.
+// PutAsset stores an upload, which is served only once it is complete and verified.
 func (c *Catalog) PutAsset(ctx context.Context, w AssetWrite, digest string, body io.Reader) (wire.Asset, error) {
-	_, err := c.admit(c.current.Load(), w, digest) // before gigabytes arrive in vain
+	_, err := c.checkUpload(c.current.Load(), w, digest) // before gigabytes arrive in vain
 	if err == nil {
 		err = c.Blobs.Put(ctx, digest, body)
 	}
@@ -101,7 +104,7 @@ func (c *Catalog) writeUpload(ctx context.Context, w AssetWrite, digest string) 
 }
 
 func (c *Catalog) replaceUpload(ctx context.Context, before *edition, w AssetWrite, digest string) error {
-	changes, err := c.admit(before, w, digest)
+	changes, err := c.checkUpload(before, w, digest)
 	if err != nil {
 		return err
 	}
@@ -116,10 +119,11 @@ func (c *Catalog) replaceUpload(ctx context.Context, before *edition, w AssetWri
 	if changes || digest != "" && w.Owner != owner {
 		next := *before
 		next.uploads, next.derived = maps.Clone(before.uploads), true
-		if next.uploads[w.Name] = digest; digest == "" {
+		next.uploads[w.Name] = digest
+		if digest == "" {
 			delete(next.uploads, w.Name)
 		}
-		if err := c.install(ctx, &next, func(tx *store.Tx) { recordUpload(tx, w, digest) }); err != nil {
+		if err := c.activate(ctx, &next, func(tx *store.Tx) { recordUpload(tx, w, digest) }); err != nil {
 			return err
 		}
 		c.sweep(&next)
@@ -140,16 +144,16 @@ func recordUpload(tx *store.Tx, w AssetWrite, digest string) {
 
 // booting returns a fault for each profile that boots an asset.
 func (e *edition) booting(asset string) (users definitions.Faults) {
-	for _, id := range IDs(e.snapshot, definitions.KindProfile) {
+	for _, id := range e.snapshot.IDs(definitions.KindProfile) {
 		if slices.Contains(e.snapshot.Profiles[id].Boot.Assets(), asset) {
-			users = append(users, definitions.Fault{Ref: definitions.Ref{Kind: definitions.KindProfile, ID: id}, Field: "boot",
+			users = append(users, definitions.Fault{Ref: definitions.KindProfile.Ref(id), Field: "boot",
 				Message: fmt.Sprintf("still uses asset %q; change or delete this first", asset)})
 		}
 	}
 	return e.dir.Locate(users)
 }
 
-func (c *Catalog) placeOrWarn(e *edition) {
+func (c *Catalog) linkUploads(e *edition) {
 	if err := c.Blobs.Link(c.uploadedAssets(), e.uploads); err != nil {
 		c.Log.Warn("an uploaded asset cannot be served", "error", err)
 	}

@@ -2,7 +2,6 @@ package datadir
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -24,9 +23,12 @@ func (s *Set) WrittenByMatchbox(ref definitions.Ref) bool { return s.documents[r
 // Digest returns the SHA-256 of the file that defines ref.
 func (s *Set) Digest(ref definitions.Ref) string { return hex.EncodeToString(s.documents[ref].sum[:]) }
 
-// AsWritten returns a template with the line ends that its file has.
-func (s *Set) AsWritten(ref definitions.Ref) string {
-	return cmp.Or(s.documents[ref].written, s.Templates[ref])
+// AsWritten returns a definition, or nil. A template has the line ends that its file has.
+func (s *Set) AsWritten(ref definitions.Ref) definitions.Object {
+	if doc := s.documents[ref]; doc != nil && doc.written != "" {
+		return &definitions.Template{Kind: ref.Kind, ID: ref.ID, Content: doc.written}
+	}
+	return s.Objects[ref]
 }
 
 // Without returns the set without those files that still have the given digests.
@@ -36,8 +38,7 @@ func (s *Set) Without(digests map[definitions.Ref]string) *Set {
 		return s
 	}
 	rest := *s
-	rest.documents, rest.Groups = maps.Clone(s.documents), maps.Clone(s.Groups)
-	rest.Profiles, rest.Templates = maps.Clone(s.Profiles), maps.Clone(s.Templates)
+	rest.documents, rest.Objects = maps.Clone(s.documents), maps.Clone(s.Objects)
 	dropped := maps.Clone(s.unread)
 	for ref, digest := range digests {
 		if s.documents[ref] == nil || s.Digest(ref) != digest {
@@ -45,16 +46,10 @@ func (s *Set) Without(digests map[definitions.Ref]string) *Set {
 		}
 		dropped[printable(s.documents[ref].file)] = true
 		delete(rest.documents, ref)
-		switch ref.Kind {
-		case definitions.KindGroup:
-			delete(rest.Groups, ref.ID)
-		case definitions.KindProfile:
-			delete(rest.Profiles, ref.ID)
-		default:
-			delete(rest.Templates, ref)
-		}
+		delete(rest.Objects, ref)
 	}
-	rest.unread, rest.Faults = dropped, slices.DeleteFunc(slices.Clone(s.Faults), func(f definitions.Fault) bool { return dropped[f.File] })
+	rest.unread = dropped
+	rest.Faults = slices.DeleteFunc(slices.Clone(s.Faults), func(f definitions.Fault) bool { return dropped[f.File] })
 	if files := slices.Sorted(maps.Keys(dropped)); len(files) > 0 {
 		others := ""
 		if len(files) > 1 {

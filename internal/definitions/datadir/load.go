@@ -8,21 +8,12 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
-	"reflect"
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
-	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-const (
-	maxDefinitionBytes = 4 << 20
-	maxTemplateBytes   = 16 << 20
-)
+const maxDefinitionBytes = 4 << 20
 
 // loader fills one Set.
 type loader struct {
@@ -35,9 +26,8 @@ type loader struct {
 	none *entry
 }
 
-// Read reads a data directory as it is now. It never fails: what cannot be read is a fault.
-// Given the previous set, it parses and hashes only what has changed, and an
-// object that means the same as before is the same pointer.
+// Read reads a data directory as it is now. It never fails: what cannot be read is a fault. Given the
+// previous set, it parses and hashes only what has changed, and an unchanged object keeps its pointer.
 func Read(dir string, previous *Set) *Set {
 	l := loader{Set: Empty(), previous: cmp.Or(previous, Empty()), dir: dir, root: openRoot(dir)}
 	entries, err := l.root.list()
@@ -47,19 +37,19 @@ func Read(dir string, previous *Set) *Set {
 	if err != nil {
 		l.report(l.root, definitions.Fault{Message: err.Error()})
 	}
-	var strangers []entry
+	var unknown []entry
 	for _, e := range entries {
-		switch f, known := folderNamed(e.name); {
+		switch kind, known := kindIn(e.name); {
 		case !known:
-			strangers = append(strangers, e)
-		case f.kind.IsTemplate():
-			l.loadTemplates(f, e)
+			unknown = append(unknown, e)
+		case kind.IsTemplate():
+			l.loadTemplates(kind, e)
 		default:
-			l.loadDefinitions(f, e)
+			l.loadDefinitions(kind, e)
 		}
 	}
 	l.judgeNone()
-	l.judgeStrangers(strangers, len(strangers) == len(entries))
+	l.judgeStrangers(unknown, len(unknown) == len(entries))
 	slices.SortStableFunc(l.Faults, func(a, b definitions.Fault) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})
@@ -88,12 +78,12 @@ func (l *loader) report(e entry, faults ...definitions.Fault) {
 	}
 }
 
-func (l *loader) loadDefinitions(f folder, dir entry) {
+func (l *loader) loadDefinitions(kind definitions.Kind, dir entry) {
 	entries, err := dir.list()
 	if err != nil {
 		l.report(dir, definitions.Fault{Message: err.Error()})
 	}
-	if f.kind == definitions.KindGroup {
+	if kind == definitions.KindGroup {
 		l.HasGroupsFolder = true
 	}
 	files := map[string][]entry{}
@@ -104,40 +94,30 @@ func (l *loader) loadDefinitions(f folder, dir entry) {
 			files[id] = append(files[id], e)
 		case e.partial():
 			l.notePartial(l.fileName(e), removeIt)
-		case f.kind == definitions.KindGroup && name == noneFile:
+		case kind == definitions.KindGroup && name == noneFile:
 			l.none = &e
 		default:
-			l.judgeSkipped(f, e)
+			l.judgeSkipped(kind, e)
 		}
 	}
-	for id, rivals := range files {
-		ref := definitions.Ref{Kind: f.kind, ID: id}
-		for _, e := range slices.Backward(rivals) {
+	for id, same := range files {
+		ref := definitions.Ref{Kind: kind, ID: id}
+		for _, e := range slices.Backward(same) {
 			doc := l.readDefinition(ref, e)
 			l.documents[ref] = doc
 			l.report(e, doc.faults...)
-			if e != rivals[0] {
-				l.report(e, definitions.Fault{Ref: ref, Message: fmt.Sprintf("defines %s, and so does %s; keep one", ref, printable(rivals[0].name))})
+			if e != same[0] {
+				message := fmt.Sprintf("defines %s, and so does %s; keep one", ref, printable(same[0].name))
+				l.report(e, definitions.Fault{Ref: ref, Message: message})
 			}
 		}
 		doc := l.documents[ref]
-		sound := len(rivals) == 1 && doc.faults.Err() == nil
-		switch object := doc.object.(type) {
-		case *groups.Group:
-			keep(l.Groups, id, object, sound)
-		case *profiles.Profile:
-			keep(l.Profiles, id, object, sound)
-		case *lifecycle.Bootstrap:
-			keep(l.Bootstraps, id, object, sound)
-		case *assets.Bundle:
-			l.loadBundle(object, doc, rivals[0], dir, sound)
+		valid := len(same) == 1 && doc.faults.Err() == nil
+		if bundle, ok := doc.object.(*definitions.Bundle); ok {
+			l.loadBundle(bundle, doc, same[0], dir, valid)
+		} else if valid {
+			l.Objects.Add(doc.object)
 		}
-	}
-}
-
-func keep[T any](objects map[string]*T, id string, object *T, sound bool) {
-	if sound {
-		objects[id] = object
 	}
 }
 
@@ -146,7 +126,8 @@ func (l *loader) readDefinition(ref definitions.Ref, e entry) *document {
 	file := l.fileName(e)
 	data, err := e.read(maxDefinitionBytes)
 	if len(data) > maxDefinitionBytes {
-		err = fmt.Errorf("is larger than the limit of %d MiB; keep large contents in a subfolder of bundles/, and name them with source", maxDefinitionBytes>>20)
+		err = fmt.Errorf("is larger than the limit of %d MiB; "+
+			"keep large contents in a subfolder of bundles/, and name them with source", maxDefinitionBytes>>20)
 	}
 	if err != nil {
 		return &document{file: file, faults: definitions.Faults{{Ref: ref, Message: err.Error()}}}
@@ -158,13 +139,13 @@ func (l *loader) readDefinition(ref definitions.Ref, e entry) *document {
 	}
 	doc := decodeDocument(ref, data, extension(e.name) == ".json")
 	doc.file, doc.sum, doc.byMatchbox = file, sum, inMatchboxStyle(data)
-	if before != nil && reflect.DeepEqual(before.object, doc.object) {
+	if before != nil && sameObject(before.object, doc.object) {
 		doc.object = before.object
 	}
 	return doc
 }
 
-func (l *loader) loadTemplates(f folder, dir entry) {
+func (l *loader) loadTemplates(kind definitions.Kind, dir entry) {
 	if dir.err == nil && !dir.mode.IsDir() {
 		_, dir.err = dir.list()
 	}
@@ -176,7 +157,7 @@ func (l *loader) loadTemplates(f folder, dir entry) {
 			}
 			return false
 		case e.name != dir.name && !e.mode.IsDir():
-			l.loadTemplate(definitions.Ref{Kind: f.kind, ID: e.name[len(dir.name)+1:]}, e)
+			l.loadTemplate(definitions.Ref{Kind: kind, ID: e.name[len(dir.name)+1:]}, e)
 		case e.err != nil:
 			l.report(e, definitions.Fault{Message: e.err.Error()})
 		}
@@ -190,11 +171,12 @@ func (l *loader) loadTemplate(ref definitions.Ref, e entry) {
 		l.report(e, definitions.Fault{Warning: true, Message: "is not loaded: " + message})
 		return
 	}
-	data, err := e.read(maxTemplateBytes)
+	data, err := e.read(definitions.MaxTemplateBytes)
 	doc := &document{file: l.fileName(e), sum: sha256.Sum256(data)}
 	l.documents[ref] = doc
-	if len(data) > maxTemplateBytes {
-		err = fmt.Errorf("is larger than the limit of %d MiB; put large files in a bundle, or among the assets", maxTemplateBytes>>20)
+	if len(data) > definitions.MaxTemplateBytes {
+		err = fmt.Errorf("is larger than the limit of %d MiB; put large files in a bundle, or among the assets",
+			definitions.MaxTemplateBytes>>20)
 	}
 	if err != nil {
 		l.report(e, definitions.Fault{Ref: ref, Message: err.Error()})
@@ -203,12 +185,13 @@ func (l *loader) loadTemplate(ref definitions.Ref, e entry) {
 	text, problem := cleanText(data)
 	switch {
 	case problem == nil:
-		if l.Templates[ref] = text; text != string(data) && utf16Order(data) == nil {
+		l.Objects.Add(&definitions.Template{Kind: ref.Kind, ID: ref.ID, Content: text})
+		if text != string(data) && utf16Order(data) == nil {
 			doc.written = string(data)
 		}
 	case problem.foreign && ref.Kind != definitions.KindIgnition:
 		// These are served as they are, to readers whose encoding we do not know.
-		l.Templates[ref] = string(data)
+		l.Objects.Add(&definitions.Template{Kind: ref.Kind, ID: ref.ID, Content: string(data)})
 	default:
 		l.report(e, definitions.Fault{Ref: ref, Line: problem.line, Message: problem.message})
 	}

@@ -7,68 +7,23 @@ import (
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
-	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
 const (
 	assetsFolder  = "assets"
 	bundlesFolder = "bundles"
-	// noneFile, among the groups, says that it is no accident that there are none.
+	// noneFile, among the groups, says that the directory is meant to have none.
 	noneFile = "NONE"
 )
 
-// folder is one of the data directory's subfolders.
-type folder struct {
-	name string
-	kind definitions.Kind
-}
-
-func folders() []folder {
-	return []folder{
-		{"groups", definitions.KindGroup},
-		{"profiles", definitions.KindProfile},
-		{bundlesFolder, definitions.KindBundle},
-		{"bootstraps", definitions.KindBootstrap},
-		{"ignition", definitions.KindIgnition},
-		{"generic", definitions.KindGeneric},
-		{"cloud", definitions.KindCloud},
-		{"ipxe", definitions.KindIPXE},
-	}
-}
-
-func folderNamed(name string) (folder, bool) {
-	for _, f := range folders() {
-		if f.name == name {
-			return f, true
+// kindIn returns the kind whose folder has this name.
+func kindIn(folder string) (definitions.Kind, bool) {
+	for _, kind := range definitions.Kinds() {
+		if kind.Folder() == folder {
+			return kind, true
 		}
 	}
-	return folder{}, false
-}
-
-type checker interface {
-	Check(fault func(field, message string))
-}
-
-// newObject returns an empty object of one of the four kinds, and its id field.
-func newObject(kind definitions.Kind) (checker, *string) {
-	switch kind {
-	case definitions.KindGroup:
-		g := new(groups.Group)
-		return g, &g.ID
-	case definitions.KindProfile:
-		p := new(profiles.Profile)
-		return p, &p.ID
-	case definitions.KindBundle:
-		b := new(assets.Bundle)
-		return b, &b.ID
-	default:
-		b := new(lifecycle.Bootstrap)
-		return b, &b.ID
-	}
+	return "", false
 }
 
 func extension(name string) string { return strings.ToLower(filepath.Ext(name)) }

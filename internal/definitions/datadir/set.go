@@ -1,13 +1,11 @@
 // Package datadir reads the data directory: definitions in YAML or JSON, the
-// templates, and the bundles' source files. It judges each file alone, and
+// templates, and the bundles' source files. It checks each file on its own, and
 // reports all that is wrong with it.
 package datadir
 
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -24,9 +22,9 @@ import (
 
 // Set is one reading of a data directory. It does not change once loaded.
 type Set struct {
-	// Definitions has only the objects that passed their own checks.
-	definitions.Set
-	// Faults are those of each file taken alone, warnings among them.
+	// Objects has only the definitions that passed their own checks.
+	Objects definitions.Set
+	// Faults are those of each file on its own, including warnings.
 	Faults definitions.Faults
 	// Partials has an error for each sign that a copy is under way, or was cut short. Those files are not loaded.
 	Partials definitions.Faults
@@ -50,8 +48,8 @@ type Set struct {
 type document struct {
 	file string
 	sum  [sha256.Size]byte
-	// object is a pointer to what could be decoded, even if there are faults.
-	object any
+	// object has what could be decoded, even if there are faults.
+	object definitions.Object
 	lines  lines
 	faults definitions.Faults
 
@@ -74,7 +72,7 @@ func (l lines) of(field string) int {
 // Empty returns the set of a server that has no data directory.
 func Empty() *Set {
 	return &Set{
-		Set:       definitions.NewSet(),
+		Objects:   definitions.Set{},
 		documents: map[definitions.Ref]*document{},
 		sources:   map[string][]*assets.Blob{},
 		blobs:     map[string]*assets.Blob{},
@@ -96,7 +94,7 @@ func (s *Set) File(ref definitions.Ref) (string, bool) {
 func (s *Set) Locate(faults definitions.Faults) definitions.Faults {
 	var located definitions.Faults
 	for _, f := range faults {
-		if s.documents[f.Missing] != nil && !s.loaded(f.Missing) {
+		if s.documents[f.Missing] != nil && s.Objects[f.Missing] == nil {
 			continue
 		}
 		if doc := s.documents[f.Ref]; doc != nil {
@@ -108,54 +106,28 @@ func (s *Set) Locate(faults definitions.Faults) definitions.Faults {
 	return located
 }
 
-func (s *Set) loaded(ref definitions.Ref) bool {
-	switch ref.Kind {
-	case definitions.KindGroup:
-		return s.Groups[ref.ID] != nil
-	case definitions.KindProfile:
-		return s.Profiles[ref.ID] != nil
-	case definitions.KindBundle:
-		return s.Bundles[ref.ID] != nil
-	case definitions.KindBootstrap:
-		return s.Bootstraps[ref.ID] != nil
-	}
-	_, found := s.Templates[ref]
-	return found
-}
-
 // Same reports whether both sets have the same definitions and the same faults.
 // A large source file that was hashed again counts as a change.
 func (s *Set) Same(other *Set) bool {
 	return other != nil &&
 		slices.Equal(s.Faults, other.Faults) &&
-		maps.Equal(s.Templates, other.Templates) &&
-		reflect.DeepEqual(s.Groups, other.Groups) &&
-		reflect.DeepEqual(s.Profiles, other.Profiles) &&
-		reflect.DeepEqual(s.Bootstraps, other.Bootstraps) &&
-		maps.EqualFunc(s.Bundles, other.Bundles, sameBundle) &&
+		maps.EqualFunc(s.Objects, other.Objects, sameObject) &&
 		maps.EqualFunc(s.sources, other.sources, sameBlobs)
 }
 
-// Changed returns those of the set's groups, profiles, bundles and bootstraps that a later
-// reading lacks, or has in another form.
-func (s *Set) Changed(later *Set) []definitions.Ref {
-	return slices.Concat(
-		changed(definitions.KindGroup, s.Groups, later.Groups, equal),
-		changed(definitions.KindProfile, s.Profiles, later.Profiles, equal),
-		changed(definitions.KindBundle, s.Bundles, later.Bundles, sameBundle),
-		changed(definitions.KindBootstrap, s.Bootstraps, later.Bootstraps, equal))
-}
-
-func changed[T any](kind definitions.Kind, earlier, later map[string]*T, same func(a, b *T) bool) (refs []definitions.Ref) {
-	for id, object := range earlier {
-		if other := later[id]; other == nil || !same(object, other) {
-			refs = append(refs, definitions.Ref{Kind: kind, ID: id})
+// Changed returns the set's definitions that a later reading lacks, or has in another form.
+func (s *Set) Changed(later *Set) (refs []definitions.Ref) {
+	for ref, o := range s.Objects {
+		if !sameObject(o, later.Objects[ref]) {
+			refs = append(refs, ref)
 		}
 	}
 	return refs
 }
 
-func equal[T any](a, b *T) bool { return a == b || reflect.DeepEqual(a, b) }
+func sameObject(a, b definitions.Object) bool {
+	return a == b || a != nil && b != nil && reflect.DeepEqual(a.Fields(), b.Fields())
+}
 
 // Lacks names, in order, the definitions and the files of bundles that only an earlier reading has.
 func (s *Set) Lacks(earlier *Set) (lost []string) {
@@ -164,12 +136,12 @@ func (s *Set) Lacks(earlier *Set) (lost []string) {
 			lost = append(lost, ref.String())
 		}
 	}
-	for id, contents := range s.Bundles {
-		if old := earlier.Bundles[id]; old != nil && old != contents {
-			kept := placedPaths(contents.Bundle)
+	for ref, o := range s.Objects {
+		if old := definitions.ContentsOf(earlier.Objects[ref]); old != nil && o != earlier.Objects[ref] {
+			kept := placedPaths(definitions.ContentsOf(o).Bundle)
 			for name := range placedPaths(old.Bundle) {
 				if !kept[name] {
-					lost = append(lost, fmt.Sprintf("%s of bundle %q", printable(name), id))
+					lost = append(lost, fmt.Sprintf("%s of %s", printable(name), ref))
 				}
 			}
 		}
@@ -189,14 +161,12 @@ func placedPaths(b *assets.Bundle) map[string]bool {
 	return paths
 }
 
-func sameBundle(a, b *assets.Contents) bool { return reflect.DeepEqual(a.Bundle, b.Bundle) }
-
 // sameBlobs reports whether either list can be served in place of the other. A
-// large blob refuses to open once its file was touched, whatever the file holds.
+// large blob refuses to open once its file was touched, whatever the file contains.
 func sameBlobs(a, b []*assets.Blob) bool {
 	return slices.EqualFunc(a, b, func(a, b *assets.Blob) bool {
-		_, held := a.Small()
-		return a == b || held && a.Digest == b.Digest
+		_, small := a.Small()
+		return a == b || small && a.Digest == b.Digest
 	})
 }
 
@@ -206,19 +176,4 @@ func printable(name string) string {
 		return strconv.Quote(name)
 	}
 	return name
-}
-
-// Fingerprint is the same for two sets that have the same definitions, wherever their
-// files are and however they are laid out.
-func (s *Set) Fingerprint() string {
-	bundles, templates := map[string]*assets.Bundle{}, map[string][]byte{}
-	for id, contents := range s.Bundles {
-		bundles[id] = contents.Bundle
-	}
-	for ref, text := range s.Templates {
-		templates[ref.String()] = []byte(text)
-	}
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode([]any{s.Groups, s.Profiles, s.Bootstraps, bundles, templates}) // the API shows them as JSON too
-	return hex.EncodeToString(hash.Sum(nil)[:12])
 }

@@ -19,15 +19,15 @@ import (
 var (
 	errOutside = errors.New("leads outside the data directory; copy it into a subfolder of bundles/")
 	errAssets  = errors.New("leads into assets/, which anyone may download; copy it into a subfolder of bundles/")
-	errState   = errors.New("is in the server's state folder, which holds its own keys; name something else")
+	errState   = errors.New("is in the server's state folder, which has its own keys; name something else")
 
 	// plainPath tells a path from contents that were given as a source by mistake.
 	plainPath = regexp.MustCompile(`^[\pL\pN_./@-]{1,120}$`)
 )
 
 // loadBundle reads a bundle's sources from the folder dir. It does so even for
-// a bundle that is not sound, to report all of its faults at once.
-func (l *loader) loadBundle(b *assets.Bundle, doc *document, file, dir entry, sound bool) {
+// a bundle that is invalid, to report all of its faults at once.
+func (l *loader) loadBundle(b *definitions.Bundle, doc *document, file, dir entry, valid bool) {
 	var blobs []*assets.Blob
 	var tops []entry
 	read := func(source string) ([]assets.SourceFile, error) {
@@ -42,10 +42,10 @@ func (l *loader) loadBundle(b *assets.Bundle, doc *document, file, dir entry, so
 		return t.files, err
 	}
 	fault := func(field, message string) {
-		sound = false
-		l.report(file, definitions.Fault{Ref: definitions.Ref{Kind: definitions.KindBundle, ID: b.ID}, Line: doc.lines.of(field), Field: printable(field), Message: message})
+		valid = false
+		l.report(file, definitions.Fault{Ref: b.Ref(), Line: doc.lines.of(field), Field: printable(field), Message: message})
 	}
-	if !sound {
+	if !valid {
 		for i, f := range b.Files {
 			// A source beside contents may be a line of them, wrongly indented.
 			if f.Source != "" && f.Content == nil && f.ContentBase64 == nil && f.Tree == nil {
@@ -56,14 +56,14 @@ func (l *loader) loadBundle(b *assets.Bundle, doc *document, file, dir entry, so
 		}
 		return
 	}
-	contents := b.Resolve(assets.Sources{Read: read}, fault)
-	if !sound {
+	var resolved definitions.Object = definitions.NewBundle(b.Resolve(assets.Sources{Read: read}, fault))
+	if !valid {
 		return
 	}
-	if before := l.previous.Bundles[b.ID]; before != nil && sameBundle(before, contents) && sameBlobs(l.previous.sources[b.ID], blobs) {
-		contents = before
+	if before := l.previous.Objects[b.Ref()]; sameObject(before, resolved) && sameBlobs(l.previous.sources[b.ID], blobs) {
+		resolved = before
 	}
-	l.Bundles[b.ID], l.sources[b.ID] = contents, blobs
+	l.Objects[b.Ref()], l.sources[b.ID] = resolved, blobs
 	if tops != nil {
 		l.activity[b.ID] = observe(tops, l.previous.activity[b.ID])
 	}
@@ -85,7 +85,7 @@ func (l *loader) readSource(dir entry, source string) (tree, error) {
 }
 
 // ReadSource reads a file or a folder that may be anywhere, as a bundle's source is read
-// in a data directory. It waits for one that has just changed to come to rest.
+// in a data directory. It waits for one that has just changed to stop changing.
 func ReadSource(source string) ([]assets.SourceFile, error) {
 	var t tree
 	var err error
@@ -117,7 +117,7 @@ func readBlob(e entry) (*assets.Blob, error) {
 	return blob, nil
 }
 
-// tree is what a source holds.
+// tree is what a source contains.
 type tree struct {
 	top   entry
 	files []assets.SourceFile
@@ -168,7 +168,7 @@ func findSource(root, dir entry, source string) (entry, error) {
 	}
 	top := resolve("", at)
 	if top.err == nil && within(top.real, dir.real) {
-		return entry{}, errors.New("would take in all of bundles/, with every other bundle's secrets; name one subfolder")
+		return entry{}, errors.New("would include all of bundles/, with every other bundle's secrets; name one subfolder")
 	}
 	return top, nil
 }
@@ -194,7 +194,7 @@ func (e entry) checkReadable() error {
 	return e.err
 }
 
-// blob reads a file once, however many bundles hold it.
+// blob reads a file once, however many bundles contain it.
 func (l *loader) blob(e entry) (*assets.Blob, error) {
 	if l.blobs[e.real] == nil {
 		blob, err := assets.FileBlob(e.real, l.previous.blobs[e.real])

@@ -18,7 +18,7 @@ const maxTreeEntries = 100_000
 
 var (
 	errDangling   = errors.New("is a link that leads nowhere; correct it or remove it")
-	errCircle     = errors.New("is a link to a folder that holds it; remove the link")
+	errCycle      = errors.New("is a link to a folder that contains it; remove the link")
 	errNotRegular = errors.New("is not a regular file; remove it")
 	errTreeSize   = fmt.Errorf("takes its folder past the limit of %d entries; move some out", maxTreeEntries)
 )
@@ -50,7 +50,7 @@ func resolve(name, at string) entry {
 	return entry{name: name, real: real, mode: info.Mode().Type()}
 }
 
-// list returns what is in a folder, by name, less the leftovers. Partial files are listed.
+// list returns what is in a folder, by name, without the leftovers. Partial files are listed.
 func (e entry) list() ([]entry, error) {
 	if e.err != nil {
 		return nil, e.err
@@ -82,19 +82,21 @@ func (e entry) walk(visit func(entry) bool) {
 	left := maxTreeEntries
 	var descend func(e entry, above []string)
 	descend = func(e entry, above []string) {
-		switch left--; {
+		left--
+		switch {
 		case left < -1:
 			return
 		case left == -1:
 			e.err = errTreeSize
 		case slices.Contains(above, e.real):
-			e.err = errCircle
+			e.err = errCycle
 		}
 		if !visit(e) || e.err != nil || !e.mode.IsDir() {
 			return
 		}
 		children, err := e.list()
-		if e.err = err; err != nil {
+		if err != nil {
+			e.err = err
 			visit(e)
 		}
 		above = append(above, e.real)
@@ -117,7 +119,7 @@ func (e entry) read(limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, unreadable(err)
 	}
-	defer func() { _ = f.Close() }()
+	defer f.Close()
 	var data bytes.Buffer
 	if _, err := data.ReadFrom(io.LimitReader(f, limit+1)); err != nil {
 		return nil, unreadable(err)

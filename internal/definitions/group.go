@@ -1,0 +1,78 @@
+package definitions
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+)
+
+// KindGroup is the kind of a Group.
+const KindGroup Kind = "group"
+
+// Group is a group as an Object.
+type Group struct {
+	groups.Group
+	Meta
+}
+
+func (g *Group) Ref() Ref      { return Ref{KindGroup, g.ID} }
+func (g *Group) SetRef(r Ref)  { g.ID = r.ID }
+func (g *Group) Fields() any   { return &g.Group }
+func (g *Group) Shown() Object { return new(*g) }
+
+func (g *Group) Summary() string {
+	summary := cmp.Or(groups.Labels(g.Selector).String(), "any machine") + " boots " + g.Profile
+	if g.Bootstrap != "" {
+		summary += ", and waits at " + g.Bootstrap
+	}
+	return summary
+}
+
+// link gives the group a plan, or else a reason why its machines are held.
+func (g *Group) link(l *linker) {
+	plan := g.plan(l)
+	if hold := cmp.Or(l.dangling[g.Ref()], l.dangling[Ref{KindProfile, g.Profile}]); hold != "" {
+		l.holds[g.ID] = hold
+	} else if plan != nil {
+		l.addPlan(plan)
+	}
+}
+
+// plan returns nil if the group cannot be served.
+func (g *Group) plan(l *linker) *lifecycle.Plan {
+	ref := g.Ref()
+	if g.Profile == "" {
+		fault := Fault{Ref: ref, Field: "profile",
+			Message: "is missing, so its machines get only /metadata; name the profile that they boot"}
+		l.dangling[ref], fault.Warning = fault.String(), true
+		l.faults = append(l.faults, fault)
+		return nil
+	}
+	l.needBundles(ref, g.Bundles)
+	hasBootstrap := g.Bootstrap == "" || l.need(ref, "bootstrap", Ref{KindBootstrap, g.Bootstrap})
+	if !l.need(ref, "profile", Ref{KindProfile, g.Profile}) || !hasBootstrap {
+		return nil
+	}
+	plan := &lifecycle.Plan{
+		Group: &g.Group, Profile: l.Profiles[g.Profile], Bootstrap: l.Bootstraps[g.Bootstrap], MAC: g.Labels().MAC(),
+	}
+	switch {
+	case !plan.Managed():
+	case plan.Profile.ConfiguresInstaller():
+		l.fault(ref, "profile", fmt.Sprintf("%q configures the installer, whose files are gone once it reboots; "+
+			"give the bundles and the bootstrap to the group of the installed system", g.Profile))
+		return nil
+	case plan.MAC == "" && g.Policy() != groups.ReleaseAlways:
+		l.fault(ref, "release", fmt.Sprintf("%s needs a mac selector, to know whose secrets these are; "+
+			"add one, or write release: always if the bundles contain no secret", g.Policy()))
+		return nil
+	}
+	plan.Manifest = l.manifest(slices.Concat(plan.Profile.Bundles, g.Bundles))
+	if plan.Manifest == nil {
+		return nil
+	}
+	return plan
+}
