@@ -14,11 +14,12 @@ import (
 func fewMAC(n int) string { return fmt.Sprintf("52:54:00:00:00:%02x", n) }
 
 // someGroup draws from so few values that many clash with another, or dangle.
-func someGroup(random *rand.Rand, id string) *groups.Group {
+func someGroup(random *rand.Rand, id string) *Group {
 	g := &groups.Group{ID: id, Profile: "node", Selector: map[string]string{}, Release: groups.ReleaseAlways}
 	sometimes := func(n int) bool { return random.IntN(n) == 0 }
 	if !sometimes(4) {
-		if g.Selector["mac"] = fewMAC(random.IntN(8)); sometimes(6) {
+		g.Selector["mac"] = fewMAC(random.IntN(8))
+		if sometimes(6) {
 			g.Aliases = []string{fewMAC(random.IntN(12))}
 		}
 	}
@@ -33,7 +34,7 @@ func someGroup(random *rand.Rand, id string) *groups.Group {
 	if sometimes(20) {
 		g.Profile = "absent"
 	}
-	return g
+	return &Group{Group: *g}
 }
 
 // answers is all that a snapshot says about those values.
@@ -46,7 +47,7 @@ func answers(s *Snapshot) string {
 		}
 		return names
 	}
-	text := fmt.Sprintln(s.GroupIDs(), s.Index.Declared(), slices.Sorted(slices.Values(name(s.Waiting("control")...))), s.Shortfall("control"))
+	text := fmt.Sprintln(s.IDs(KindGroup), s.Index.Declared(), slices.Sorted(slices.Values(name(s.Waiting("control")...))), s.Shortfall("control"))
 	for n := range 12 {
 		mac := groups.MAC(fewMAC(n))
 		for _, uuid := range []string{"", "0", "1"} {
@@ -58,23 +59,23 @@ func answers(s *Snapshot) string {
 }
 
 func TestWithGroupsAgreesWithANewSnapshot(t *testing.T) {
-	random, d := rand.New(rand.NewPCG(3, 3)), soundDefinitions()
-	s, _ := NewSnapshot(d)
+	random, d := rand.New(rand.NewPCG(3, 3)), validSet()
+	s, _ := NewSnapshot(d, Options{})
 	derived := 0
 	for step := range 3000 {
-		next, changes := d, map[string]*groups.Group{}
-		next.Groups = maps.Clone(d.Groups)
+		next, changes := maps.Clone(d), map[string]*Group{}
 		for range 1 + random.IntN(2) {
 			id := fmt.Sprint("g", random.IntN(12))
-			if changes[id], next.Groups[id] = nil, nil; random.IntN(3) > 0 {
+			changes[id] = nil
+			if random.IntN(3) > 0 {
 				changes[id] = someGroup(random, id)
-				next.Groups[id] = changes[id]
+				next.Add(changes[id])
 			} else {
-				delete(next.Groups, id)
+				delete(next, KindGroup.Ref(id))
 			}
 		}
 		before := answers(s)
-		want, faults := NewSnapshot(next)
+		want, faults := NewSnapshot(next, Options{})
 		got := s.WithGroups(changes)
 		switch {
 		case answers(s) != before:
@@ -96,6 +97,6 @@ func TestWithGroupsAgreesWithANewSnapshot(t *testing.T) {
 		}
 	}
 	if derived < 1000 {
-		t.Errorf("only %d steps took the short way", derived)
+		t.Errorf("only %d steps derived their snapshot", derived)
 	}
 }

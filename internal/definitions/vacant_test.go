@@ -28,17 +28,18 @@ func selectAsAsked(s *Snapshot, labels groups.Labels) Selection {
 }
 
 func TestNoWriteOfGroupsLetsAMachineFall(t *testing.T) {
-	random, d := rand.New(rand.NewPCG(4, 4)), soundDefinitions()
-	s, _ := NewSnapshot(d)
+	random, d := rand.New(rand.NewPCG(4, 4)), validSet()
+	s, _ := NewSnapshot(d, Options{})
 	machines, stored, holds := everyMachine(), map[string]bool{}, 0
 	for step := range 2000 {
-		next, id := d, fmt.Sprint("g", random.IntN(12))
-		next.Groups, next.Vacant = maps.Clone(d.Groups), s.Vacant
-		delete(next.Groups, id)
+		next, id := maps.Clone(d), fmt.Sprint("g", random.IntN(12))
+		var written *Group
+		delete(next, KindGroup.Ref(id))
 		if random.IntN(3) > 0 {
-			next.Groups[id] = someGroup(random, id)
+			written = someGroup(random, id)
+			next.Add(written)
 		}
-		whole, faults := NewSnapshot(next)
+		whole, faults := NewSnapshot(next, Options{Vacant: s.Vacant})
 		if faults != nil {
 			continue
 		}
@@ -52,7 +53,7 @@ func TestNoWriteOfGroupsLetsAMachineFall(t *testing.T) {
 		}
 		whole = whole.WithVacancies(left, ended)
 		got := whole
-		if derived := s.WithGroups(map[string]*groups.Group{id: next.Groups[id]}); derived != nil {
+		if derived := s.WithGroups(map[string]*Group{id: written}); derived != nil {
 			got = derived.WithVacancies(left, ended)
 		}
 		for _, labels := range machines {
