@@ -12,6 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
 	"github.com/google/go-cmp/cmp"
@@ -70,8 +74,8 @@ func TestNothingIsSkippedInSilence(t *testing.T) {
 }
 
 func TestOneIDInTwoFilesLoadsNeither(t *testing.T) {
-	if s, _ := (files{"groups/n.yaml": nodeYAML, "groups/n.yml": nodeYAML}).load(t); len(s.Groups) > 0 || s.Faults.Err() == nil {
-		t.Errorf("groups = %v, faults = %v", s.Groups, s.Faults)
+	if s, _ := (files{"groups/n.yaml": nodeYAML, "groups/n.yml": nodeYAML}).load(t); len(s.groups()) > 0 || s.Faults.Err() == nil {
+		t.Errorf("groups = %v, faults = %v", s.groups(), s.Faults)
 	}
 }
 
@@ -106,7 +110,7 @@ func TestTemplates(t *testing.T) {
 		{Kind: definitions.KindGeneric, ID: "latin"}:    "Z\xfcrich\r\n",
 		{Kind: definitions.KindGeneric, ID: "link"}:     "{}",
 	}
-	if diff := cmp.Diff(want, s.Templates); diff != "" {
+	if diff := cmp.Diff(want, s.templates()); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -119,11 +123,11 @@ func TestSources(t *testing.T) {
 		"bundles/tree/linked":   "-> ../../secrets",
 		"secrets/key":           "key",
 	}.loadClean(t)
-	got := s.Bundles["b"].Bundle.Files
+	got := s.bundle("b").Bundle.Files
 	if diff := cmp.Diff([]string{".bashrc", "linked/key", "x/y.yaml"}, slices.Sorted(maps.Keys(got[0].Tree))); diff != "" {
 		t.Error(diff)
 	}
-	if data, _ := s.Bundles["b"].Blobs()[got[1].SHA256].Small(); string(data) != "key" {
+	if data, _ := s.bundle("b").Blobs()[got[1].SHA256].Small(); string(data) != "key" {
 		t.Errorf("/b holds %q", data)
 	}
 }
@@ -151,7 +155,7 @@ func TestBadSources(t *testing.T) {
 	} {
 		s := Read(files{"bundles/b.yaml": "files:\n- path: /a\n  source: " + source}.writeTo(t, top+"/data"), nil)
 		wantFaults(t, s.Faults.Error(), top+"/data/bundles/b.yaml:3: files[0].source: "+want)
-		if len(s.Bundles) > 0 {
+		if s.Objects.Count(definitions.KindBundle) > 0 {
 			t.Errorf("%s was loaded", source)
 		}
 	}
@@ -190,19 +194,19 @@ func TestLocate(t *testing.T) {
 		"ignition/t":           "{{",
 	}.writeTo(t, t.TempDir())
 	s := Read(dir, nil)
-	_, faults := definitions.NewSnapshot(s.Set)
-	faults = append(faults, definitions.Fault{Ref: definitions.Ref{Kind: definitions.KindIgnition, ID: "t"}, Line: 7, Message: "set"},
-		definitions.Fault{Ref: definitions.Ref{Kind: definitions.KindGroup, ID: "api"}, Field: "profile", Message: "no file"})
+	_, faults := definitions.NewSnapshot(s.Objects, definitions.Options{})
+	faults = append(faults, definitions.Fault{Ref: definitions.KindIgnition.Ref("t"), Line: 7, Message: "set"},
+		definitions.Fault{Ref: definitions.KindGroup.Ref("api"), Field: "profile", Message: "no file"})
 	before := slices.Clone(faults)
 	wantFaults(t, s.Locate(faults).Error(), dir+"/groups/a.yaml:4: bundles[0]: there is no bundle", dir+"/groups/c.yaml:3: selector: ",
 		dir+"/ignition/t:7: set", `group "api": profile: no file`)
 	if !slices.Equal(before, faults) {
 		t.Error("Locate changed its argument")
 	}
-	if file, ok := s.File(definitions.Ref{Kind: definitions.KindProfile, ID: "broken"}); !ok || file != dir+"/profiles/broken.yaml" {
+	if file, ok := s.File(definitions.KindProfile.Ref("broken")); !ok || file != dir+"/profiles/broken.yaml" {
 		t.Errorf("File = %q, %v", file, ok)
 	}
-	if file, ok := s.File(definitions.Ref{Kind: definitions.KindBundle, ID: "gone"}); ok {
+	if file, ok := s.File(definitions.KindBundle.Ref("gone")); ok {
 		t.Errorf("File = %q", file)
 	}
 }
@@ -227,10 +231,10 @@ func TestReloadKeepsWhatHasNotChanged(t *testing.T) {
 		before := Read(dir, nil)
 		after := Read(c.edit.writeTo(t, dir), before)
 		for kind, kept := range map[string]bool{
-			"group":     before.Groups["node"] == after.Groups["node"],
-			"profile":   before.Profiles["worker"] == after.Profiles["worker"],
-			"bundle":    before.Bundles["pki"] == after.Bundles["pki"],
-			"bootstrap": before.Bootstraps["plane"] == after.Bootstraps["plane"],
+			"group":     before.groups()["node"] == after.groups()["node"],
+			"profile":   before.profiles()["worker"] == after.profiles()["worker"],
+			"bundle":    before.bundle("pki") == after.bundle("pki"),
+			"bootstrap": before.Objects[definitions.KindBootstrap.Ref("plane")] == after.Objects[definitions.KindBootstrap.Ref("plane")],
 		} {
 			if kept == (kind == c.want) {
 				t.Errorf("%v: the %s kept its pointer: %v", c.edit, kind, kept)
@@ -246,7 +250,7 @@ func TestALargeSourceIsHashedAgainOnlyWhenTouched(t *testing.T) {
 	large := strings.Repeat("x", 1<<20)
 	dir := files{"bundles/b.yaml": "files: [{path: /a, source: s/large}]", "bundles/s/large": large}.writeTo(t, t.TempDir())
 	first := Read(dir, nil)
-	if again := Read(dir, first); again.Bundles["b"] != first.Bundles["b"] || !again.Same(first) {
+	if again := Read(dir, first); again.bundle("b") != first.bundle("b") || !again.Same(first) {
 		t.Error("an untouched bundle was made anew")
 	}
 	must(t, os.Chtimes(dir+"/bundles/s/large", time.Time{}, time.Unix(1, 0)))
@@ -254,7 +258,7 @@ func TestALargeSourceIsHashedAgainOnlyWhenTouched(t *testing.T) {
 	if touched.Same(first) {
 		t.Error("Same would keep a blob that no longer opens")
 	}
-	b := touched.Bundles["b"]
+	b := touched.bundle("b")
 	r, err := b.Blobs()[b.Bundle.Files[0].SHA256].Open()
 	must(t, err)
 	defer func() { must(t, r.Close()) }()
@@ -276,4 +280,36 @@ func BenchmarkLoad(b *testing.B) {
 			}
 		})
 	}
+}
+
+func objectsOf[T any](s *Set, kind definitions.Kind) map[string]*T {
+	byID := map[string]*T{}
+	for ref, o := range s.Objects {
+		if ref.Kind == kind {
+			byID[ref.ID] = o.Fields().(*T)
+		}
+	}
+	return byID
+}
+
+func (s *Set) groups() map[string]*groups.Group {
+	return objectsOf[groups.Group](s, definitions.KindGroup)
+}
+
+func (s *Set) profiles() map[string]*profiles.Profile {
+	return objectsOf[profiles.Profile](s, definitions.KindProfile)
+}
+
+func (s *Set) bundle(id string) *assets.Contents {
+	return definitions.ContentsOf(s.Objects[definitions.KindBundle.Ref(id)])
+}
+
+func (s *Set) templates() map[definitions.Ref]string {
+	texts := map[definitions.Ref]string{}
+	for ref, o := range s.Objects {
+		if t, ok := o.(*definitions.Template); ok {
+			texts[ref] = t.Content
+		}
+	}
+	return texts
 }

@@ -15,10 +15,10 @@ import (
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
-// These values are worked out again at each start, and must equal what an earlier release got.
+// These values are worked out again at each start, and must equal what an earlier version got.
 
-// Another key would leave etcd's journal unreadable, or part the replicas during an upgrade. Terraform
-// states hold digests that were made with the third.
+// Another key would leave etcd's journal unreadable, or split the replicas during an upgrade. Terraform
+// states contain digests that were made with the third.
 func TestAnAuthorityGivesTheSameKeys(t *testing.T) {
 	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), bytes.Repeat([]byte{1}, 32))
 	st.Must(t, err)
@@ -38,7 +38,7 @@ func TestAnAuthorityGivesTheSameKeys(t *testing.T) {
 	}
 }
 
-// With another digest, an upgraded replica would stand aside from the rest. So a new field
+// With another digest, an upgraded replica would disagree with the rest, and go out of service. So a new field
 // of a definition must be omitempty.
 func TestADataDirectoryHasTheSameDigest(t *testing.T) {
 	folder := t.TempDir()
@@ -50,7 +50,7 @@ func TestADataDirectoryHasTheSameDigest(t *testing.T) {
 		"generic/t":         "text",
 	})
 	set := datadir.Load(folder, nil)
-	if got := set.Fingerprint(); got != "ce38d627627efe129085f368" || len(set.Faults) > 0 {
+	if got := set.Objects.Digest([]byte("a key")); got != "ce38d627627efe129085f368" || len(set.Faults) > 0 {
 		t.Errorf("its digest is now %s, with faults %v", got, set.Faults)
 	}
 }
