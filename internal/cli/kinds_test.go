@@ -40,7 +40,7 @@ func showEachKind(term *terminal, owner string) (all string) {
 		term.run("get "+string(kind), 0, owner)
 		all += term.run("get "+string(kind)+" a", 0)
 	}
-	return regexp.MustCompile("(?m)^# owned by .*\n").ReplaceAllString(all, "")
+	return regexp.MustCompile("# owned by .*\n").ReplaceAllString(all, "")
 }
 
 func TestEveryKindReachesTheDirectoryTheAPITheCommandsAndABackup(t *testing.T) {

@@ -32,10 +32,14 @@ func (c *Catalog) followWrites(ctx context.Context) {
 // catchUp activates the writes that have arrived from other replicas.
 func (c *Catalog) catchUp() error {
 	arrived, err := c.Store.Arrived()
-	if err != nil || !arrived.Any() {
-		return err
-	}
 	before := c.current.Load()
+	if err != nil { // such as a kind that a later version wrote; the status must say so
+		c.keep(before, definitions.Faults{{Message: err.Error()}})
+		return fmt.Errorf("%w\n%w", store.ErrBehind, err)
+	}
+	if !arrived.Any() {
+		return nil
+	}
 	vacancies, onlyGroups := c.Store.ArrivedVacancies(arrived)
 	s, made, faults := c.merge(before.sources, arrived, onlyGroups)
 	var next *edition
