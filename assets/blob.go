@@ -45,13 +45,13 @@ func NewBlob(data []byte) *Blob {
 	return &Blob{Digest: hex.EncodeToString(sum[:]), Size: int64(len(data)), data: data}
 }
 
-// LateBlob returns a blob of large contents that need not be available until they are opened.
-func LateBlob(digest string, open func() (io.ReadSeekCloser, error)) *Blob {
+// LazyBlob returns a blob of large contents that need not be available until they are opened.
+func LazyBlob(digest string, open func() (io.ReadSeekCloser, error)) *Blob {
 	return &Blob{Digest: digest, Size: maxBlob, late: open}
 }
 
-// IsLate reports whether the blob was made by LateBlob.
-func (b *Blob) IsLate() bool { return b.late != nil }
+// IsLazy reports whether the blob was made by LazyBlob.
+func (b *Blob) IsLazy() bool { return b.late != nil }
 
 // FileBlob hashes a regular file. If previous was made from the same large
 // file, and that has not changed, it is returned instead of hashing again.

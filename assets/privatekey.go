@@ -50,9 +50,9 @@ func (f *keyFinder) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// HoldsPrivateKey reports whether the contents have a PEM private key in them. It is
+// HasPrivateKey reports whether the contents have a PEM private key in them. It is
 // false for an image, which is not yet downloaded when its mode is decided.
-func (b *Blob) HoldsPrivateKey() bool { return b.privateKey || hasPrivateKey(b.data) }
+func (b *Blob) HasPrivateKey() bool { return b.privateKey || hasPrivateKey(b.data) }
 
 // WithPrivateKey returns a copy that is known to contain a private key. It is for
 // contents that cannot be read yet.
@@ -66,7 +66,7 @@ func (b *Blob) WithPrivateKey() *Blob {
 const PrivateMode Mode = "0600"
 
 func (b *Blob) defaultMode() Mode {
-	if b.HoldsPrivateKey() {
+	if b.HasPrivateKey() {
 		return PrivateMode
 	}
 	return "0644"

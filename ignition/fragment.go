@@ -1,6 +1,7 @@
 package ignition
 
 import (
+	"bytes"
 	"embed"
 	"fmt"
 	"iter"
@@ -113,7 +114,7 @@ func agentFragment(req Request) *fragment {
 	f.addScripts("agent.sh", "bootstrap.sh", "layout.sh", "measure.sh", "step.sh")
 	f.add("gate.conf", embedded("units/gate.conf"))
 	f.add("fresh", nil)
-	f.add("reserve", make([]byte, reserveBytes))
+	f.add("reserve", bytes.Repeat([]byte("x"), reserveBytes)) // a letter needs no escaping in a data URL
 	f.addUnit("pilotlight-agent.service", true)
 	f.addUnit("pilotlight-assets.service", false)
 	f.addUnit("pilotlight-assets.target", false)

@@ -107,7 +107,7 @@ func (b *Boot) check(fault func(field, message string)) {
 		}
 		for word := range strings.FieldsSeq(text) {
 			if word == "||" || word == "&&" || word == ";" || word[0] == '#' {
-				fault(field, fmt.Sprintf("holds %q, which iPXE would read as the end of the command; remove it", word))
+				fault(field, fmt.Sprintf("contains %q, which iPXE would read as the end of the command; remove it", word))
 			} else if strings.HasSuffix(word, `\`) {
 				fault(field, fmt.Sprintf("contains %q, whose backslash could join two lines of the iPXE script; remove it", word))
 			}

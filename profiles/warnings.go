@@ -12,9 +12,9 @@ var (
 	urlLookalike = regexp.MustCompile(`(?i)\$\{pilot[^}]*\}`)
 )
 
-// Doubts calls warn for each thing in the kernel's arguments that is allowed, and that tends
+// Warnings calls warn for each thing in the kernel's arguments that is allowed, and that tends
 // to leave a machine at a login prompt with nothing configured.
-func (p *Profile) Doubts(warn func(field, message string)) {
+func (p *Profile) Warnings(warn func(field, message string)) {
 	args := strings.Join(append([]string{p.Boot.Kernel}, p.Boot.Args...), " ")
 	for _, variable := range urlLookalike.FindAllString(args, -1) {
 		if variable != URLVariable {

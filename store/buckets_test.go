@@ -39,7 +39,7 @@ func sampleOf(t *testing.T, b *bucket, keep bool) func(*Tx) {
 	if b.newMap != nil {
 		return func(tx *Tx) { b.newMap().(sampler).sample(tx, b, keep) }
 	}
-	ref := definitions.Ref{Kind: definitions.KindGeneric, ID: "sample"}
+	ref := definitions.KindGeneric.Ref("sample")
 	number := map[bool]int{true: 1, false: 2}[keep]
 	emit := func(tx *Tx) { tx.Changes.Emit(lifecycle.Event{Machine: declaredMAC}) }
 	sample := map[*bucket]func(*Tx){
@@ -127,7 +127,7 @@ func TestEveryBucketIsWrittenRolledBackLoadedAndRestored(t *testing.T) {
 			}
 			f.stop()
 			f.start()
-			pending, err := f.Arrived()
+			pending, err := f.Pending()
 			if err != nil || pending.Any() != (b.definitions && keep) {
 				t.Errorf("after a start, definitions are pending: %t, with error %v", pending.Any(), err)
 			}

@@ -30,8 +30,8 @@ type Etcd struct {
 	Compact bool
 	// Begin lets a replica that finds no store create an empty one.
 	Begin bool
-	// Doubt, if set, is called once after a start. It returns why etcd may have been rewound, or "".
-	Doubt func(Rejoining) string
+	// SuspectRewind, if set, is called once after a start. It returns why etcd may have been rewound, or "".
+	SuspectRewind func(Rejoining) string
 }
 
 // ErrNoStore means that etcd has nothing below the prefix.
@@ -129,7 +129,7 @@ func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {
 	}
 	self.Format = formatVersion
 	forked, _ := s.db.meta(forkedKey)
-	s.shared = &shared{journal: j, self: self, forked: forked != nil, suspectRewind: e.Doubt, startedAt: at}
+	s.shared = &shared{journal: j, self: self, forked: forked != nil, suspectRewind: e.SuspectRewind, startedAt: at}
 	s.shared.ctx, s.shared.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.migrate(); err != nil {
 		return err

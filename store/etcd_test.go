@@ -125,7 +125,7 @@ func TestHistoryIsBoundedAndALateReplicaCatchesUp(t *testing.T) {
 	late.current().stop()
 	a.update(func(tx *Tx) {
 		tx.DeleteToken("ci")
-		tx.DeleteDocument(definitions.Ref{Kind: definitions.KindIgnition, ID: "config"})
+		tx.DeleteDocument(definitions.KindIgnition.Ref("config"))
 	})
 	for range 300 {
 		a.must(a.Update(t.Context(), func(tx *Tx) error { return tx.Reprovision(declaredMAC, "", nil) }))
@@ -159,7 +159,7 @@ func TestALargeWriteIsAtomicAndUnreadableInEtcd(t *testing.T) {
 	written := make(chan error, 1)
 	go func() { written <- a.try(putLargeDocuments) }()
 	b.eventually("the documents", func() bool {
-		arrived, err := b.Arrived()
+		arrived, err := b.Pending()
 		if n := len(arrived.Documents); err != nil || n != 0 && n != largeDocuments {
 			t.Fatalf("%d are pending, with error %v", n, err)
 		}
@@ -204,8 +204,8 @@ func TestTheGateGoesByEachReplicasOwnClock(t *testing.T) {
 				s.shared.lastCurrent = s.now()
 			}
 			f := c.join(name)
-			f.defined.Bootstraps["control"].Members = 2
-			f.defined.Groups["all"] = &groups.Group{ID: "all", Profile: "node", Bootstrap: "control", Release: groups.ReleaseAlways}
+			f.defined.Add(&definitions.Bootstrap{Bootstrap: lifecycle.Bootstrap{ID: "control", Members: 2, Command: "apply"}})
+			f.defined.Add(&definitions.Group{Group: groups.Group{ID: "all", Profile: "node", Bootstrap: "control", Release: groups.ReleaseAlways}})
 			return f.current()
 		}
 		wrong, right := join("wrong", skew), join("right", 0)

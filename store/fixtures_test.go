@@ -27,10 +27,10 @@ func strangerMAC(i int) groups.MAC {
 }
 
 func validDefinitions() definitions.Set {
-	d := definitions.NewSet()
-	d.Profiles["node"] = &profiles.Profile{ID: "node"}
-	d.Bootstraps["control"] = &lifecycle.Bootstrap{ID: "control", Members: 1, Command: "apply"}
-	d.Groups["node"] = &groups.Group{ID: "node", Selector: map[string]string{"mac": string(declaredMAC)}, Profile: "node", Bootstrap: "control"}
+	d := definitions.Set{}
+	d.Add(&definitions.Profile{Profile: profiles.Profile{ID: "node"}})
+	d.Add(&definitions.Bootstrap{Bootstrap: lifecycle.Bootstrap{ID: "control", Members: 1, Command: "apply"}})
+	d.Add(&definitions.Group{Group: groups.Group{ID: "node", Selector: map[string]string{"mac": string(declaredMAC)}, Profile: "node", Bootstrap: "control"}})
 	return d
 }
 
@@ -107,9 +107,9 @@ func (f *fixture) start() {
 
 func (f *fixture) serve() {
 	f.t.Helper()
-	snapshot, faults := definitions.NewSnapshot(f.defined)
-	arrived, err := f.Arrived()
-	f.must(errors.Join(faults.Err(), err, f.Serve(arrived, snapshot)))
+	snapshot, faults := definitions.NewSnapshot(f.defined, definitions.Options{})
+	arrived, err := f.Pending()
+	f.must(errors.Join(faults.Err(), err, f.Activate(arrived, snapshot)))
 	maps.Copy(f.documents, arrived.Documents)
 	maps.DeleteFunc(f.documents, func(_ definitions.Ref, d *definitions.Document) bool { return d == nil })
 }

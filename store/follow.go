@@ -153,7 +153,7 @@ func (s *Store) apply(batch journal.Batch) error {
 		}
 		if w.bucket.definitions {
 			s.pending = append(s.pending, pendingWrite{w, received.latest})
-			tx.signal(ArrivalsTopic)
+			tx.signal(PendingTopic)
 		}
 		changes[i](s.published)
 	}

@@ -87,7 +87,7 @@ func TestAReplicaThatMeetsANewerVersionsWriteGoesOutOfService(t *testing.T) {
 				}
 			}
 			old.Read(func(v View) {
-				if v.InForce() || len(v.Tokens()) > 0 {
+				if v.InService() || len(v.Tokens()) > 0 {
 					t.Errorf("it is in service, or has applied part of the entry: %v", v.Tokens())
 				}
 			})

@@ -21,7 +21,7 @@ import (
 )
 
 // Open opens, creates or migrates a single server's store in the bbolt file at path.
-// It has no definitions until the caller gives it a snapshot with [Store.Serve].
+// It has no definitions until the caller gives it a snapshot with [Store.Activate].
 func Open(path string, log *slog.Logger) (*Store, error) {
 	return open(path, log, (*Store).startSingle)
 }
@@ -56,7 +56,7 @@ func (s *Store) startSingle() error {
 }
 
 func newStore(log *slog.Logger) *Store {
-	empty, _ := definitions.NewSnapshot(definitions.NewSet())
+	empty, _ := definitions.NewSnapshot(nil, definitions.Options{})
 	// PutMachine enforces the bound, as dropping a record is a write. Only a size below one can fail.
 	discovered, _ := simplelru.NewLRU[groups.MAC, struct{}](math.MaxInt32, nil)
 	return &Store{

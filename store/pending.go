@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -15,12 +16,12 @@ type pendingWrite struct {
 	at time.Time
 }
 
-// Arrived is the stored definitions that the snapshot lacks, because they were loaded at the start
+// Pending is the stored definitions that the snapshot lacks, because they were loaded at the start
 // or written by another replica. Decisions wait until the caller activates a snapshot that has them.
-type Arrived struct {
+type Pending struct {
 	// Documents has only the changed ones, with nil for one that was deleted.
 	Documents map[definitions.Ref]*definitions.Document
-	// Adoptions and Uploads are complete. For vacancies, see [Store.ArrivedVacancies].
+	// Adoptions and Uploads are complete. For vacancies, see [Store.PendingVacancies].
 	Adoptions []Adoption
 	Uploads   []Upload
 
@@ -28,13 +29,13 @@ type Arrived struct {
 }
 
 // Any reports whether any definition is pending.
-func (a Arrived) Any() bool { return a.count > 0 }
+func (a Pending) Any() bool { return a.count > 0 }
 
-// Arrived returns the pending definitions. Call it and [Store.Serve] from one goroutine at a time.
-func (s *Store) Arrived() (Arrived, error) {
+// Pending returns the pending definitions. Call it and [Store.Activate] from one goroutine at a time.
+func (s *Store) Pending() (Pending, error) {
 	s.mu.RLock()
 	pending := s.pending
-	a := Arrived{Documents: map[definitions.Ref]*definitions.Document{}, count: len(pending)}
+	a := Pending{Documents: map[definitions.Ref]*definitions.Document{}, count: len(pending)}
 	if a.Any() {
 		a.Adoptions, a.Uploads = adoptions.sorted(s.published), uploads.sorted(s.published)
 	}
@@ -45,8 +46,12 @@ func (s *Store) Arrived() (Arrived, error) {
 		}
 		var d *definitions.Document
 		if w.value != nil {
-			if err := json.Unmarshal(w.value, &d); err != nil {
-				return a, fmt.Errorf("read the stored definition %s: %w", w.key, damaged(err))
+			err := json.Unmarshal(w.value, &d)
+			if err != nil && !errors.Is(err, definitions.ErrUnknownKind) {
+				err = damaged(err)
+			}
+			if err != nil {
+				return a, fmt.Errorf("read the stored definition %s: %w", w.key, err)
 			}
 		}
 		kind, id, _ := strings.Cut(string(w.key), "/")
@@ -55,9 +60,9 @@ func (s *Store) Arrived() (Arrived, error) {
 	return a, nil
 }
 
-// ArrivedVacancies returns the pending vacancies by key, with nil for one that was deleted.
+// PendingVacancies returns the pending vacancies by key, with nil for one that was deleted.
 // onlyGroups is true if nothing is pending but documents and the vacancies of groups.
-func (s *Store) ArrivedVacancies(a Arrived) (changed map[string]*definitions.Vacancy, onlyGroups bool) {
+func (s *Store) PendingVacancies(a Pending) (changed map[string]*definitions.Vacancy, onlyGroups bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	changed, onlyGroups = map[string]*definitions.Vacancy{}, true
@@ -76,9 +81,9 @@ func (s *Store) ArrivedVacancies(a Arrived) (changed map[string]*definitions.Vac
 	return changed, onlyGroups
 }
 
-// Serve replaces the snapshot with one that includes the pending definitions. It stores nothing,
+// Activate replaces the snapshot with one that includes the pending definitions. It stores nothing,
 // so it needs neither a quorum nor room on the disk.
-func (s *Store) Serve(included Arrived, snapshot *definitions.Snapshot) error {
+func (s *Store) Activate(included Pending, snapshot *definitions.Snapshot) error {
 	done := make(chan struct{})
 	activate := func() {
 		defer close(done)
@@ -108,7 +113,7 @@ func (s *Store) Define(ctx context.Context, snapshot *definitions.Snapshot, writ
 		needs = nonePending // a replica that is out of service may still reload its own directory
 	}
 	return s.submit(ctx, needs, func(tx *Tx) error {
-		wasInService := tx.InForce()
+		wasInService := tx.InService()
 		tx.setSnapshot(snapshot)
 		if s.shared != nil {
 			tx.register(wasInService)

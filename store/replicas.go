@@ -48,18 +48,18 @@ func (s *Store) Peers() (peers []Replica) {
 	return slices.DeleteFunc(peers, func(r Replica) bool { return r.Name == s.shared.self.Name })
 }
 
-// InForce is false on a replica that lacks the active data directory, or cannot read the journal's format.
-func (v View) InForce() bool { return !v.state.outdated && v.Snapshot.Directory == v.state.directory }
+// InService is false on a replica that lacks the active data directory, or cannot read the journal's format.
+func (v View) InService() bool { return !v.state.outdated && v.Snapshot.Directory == v.state.directory }
 
-// InForce reports whether the transaction's snapshot is of the active data directory.
-func (tx *Tx) InForce() bool { return tx.Snapshot().Directory == tx.state.directory }
+// InService reports whether the transaction's snapshot is of the active data directory.
+func (tx *Tx) InService() bool { return tx.Snapshot().Directory == tx.state.directory }
 
 // checkDirectory fails if the replica is out of service because of its data directory.
 func (s *state) checkDirectory() error {
 	if s.snapshot.Directory == s.directory {
 		return nil
 	}
-	return unavailablef("this replica's data directory differs from the one in force: copy that of %s here; "+
+	return unavailablef("this replica's data directory differs from the active one: copy that of %s here; "+
 		"or, if that is gone for good, run pilotlight replicas forget NAME",
 		cmp.Or(strings.Join(s.othersInService(""), " or "), "another replica"))
 }
@@ -106,7 +106,7 @@ func (s *Store) Propose(ctx context.Context, directory string) (objectors []stri
 		}
 		objectors = nil
 		// A replica that is out of service displaces nothing, whatever it loads.
-		if tx.InForce() && !slices.ContainsFunc(replicas.sorted(tx.state), agrees) {
+		if tx.InService() && !slices.ContainsFunc(replicas.sorted(tx.state), agrees) {
 			objectors = tx.state.othersInService(self.Name)
 		}
 		return nil

@@ -20,7 +20,7 @@ func changeEverything(tx *Tx) error {
 	labels, from := groups.Labels{"mac": string(declaredMAC)}, netip.MustParseAddr("192.0.2.1")
 	tx.See(lifecycle.Sighting{MAC: strangerMAC(int(tx.Version)), Step: lifecycle.StepDHCP})
 	tx.PutToken(Token{Name: "ci", Digest: "digest", Created: tx.Now})
-	tx.PutDocument(document(definitions.Ref{Kind: definitions.KindIgnition, ID: "config"}, []byte(tx.Now.String())))
+	tx.PutDocument(document(definitions.KindIgnition.Ref("config"), []byte(tx.Now.String())))
 	key := "key of " + tx.Now.String()
 	err := errors.Join(tx.Reset("control", false, nil), tx.Reprovision(declaredMAC, "", nil))
 	release := tx.Claim(labels, lifecycle.Claimant{Address: from, Trusted: true}, "ticket")
@@ -41,7 +41,7 @@ func (f *fixture) dump() string {
 	events := f.events(EventQuery{Limit: 1 << 20})
 	encode := func(s *state) string {
 		members := slices.Sorted(maps.Keys(s.members["control"]))
-		data, _ := json.Marshal([]any{s.machines, s.gates, members, s.undeclared, s.history, s.seq, tokens.in(s), s.snapshot.GroupIDs(), documents, events})
+		data, _ := json.Marshal([]any{s.machines, s.gates, members, s.undeclared, s.history, s.seq, tokens.in(s), s.snapshot.IDs(definitions.KindGroup), documents, events})
 		return string(data)
 	}
 	var working, published string
@@ -79,7 +79,7 @@ func deletionsLast(f *fixture) {
 	f.must(f.Update(t.Context(), changeEverything))
 	f.update(func(tx *Tx) {
 		tx.DeleteToken("ci")
-		tx.DeleteDocument(definitions.Ref{Kind: definitions.KindIgnition, ID: "config"})
+		tx.DeleteDocument(definitions.KindIgnition.Ref("config"))
 	})
 	f.reopen()
 	documents := f.documents

@@ -19,7 +19,7 @@ type Topic string
 const (
 	DefinitionsTopic Topic = "definitions"
 	EventsTopic      Topic = "events"
-	ArrivalsTopic    Topic = "pending" // more definitions are pending
+	PendingTopic     Topic = "pending" // more definitions are pending
 	ReplicasTopic    Topic = "replicas"
 	activatedTopic   Topic = "activated"
 )

@@ -87,7 +87,7 @@ func (s *server) identify(from origin) (m machine, err error) {
 			return
 		}
 		mac := m.labels.MAC()
-		m.snapshot, m.Selection, active = v.Snapshot, v.Snapshot.Select(m.labels), v.InForce()
+		m.snapshot, m.Selection, active = v.Snapshot, v.Snapshot.Select(m.labels), v.InService()
 		m.began = v.Began(mac)
 		m.onDisk, m.reprovisioned = v.OnDisk(mac, m.Plan), v.Reprovisioned(mac)
 		if hold := v.Fallen(mac, m.Plan); hold != "" {

@@ -25,8 +25,8 @@ const (
 	// ends. One at a gate must report often enough to count as recent.
 	waitingPoll = 10 * time.Second
 	readyPoll   = 30 * time.Second
-	// maxHeld bounds the open long polls. Past it, nodes sleep instead.
-	maxHeld = 2048
+	// maxPolls bounds the open long polls. Past it, nodes sleep instead.
+	maxPolls = 2048
 )
 
 // credential reads "Bearer MAC/KEY". Only that identifies a node, never its address.
@@ -177,8 +177,8 @@ func (s *server) longPoll(c echo.Context, mac groups.MAC, answer lifecycle.Answe
 		limit = readyPoll
 	}
 	select {
-	case s.held <- struct{}{}:
-		defer func() { <-s.held }()
+	case s.polls <- struct{}{}:
+		defer func() { <-s.polls }()
 	default:
 		return limit
 	}

@@ -63,7 +63,7 @@ type Config struct {
 
 type server struct {
 	Config
-	held       chan struct{}                 // a slot for each report whose answer is being delayed
+	polls      chan struct{}                 // a slot for each report whose answer is being delayed
 	assetsSeen *lru.Cache[string, time.Time] // when each asset was last found
 	scripts    *lru.Cache[scriptKey, compose.Script]
 	secrets    secrets
@@ -74,7 +74,7 @@ func newServer(cfg Config) *server {
 	s.assetsSeen, _ = lru.New[string, time.Time](1024) // these fail only for a size below one
 	s.scripts, _ = lru.New[scriptKey, compose.Script](1024)
 	if !cfg.AnswerAtOnce {
-		s.held = make(chan struct{}, maxHeld)
+		s.polls = make(chan struct{}, maxPolls)
 	}
 	return s
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -78,7 +78,7 @@ func (who caller) forbidden(method, route string) error {
 	case who.session && (adminOnly || signsIn):
 		return wire.Problemf(http.StatusForbidden, "a session may not do this; use a token")
 	case adminOnly && who.Name != adminName:
-		return wire.Problemf(http.StatusForbidden, "only %s may manage tokens or take a backup", keys.TokenFile)
+		return wire.Problemf(http.StatusForbidden, "only %s may manage tokens or take a backup", statedir.TokenFile)
 	case who.ReadOnly && method != http.MethodGet && !signsIn && route != ownSessionPath:
 		return wire.Problemf(http.StatusForbidden, "token %q is read-only; use a read-write token", who.Name)
 	}
@@ -96,7 +96,7 @@ func (s *server) authenticate(next echo.HandlerFunc) echo.HandlerFunc {
 		if !known {
 			c.Response().Header().Set("WWW-Authenticate", `Bearer realm="pilotlight"`)
 			return wire.Problemf(http.StatusUnauthorized,
-				"the token is missing, wrong or revoked; the first token is %s in the server's state folder", keys.TokenFile)
+				"the token is missing, wrong or revoked; the first token is %s in the server's state folder", statedir.TokenFile)
 		}
 		if err := who.forbidden(r.Method, route); err != nil {
 			return err

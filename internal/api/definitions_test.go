@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
@@ -73,7 +75,7 @@ func TestWritesAreServedAtOnceAndOutliveARestart(t *testing.T) {
 	}
 	s.Stop()
 	s.Start()
-	for _, kind := range wire.Kinds() {
+	for _, kind := range definitions.Kinds() {
 		want(t, s.API("GET", wire.Collection(kind), ""), 200, `{"items":[]}`)
 	}
 }

@@ -37,7 +37,7 @@ func bringUp(t *testing.T, s *st.Server, n int) {
 func TestWaitSurvivesARestart(t *testing.T) {
 	s := st.Start(t, st.Cluster(1))
 	away := make(chan error, 100)
-	ended := startWait(t, s, client.Wait{Machine: "node1", For: lifecycle.Ready, Away: func(err error) { away <- err }})
+	ended := startWait(t, s, client.Wait{Machine: "node1", For: lifecycle.Ready, OnOutage: func(err error) { away <- err }})
 	s.Stop()
 	<-away
 	s.Start()

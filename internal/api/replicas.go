@@ -40,7 +40,7 @@ func (s *server) replicas() (shown []wire.Replica) {
 		var problem string
 		switch {
 		case r.Directory != directory:
-			problem = "its data directory differs from the one in force, so it serves nothing; give it the same files"
+			problem = "its data directory differs from the active one, so it serves nothing; give it the same files"
 		case self >= 0 && r.Token != all[self].Token:
 			problem = "its admin.token is not this replica's; copy the same file to both, and restart it"
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -63,7 +64,7 @@ func (s *server) revokeToken(ctx context.Context, in *byName) (*struct{}, error)
 	return nil, s.act(ctx, func(tx *store.Tx) error {
 		if in.Name == adminName {
 			return wire.Problemf(http.StatusConflict,
-				"to replace the admin token, remove %s and restart the server", keys.TokenFile)
+				"to replace the admin token, remove %s and restart the server", statedir.TokenFile)
 		}
 		if tx.HasToken(in.Name) {
 			tx.DeleteToken(in.Name)

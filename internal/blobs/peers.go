@@ -90,7 +90,7 @@ func (f *Folder) Stored(digest string) *assets.Blob {
 	if f.peers == nil {
 		return f.Find(digest)
 	}
-	return assets.LateBlob(digest, func() (io.ReadSeekCloser, error) {
+	return assets.LazyBlob(digest, func() (io.ReadSeekCloser, error) {
 		if blob := f.Find(digest); blob != nil {
 			return blob.Open()
 		}

@@ -129,7 +129,7 @@ func (a *app) pullRelease(ctx context.Context, api *client.Client, q releases.Qu
 	if _, err := api.Pull(ctx, slices.Collect(maps.Values(profile.Images)), a.progressBars()); err != nil {
 		return err
 	}
-	text, err := wire.YAML(&wire.Profile{Profile: *profile})
+	text, err := wire.YAML(&definitions.Profile{Profile: *profile})
 	return a.result(profile, err, func() { a.printf("%s# ignition_id: name your config here\n", text) })
 }
 

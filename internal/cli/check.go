@@ -41,7 +41,7 @@ func (a *app) runCheck(dir, assetsPath string) error {
 	present := func(kind definitions.Kind) bool { return s.Count(kind) > 0 }
 	if !slices.ContainsFunc(definitions.Kinds(), present) && faults.Err() == nil {
 		faults = append(faults, definitions.Fault{
-			File: dir, Message: "holds no definition; name the folder that has groups/ and profiles/",
+			File: dir, Message: "has no definitions; name the folder that has groups/ and profiles/",
 		})
 	}
 	result := checked{faults.Err() == nil, append(definitions.Faults{}, faults...)}

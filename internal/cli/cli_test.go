@@ -180,7 +180,7 @@ func TestApplyGetAndDelete(t *testing.T) {
 	smaller := folder(t, files.With(st.Files{"groups/node1.yaml": st.Group(1, "release: approved")}))
 	term.run("apply "+smaller, 0, "-bootstrap: cluster", "+release: approved", "1 updated, 0 deleted, 4 unchanged")
 	term.run("apply --prune --yes "+smaller, 0, `group "node2" deleted`)
-	term.run("apply --prune "+t.TempDir(), 1, "holds no definitions")
+	term.run("apply --prune "+t.TempDir(), 1, "has no definitions")
 
 	printed += term.run("get bundle pki", 0, `mode: "0600"`, "a/binary:", "script_sha256")
 	if strings.Contains(printed, st.Secret) {

@@ -9,7 +9,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
-	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 // completionTimeout keeps an unreachable server from hanging the shell.
@@ -63,7 +62,7 @@ func (a *app) takesKind(c *cobra.Command) *cobra.Command {
 
 func ids(ctx context.Context, api *client.Client, kind definitions.Kind) ([]string, error) {
 	objects, err := listObjects(ctx, api, kind)
-	return mapped(objects, func(o wire.Object) string { return idOf(kind, o) }), err
+	return mapped(objects, func(o definitions.Object) string { return idOf(kind, o) }), err
 }
 
 func takesFolder(c *cobra.Command) *cobra.Command {

@@ -100,7 +100,7 @@ func (a *app) wait() *cobra.Command {
 		}
 		start := time.Now()
 		w.Machine = args[0]
-		w.Away = func(err error) { a.notef("%v; still waiting", err) }
+		w.OnOutage = func(err error) { a.notef("%v; still waiting", err) }
 		w.Progress = func(m lifecycle.MachineStatus) {
 			a.notef("%6s  %s", time.Since(start).Round(time.Second), progressLine(m, ""))
 		}

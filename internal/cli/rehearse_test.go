@@ -108,7 +108,7 @@ func TestTheUsualTyposAreNamedWithTheirRemedies(t *testing.T) {
 		term.run("rehearse "+dir, 1, remedy)
 	}
 	term := at(t, nil)
-	term.run("check "+t.TempDir(), 1, "holds no definition")
+	term.run("check "+t.TempDir(), 1, "has no definitions")
 	term.run("serve site", 2, "--data-path site")
 	term.run("machines", 1, "no server has run with the state folder")
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
 func (a *app) serve() *cobra.Command {
@@ -61,7 +61,7 @@ func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 	f.StringVar(&config.AssetsPath, "assets-path", server.DefaultAssetsPath,
 		"the `folder` of kernels and images, served to anyone at /assets/")
 	f.StringVar(&config.StatePath, "state-path", "", "the `folder` of the database, the keys and admin.token (default "+
-		keys.DefaultStatePath()+", or "+keys.InnerFolder+" in the data directory if the program is named matchbox)")
+		statedir.DefaultPath()+", or "+statedir.InnerFolder+" in the data directory if the program is named matchbox)")
 	f.StringSliceVar(&config.Interfaces, "interface", nil, "serve ProxyDHCP and TFTP on this `interface`; repeatable")
 	f.BoolVar(&config.NoProxyDHCP, "no-proxy-dhcp", false, "serve only TFTP and HTTP, if your DHCP server points here")
 	f.StringSliceVar(&config.LoaderPaths, "loader-path", nil, "a `folder` of iPXE, shim and GRUB (default: the system's)")

@@ -22,7 +22,7 @@ func newClient(t *testing.T, url, token string) *client.Client {
 }
 
 func TestOnlyTheServersOwn404MeansGone(t *testing.T) {
-	s, ref := st.Start(t, nil), definitions.Ref{Kind: definitions.KindGroup, ID: "g"}
+	s, ref := st.Start(t, nil), definitions.KindGroup.Ref("g")
 	for url, gone := range map[string]bool{s.APIURL: true, s.APIURL + "/api/v1/": true, s.BootURL: false, s.APIURL + "/wrong": false} {
 		if _, err := newClient(t, url, s.Token).Get(t.Context(), ref); err == nil || client.IsNotFound(err) != gone {
 			t.Errorf("%s: %v", url, err)

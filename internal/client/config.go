@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
 const defaultURL = "http://127.0.0.1:8090"
@@ -36,7 +36,7 @@ func (c Config) complete() (Config, error) {
 	c.Token = strings.TrimSpace(cmp.Or(c.Token, os.Getenv("PILOTLIGHT_TOKEN")))
 	c.CACert = cmp.Or(c.CACert, os.Getenv("PILOTLIGHT_CA_CERT"))
 	folder := cmp.Or(c.StatePath, os.Getenv("PILOTLIGHT_STATE_PATH"), localStateFolder())
-	local, _ := readLine(filepath.Join(folder, keys.URLFile))
+	local, _ := readLine(filepath.Join(folder, statedir.URLFile))
 	if c.StatePath != "" && c.URL+local == "" { // the default URL may be another server's
 		return c, fmt.Errorf("no server has run with the state folder %s; "+
 			"start pilotlight serve there, or correct --state-path", c.StatePath)
@@ -53,22 +53,22 @@ func (c Config) complete() (Config, error) {
 	c.URL = strings.Join(urls, ",")
 	if foreign && c.Token == "" {
 		return c, fmt.Errorf("no token for %s; set PILOTLIGHT_TOKEN; the first token is %s in the server's state folder",
-			c.URL, keys.TokenFile)
+			c.URL, statedir.TokenFile)
 	} else if foreign {
 		return c, nil // the local server's token is never sent to another
 	}
-	if elsewhere, err := readLine(filepath.Join(folder, keys.PathFile)); err == nil {
+	if elsewhere, err := readLine(filepath.Join(folder, statedir.KeyPathFile)); err == nil {
 		folder = elsewhere
 	}
 	if c.Token == "" {
-		token, err := readLine(filepath.Join(folder, keys.TokenFile))
+		token, err := readLine(filepath.Join(folder, statedir.TokenFile))
 		if err != nil {
 			return c, fmt.Errorf("no token (%w); start pilotlight serve as this user, "+
 				"name its folder with --state-path, or set PILOTLIGHT_URL and PILOTLIGHT_TOKEN", err)
 		}
 		c.Token = token
 	}
-	if authority, err := os.ReadFile(filepath.Join(folder, keys.AuthorityFile)); c.CACert == "" && err == nil {
+	if authority, err := os.ReadFile(filepath.Join(folder, statedir.AuthorityFile)); c.CACert == "" && err == nil {
 		c.CACert = string(authority)
 	}
 	return c, nil
@@ -87,9 +87,9 @@ func checkURL(text string) (*url.URL, error) {
 
 // localStateFolder prefers the user's own server to the system's.
 func localStateFolder() string {
-	own := keys.DefaultStatePath()
-	dataPath := cmp.Or(os.Getenv("PILOTLIGHT_DATA_PATH"), os.Getenv("MATCHBOX_DATA_PATH"), keys.MatchboxPath)
-	for _, folder := range []string{own, keys.SystemStatePath, filepath.Join(dataPath, keys.InnerFolder)} {
+	own := statedir.DefaultPath()
+	dataPath := cmp.Or(os.Getenv("PILOTLIGHT_DATA_PATH"), os.Getenv("MATCHBOX_DATA_PATH"), statedir.MatchboxPath)
+	for _, folder := range []string{own, statedir.SystemPath, filepath.Join(dataPath, statedir.InnerFolder)} {
 		if _, err := os.Stat(folder); err == nil {
 			return folder
 		}

@@ -23,7 +23,7 @@ type Wait struct {
 	Attempt  int                           // zero means the attempt in progress when the server first answers
 	Timeout  time.Duration                 // zero checks once
 	Progress func(lifecycle.MachineStatus) // if set, called with each new state
-	Away     func(error)                   // if set, called when the server stops answering
+	OnOutage func(error)                   // if set, called when the server stops answering
 }
 
 // Wait returns once the machine has reached the stage, even if the server restarts meanwhile.
@@ -37,8 +37,8 @@ func (c *Client) Wait(ctx context.Context, w Wait) (lifecycle.MachineStatus, err
 		case ctx.Err() != nil:
 			return last.Machine, w.failure("was interrupted", last.Machine, nil)
 		case IsTemporary(err):
-			if outage == nil && w.Away != nil {
-				w.Away(err)
+			if outage == nil && w.OnOutage != nil {
+				w.OnOutage(err)
 			}
 			outage = err
 		case err != nil:

@@ -124,7 +124,7 @@ func (c Composer) Check(req ignition.Request, fault func(definitions.Ref, igniti
 	}
 	bootReq := req
 	bootReq.Template = bootText(profile.Boot)
-	profileRef := definitions.Ref{Kind: definitions.KindProfile, ID: profile.ID}
+	profileRef := definitions.KindProfile.Ref(profile.ID)
 	bootValid := try(profileRef, bootReq, func(req ignition.Request) []ignition.Fault {
 		_, faults := c.renderBoot(req)
 		return faults

@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
@@ -130,7 +131,7 @@ func TestAGateThatARestoreHasShutCanBeReleased(t *testing.T) {
 	file := s.API("GET", "/backup", "").Body
 	s.Stop()
 	s.Config.StatePath = t.TempDir()
-	_, err := backup.Restore{Folders: backup.Folders{State: s.Config.StatePath, Keys: s.Config.StatePath}}.From(t.Context(), strings.NewReader(file))
+	_, err := backup.Restore{Folders: statedir.Folders{State: s.Config.StatePath, Keys: s.Config.StatePath}}.From(t.Context(), strings.NewReader(file))
 	st.Must(t, err)
 	s.Start()
 	b := signedIn(t, s)

@@ -96,6 +96,6 @@ func TestAReplicaThatDiffersIsShown(t *testing.T) {
 	s.Replica(st.Cluster(2)).Start()
 	b := signedIn(t, s)
 	b.visit("#/attention")
-	b.await("main", "serves this page", "differs from the one in force")
+	b.await("main", "serves this page", "differs from the active one")
 	b.look("replicas")
 }

@@ -30,7 +30,7 @@ func TemplatesOf(p *profiles.Profile) []Ref {
 
 func (p *Profile) link(l *linker) {
 	l.needBundles(p.Ref(), p.Bundles)
-	p.Doubts(func(field, message string) {
+	p.Warnings(func(field, message string) {
 		l.faults = append(l.faults, Fault{Ref: p.Ref(), Field: field, Message: message, Warning: true})
 	})
 	for _, template := range TemplatesOf(&p.Profile) {

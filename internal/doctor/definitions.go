@@ -12,7 +12,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
@@ -37,7 +37,7 @@ func (e *exam) readDefinitions(ctx context.Context) {
 }
 
 func (e *exam) askServer(ctx context.Context) definitions.Faults {
-	if !exists(filepath.Join(e.StatePath, keys.URLFile)) {
+	if !exists(filepath.Join(e.StatePath, statedir.URLFile)) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
@@ -56,7 +56,7 @@ func (e *exam) askServer(ctx context.Context) definitions.Faults {
 	objects, err := api.List(ctx, definitions.KindProfile)
 	e.profiles = map[string]*profiles.Profile{}
 	for _, object := range objects {
-		e.profiles[object.Ref().ID] = &object.(*wire.Profile).Profile
+		e.profiles[object.Ref().ID] = &object.(*definitions.Profile).Profile
 	}
 	var images []wire.CachedImage
 	if err == nil {

@@ -43,8 +43,8 @@ type Progress struct {
 	Result Result
 }
 
-// Config describes one receiver.
-type Config struct {
+// WebhookConfig describes one receiver.
+type WebhookConfig struct {
 	URL   string
 	Key   []byte
 	Store *store.Store
@@ -56,7 +56,7 @@ type Config struct {
 
 // Webhook sends stage changes and problems to one receiver, in order. It follows the events with a stored cursor.
 type Webhook struct {
-	Config
+	WebhookConfig
 	evidence
 	host          string
 	cursor        store.Cursor
@@ -66,19 +66,19 @@ type Webhook struct {
 	client        *http.Client
 }
 
-// CheckURL returns an error if a receiver's URL is invalid.
-func CheckURL(text string) error {
+// CheckWebhookURL returns an error if a receiver's URL is invalid.
+func CheckWebhookURL(text string) error {
 	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return errors.New("write it like https://hooks.example.com/pilotlight")
 	}
 	return nil
 }
 
-// New returns a webhook for the caller to Run. A new receiver gets only the events after this call.
-func New(ctx context.Context, cfg Config) *Webhook {
+// NewWebhook returns a webhook for the caller to Run. A new receiver gets only the events after this call.
+func NewWebhook(ctx context.Context, cfg WebhookConfig) *Webhook {
 	u, _ := url.Parse(cfg.URL)
 	cfg.Log = cfg.Log.With("receiver", u.Host) // the rest of a URL is often a secret
-	w := &Webhook{Config: cfg, host: u.Host, client: &http.Client{
+	w := &Webhook{WebhookConfig: cfg, host: u.Host, client: &http.Client{
 		Timeout:       answerWithin,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -24,7 +26,7 @@ func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 		e.Suggestion = q.suggestion()
 	}
 	distances := map[string]int{}
-	for _, id := range q.snapshot.GroupIDs() {
+	for _, id := range q.snapshot.IDs(definitions.KindGroup) {
 		g := q.snapshot.Group(id)
 		if id == e.Group {
 			continue

@@ -8,7 +8,6 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
@@ -94,7 +93,7 @@ func TestOldAgentIsNotSilentWhileItsScriptsMayRun(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, groups.ReleaseOnce)
-			s.edit(func(d definitions.Set) {
+			s.edit(func(d draft) {
 				fault := func(field, message string) { t.Fatal(field, message) }
 				d.Bundles["script"] = (&assets.Bundle{ID: "script", Script: c.script}).Resolve(assets.Sources{}, fault)
 				d.Groups["node0"].Bundles = []string{"node0", "script"}

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -30,7 +28,7 @@ func TestWhoGetsTheSealedConfig(t *testing.T) {
 		{"a new address in the next attempt", groups.ReleaseOnce, func(s *site) { s.boot(0); s.must(s.Reprovision(macOf(0), "", nil)) }, stranger, ""},
 		{"the owner, approved over a thief", groups.ReleaseOnce, func(s *site) { s.claim(0, stranger); approved(s) }, 0, ""},
 		{"the thief, after that", groups.ReleaseOnce, func(s *site) { s.claim(0, stranger); approved(s) }, stranger, "another address"},
-		{"anyone, with the group gone", groups.ReleaseOnce, func(s *site) { s.edit(func(d definitions.Set) { delete(d.Groups, "node0") }) }, 0, "no group"},
+		{"anyone, with the group gone", groups.ReleaseOnce, func(s *site) { s.edit(func(d draft) { delete(d.Groups, "node0") }) }, 0, "no group"},
 		{"the first to ask", groups.ReleaseApproved, nothing, 0, "pilotlight approve"},
 		{"the approved address", groups.ReleaseApproved, approved, 0, ""},
 		{"another address", groups.ReleaseApproved, approved, stranger, "pilotlight approve"},
@@ -78,7 +76,7 @@ func TestMachineNeverSlidesIntoACatchAll(t *testing.T) {
 	s := newSite(t, groups.ReleaseOnce)
 	ticket := s.claim(0, 0).Ticket
 	s.boot(1)
-	s.edit(func(d definitions.Set) {
+	s.edit(func(d draft) {
 		clear(d.Groups)
 		d.Groups["any"] = &groups.Group{ID: "any", Profile: "node", Bootstrap: "control", Release: groups.ReleaseAlways}
 	})

@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -81,7 +79,7 @@ func TestFilesAreLeftAloneAfterTheBootstrap(t *testing.T) {
 	if s.status(0).Behind {
 		t.Error("it is behind before any edit")
 	}
-	s.edit(func(d definitions.Set) { d.Bundles["node0"] = keyBundle(t, "node0", "renewed") })
+	s.edit(func(d draft) { d.Bundles["node0"] = keyBundle(t, "node0", "renewed") })
 	s.report(0, lifecycle.Wait, probed)
 	if got := s.status(0); !got.Behind || got.Stage != lifecycle.Ready {
 		t.Errorf("got %+v, want ready and behind", got)

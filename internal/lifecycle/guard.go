@@ -89,7 +89,7 @@ func (v View) Reprovisioned(mac groups.MAC) bool {
 
 // diskProblem says why a system that may be on the machine is being kept, or returns "".
 func (v View) diskProblem(m *Machine) string {
-	const kept = "its disks hold a system that this server has no record of (%s), " +
+	const kept = "its disks have a system that this server has no record of (%s), " +
 		"so the installer was stopped and it boots from its disk"
 	const voided = "its reprovision was voided when the records were restored, as it may have been used since"
 	var problem string

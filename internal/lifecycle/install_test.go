@@ -3,8 +3,6 @@ package lifecycle_test
 import (
 	"testing"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -12,7 +10,7 @@ import (
 // installingSite installs any machine, and node0 is what the first becomes.
 func installingSite(t *testing.T) (*site, *lifecycle.Plan) {
 	s := newSite(t, groups.ReleaseOnce)
-	s.edit(func(d definitions.Set) {
+	s.edit(func(d draft) {
 		d.Groups["install"] = &groups.Group{ID: "install", Profile: "install"}
 		d.Groups["node0"].Selector["os"] = "installed"
 	})
@@ -57,7 +55,7 @@ func TestWhichInstallersAreBelieved(t *testing.T) {
 	serve := func(s *site, plan *lifecycle.Plan) {
 		s.See(lifecycle.Sighting{MAC: macOf(stranger), Step: lifecycle.StepScript, Plan: plan, Message: "served"})
 	}
-	remove := func(s *site, _ *lifecycle.Plan) { s.edit(func(d definitions.Set) { delete(d.Groups, "install") }) }
+	remove := func(s *site, _ *lifecycle.Plan) { s.edit(func(d draft) { delete(d.Groups, "install") }) }
 	tests := []struct {
 		name    string
 		before  func(*site, *lifecycle.Plan)

@@ -169,7 +169,7 @@ func (e edition) finish() edition {
 // link makes the real snapshot. A deleted bootstrap takes what refers to it along.
 func (e edition) link(t *testing.T) *edition {
 	e.bootstraps[workers].after = e.bootstraps[workers].after && !e.bootstraps[control].deleted
-	d := definitions.NewSet()
+	d := newDraft()
 	d.Profiles["node"] = &profiles.Profile{ID: "node"}
 	for id := control; id < gateIDs; id++ {
 		from := e.bootstraps[id]
@@ -201,9 +201,9 @@ func (e edition) link(t *testing.T) *edition {
 	return &e
 }
 
-func link(t *testing.T, d definitions.Set) *definitions.Snapshot {
+func link(t *testing.T, d draft) *definitions.Snapshot {
 	t.Helper()
-	snapshot, faults := definitions.NewSnapshot(d)
+	snapshot, faults := definitions.NewSnapshot(d.set(), definitions.Options{})
 	if err := faults.Err(); err != nil {
 		t.Fatal(err)
 	}

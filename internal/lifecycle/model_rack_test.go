@@ -47,7 +47,7 @@ func (all rackEditions) snapshot(t *testing.T, e rackEdition) *definitions.Snaps
 	if all[e] != nil {
 		return all[e]
 	}
-	d := definitions.NewSet()
+	d := newDraft()
 	d.Profiles["node"] = &profiles.Profile{ID: "node"}
 	d.Profiles["install"] = &profiles.Profile{ID: "install", Installer: "installer.service"}
 	d.Groups["any"] = &groups.Group{ID: "any", Profile: "install"}

@@ -4,8 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -52,6 +50,6 @@ func TestFilesShowOnlyWhatWasMeasuredAgainstTheCurrentRevision(t *testing.T) {
 	is(lifecycle.FileDiffers)
 	s.report(0, lifecycle.Wait)
 	is(lifecycle.FileMatches)
-	s.edit(func(d definitions.Set) { d.Bundles["node0"] = keyBundle(t, "node0", "another") })
+	s.edit(func(d draft) { d.Bundles["node0"] = keyBundle(t, "node0", "another") })
 	is(lifecycle.FileUnknown)
 }

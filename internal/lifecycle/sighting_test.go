@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -23,7 +21,7 @@ func TestSightingsNeverMoveAMachineBackwards(t *testing.T) {
 		"confirmed": func(s *site) { s.open() },
 		"ready":     (*site).finish,
 		"unmanaged": func(s *site) {
-			s.edit(func(d definitions.Set) { d.Groups["node0"].Bundles, d.Groups["node0"].Bootstrap = nil, "" })
+			s.edit(func(d draft) { d.Groups["node0"].Bundles, d.Groups["node0"].Bootstrap = nil, "" })
 		},
 	}
 	for name, start := range starts {

@@ -24,17 +24,17 @@ type site struct {
 	lifecycle.World
 	t           *testing.T
 	records     *records
-	definitions definitions.Set
+	definitions draft
 	events      []lifecycle.Event
 	tickets     int
 }
 
 func newSite(t *testing.T, release groups.Release) *site {
-	s := &site{t: t, records: &records{}, definitions: definitions.NewSet()}
+	s := &site{t: t, records: &records{}, definitions: newDraft()}
 	s.records.onEvent = func(e lifecycle.Event) { s.events = append(s.events, e) }
 	s.World = lifecycle.World{View: lifecycle.View{Records: s.records, Now: epoch()}, Changes: s.records}
-	s.edit(func(d definitions.Set) {
-		d.Templates[definitions.Ref{Kind: definitions.KindIgnition, ID: "config"}] = ""
+	s.edit(func(d draft) {
+		d.Templates[definitions.KindIgnition.Ref("config")] = ""
 		d.Profiles["node"] = &profiles.Profile{ID: "node", IgnitionID: "config"}
 		d.Profiles["install"] = &profiles.Profile{ID: "install", IgnitionID: "config", Installer: "installer.service"}
 		d.Bootstraps["control"] = &lifecycle.Bootstrap{ID: "control", Members: 2, Command: "apply", Ready: "probe"}
@@ -49,14 +49,14 @@ func newSite(t *testing.T, release groups.Release) *site {
 	return s
 }
 
-func (s *site) edit(change func(definitions.Set)) {
+func (s *site) edit(change func(draft)) {
 	s.t.Helper()
 	change(s.definitions)
 	s.Definitions = link(s.t, s.definitions)
 }
 
 func (s *site) setRelease(release groups.Release) {
-	s.edit(func(d definitions.Set) { d.Groups["node0"].Release = release })
+	s.edit(func(d draft) { d.Groups["node0"].Release = release })
 }
 
 func (s *site) wait(d time.Duration) { s.Now = s.Now.Add(d) }

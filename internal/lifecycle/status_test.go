@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -18,10 +16,10 @@ func seen(step lifecycle.Step) func(*site) {
 	}
 }
 
-func deleteAll(d definitions.Set) { clear(d.Groups); clear(d.Bootstraps) }
+func deleteAll(d draft) { clear(d.Groups); clear(d.Bootstraps) }
 
 func TestMachineStatus(t *testing.T) {
-	approved := func(d definitions.Set) { d.Groups["node1"].Release = groups.ReleaseApproved }
+	approved := func(d draft) { d.Groups["node1"].Release = groups.ReleaseApproved }
 	tests := []struct {
 		name             string
 		before           func(*site)
@@ -34,7 +32,7 @@ func TestMachineStatus(t *testing.T) {
 		{"scripted", seen(lifecycle.StepScript), lifecycle.Booting, "has not asked for its Ignition config", ""},
 		{"configured", seen(lifecycle.StepConfig), lifecycle.Booting, "has not enrolled", ""},
 		{"served, with nothing to report", func(s *site) {
-			s.edit(func(d definitions.Set) { d.Groups["node1"].Bundles, d.Groups["node1"].Bootstrap = nil, "" })
+			s.edit(func(d draft) { d.Groups["node1"].Bundles, d.Groups["node1"].Bootstrap = nil, "" })
 			seen(lifecycle.StepConfig)(s)
 		}, lifecycle.Ready, "", ""},
 		{"claimed", func(s *site) { s.claim(1, 1) }, lifecycle.Booting, "192.0.2.11 fetched the sealed config", ""},
@@ -42,7 +40,7 @@ func TestMachineStatus(t *testing.T) {
 		{"held, and then the policy is eased", func(s *site) {
 			s.edit(approved)
 			s.claim(1, 1)
-			s.edit(func(d definitions.Set) { d.Groups["node1"].Release = groups.ReleaseAlways })
+			s.edit(func(d draft) { d.Groups["node1"].Release = groups.ReleaseAlways })
 			s.boot(1)
 		}, lifecycle.Enrolled, "has not confirmed", ""},
 		{"claimed by another", func(s *site) { s.claim(1, stranger); s.claim(1, 1) }, lifecycle.Booting, "192.0.2.19 fetched", "192.0.2.11 asked for its sealed config and was refused, as it is for 192.0.2.19"},
@@ -62,13 +60,13 @@ func TestMachineStatus(t *testing.T) {
 		{"at the gate", func(s *site) { s.boot(1); s.report(1, lifecycle.Wait) }, lifecycle.Confirmed, "1 of 2 members confirmed; missing: node0 (52:54:00:00:00:00, expected)", ""},
 		{"edited since", func(s *site) {
 			s.open()
-			s.edit(func(d definitions.Set) { d.Bundles["node1"] = keyBundle(s.t, "node1", "renewed") })
+			s.edit(func(d draft) { d.Bundles["node1"] = keyBundle(s.t, "node1", "renewed") })
 		}, lifecycle.Enrolled, "current revision", ""},
 		{"silent", func(s *site) { s.open(); s.wait(2 * time.Minute) }, lifecycle.Confirmed, "has gone silent", "has not reported since 2030-01-01T12:00:00Z"},
 		{"its group is gone", func(s *site) { s.boot(1); s.edit(deleteAll) }, lifecycle.Enrolled, "", `its group "node1" is gone`},
 		{"moved with the grant", func(s *site) {
 			s.open()
-			s.edit(func(d definitions.Set) { d.Groups["node1"].Bootstrap = "" })
+			s.edit(func(d draft) { d.Groups["node1"].Bootstrap = "" })
 			s.report(1, lifecycle.Wait)
 		}, lifecycle.Enrolled, "has not confirmed", "pilotlight bootstrap release control"},
 		{"done, not ready", func(s *site) { s.report(1, lifecycle.Probe, succeeded(s.open())) }, lifecycle.Bootstrapped, "the ready probe", ""},
@@ -99,7 +97,7 @@ func TestBootstrapStatus(t *testing.T) {
 		summary string
 	}{
 		{"undefined", func(s *site) { s.edit(deleteAll) }, lifecycle.GateWaiting, "is not defined"},
-		{"short of groups", func(s *site) { s.edit(func(d definitions.Set) { delete(d.Groups, "node0") }) }, lifecycle.GateWaiting, "1 more must be given a group"},
+		{"short of groups", func(s *site) { s.edit(func(d draft) { delete(d.Groups, "node0") }) }, lifecycle.GateWaiting, "1 more must be given a group"},
 		{"a member is silent", func(s *site) {
 			s.boot(0, 1)
 			s.report(0, lifecycle.Wait)
@@ -107,7 +105,7 @@ func TestBootstrapStatus(t *testing.T) {
 			s.report(1, lifecycle.Wait)
 		}, lifecycle.GateWaiting, "missing: node0 (52:54:00:00:00:00, silent)"},
 		{"after another", func(s *site) {
-			s.edit(func(d definitions.Set) {
+			s.edit(func(d draft) {
 				d.Bootstraps["etcd"] = &lifecycle.Bootstrap{ID: "etcd", Members: 3}
 				d.Bootstraps["control"].After = []string{"etcd"}
 			})

@@ -3,17 +3,18 @@ package matchbox
 import (
 	"encoding/json"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/poseidon/matchbox/matchbox/storage/storagepb"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
 // Nothing is normalised in either direction. Matchbox's provider compares what it reads with
 // what it wrote, and replaces the object in every apply if they differ.
 
-func groupFrom(m *storagepb.Group) (*wire.Group, error) {
+func groupFrom(m *storagepb.Group) (*definitions.Group, error) {
 	if m == nil {
 		return nil, invalidf("the request has no group; give it one")
 	}
@@ -21,7 +22,7 @@ func groupFrom(m *storagepb.Group) (*wire.Group, error) {
 	if len(m.GetMetadata()) > 0 && json.Unmarshal(m.GetMetadata(), &g.Metadata) != nil {
 		return nil, invalidf("group %q: metadata: is not a JSON object; write it like {\"hostname\": \"node1\"}", g.ID)
 	}
-	return &wire.Group{Group: g}, nil
+	return &definitions.Group{Group: g}, nil
 }
 
 func groupMessage(g *groups.Group) *storagepb.Group {
@@ -32,9 +33,9 @@ func groupMessage(g *groups.Group) *storagepb.Group {
 	return m
 }
 
-func profileFrom(m *storagepb.Profile) *wire.Profile {
+func profileFrom(m *storagepb.Profile) *definitions.Profile {
 	boot := m.GetBoot()
-	return &wire.Profile{Profile: profiles.Profile{
+	return &definitions.Profile{Profile: profiles.Profile{
 		ID: m.GetId(), Name: m.GetName(),
 		IgnitionID: m.GetIgnitionId(), GenericID: m.GetGenericId(), CloudID: m.GetCloudId(),
 		Boot: profiles.Boot{Kernel: boot.GetKernel(), Initrd: boot.GetInitrd(), Args: boot.GetArgs()},

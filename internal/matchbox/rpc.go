@@ -20,7 +20,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
-	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -101,11 +100,11 @@ func actor(ctx context.Context) string {
 }
 
 func errNoSuch(kind definitions.Kind, id string) error {
-	return definitions.NotFound.Refusef("there is no %s", definitions.Ref{Kind: kind, ID: id})
+	return definitions.NotFound.Refusef("there is no %s", kind.Ref(id))
 }
 
 func (s *service) delete(ctx context.Context, kind definitions.Kind, id string) error {
-	return s.catalog.DeleteLegacy(ctx, actor(ctx), definitions.Ref{Kind: kind, ID: id})
+	return s.catalog.DeleteViaMatchbox(ctx, actor(ctx), kind.Ref(id))
 }
 
 func (s *service) GroupPut(ctx context.Context, r *pb.GroupPutRequest) (*pb.GroupPutResponse, error) {
@@ -113,7 +112,7 @@ func (s *service) GroupPut(ctx context.Context, r *pb.GroupPutRequest) (*pb.Grou
 	if err != nil {
 		return nil, err
 	}
-	return &pb.GroupPutResponse{}, s.catalog.PutLegacy(ctx, actor(ctx), g)
+	return &pb.GroupPutResponse{}, s.catalog.PutViaMatchbox(ctx, actor(ctx), g)
 }
 
 func (s *service) GroupGet(_ context.Context, r *pb.GroupGetRequest) (*pb.GroupGetResponse, error) {
@@ -130,7 +129,7 @@ func (s *service) GroupDelete(ctx context.Context, r *pb.GroupDeleteRequest) (*p
 
 func (s *service) GroupList(context.Context, *pb.GroupListRequest) (*pb.GroupListResponse, error) {
 	all, list := s.catalog.Snapshot(), &pb.GroupListResponse{}
-	for _, id := range catalog.IDs(all, definitions.KindGroup) {
+	for _, id := range all.IDs(definitions.KindGroup) {
 		list.Groups = append(list.Groups, groupMessage(all.Group(id)))
 	}
 	return list, nil
@@ -140,7 +139,7 @@ func (s *service) ProfilePut(ctx context.Context, r *pb.ProfilePutRequest) (*pb.
 	if r.GetProfile() == nil {
 		return nil, invalidf("the request has no profile; give it one")
 	}
-	return &pb.ProfilePutResponse{}, s.catalog.PutLegacy(ctx, actor(ctx), profileFrom(r.GetProfile()))
+	return &pb.ProfilePutResponse{}, s.catalog.PutViaMatchbox(ctx, actor(ctx), profileFrom(r.GetProfile()))
 }
 
 func (s *service) ProfileGet(_ context.Context, r *pb.ProfileGetRequest) (*pb.ProfileGetResponse, error) {
@@ -157,18 +156,18 @@ func (s *service) ProfileDelete(ctx context.Context, r *pb.ProfileDeleteRequest)
 
 func (s *service) ProfileList(context.Context, *pb.ProfileListRequest) (*pb.ProfileListResponse, error) {
 	all, list := s.catalog.Snapshot(), &pb.ProfileListResponse{}
-	for _, id := range catalog.IDs(all, definitions.KindProfile) {
+	for _, id := range all.IDs(definitions.KindProfile) {
 		list.Profiles = append(list.Profiles, profileMessage(all.Profiles[id]))
 	}
 	return list, nil
 }
 
 func (s *service) putTemplate(ctx context.Context, kind definitions.Kind, name string, content []byte) error {
-	return s.catalog.PutLegacy(ctx, actor(ctx), &wire.Template{Kind: kind, ID: name, Content: string(content)})
+	return s.catalog.PutViaMatchbox(ctx, actor(ctx), &definitions.Template{Kind: kind, ID: name, Content: string(content)})
 }
 
 func (s *service) getTemplate(kind definitions.Kind, name string) ([]byte, error) {
-	text, found := s.catalog.Written(definitions.Ref{Kind: kind, ID: name})
+	text, found := s.catalog.Written(kind.Ref(name))
 	if !found {
 		return nil, errNoSuch(kind, name)
 	}

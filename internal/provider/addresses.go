@@ -23,7 +23,7 @@ import (
 
 // batch is the deferred updates of one machine's groups.
 type batch struct {
-	groups     []*wire.Group
+	groups     []definitions.Object
 	conditions []wire.Condition
 	done       chan struct{}
 }
@@ -31,7 +31,7 @@ type batch struct {
 // with returns a copy of request that includes the batch's updates.
 func (b *batch) with(request *wire.Apply) *wire.Apply {
 	joint := *request
-	joint.Groups = slices.Concat(request.Groups, b.groups)
+	joint.Objects = slices.Concat(request.Objects, b.groups)
 	joint.Conditions = slices.Concat(request.Conditions, b.conditions)
 	return &joint
 }
@@ -55,7 +55,7 @@ func (s *session) apply(
 	if readErr != nil {
 		return applied, err
 	}
-	mac := current.(*wire.Group).Labels().MAC()
+	mac := current.(*definitions.Group).Labels().MAC()
 	b := s.batches[mac]
 	if b == nil {
 		b = &batch{done: make(chan struct{})}
@@ -70,7 +70,7 @@ func (s *session) apply(
 	if blockers == nil {
 		return applied, err
 	}
-	b.groups = append(b.groups, request.Groups...)
+	b.groups = append(b.groups, request.Objects...)
 	b.conditions = append(b.conditions, wire.Condition{Ref: own.refs[0], IfMatch: current.About().ETag})
 	s.batches[mac] = b
 	diags.AddWarning(own.refs[0].String()+" changes together with "+strings.Join(blockers, ", "), fmt.Sprintf(
@@ -103,8 +103,8 @@ func blockingGroups(ctx context.Context, api *client.Client, request *wire.Apply
 	trial := *request
 	trial.DryRun = true
 	for _, o := range all {
-		written := slices.ContainsFunc(request.Groups, func(g *wire.Group) bool { return g.Ref() == o.Ref() })
-		if !written && o.(*wire.Group).Labels().MAC() == mac && !isForeign(o.About().Writer) {
+		written := slices.ContainsFunc(request.Objects, func(g definitions.Object) bool { return g.Ref() == o.Ref() })
+		if !written && o.(*definitions.Group).Labels().MAC() == mac && !isForeign(o.About().Writer) {
 			trial.Delete, names = append(trial.Delete, o.Ref()), append(names, o.Ref().String())
 		}
 	}
@@ -120,7 +120,8 @@ func (s *session) awaitBatch(ctx context.Context, machine string) error {
 	var done chan struct{}
 	s.mu.Lock()
 	for _, b := range s.batches {
-		if slices.ContainsFunc(b.groups, func(g *wire.Group) bool {
+		if slices.ContainsFunc(b.groups, func(o definitions.Object) bool {
+			g := o.(*definitions.Group)
 			return g.ID == machine || string(g.Labels().MAC()) == canonicalMAC(machine)
 		}) {
 			done = b.done
@@ -147,7 +148,7 @@ type plannedAddress struct {
 }
 
 // planAddresses fails a plan that changes only some of a machine's groups, which no apply could finish.
-func (s *session) planAddresses(g *wire.Group, diags *diag.Diagnostics) {
+func (s *session) planAddresses(g *definitions.Group, diags *diag.Diagnostics) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	own := plannedAddress{g.Labels().MAC(), g.ID}

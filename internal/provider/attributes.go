@@ -87,7 +87,7 @@ func refuseNullElements(config tftypes.Value, diags *diag.Diagnostics) {
 			return true, nil
 		}
 		if _, isAttribute := at.LastStep().(tftypes.AttributeName); !isAttribute && value.IsNull() {
-			diags.AddError("Null element", fmt.Sprint(steps[0], " holds a null; remove it with compact() or an if clause"))
+			diags.AddError("Null element", fmt.Sprint(steps[0], " contains a null; remove it with compact() or an if clause"))
 		}
 		return !steps[0].Equal(tftypes.AttributeName("metadata")), nil
 	})

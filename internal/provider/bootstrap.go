@@ -54,16 +54,16 @@ func (b *bootstrap) refs() []definitions.Ref {
 }
 
 func (b *bootstrap) draft(fault func(field, message string)) draft {
-	o := &wire.Bootstrap{Bootstrap: lifecycle.Bootstrap{
+	o := &definitions.Bootstrap{Bootstrap: lifecycle.Bootstrap{
 		ID: b.Name.ValueString(), Members: int(b.Members.ValueInt64()), Runs: lifecycle.Runs(b.Runs.ValueString()),
 		Unit: b.Unit.ValueString(), Command: b.Command.ValueString(), After: b.After, Ready: b.Ready.ValueString(),
 	}}
 	o.Check(fault)
-	return draft{objects: []wire.Object{o}}
+	return draft{objects: []definitions.Object{o}}
 }
 
-func (b *bootstrap) refresh(_ context.Context, _ reader, object wire.Object) error {
-	o := object.(*wire.Bootstrap)
+func (b *bootstrap) refresh(_ context.Context, _ reader, object definitions.Object) error {
+	o := object.(*definitions.Bootstrap)
 	b.Members = types.Int64Value(int64(o.Members))
 	refreshText(&b.Runs, o.Runs)
 	refreshText(&b.Unit, o.Unit)

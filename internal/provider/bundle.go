@@ -15,7 +15,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
-	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 // bundle tracks its contents only by their digests, because the server never returns
@@ -214,8 +213,8 @@ func (f *file) refresh(from assets.File) {
 	}
 }
 
-func (b *bundle) refresh(ctx context.Context, from reader, object wire.Object) (err error) {
-	o := object.(*wire.Bundle)
+func (b *bundle) refresh(ctx context.Context, from reader, object definitions.Object) (err error) {
+	o := object.(*definitions.Bundle)
 	b.Directories = resized(b.Directories, len(o.Directories))
 	for i, d := range o.Directories {
 		b.Directories[i].refresh(d.Path, d.Attributes)

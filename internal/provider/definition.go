@@ -27,7 +27,7 @@ type model[M any] interface {
 	// draft checks a configuration, and returns what it asks for.
 	draft(fault func(field, message string)) draft
 	// refresh changes only those attributes whose meaning differs from the server's.
-	refresh(ctx context.Context, from reader, object wire.Object) error
+	refresh(ctx context.Context, from reader, object definitions.Object) error
 	common() *named
 }
 

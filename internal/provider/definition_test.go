@@ -147,7 +147,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		{"plan", `"0600"`, `"0699"`, `bundle "pki": files[0].mode`},
 		{"plan", `mode = "0600"`, `content = "x"`, "files[0]: needs exactly one of"},
 		{"plan", `content_wo = "first-key"`, `source = "first-key"`, "files[0].source: names no file or folder"},
-		{"plan", `["52:54:00:aa:bb:cc"]`, "[null]", "aliases holds a null"},
+		{"plan", `["52:54:00:aa:bb:cc"]`, "[null]", "aliases contains a null"},
 		{"plan", "  butane ", "  ignition_id = \"x\"\n  butane ", "butane: is the profile's second ignition template"},
 		{"apply", "passwd:", "paswd:", `ignition "node.yaml.tmpl"`},
 	} {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 type group struct {
@@ -53,14 +52,14 @@ func newGroup(s *session) *groupResource {
 
 func (r *groupResource) ModifyPlan(ctx context.Context, req planRequest, resp *planResponse) {
 	for _, o := range r.plan(ctx, req, resp).objects {
-		r.planAddresses(o.(*wire.Group), &resp.Diagnostics)
+		r.planAddresses(o.(*definitions.Group), &resp.Diagnostics)
 	}
 }
 
 func (g *group) refs() []definitions.Ref { return []definitions.Ref{g.ref(definitions.KindGroup)} }
 
 func (g *group) draft(fault func(field, message string)) draft {
-	o := &wire.Group{Group: groups.Group{
+	o := &definitions.Group{Group: groups.Group{
 		ID: g.Name.ValueString(), Selector: g.Selector, Profile: g.Profile.ValueString(), Bundles: g.Bundles,
 		Bootstrap: g.Bootstrap.ValueString(), Release: groups.Release(g.Release.ValueString()), Aliases: g.Aliases,
 	}}
@@ -68,11 +67,11 @@ func (g *group) draft(fault func(field, message string)) draft {
 		fault("metadata", `must be an object or a map, like { hostname = "node1" }`)
 	}
 	o.Check(fault)
-	return draft{objects: []wire.Object{o}, computed: map[string]attr.Value{"mac": textOrNull(o.Labels().MAC())}}
+	return draft{objects: []definitions.Object{o}, computed: map[string]attr.Value{"mac": textOrNull(o.Labels().MAC())}}
 }
 
-func (g *group) refresh(ctx context.Context, _ reader, object wire.Object) error {
-	o := object.(*wire.Group)
+func (g *group) refresh(ctx context.Context, _ reader, object definitions.Object) error {
+	o := object.(*definitions.Group)
 	if !maps.Equal(g.Selector, o.Selector) {
 		g.Selector = o.Selector
 	}

@@ -129,7 +129,7 @@ func (p *profile) refs() []definitions.Ref {
 }
 
 func (p *profile) draft(fault func(field, message string)) draft {
-	o := &wire.Profile{Profile: profiles.Profile{
+	o := &definitions.Profile{Profile: profiles.Profile{
 		ID: p.Name.ValueString(), Boot: profiles.Boot{Kernel: p.Kernel.ValueString(), Initrd: p.Initrd, Args: p.Args},
 		IgnitionID: p.IgnitionID.ValueString(), IgnitionUnchecked: p.IgnitionUnchecked.ValueBool(),
 		GenericID: p.GenericID.ValueString(), CloudID: p.CloudID.ValueString(), IPXEID: p.IPXEID.ValueString(),
@@ -139,7 +139,7 @@ func (p *profile) draft(fault func(field, message string)) draft {
 	for name, image := range p.Images {
 		o.Images[name] = image.asset()
 	}
-	objects := []wire.Object{o}
+	objects := []definitions.Object{o}
 	for _, s := range p.slots(&o.Profile) {
 		if s.text.ValueString() == "" {
 			continue
@@ -148,14 +148,14 @@ func (p *profile) draft(fault func(field, message string)) draft {
 			fault(s.attribute, "is the profile's second "+string(s.ref.Kind)+" template; keep one")
 		}
 		*s.id = s.ref.ID
-		objects = append(objects, &wire.Template{Kind: s.ref.Kind, ID: s.ref.ID, Content: s.text.ValueString()})
+		objects = append(objects, &definitions.Template{Kind: s.ref.Kind, ID: s.ref.ID, Content: s.text.ValueString()})
 	}
 	o.Check(fault)
 	return draft{objects: objects}
 }
 
-func (p *profile) refresh(ctx context.Context, from reader, object wire.Object) error {
-	o := &object.(*wire.Profile).Profile
+func (p *profile) refresh(ctx context.Context, from reader, object definitions.Object) error {
+	o := &object.(*definitions.Profile).Profile
 	refreshText(&p.Kernel, o.Boot.Kernel)
 	refreshList(&p.Initrd, o.Boot.Initrd)
 	refreshList(&p.Args, o.Boot.Args)
@@ -187,7 +187,7 @@ func (p *profile) refresh(ctx context.Context, from reader, object wire.Object) 
 			if writer := template.About().Writer; isForeign(writer) {
 				p.Writer = writerValue(writer)
 			}
-			text, *s.id = template.(*wire.Template).Content, ""
+			text, *s.id = template.(*definitions.Template).Content, ""
 		}
 		refreshText(s.text, text)
 	}

@@ -22,7 +22,7 @@ type reader struct {
 
 // get returns an object with its hidden passwords filled in from the state. If the ETag shows
 // that the server has different ones, they stay hidden, so that the plan shows the drift.
-func (r reader) get(ctx context.Context, ref definitions.Ref) (wire.Object, error) {
+func (r reader) get(ctx context.Context, ref definitions.Ref) (definitions.Object, error) {
 	shown, err := r.api.Get(ctx, ref)
 	if err != nil {
 		return shown, err
@@ -32,7 +32,7 @@ func (r reader) get(ctx context.Context, ref definitions.Ref) (wire.Object, erro
 		return state
 	})
 	meta := *shown.About()
-	*restored.About() = wire.Meta{}
+	*restored.About() = definitions.Meta{}
 	if !wire.IsKeyed(meta.ETag) && wire.ETagOf(restored) != meta.ETag {
 		restored = shown
 	}

@@ -77,7 +77,7 @@ func (w *wait) Create(ctx context.Context, req resource.CreateRequest, resp *res
 			Progress: func(s lifecycle.MachineStatus) {
 				tflog.Info(ctx, client.Name(s)+" is "+string(s.Stage), map[string]any{"waiting": s.Waiting, "problem": s.Problem})
 			},
-			Away: func(err error) { tflog.Warn(ctx, err.Error()) },
+			OnOutage: func(err error) { tflog.Warn(ctx, err.Error()) },
 		})
 		m.MAC, m.Address = types.StringValue(string(status.MAC)), types.StringValue(status.Address)
 		if m.Attempt.IsUnknown() {

@@ -17,7 +17,7 @@ import (
 
 // draft is what one resource's configuration asks for.
 type draft struct {
-	objects  []wire.Object
+	objects  []definitions.Object
 	bundles  []*assets.Contents
 	computed map[string]attr.Value
 	// digests has a bundle's plain digests. hasSource is true if some are of local files.
@@ -31,7 +31,7 @@ func (s *session) write(
 	ctx context.Context, api *client.Client, d draft, refs []definitions.Ref, old ownership, diags *diag.Diagnostics,
 ) (_ wire.Applied, err error) {
 	request := &wire.Apply{}
-	request.Add(d.objects...)
+	request.Objects = append(request.Objects, d.objects...)
 	if err := api.AddBundles(ctx, request, d.bundles...); err != nil {
 		return wire.Applied{}, err
 	}
@@ -150,14 +150,14 @@ func followRename(ctx context.Context, api *client.Client, request *wire.Apply, 
 				*id = to.ID
 			}
 			request.Conditions = append(request.Conditions, wire.Condition{Ref: o.Ref(), IfMatch: o.About().ETag})
-			request.Add(o)
+			request.Objects = append(request.Objects, o)
 		}
 	}
 	return nil
 }
 
 // references returns the fields in which an object names definitions of a kind.
-func references(o wire.Object, to definitions.Kind) []*string {
+func references(o definitions.Object, to definitions.Kind) []*string {
 	each := func(ids []string) (fields []*string) {
 		for i := range ids {
 			fields = append(fields, &ids[i])
@@ -166,12 +166,12 @@ func references(o wire.Object, to definitions.Kind) []*string {
 	}
 	var fields map[definitions.Kind][]*string
 	switch o := o.(type) {
-	case *wire.Group:
+	case *definitions.Group:
 		fields = map[definitions.Kind][]*string{definitions.KindProfile: {&o.Profile},
 			definitions.KindBootstrap: {&o.Bootstrap}, definitions.KindBundle: each(o.Bundles)}
-	case *wire.Profile:
+	case *definitions.Profile:
 		fields = map[definitions.Kind][]*string{definitions.KindBundle: each(o.Bundles)}
-	case *wire.Bootstrap:
+	case *definitions.Bootstrap:
 		fields = map[definitions.Kind][]*string{definitions.KindBootstrap: each(o.After)}
 	}
 	return fields[to]

@@ -55,7 +55,7 @@ func simulate(s *definitions.Snapshot, network *sim.Network) (machines []*simula
 		add(mac, s.Index.Naming(mac), false)
 	}
 	serial := 0
-	for _, id := range s.GroupIDs() {
+	for _, id := range s.IDs(definitions.KindGroup) {
 		plan := s.Plan(id)
 		if plan == nil || plan.MAC != "" || !fromFirmware(plan.Group) {
 			continue

@@ -86,7 +86,7 @@ func (c *Config) Check() error {
 		return errors.New("--state-path is empty; name a folder for the database and the keys")
 	}
 	for i, receiver := range c.WebhookURLs {
-		if err := effects.CheckURL(receiver); err != nil {
+		if err := effects.CheckWebhookURL(receiver); err != nil {
 			return fmt.Errorf("--webhook-url: number %d is not a URL; %w", i+1, err)
 		}
 	}

@@ -93,7 +93,7 @@ func (s *Server) secureBoot(c dhcp.Client) (secure bool) {
 func (s *Server) admit(c dhcp.Client) (admitted bool) {
 	s.store.Read(func(v store.View) {
 		labels := labelsOf(v, c)
-		admitted = v.InForce() && v.Snapshot.Index.CouldMatch(labels.MAC(), c.UUID) && !bootsDiskUnanswered(v, labels)
+		admitted = v.InService() && v.Snapshot.Index.CouldMatch(labels.MAC(), c.UUID) && !bootsDiskUnanswered(v, labels)
 	})
 	return admitted
 }
@@ -120,7 +120,7 @@ func (s *Server) sawDHCP(seen dhcp.Sighting) {
 		labels := labelsOf(v, seen.Client)
 		sighting.MAC = labels.MAC()
 		switch {
-		case !v.InForce():
+		case !v.InService():
 			sighting = lifecycle.Sighting{}
 		case seen.Outcome == dhcp.OfferedLoader:
 			sighting.Message, sighting.Reached = "was offered "+seen.File, lifecycle.OfferedLoader

@@ -21,7 +21,7 @@ const (
 func (s *Server) addNotifiers(ctx context.Context) {
 	s.background(s.noticeProblems)
 	for _, url := range slices.Compact(slices.Sorted(slices.Values(s.config.WebhookURLs))) {
-		s.background(effects.New(ctx, effects.Config{
+		s.background(effects.NewWebhook(ctx, effects.WebhookConfig{
 			URL: url, Key: s.webhookKey, Store: s.store, Replica: s.self.Name, Observe: s.metrics.Webhook, Log: s.config.Log,
 		}).Run)
 	}

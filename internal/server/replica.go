@@ -52,7 +52,7 @@ func (s *Server) openReplica(ctx context.Context, etcd store.Etcd) (err error) {
 	if err := s.openKeys(); err != nil {
 		return err
 	}
-	etcd.Key, etcd.Doubt = s.authority.StoreKey(), s.suspectRewind
+	etcd.Key, etcd.SuspectRewind = s.authority.StoreKey(), s.suspectRewind
 	s.self.Token = fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.AdminToken)))
 	s.store, err = store.OpenReplica(ctx, s.folders.Path(statedir.DatabaseFile), etcd, s.self, s.config.Log)
 	if errors.Is(err, store.ErrNoStore) {

@@ -146,7 +146,7 @@ func TestAReplicaWithAnotherDirectoryGoesOutOfService(t *testing.T) {
 		if s.Get("/ipxe?mac="+st.MAC(1)).Status != 503 || s.API("PUT", "/profiles/p", "{}").Status != 503 || other.Get("/ipxe?mac="+st.MAC(1)).Status != 200 {
 			t.Fatal("the wrong one is serving")
 		}
-		st.Contains(t, other.API("GET", "/replicas", "").Body, "differs from the one in force")
+		st.Contains(t, other.API("GET", "/replicas", "").Body, "differs from the active one")
 	}
 	edit := st.Files{"groups/node2.yaml": st.Group(2, "")}
 	st.Write(t, a.Config.DataPath, edit)

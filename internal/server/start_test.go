@@ -111,7 +111,7 @@ func TestAdvertisedHostIsInEveryURL(t *testing.T) {
 	s.Config.Advertise = "boot.example.org"
 	s.Start()
 	wantReply(t, s.Get("/ipxe?mac="+st.MAC(1)), 200, "kernel http://boot.example.org:")
-	wantReply(t, s.Get("/ignition?mac="+st.MAC(1)), 200, "https://boot.example.org:")
+	wantReply(t, s.Get("/ignition?mac="+st.MAC(1)), 200, "https:%2F%2Fboot.example.org:")
 }
 
 func TestStopEndsAStreamCleanly(t *testing.T) {

@@ -79,7 +79,7 @@ func (c *Catalog) finder(ctx context.Context, old *definitions.Document, dryRun 
 		has = definitions.ContentsOf(old.Object).Blobs()
 	}
 	return func(digest string) *assets.Blob {
-		if blob := has[digest]; blob != nil && !blob.IsLate() {
+		if blob := has[digest]; blob != nil && !blob.IsLazy() {
 			return blob
 		}
 		if !dryRun {
@@ -116,7 +116,7 @@ func newDocument(sent definitions.Object, find findBlob, faults *definitions.Fau
 	for digest, blob := range contents.Blobs() {
 		if data, small := blob.Small(); small {
 			d.Blobs[digest] = data
-		} else if blob.HoldsPrivateKey() {
+		} else if blob.HasPrivateKey() {
 			d.PrivateKeys = append(d.PrivateKeys, digest)
 		}
 	}

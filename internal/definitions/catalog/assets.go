@@ -11,12 +11,13 @@ import (
 	"unicode"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 // AssetFolders returns what /assets/ serves: the operator's folder, then uploads.
 func AssetFolders(assetsPath, statePath string) []string {
-	uploads := filepath.Join(statePath, "uploaded-assets")
+	uploads := filepath.Join(statePath, statedir.UploadsFolder)
 	if assetsPath == "" {
 		return []string{uploads}
 	}

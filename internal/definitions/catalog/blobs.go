@@ -9,9 +9,6 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
-// BlobsFolder is the name of the blobs' folder in the state folder.
-const BlobsFolder = "blobs"
-
 // blobsUsed returns the digests of the blobs that the bundles and the uploaded assets need.
 func (s sources) blobsUsed() map[string]bool {
 	used := map[string]bool{}

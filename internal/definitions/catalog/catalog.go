@@ -106,11 +106,11 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	arrived, err := cfg.Store.Arrived()
+	pending, err := cfg.Store.Pending()
 	if err != nil {
 		return nil, err
 	}
-	stored, _, faults := c.merge(sources{dir: dir}, arrived, false)
+	stored, _, faults := c.merge(sources{dir: dir}, pending, false)
 	first, more := c.checker.check(stored, trySample)
 	vacancies := cfg.Store.Vacancies()
 	if err := slices.Concat(faults, c.emptied(dir, directoryGroups(vacancies)), more).Err(); err != nil {
@@ -119,7 +119,7 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	first.addVacancies(vacancies)
 	first.errors = dir.Partials
 	c.markUnsettled(first.dir)
-	if err := c.swap(first, func() error { return cfg.Store.Serve(arrived, first.snapshot) }); err != nil {
+	if err := c.swap(first, func() error { return cfg.Store.Activate(pending, first.snapshot) }); err != nil {
 		return nil, err
 	}
 	_ = c.persist(ctx, first, len(first.adopted) < len(stored.adopted)) // Run tries again
@@ -181,7 +181,7 @@ func (c *Catalog) activate(ctx context.Context, next *edition, also func(*store.
 			tx.SetAdoptions(next.adopted)
 		}
 		// A replica that is out of service has no say in which machines are held.
-		if tx.InForce() {
+		if tx.InService() {
 			if next.derived {
 				tx.ChangeVacancies(before.vacant, next.vacant)
 			} else {

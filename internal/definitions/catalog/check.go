@@ -118,8 +118,8 @@ func (e *edition) transientWarnings(folders []string, wanted func(definitions.Re
 	for _, id := range e.snapshot.IDs(definitions.KindProfile) {
 		if ref := definitions.KindProfile.Ref(id); folders != nil && wanted(ref) {
 			for _, name := range compose.MissingAssets(folders, e.snapshot.Profiles[id].Boot) {
-				faults = append(faults, definitions.Fault{Ref: ref, Field: "boot", Warning: true, Message: "/assets/" + name +
-					" is not there; put it in the folder that --assets-path names (the file itself, not a link to one outside)"})
+				message := "/assets/" + name + " " + compose.AssetAbsent
+				faults = append(faults, definitions.Fault{Ref: ref, Field: "boot", Warning: true, Message: message})
 			}
 		}
 	}

@@ -63,7 +63,7 @@ func (c *Catalog) readFirst(ctx context.Context) (*datadir.Set, error) {
 		return d.last.Set, nil
 	}
 	d.reader = datadir.NewReader(c.DataPath)
-	set, changing := d.reader.ReadAtRest(func() bool { return ctx.Err() != nil })
+	set, changing := d.reader.ReadStable(func() bool { return ctx.Err() != nil })
 	if changing != nil {
 		return nil, fmt.Errorf("the data directory does not stop changing:\n%w", changing)
 	}

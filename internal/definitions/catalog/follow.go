@@ -23,7 +23,7 @@ func (c *Catalog) Current(ctx context.Context) error {
 
 // followWrites activates the other replicas' writes as they arrive.
 func (c *Catalog) followWrites(ctx context.Context) {
-	for version := store.Version(0); c.Store.Wait(ctx, version, store.ArrivalsTopic); {
+	for version := store.Version(0); c.Store.Wait(ctx, version, store.PendingTopic); {
 		c.Store.Read(func(v store.View) { version = v.Version })
 		_ = c.edit(ctx, func(*edition) error { return nil }) // Faults has why not, and a reload tries again
 	}
@@ -31,20 +31,20 @@ func (c *Catalog) followWrites(ctx context.Context) {
 
 // catchUp activates the writes that have arrived from other replicas.
 func (c *Catalog) catchUp() error {
-	arrived, err := c.Store.Arrived()
+	pending, err := c.Store.Pending()
 	before := c.current.Load()
 	if err != nil { // such as a kind that a later version wrote; the status must say so
 		c.keep(before, definitions.Faults{{Message: err.Error()}})
 		return fmt.Errorf("%w\n%w", store.ErrBehind, err)
 	}
-	if !arrived.Any() {
+	if !pending.Any() {
 		return nil
 	}
-	vacancies, onlyGroups := c.Store.ArrivedVacancies(arrived)
-	s, made, faults := c.merge(before.sources, arrived, onlyGroups)
+	vacancies, onlyGroups := c.Store.PendingVacancies(pending)
+	s, made, faults := c.merge(before.sources, pending, onlyGroups)
 	var next *edition
 	viaMatchbox := func(d *definitions.Document) bool { return d != nil && d.ViaMatchbox }
-	if onlyGroups && !slices.ContainsFunc(slices.Collect(maps.Values(arrived.Documents)), viaMatchbox) {
+	if onlyGroups && !slices.ContainsFunc(slices.Collect(maps.Values(pending.Documents)), viaMatchbox) {
 		next = c.checker.checkGroups(before, s, made)
 	}
 	if next == nil {
@@ -67,7 +67,7 @@ func (c *Catalog) catchUp() error {
 	if !onlyGroups {
 		c.linkUploads(next) // before any profile that boots them
 	}
-	if err := c.swap(next, func() error { return c.Store.Serve(arrived, next.snapshot) }); err != nil {
+	if err := c.swap(next, func() error { return c.Store.Activate(pending, next.snapshot) }); err != nil {
 		return err
 	}
 	if before.errors != nil || invalid {
@@ -79,14 +79,14 @@ func (c *Catalog) catchUp() error {
 	return nil
 }
 
-// merge returns the sources with all that has arrived, except the vacancies of groups.
+// merge returns the sources with all that has pending, except the vacancies of groups.
 // onlyGroups says that nothing has arrived but those and documents.
 func (c *Catalog) merge(
-	before sources, arrived store.Arrived, onlyGroups bool,
+	before sources, pending store.Pending, onlyGroups bool,
 ) (s sources, made []wire.Change, faults definitions.Faults) {
 	s = sources{dir: before.dir, owned: before.owned.Fork(), vacancies: before.vacancies, vacant: before.vacant,
 		adopted: map[definitions.Ref]string{}, uploads: map[string]string{}}
-	for ref, document := range arrived.Documents {
+	for ref, document := range pending.Documents {
 		if document == nil {
 			s.owned.Delete(ref)
 			made = append(made, wire.Change{Ref: ref, Action: wire.Deleted})
@@ -96,10 +96,10 @@ func (c *Catalog) merge(
 			made = append(made, wire.Change{Ref: ref, Action: wire.Updated})
 		}
 	}
-	for _, adoption := range arrived.Adoptions {
+	for _, adoption := range pending.Adoptions {
 		s.adopted[adoption.Ref] = adoption.SHA256
 	}
-	for _, upload := range arrived.Uploads {
+	for _, upload := range pending.Uploads {
 		s.uploads[upload.Name] = upload.SHA256
 	}
 	if !onlyGroups {
@@ -115,7 +115,7 @@ func (c *Catalog) merge(
 
 // active reports whether this server's data directory is the one that the replicas serve.
 func (c *Catalog) active() (active bool) {
-	c.Store.Read(func(v store.View) { active = !c.replicated() || v.InForce() })
+	c.Store.Read(func(v store.View) { active = !c.replicated() || v.InService() })
 	return active
 }
 

@@ -40,15 +40,15 @@ func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
 			for _, id := range []string{"y", "j"} {
 				want := &groups.Group{ID: id, Profile: "worker", Selector: map[string]string{"mac": "52:54:00:a1:9c:ae"},
 					Metadata: groups.Metadata{"site": "Zürich 🚀"}}
-				if diff := cmp.Diff(want, s.Groups[id]); diff != "" {
+				if diff := cmp.Diff(want, s.groups()[id]); diff != "" {
 					t.Error(diff)
 				}
 			}
-			if got := s.Templates[definitions.Ref{Kind: definitions.KindIgnition, ID: "t.yaml"}]; got != nodeYAML {
+			if got := s.templates()[definitions.KindIgnition.Ref("t.yaml")]; got != nodeYAML {
 				t.Errorf("template = %q", got)
 			}
 			for i, want := range []string{"one\ntwo\n", save(nodeYAML)} {
-				if s.Bundles["b"].Bundle.Files[i].SHA256 != assets.NewBlob([]byte(want)).Digest {
+				if s.bundle("b").Bundle.Files[i].SHA256 != assets.NewBlob([]byte(want)).Digest {
 					t.Errorf("file %d does not contain %q", i, want)
 				}
 			}
@@ -72,15 +72,15 @@ func TestInvalidTextNeverLoads(t *testing.T) {
 			s, faults := files{"groups/g.yaml": c.text, "ignition/t": c.text}.load(t)
 			want := ":" + c.line + ": is not text in UTF-8…save it as UTF-8"
 			wantFaults(t, faults, "groups/g.yaml"+want, "ignition/t"+want)
-			if len(s.Groups)+len(s.Templates) > 0 {
+			if len(s.Objects) > 0 {
 				t.Error("it loaded all the same")
 			}
 		})
 	}
 	_, faults := files{"generic/t": le("\ufeff"+before) + "b"}.load(t)
 	wantFaults(t, faults, "generic/t:2: is not text in UTF-8")
-	if s := (files{"groups/g.yaml": before + "\ufffd"}).loadClean(t); s.Groups["g"].Name != "a\ufffd" {
-		t.Errorf("a U+FFFD that the file really has became %q", s.Groups["g"].Name)
+	if s := (files{"groups/g.yaml": before + "\ufffd"}).loadClean(t); s.groups()["g"].Name != "a\ufffd" {
+		t.Errorf("a U+FFFD that the file really has became %q", s.groups()["g"].Name)
 	}
 }
 
@@ -126,7 +126,7 @@ func TestSpellingsOfOneGroup(t *testing.T) {
 		{"g.yaml", "{\n\t\"profile\": \"a\\/b\", \"selector\": {\"rack\": 4}}"},
 		{"g.JSON", "{\n\t\"Profile\":\t\"\\u0061\\/b\",\"selector\":{\"rack\":4},\"metadata\":null,\"id\":\"g\"}"},
 	} {
-		if diff := cmp.Diff(want, (files{"groups/" + c[0]: c[1]}).loadClean(t).Groups["g"]); diff != "" {
+		if diff := cmp.Diff(want, (files{"groups/" + c[0]: c[1]}).loadClean(t).groups()["g"]); diff != "" {
 			t.Errorf("%q: %s", c, diff)
 		}
 	}
@@ -135,14 +135,14 @@ func TestSpellingsOfOneGroup(t *testing.T) {
 func TestTextIsTakenAsWritten(t *testing.T) {
 	for _, text := range []string{"007", "0x1F", "1e3", "1.10", "1_000", "12:34:56", "no", "True", "2024-01-02", "123456789012345678901234567890"} {
 		s := files{"groups/g.yaml": "profile: p\nselector:\n  serial: " + text}.loadClean(t)
-		if got := s.Groups["g"].Selector["serial"]; got != text {
+		if got := s.groups()["g"].Selector["serial"]; got != text {
 			t.Errorf("%s became %s", text, got)
 		}
 	}
 	s := files{"bundles/b.yaml": "directories:\n- {path: /a, mode: 0700, owner: 232, group: 0}\n- {path: /b, mode: '644'}\n- {path: /c, mode: 0o755}"}.loadClean(t)
 	want := []assets.Directory{{Path: "/a", Attributes: assets.Attributes{Mode: "0700", Owner: "232", Group: "0"}},
 		{Path: "/b", Attributes: assets.Attributes{Mode: "644"}}, {Path: "/c", Attributes: assets.Attributes{Mode: "0o755"}}}
-	if diff := cmp.Diff(want, s.Bundles["b"].Bundle.Directories); diff != "" {
+	if diff := cmp.Diff(want, s.bundle("b").Bundle.Directories); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -151,7 +151,7 @@ func TestSelectorsMatchInAnySpelling(t *testing.T) {
 	const want = "mac=52:54:00:01:02:03,uuid=16e7d8a7-bfa9-428b-9117-363341bb330b"
 	for _, mac := range []string{"52:54:00:01:02:03", "01-52-54-00-01-02-03", "5254.0001.0203", "525400010203", `" 52:54:00:01:02:03 "`} {
 		s := files{"groups/g.yaml": "profile: p\nselector:\n  UUID: 16E7D8A7-BFA9-428B-9117-363341BB330B\n  MAC: " + mac}.loadClean(t)
-		if got := s.Groups["g"].Labels().String(); got != want {
+		if got := s.groups()["g"].Labels().String(); got != want {
 			t.Errorf("%s gives %s", mac, got)
 		}
 	}
@@ -165,7 +165,7 @@ func TestMetadataIsKeptAsWritten(t *testing.T) {
 	wantFaults(t, faults, "groups/j.json:1: warning: metadata.d: has no value", "groups/j.json:2: warning: metadata.e[0]: ",
 		"groups/y.yaml:6: warning: metadata.d: ", "groups/y.yaml:7: warning: metadata.e[0]: ")
 	for _, id := range []string{"y", "j"} {
-		data, err := json.Marshal(s.Groups[id].Metadata)
+		data, err := json.Marshal(s.groups()[id].Metadata)
 		must(t, err)
 		if want := `{"a":10000000,"b":1.10,"c":"007","d":null,"e":[null,{"F":false}],"g":18446744073709551616,"h":"5"}`; string(data) != want {
 			t.Errorf("%s is %s, want %s", id, data, want)
@@ -214,7 +214,7 @@ func TestFaultsOfOneFile(t *testing.T) {
 		{"profiles/p.yaml", "ignition: a.yaml", `:1: ignition: is not a field; did you mean "ignition_id"?`},
 		{"profiles/p.yaml", "boot:\nkernel: k", ":2: kernel: is not a field here; indent it under boot"},
 		{"profiles/p.yaml", "ignition_unchecked: 2", ":1: ignition_unchecked: is neither true nor false"},
-		{"profiles/p.yaml", "boot:\n  kernel: k\n  args:\n  - a\n  - b || c", `:5: boot.args[1]: holds "||"`},
+		{"profiles/p.yaml", "boot:\n  kernel: k\n  args:\n  - a\n  - b || c", `:5: boot.args[1]: contains "||"`},
 		{"bootstraps/b.yaml", "command: x\nmembers: three", ":2: members: is not a whole number"},
 		{"bootstraps/b.yaml", "command: x\nmembers: 2.5", ":2: members: is not a whole number"},
 		{"bootstraps/b.json", `{"members": 3.0}`, ":1: unit: is missing"},
@@ -228,7 +228,7 @@ func TestFaultsOfOneFile(t *testing.T) {
 		t.Run(c.want, func(t *testing.T) {
 			s, faults := files{c.file: c.text}.load(t)
 			wantFaults(t, faults, c.file+c.want)
-			if s.Faults.Err() == nil || len(s.Groups)+len(s.Profiles)+len(s.Bundles)+len(s.Bootstraps) > 0 {
+			if s.Faults.Err() == nil || len(s.Objects) > 0 {
 				t.Error("it loaded all the same")
 			}
 		})
@@ -248,7 +248,7 @@ func TestAllFaultsComeAtOnce(t *testing.T) {
 func TestWhatMatchboxAllowsIsOnlyAWarning(t *testing.T) {
 	s, faults := files{"profiles/p.json": "{\"id\": \"other\",\n\"boot\": {\"kernel\": \"k\",\n\"cmdline\": {\"a\": \"b\"}}}"}.load(t)
 	wantFaults(t, faults, "profiles/p.json:1: warning: id: ", "profiles/p.json:3: warning: boot.cmdline: …boot.args")
-	if p := s.Profiles["p"]; p == nil || p.ID != "p" || p.Boot.Kernel != "k" {
+	if p := s.profiles()["p"]; p == nil || p.ID != "p" || p.Boot.Kernel != "k" {
 		t.Errorf("profile = %+v", p)
 	}
 }
@@ -271,7 +271,7 @@ func TestLimits(t *testing.T) {
 		{"groups/g.yaml", laughs, ":9: is past the limit of 500000 values"},
 		{"groups/g.yaml", "name: &a " + strings.Repeat("x", 1<<20) + "\nbundles: [" + strings.Repeat("*a,", 17) + "]", ":2: is past the limit…16 MiB"},
 		{"groups/g.yaml", strings.Repeat("#", maxDefinitionBytes+1), ": is larger than the limit of 4 MiB"},
-		{"generic/t", strings.Repeat("#", maxTemplateBytes+1), ": is larger than the limit of 16 MiB"},
+		{"generic/t", strings.Repeat("#", definitions.MaxTemplateBytes+1), ": is larger than the limit of 16 MiB"},
 	} {
 		_, faults := files{c.file: c.text}.load(t)
 		wantFaults(t, faults, c.file+c.want)

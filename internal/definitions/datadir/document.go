@@ -15,7 +15,7 @@ var quotedValue = regexp.MustCompile(`^"(?:\\.|[^"\\])*" `)
 
 // decodeDocument decodes and validates one definition.
 func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
-	d := decoder{ref: ref, secret: ref.Kind == definitions.KindBundle, lines: lines{}, undecoded: map[string]bool{}}
+	d := decoder{ref: ref, secret: ref.Kind.IsSecret(), lines: lines{}, undecoded: map[string]bool{}}
 	if message := ref.CheckID(); message != "" {
 		d.fault(0, "", "the file's name is its id, and "+message)
 	}
@@ -24,13 +24,13 @@ func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
 		d.fault(p.line, "", p.message)
 		return &document{faults: d.faults}
 	}
-	object, id := newObject(ref.Kind)
-	d.decode(root, root.Line, "", reflect.ValueOf(object).Elem())
-	if *id != "" && *id != ref.ID {
+	object := ref.Kind.New()
+	d.decode(root, root.Line, "", reflect.ValueOf(object.Fields()).Elem())
+	if id := object.Ref().ID; id != "" && id != ref.ID {
 		d.warn(d.lines.of("id"), "id",
 			fmt.Sprintf("is ignored, as the file's name makes this %s; remove it, or make the two agree", ref))
 	}
-	*id = ref.ID
+	object.SetRef(ref)
 	object.Check(func(field, message string) {
 		if d.isUndecoded(field) {
 			return

@@ -21,7 +21,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte("files:\n- {path: /a, mode: 0644, tree: {b: {content: c}}}\nscript: |\n  true\n"), false)
 	f.Fuzz(func(t *testing.T, data []byte, isJSON bool) {
 		for _, kind := range []definitions.Kind{definitions.KindGroup, definitions.KindProfile, definitions.KindBundle, definitions.KindBootstrap} {
-			ref := definitions.Ref{Kind: kind, ID: "id"}
+			ref := kind.Ref("id")
 			doc := decodeDocument(ref, data, isJSON)
 			for _, fault := range doc.faults {
 				if fault.Ref != ref || fault.Message == "" || fault.Line < 0 || strings.ContainsAny(fault.String(), "\r\n") {

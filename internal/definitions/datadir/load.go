@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
@@ -48,8 +49,8 @@ func Read(dir string, previous *Set) *Set {
 			l.loadDefinitions(kind, e)
 		}
 	}
-	l.judgeNone()
-	l.judgeStrangers(unknown, len(unknown) == len(entries))
+	l.checkNone()
+	l.checkUnknown(unknown, len(unknown) == len(entries))
 	slices.SortStableFunc(l.Faults, func(a, b definitions.Fault) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})
@@ -97,11 +98,11 @@ func (l *loader) loadDefinitions(kind definitions.Kind, dir entry) {
 		case kind == definitions.KindGroup && name == noneFile:
 			l.none = &e
 		default:
-			l.judgeSkipped(kind, e)
+			l.checkSkipped(kind, e)
 		}
 	}
 	for id, same := range files {
-		ref := definitions.Ref{Kind: kind, ID: id}
+		ref := kind.Ref(id)
 		for _, e := range slices.Backward(same) {
 			doc := l.readDefinition(ref, e)
 			l.documents[ref] = doc
@@ -186,7 +187,7 @@ func (l *loader) loadTemplate(ref definitions.Ref, e entry) {
 	switch {
 	case problem == nil:
 		l.Objects.Add(&definitions.Template{Kind: ref.Kind, ID: ref.ID, Content: text})
-		if text != string(data) && utf16Order(data) == nil {
+		if text != string(data) && utf8.Valid(data) {
 			doc.written = string(data)
 		}
 	case problem.foreign && ref.Kind != definitions.KindIgnition:

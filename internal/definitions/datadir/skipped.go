@@ -58,11 +58,11 @@ func containsDefinitions(dir entry) (found bool) {
 	return found
 }
 
-// judgeSkipped reports a skipped entry in a folder of definitions, if it seems meant to load.
-func (l *loader) judgeSkipped(f folder, e entry) {
+// checkSkipped reports a skipped entry in a folder of definitions, if it seems meant to load.
+func (l *loader) checkSkipped(kind definitions.Kind, e entry) {
 	name := path.Base(e.name)
 	_, named := definitionID(name)
-	fault := definitions.Fault{Warning: f.kind != definitions.KindGroup}
+	fault := definitions.Fault{Warning: kind != definitions.KindGroup}
 	switch {
 	case hidden(name) && named && !e.mode.IsDir():
 		fault.Message = "is hidden, so it is not loaded; take the dot from its name, or add .disabled to it"
@@ -71,54 +71,54 @@ func (l *loader) judgeSkipped(f folder, e entry) {
 		fault.Warning = fault.Warning || extension(name) != ".json"
 	case hidden(name), setAside(name):
 	case e.mode.IsDir():
-		if f.kind != definitions.KindBundle && containsDefinitions(e) {
+		if kind != definitions.KindBundle && containsDefinitions(e) {
 			fault.Message = fmt.Sprintf("is a subfolder, so its files are not loaded; "+
-				"move those that are to be served up into %s/, or add .disabled to its name", f.name)
+				"move those that are to be served up into %s/, or add .disabled to its name", kind.Folder())
 		}
 	case e.err != nil:
 		fault.Message = e.err.Error()
-	case spelling.Nearest(extension(name), []string{".yaml", ".json"}) != "", slices.Contains(sniff(e), f.kind):
+	case spelling.Nearest(extension(name), []string{".yaml", ".json"}) != "", slices.Contains(sniff(e), kind):
 		fault.Message = fmt.Sprintf("looks like a %s, but its name keeps it from loading; "+
-			"end the name in .yaml or .json, or add .disabled to it", f.kind)
+			"end the name in .yaml or .json, or add .disabled to it", kind)
 	}
 	if fault.Message != "" {
 		l.report(e, fault)
 	}
 }
 
-// judgeNone warns of a NONE beside groups, because it would hide their accidental removal later.
-func (l *loader) judgeNone() {
+// checkNone warns of a NONE beside groups, because it would hide their accidental removal later.
+func (l *loader) checkNone() {
 	l.NoGroups = l.none != nil
-	if l.NoGroups && len(l.Groups) > 0 {
+	if l.NoGroups && l.Objects.Count(definitions.KindGroup) > 0 {
 		l.report(*l.none, definitions.Fault{Warning: true,
 			Message: "says that there are to be no groups, and there are some; remove it"})
 	}
 }
 
 // misnamed returns the folder whose name this one nearly has.
-func misnamed(e entry) (folder, bool) {
+func misnamed(e entry) (definitions.Kind, bool) {
 	var names []string
-	for _, f := range folders() {
-		names = append(names, f.name)
+	for _, kind := range definitions.Kinds() {
+		names = append(names, kind.Folder())
 	}
 	if !e.mode.IsDir() || hidden(e.name) {
-		return folder{}, false
+		return "", false
 	}
-	return folderNamed(spelling.Nearest(e.name, names))
+	return kindIn(spelling.Nearest(e.name, names))
 }
 
-// judgeStrangers checks the entries of the data directory that are not known folders. If alone
+// checkUnknown checks the entries of the data directory that are not known folders. If alone
 // is true, there is no known folder, and the directory is probably the wrong one.
-func (l *loader) judgeStrangers(unknown []entry, alone bool) {
+func (l *loader) checkUnknown(unknown []entry, alone bool) {
 	unknown = slices.DeleteFunc(unknown, func(e entry) bool {
 		return e.name == assetsFolder || hidden(e.name) || setAside(e.name)
 	})
 	before := len(l.Faults)
 	for _, e := range unknown {
 		_, named := definitionID(e.name)
-		if f, near := misnamed(e); near {
-			l.report(e, definitions.Fault{Warning: f.kind != definitions.KindGroup || !containsDefinitions(e),
-				Message: fmt.Sprintf("is not read; if you meant %s/, rename it, and if not, add .disabled to its name", f.name)})
+		if kind, near := misnamed(e); near {
+			l.report(e, definitions.Fault{Warning: kind != definitions.KindGroup || !containsDefinitions(e),
+				Message: fmt.Sprintf("is not read; if you meant %s/, rename it, and if not, add .disabled to its name", kind.Folder())})
 		} else if named && !e.mode.IsDir() {
 			if kinds := sniff(e); len(kinds) > 0 {
 				l.report(e, definitions.Fault{Warning: !alone, Message: fmt.Sprintf(

@@ -13,7 +13,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
 var (
@@ -90,7 +90,7 @@ func ReadSource(source string) ([]assets.SourceFile, error) {
 	var t tree
 	var err error
 	var seen activity
-	rested := awaitRest(func(began time.Time) time.Duration {
+	stable := awaitStable(func(began time.Time) time.Duration {
 		top := openRoot(source)
 		if top.err != nil { // it goes unnamed, as it may be a key that was given as a source by mistake
 			err = fmt.Errorf("names no file or folder that can be read: %w", top.err)
@@ -98,10 +98,10 @@ func ReadSource(source string) ([]assets.SourceFile, error) {
 		}
 		t, err = readTree(top, source, entry.checkReadable, readBlob)
 		seen = observe([]entry{top}, seen)
-		return seen.restsIn(began)
+		return seen.stableIn(began)
 	})
 	switch {
-	case !rested:
+	case !stable:
 		return nil, fmt.Errorf("%s %s", printable(source), stillChanging)
 	case err == nil && t.partials != nil:
 		return nil, errors.New(partialFault(t.partials[0], removeOrMoveIt).String())
@@ -125,7 +125,9 @@ type tree struct {
 	partials []string
 }
 
-func readTree(top entry, shown string, check func(entry) error, read func(entry) (*assets.Blob, error)) (t tree, err error) {
+func readTree(
+	top entry, shown string, check func(entry) error, read func(entry) (*assets.Blob, error),
+) (t tree, err error) {
 	t.top = top
 	top.walk(func(e entry) bool {
 		if err != nil {
@@ -162,7 +164,8 @@ func findSource(root, dir entry, source string) (entry, error) {
 	at := filepath.Join(root.real, bundlesFolder, source)
 	switch {
 	case filepath.IsAbs(source):
-		return entry{}, errors.New("is an absolute path; copy the file into a subfolder of bundles/, and give its path from there")
+		return entry{}, errors.New("is an absolute path; " +
+			"copy the file into a subfolder of bundles/, and give its path from there")
 	case !within(root.real, at):
 		return entry{}, errOutside
 	}
@@ -181,7 +184,7 @@ func checkSource(root, e entry) error {
 		return errOutside
 	case within(filepath.Join(root.real, assetsFolder), e.real):
 		return errAssets
-	case within(filepath.Join(root.real, keys.InnerFolder), e.real):
+	case within(filepath.Join(root.real, statedir.InnerFolder), e.real):
 		return errState
 	}
 	return e.checkReadable()

@@ -52,9 +52,9 @@ func (r *Reader) Read() (set *Set, unstable definitions.Faults) {
 	return r.set, unstable
 }
 
-// ReadAtRest calls Read until the directory is stable, a minute has passed, or stop returns true.
-func (r *Reader) ReadAtRest(stop func() bool) (set *Set, unstable definitions.Faults) {
-	awaitRest(func(time.Time) time.Duration {
+// ReadStable calls Read until the directory is stable, a minute has passed, or stop returns true.
+func (r *Reader) ReadStable(stop func() bool) (set *Set, unstable definitions.Faults) {
+	awaitStable(func(time.Time) time.Duration {
 		set, unstable = r.Read()
 		if unstable == nil || stop() {
 			return 0
@@ -86,13 +86,12 @@ func (r *Reader) unstable() definitions.Faults {
 
 // Load reads a data directory for a client that will send it to a server. It waits for the
 // directory and the bundles' sources to stop changing, and adds any partial file to the faults.
-func Load(dir string, previous *Set) *Set {
+func Load(dir string) *Set {
 	r := NewReader(dir)
-	r.set = previous
-	stable := awaitRest(func(began time.Time) time.Duration {
+	stable := awaitStable(func(began time.Time) time.Duration {
 		left := r.read(began)
 		for _, a := range r.set.activity {
-			left = max(left, a.restsIn(began))
+			left = max(left, a.stableIn(began))
 		}
 		return left
 	})
@@ -103,8 +102,8 @@ func Load(dir string, previous *Set) *Set {
 	return r.set
 }
 
-// awaitRest calls read until it returns no time left to wait. It returns false after stableWithin.
-func awaitRest(read func(began time.Time) (left time.Duration)) bool {
+// awaitStable calls read until it returns no time left to wait. It returns false after stableWithin.
+func awaitStable(read func(began time.Time) (left time.Duration)) bool {
 	for deadline := time.Now().Add(stableWithin); ; {
 		began := time.Now()
 		left := read(began)
@@ -164,8 +163,8 @@ func observe(tops []entry, before activity) (a activity) {
 	return a
 }
 
-// restsIn returns how much longer a client must wait. A copy that has paused once may pause again for longer.
-func (a activity) restsIn(from time.Time) time.Duration {
+// stableIn returns how much longer a client must wait. A copy that has paused once may pause again for longer.
+func (a activity) stableIn(from time.Time) time.Duration {
 	least := quiet
 	if a.folder {
 		least = folderQuiet

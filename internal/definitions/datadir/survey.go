@@ -11,7 +11,6 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
@@ -43,7 +42,7 @@ func takeSurvey(dir string, last *survey, watch func(folder string)) *survey {
 	s.add(root)
 	entries, _ := root.list()
 	for _, e := range entries {
-		_, known := folderNamed(e.name)
+		_, known := kindIn(e.name)
 		_, near := misnamed(e)
 		_, named := definitionID(e.name)
 		switch {
@@ -148,7 +147,7 @@ func (s *survey) addBundles(root, dir entry, last *survey) {
 func outerSources(e entry) (sources []string) {
 	data, _ := e.read(maxDefinitionBytes)
 	doc := decodeDocument(definitions.Ref{Kind: definitions.KindBundle}, data, extension(e.name) == ".json")
-	if b, ok := doc.object.(*assets.Bundle); ok {
+	if b, ok := doc.object.(*definitions.Bundle); ok {
 		for _, f := range b.Files {
 			if f.Source != "" && !filepath.IsLocal(f.Source) {
 				sources = append(sources, f.Source)

@@ -41,14 +41,6 @@ func cleanText(data []byte) (string, *problem) {
 	return text, nil
 }
 
-// utf16Order returns the byte order mark of a file that cleanText has accepted, or nil if the file is UTF-8.
-func utf16Order(data []byte) []byte {
-	if utf8.Valid(data) {
-		return nil
-	}
-	return data[:2]
-}
-
 func lineAt(text string, offset int) int {
 	return 1 + strings.Count(text[:max(0, min(offset, len(text)))], "\n")
 }

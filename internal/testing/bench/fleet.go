@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -130,9 +132,9 @@ func (b *bench) notReady(p *process) float64 {
 	return float64(fleetSize - len(ready))
 }
 
-func member(n int) *wire.Group {
+func member(n int) *definitions.Group {
 	selector := map[string]string{"mac": macOf(n).String()}
-	return &wire.Group{Group: groups.Group{ID: nameOf(n), Profile: "node", Selector: selector, Bootstrap: "all"}}
+	return &definitions.Group{Group: groups.Group{ID: nameOf(n), Profile: "node", Selector: selector, Bootstrap: "all"}}
 }
 
 // growth uses a config that costs next to nothing, so that the config cannot hide a cost that grows with the fleet.
@@ -151,7 +153,7 @@ func (b *bench) growth() {
 		for ; from < to; from += atOnce {
 			var request wire.Apply
 			for i := range atOnce {
-				request.Add(member(from + i))
+				request.Objects = append(request.Objects, member(from+i))
 			}
 			_, err := api.Apply(b.t.Context(), &request)
 			b.check(err)

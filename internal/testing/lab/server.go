@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
 const (
@@ -158,7 +160,7 @@ func (s *Server) Log() string { return s.log.String() }
 
 // token returns the API's bearer token, which is empty before the first Start.
 func (s *Server) token() string {
-	token, _ := os.ReadFile(filepath.Join(cmp.Or(s.KeyPath, s.StatePath), "admin.token"))
+	token, _ := os.ReadFile(filepath.Join(cmp.Or(s.KeyPath, s.StatePath), statedir.TokenFile))
 	return strings.TrimSpace(string(token))
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
@@ -133,7 +134,7 @@ func TestAFormat1BackupRestoresWhole(t *testing.T) {
 	st.Must(t, zipped.Close())
 	s := format1Server(t)
 	st.Must(t, os.RemoveAll(s.Config.StatePath))
-	_, err = backup.Restore{Folders: backup.Folders{State: s.Config.StatePath, Keys: s.Config.StatePath}}.From(t.Context(), &file)
+	_, err = backup.Restore{Folders: statedir.Folders{State: s.Config.StatePath, Keys: s.Config.StatePath}}.From(t.Context(), &file)
 	st.Must(t, err)
 	s.Start()
 	expectFormat1(t, s)
