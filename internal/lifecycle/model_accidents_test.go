@@ -47,6 +47,9 @@ type rack struct {
 	// after an operator has said that the bootstrap is to run.
 	unannounced, waived bool
 	rewinds             int
+	// resets counts the operators' resets, and generations has the gate's at each grant that was run.
+	resets      int
+	generations map[string]int
 
 	reached map[string]bool
 	failure string
@@ -85,11 +88,20 @@ func (r *rack) judgeOverwrite(m *server) {
 	}
 }
 
-func (r *rack) judgeRun(runner *server) {
+func (r *rack) judgeRun(runner *server, grant string) {
 	r.reached["ran the bootstrap"] = true
+	generation := r.records.Gate("control").Generation
+	if generation > r.resets {
+		r.breach("rerun: the gate shows %d resets, and operators made %d", generation, r.resets)
+	}
+	r.generations[grant] = generation
 	for i := range r.machines {
 		s := r.machines[i].system
 		if s == nil || !s.witness || r.reprovisions[i] > r.spent[i] {
+			continue
+		}
+		// Records can be put back that have a reset of the very run which the witness knows of.
+		if r.generations[s.witnessed] < generation {
 			continue
 		}
 		// A witness that is not on record is known only through its group.
@@ -179,6 +191,7 @@ func (r *rack) lookAtGate(*server) {
 	reprovision := r.rng.IntN(2) == 0
 	r.look(fmt.Sprint("a reset, reprovision ", reprovision), changed, func() error { return r.Reset("control", reprovision, &seen) }, func() {
 		r.waived = true
+		r.resets++
 		for i := range r.machines {
 			m := &r.machines[i]
 			r.resetSince[i] = true
@@ -231,6 +244,7 @@ func (r *rack) accidents() []func(*server) {
 
 func playAccidents(t *testing.T, seed uint64, editions rackEditions, without safeguard, trace []string) *rack {
 	r := &rack{t: t, rng: rand.New(rand.NewPCG(seed, 2)), without: without, editions: editions, records: &records{}, reached: map[string]bool{}, trace: trace}
+	r.generations = map[string]int{}
 	r.edition.members = 1 + r.rng.IntN(rackSize)
 	r.World = lifecycle.World{View: lifecycle.View{Definitions: editions.snapshot(t, r.edition), Records: r.records, Now: epoch()}, Changes: r.records}
 	r.revision = r.Definitions.Match(installedLabels(nicOf(0, 0))).Manifest.Revision()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 
@@ -105,7 +104,6 @@ type system struct {
 	mac               groups.MAC
 	authority         int
 	key, ticket       string
-	began             time.Time
 	enrolled          bool
 	succeeded, passed string
 
@@ -113,6 +111,8 @@ type system struct {
 	// since, and is shown if it has reported at all, both to the current records. It is
 	// awaited if it knew before a restore.
 	witness, testified, shown, awaited bool
+	// witnessed is the grant of that success.
+	witnessed string
 }
 
 func (m *server) mac() groups.MAC { return nicOf(m.index, m.nic) }
@@ -185,7 +185,7 @@ func (r *rack) runSystem(m *server) {
 	s := m.system
 	if m.running != "" && r.rng.IntN(2) == 0 {
 		r.note("node%d's bootstrap succeeds", m.index)
-		s.succeeded, m.running = m.running, ""
+		s.succeeded, s.witnessed, m.running = m.running, m.running, ""
 		s.witness, s.testified, s.awaited = !r.resetSince[m.index], false, false
 		return
 	}
@@ -194,7 +194,6 @@ func (r *rack) runSystem(m *server) {
 	case s.key == "":
 		r.serial++
 		s.ticket = r.Claim(installedLabels(s.mac), m.claimant(), "ticket"+strconv.Itoa(r.serial)).Ticket
-		s.began = r.Began(s.mac)
 		if s.ticket != "" {
 			s.key = "key" + strconv.Itoa(r.serial)
 		}
@@ -213,7 +212,7 @@ func (r *rack) report(m *server) {
 	}
 	if m.index > 0 { // the first machine has the first version's agent
 		report.Can = without()
-		if report.Measured && m.turn%4 == 3 {
+		if report.Measured && r.rng.IntN(4) == 0 {
 			report.Measured, report.Busy = false, "measuring its files"
 		}
 	}
@@ -223,7 +222,7 @@ func (r *rack) report(m *server) {
 	answer, err := r.Report(s.mac, s.key, report)
 	r.note("node%d reports %+v: %s, stage %q, error %v", m.index, report, answer.Action, answer.Stage, err)
 	if errors.Is(err, lifecycle.ErrUnknownKey) {
-		r.NoteStray(lifecycle.Stray{MAC: s.mac, Key: s.key, From: m.claimant(), Began: s.began})
+		r.NoteStray(lifecycle.Stray{MAC: s.mac, Key: s.key, From: m.claimant()})
 		// The server can tell whose system it is only by the machine's group.
 		if r.Definitions.Primary(s.mac) != "" && r.Definitions.Primary(s.mac) == r.Definitions.Primary(m.mac()) {
 			s.shown, s.testified = true, s.witness
@@ -238,7 +237,7 @@ func (r *rack) report(m *server) {
 	s.shown, s.testified = true, s.witness
 	if answer.Stage.Reached(lifecycle.Bootstrapped) {
 		if s.passed == "" && answer.Passed != "" {
-			s.passed, s.witness, s.testified = answer.Passed, true, true
+			s.passed, s.witnessed, s.witness, s.testified = answer.Passed, answer.Passed, true, true
 		}
 	} else {
 		s.passed = ""
@@ -246,7 +245,7 @@ func (r *rack) report(m *server) {
 	switch answer.Action {
 	case lifecycle.Run:
 		if s.succeeded != answer.Grant {
-			r.judgeRun(m)
+			r.judgeRun(m, answer.Grant)
 			m.running, r.resetSince[m.index] = answer.Grant, false
 		}
 	case lifecycle.Stop:

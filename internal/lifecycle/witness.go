@@ -57,15 +57,14 @@ type Stray struct {
 }
 
 // Unknown reports whether a stray report shows a system that the records have lost, and
-// that is not yet noted.
+// that is not yet noted. Only a retired key marks the system that a reprovision is to replace.
+// No date can: records and clocks go back, so a newer system may have an older date.
 func (v View) Unknown(s Stray) bool {
 	m := v.machine(s.MAC)
 	switch {
 	case m.Forgotten != "" || m.hasKey(s.Key) || slices.Contains(m.Node.Retired, hashKey(s.Key)):
 		return false
 	case !m.Lasting() && v.Definitions.Primary(s.MAC) == "":
-		return false
-	case s.Began.Before(m.Began): // it is the system that the operator means to replace
 		return false
 	case m.enrolled() && !m.Node.Unheard && !v.silent(&m): // the system on record is alive
 		return false
