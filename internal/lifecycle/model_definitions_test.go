@@ -35,6 +35,8 @@ const (
 
 func (g gateID) String() string { return [...]string{"", "control", "workers"}[g] }
 
+func (g gateID) other() gateID { return control + workers - g }
+
 func gateNamed(name string) gateID {
 	switch name {
 	case "control":
@@ -124,8 +126,9 @@ func anyRelease(rng *rand.Rand) groups.Release {
 func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
 
 func (e *edition) edit(rng *rand.Rand) {
-	g, b := &e.groups[rng.IntN(fleet)], &e.bootstraps[pick(rng, control, control, workers)]
-	switch rng.IntN(11) {
+	g, id := &e.groups[rng.IntN(fleet)], pick(rng, control, control, workers)
+	b := &e.bootstraps[id]
+	switch rng.IntN(12) {
 	case 0, 1:
 		g.version = g.version%versions + 1
 	case 2:
@@ -148,6 +151,13 @@ func (e *edition) edit(rng *rand.Rand) {
 		e.bootstraps[workers].after = !e.bootstraps[workers].after
 	case 10:
 		b.deleted = !b.deleted
+	case 11: // a rename, unless the other has members or a record of its own
+		b.deleted, e.bootstraps[id.other()].deleted = true, false
+		for i := range e.groups {
+			if e.groups[i].gate == id {
+				e.groups[i].gate = id.other()
+			}
+		}
 	}
 }
 

@@ -39,8 +39,6 @@ type history struct {
 	enrolledKeys map[string]bool
 	seen         tally
 	failure      string
-	// renamed is true if its edits amounted to the rename of a bootstrap, which the oracle cannot follow.
-	renamed bool
 	// trace is nil unless the history is being told.
 	trace []string
 }
@@ -62,16 +60,20 @@ func (h *history) note(format string, args ...any) {
 }
 
 func (h *history) breach(format string, args ...any) {
-	if h.failure != "" {
-		return
+	if h.failure == "" {
+		h.failure = fmt.Sprintf(format, args...)
 	}
-	h.failure = fmt.Sprintf(format, args...)
-	h.renamed = slices.ContainsFunc(h.records.Bootstraps, func(g lifecycle.Gate) bool { return g.Inherited != "" })
 }
 
 func (h *history) apply(e *edition) {
 	h.note("the definitions are now: %s", e)
+	before := h.edition
 	h.edition, h.world.Definitions = e, e.snapshot
+	for id := control; id < gateIDs; id++ {
+		if h.oracle.gates[id].opened && !before.bootstraps[id].deleted && e.bootstraps[id].deleted {
+			h.followRename(id, id.other())
+		}
+	}
 	h.world.FollowRenames()
 }
 

@@ -19,6 +19,7 @@ import (
 //  4. After a success nothing runs again until a reset.
 //  5. A run that was not granted is neither let go on nor believed.
 //  6. An agent is asked only for what it can do, and what it lacks is shown as a problem.
+//  7. A bootstrap's record follows a rename, and no other edit.
 type oracle struct {
 	machines [fleet]machineAccount
 	gates    [gateIDs]gateAccount
@@ -58,6 +59,8 @@ type gateAccount struct {
 	// grant is what it has handed out, and void what it did before a reset.
 	grant string
 	void  []string
+	// roster has the members that it had when it succeeded, if it runs once.
+	roster [fleet]bool
 }
 
 // runner is a machine in an attempt. Its zero value is no one.
@@ -114,6 +117,11 @@ func (h *history) judgeReport(r request, answer lifecycle.Answer) {
 	if gate := &o.gates[system.gate]; system.grant != "" && r.report.Succeeded == system.grant && !system.succeeded {
 		h.seen.addIf(!o.hasGrant(i, system.gate) && !gate.succeeded, succeededAfterRelease)
 		h.seen.addIf(h.edition.bootstraps[system.gate].deleted, succeededUndefined)
+		if !gate.succeeded && !gate.each {
+			for j := range gate.roster {
+				gate.roster[j] = h.gateOf(j) == system.gate || h.edition.names(j, system.gate)
+			}
+		}
 		system.succeeded, gate.succeeded, gate.holder = true, true, runner{}
 	}
 	if r.report.Running != "" && r.report.Running != r.report.Succeeded {
@@ -274,6 +282,50 @@ func (h *history) judgeProgress(i int, record *lifecycle.Node) {
 	system.passed, system.ready, system.passedGate = record.Passed, record.Ready, noGate
 	if record.Passed {
 		system.passedGate = id
+	}
+}
+
+// gateOf returns the gate that a machine is at or past.
+func (h *history) gateOf(i int) gateID {
+	if m := h.records.Machine(h.nodes[i].mac); m != nil {
+		return gateNamed(m.Node.Gate)
+	}
+	return noGate
+}
+
+// followRename moves the account of a bootstrap that an edit has just removed, if its members are
+// now the majority of another at which nothing has happened. The records must then agree.
+func (h *history) followRename(from, to gateID) {
+	o, named, moved := &h.oracle, 0, 0
+	for i := range h.nodes {
+		at := h.gateOf(i)
+		if at == to {
+			return
+		}
+		if h.edition.names(i, to) {
+			named++
+			if at == from && !o.machines[i].system.lapsed || at == noGate && o.gates[from].roster[i] {
+				moved++
+			}
+		}
+	}
+	if o.gates[to].opened || 2*moved <= named {
+		return
+	}
+	h.note("that renames %s to %s", from, to)
+	h.seen[renamed]++
+	account := o.gates[from]
+	// What was void under the new name stays so, except the grant that a rename back brings along.
+	stale := slices.DeleteFunc(slices.Clone(o.gates[to].void), func(g string) bool { return g == account.grant })
+	account.void = slices.Concat(account.void, stale)
+	o.gates[to], o.gates[from] = account, gateAccount{void: append(o.gates[from].void, account.grant)}
+	for i := range h.nodes {
+		system := &o.machines[i].system
+		for _, id := range []*gateID{&system.gate, &system.passedGate, &h.nodes[i].run.gate} {
+			if *id == from {
+				*id = to
+			}
+		}
 	}
 }
 

@@ -14,8 +14,6 @@ import (
 const (
 	histories    = 100_000
 	perStoryline = 100
-	// maxRenames bounds the histories that end early, as the oracle cannot judge them.
-	maxRenames = 10
 )
 
 // milestone is a state that the histories must reach for the test to mean much.
@@ -36,6 +34,7 @@ const (
 	succeededUndefined
 	editedAfterSuccess
 	resetAfterSuccess
+	renamed
 	repaired
 	replayIgnored
 	oldKeyRefused
@@ -71,17 +70,13 @@ func TestModel(t *testing.T) {
 		m.nodes[i] = node{index: i, mac: macOf(i), labels: labelsOf(i)}
 	}
 	var reached tally
-	renames := 0
 	var story *storyline
 	for seed := range uint64(histories) {
 		if seed%perStoryline == 0 {
 			story = newStoryline(t, seed)
 		}
 		h := m.play(seed, story, nil)
-		if h.renamed {
-			renames++
-		}
-		if h.failure != "" && (!h.renamed || renames > maxRenames) {
+		if h.failure != "" {
 			told := m.play(seed, story, []string{fmt.Sprintf("diskless: %v", story.diskless)})
 			t.Fatalf("seed %d: %s\n%s", seed, h.failure, strings.Join(told.trace, "\n"))
 		}
@@ -108,6 +103,7 @@ func TestModel(t *testing.T) {
 		succeededUndefined:    {"heard of a success after a delete", 500},
 		editedAfterSuccess:    {"edited the definitions after a success", 7000},
 		resetAfterSuccess:     {"reset a success", 2000},
+		renamed:               {"renamed a bootstrap that had been granted", 300},
 		repaired:              {"repaired a file", 10000},
 		replayIgnored:         {"ignored a report that was out of turn", 30000},
 		oldKeyRefused:         {"refused an old key", 7000},
