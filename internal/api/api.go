@@ -130,6 +130,11 @@ func list[T any](items []T) (*reply[wire.List[T]], error) {
 	return replyWith(wire.List[T]{Items: append([]T{}, items...)}, nil)
 }
 
+func listOr[T any](items []T, err error) (*reply[wire.List[T]], error) {
+	out, _ := list(items)
+	return out, err
+}
+
 // route registers a handler, given as "METHOD /path".
 func route[I, O any](
 	s *server, pattern, id, summary string, handle func(context.Context, *I) (*O, error), adjust ...func(*huma.Operation),

@@ -38,7 +38,7 @@ func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error)
 func knownBootstrap(v lifecycle.View, id string) (lifecycle.BootstrapStatus, error) {
 	status := v.Bootstrap(id)
 	if !status.Defined && status.Runs == "" && len(status.Members) == 0 {
-		return status, wire.NoSuch("there is no bootstrap %q, and no record of one", id)
+		return status, definitions.NotFound.Refusef("there is no bootstrap %q, and no record of one", id)
 	}
 	return status, nil
 }

@@ -24,11 +24,7 @@ func (s *server) addDefinitions() {
 		}, s.accepts(wire.ApplyShape(), "Apply"))
 	route(s, "POST /adopt", "adopt", "Hand files of the data directory over to the API",
 		func(ctx context.Context, in *struct{ Body wire.Adopt }) (*reply[wire.List[wire.Adopted]], error) {
-			adopted, err := s.Catalog.Adopt(ctx, callerOf(ctx).Name, in.Body)
-			if err != nil {
-				return nil, err
-			}
-			return list(adopted)
+			return listOr(s.Catalog.Adopt(ctx, callerOf(ctx).Name, in.Body))
 		})
 	route(s, "DELETE /holds/{id}", "unhold", "Stop holding the machines of a group that has gone away",
 		func(ctx context.Context, in *ByID) (*struct{}, error) {
@@ -81,7 +77,8 @@ func (k kind) addRoutes() {
 
 // content describes a JSON body of type t. The name is needed only if t has none.
 func (s *server) content(t reflect.Type, name string) map[string]*huma.MediaType {
-	return map[string]*huma.MediaType{"application/json": {Schema: s.api.OpenAPI().Components.Schemas.Schema(t, true, name)}}
+	schemas := s.api.OpenAPI().Components.Schemas
+	return map[string]*huma.MediaType{"application/json": {Schema: schemas.Schema(t, true, name)}}
 }
 
 func (s *server) accepts(t reflect.Type, name string) func(*huma.Operation) {
@@ -107,7 +104,7 @@ func (k kind) list(ctx context.Context, _ *struct{}) (*reply[any], error) {
 func (k kind) get(ctx context.Context, in *ByID) (*tagged[definitions.Object], error) {
 	o := k.Catalog.Get(k.name.Ref(in.ID))
 	if o == nil {
-		return nil, wire.NoSuch("there is no %s", k.name.Ref(in.ID))
+		return nil, definitions.NotFound.Refusef("there is no %s", k.name.Ref(in.ID))
 	}
 	o = k.shown(ctx, o)
 	return &tagged[definitions.Object]{http.StatusOK, o.About().ETag, o}, nil

@@ -28,7 +28,3 @@ func (s *server) pruneImages(ctx context.Context, in *struct{ Body wire.Prune })
 }
 
 // listOr is like list, for a call that may have failed.
-func listOr[T any](items []T, err error) (*reply[wire.List[T]], error) {
-	out, _ := list(items)
-	return out, err
-}

@@ -47,7 +47,7 @@ func resolve(snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
 	g := snapshot.Group(name)
 	switch {
 	case g == nil && err != nil:
-		return "", wire.NoSuch("%q is neither a MAC address nor the id of a group", name)
+		return "", definitions.NotFound.Refusef("%q is neither a MAC address nor the id of a group", name)
 	case g == nil:
 		return mac, nil
 	}
@@ -83,7 +83,7 @@ func (s *server) getMachine(_ context.Context, in *Named) (out *machineReply, er
 		var mac groups.MAC
 		mac, err = resolve(v.Snapshot, in.Machine)
 		if err == nil && v.Record(mac) == nil && len(v.Snapshot.Naming(mac)) == 0 {
-			err = wire.NoSuch("%s has never been seen, and no group names it", mac)
+			err = definitions.NotFound.Refusef("%s has never been seen, and no group names it", mac)
 		} else if err == nil {
 			out = &machineReply{v.Machines(mac)[0]}
 		}

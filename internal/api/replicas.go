@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/labstack/echo/v4"
 
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
@@ -26,7 +28,7 @@ func (s *server) listReplicas(context.Context, *struct{}) (*reply[wire.List[wire
 func (s *server) forgetReplica(ctx context.Context, in *byName) (*struct{}, error) {
 	known, err := s.Store.ForgetReplica(ctx, callerOf(ctx).Name, in.Name)
 	if err == nil && !known {
-		err = wire.NoSuch("there is no replica %q; see pilotlight replicas list", in.Name)
+		err = definitions.NotFound.Refusef("there is no replica %q; see pilotlight replicas list", in.Name)
 	}
 	return nil, err
 }

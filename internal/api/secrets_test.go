@@ -107,7 +107,7 @@ func TestAReadOnlyTokenCanConfirmNoGuess(t *testing.T) {
 		}
 	}
 	// A manifest in any other encoding would have passed those checks unread.
-	want(t, s.API("GET", "/machines/node1/explain", "", reader...), 200, "%09hidden%09/a")
+	want(t, s.API("GET", "/machines/node1/explain", "", reader...), 200, "%09hidden%09%2Fa")
 	want(t, s.API("PUT", "/blobs/"+st.Digest("pin-5"), "pin-5"), 200)
 	want(t, s.API("GET", "/blobs/"+st.Digest("pin-5"), "", reader...), 403)
 

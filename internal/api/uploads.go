@@ -33,7 +33,8 @@ func (s *server) addUploads() {
 	route(s, "PATCH /assets/{name}", "claim-asset", "Give an uploaded asset another owner", s.claimAsset)
 	route(s, "DELETE /assets/{name}", "delete-asset", "Delete an uploaded asset", s.deleteAsset)
 	route(s, "GET /blobs/{sha256}", "get-blob", "Ask whether a bundle's large file has been uploaded", s.getBlob)
-	route(s, "PUT /blobs/{sha256}", "put-blob", "Upload a bundle's large file, for the bundle to name by sha256", s.putBlob, streamed)
+	route(s, "PUT /blobs/{sha256}", "put-blob", "Upload a bundle's large file, for the bundle to name by sha256",
+		s.putBlob, streamed)
 }
 
 // Upload hands a request's body over unread. It is exported for huma to see.
@@ -129,7 +130,7 @@ func (s *server) getBlob(ctx context.Context, in *struct {
 func (s *server) describeBlob(digest string) (*reply[wire.Blob], error) {
 	blob := s.Catalog.Blobs.Want(digest)
 	if blob == nil {
-		return nil, wire.NoSuch("no contents with that digest have been uploaded")
+		return nil, definitions.NotFound.Refusef("no contents with that digest have been uploaded")
 	}
 	return replyWith(wire.Blob{SHA256: digest, Size: blob.Size}, nil)
 }

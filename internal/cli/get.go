@@ -88,16 +88,10 @@ func (a *app) runGet(ctx context.Context, api *client.Client, args []string) err
 		return a.showObject(ctx, api, refOf(kind, args[1]))
 	}
 	objects, err := listObjects(ctx, api, kind)
-	if err != nil {
-		return err
+	row := func(o definitions.Object) []string {
+		return []string{idOf(kind, o), ownerText(o.About().File, o.About().Writer), o.Summary()}
 	}
-	return a.show(objects, func() {
-		rows := [][]string{{"ID", "OWNER", "SUMMARY"}}
-		for _, o := range objects {
-			rows = append(rows, []string{idOf(kind, o), ownerText(o.About().File, o.About().Writer), o.Summary()})
-		}
-		a.table(rows)
-	})
+	return a.result(objects, err, func() { a.table(rowsOf(objects, "ID,OWNER,SUMMARY", row)) })
 }
 
 // ownerText names the file that owns an object, or else the API and its writer.

@@ -14,6 +14,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 )
@@ -116,12 +118,7 @@ func ago(t time.Time) string {
 	}
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func count(n int, noun string) string { return definitions.Count(n, noun) }
 
 func mapped[T, U any](items []T, f func(T) U) (out []U) {
 	for _, item := range items {

@@ -21,7 +21,7 @@ const maxInline = 24 << 20
 // Get reads a definition. Its type is the one that the kind's New returns.
 func (c *Client) Get(ctx context.Context, ref definitions.Ref) (definitions.Object, error) {
 	o := ref.Kind.New()
-	return o, c.do(ctx, call{method: http.MethodGet, path: wire.Collection(ref.Kind) + "/" + escape(ref.ID)}, o)
+	return o, c.do(ctx, call{path: wire.Collection(ref.Kind) + "/" + escape(ref.ID)}, o)
 }
 
 // List reads the definitions of a kind.
@@ -37,14 +37,12 @@ func (c *Client) List(ctx context.Context, kind definitions.Kind) ([]definitions
 
 // Apply makes writes and deletes in one transaction.
 func (c *Client) Apply(ctx context.Context, request *wire.Apply) (wire.Applied, error) {
-	return fetch[wire.Applied](ctx, c, call{method: http.MethodPost, path: "/apply", json: request})
+	return fetch[wire.Applied](ctx, c, post("/apply", request))
 }
 
 // Adopt hands files of the server's data directory over to the API.
 func (c *Client) Adopt(ctx context.Context, request wire.Adopt) ([]wire.Adopted, error) {
-	adopt := call{method: http.MethodPost, path: "/adopt", json: request, once: true}
-	list, err := fetch[wire.List[wire.Adopted]](ctx, c, adopt)
-	return list.Items, err
+	return fetchList[wire.Adopted](ctx, c, action("/adopt", request))
 }
 
 // Unhold stops holding the machines of a group that has gone away.
@@ -112,8 +110,7 @@ func (c *Client) putBlob(ctx context.Context, blob *assets.Blob) error {
 // KeyDigests returns a function that gives the keyed form of each of the digests. A
 // read-only token may not ask.
 func (c *Client) KeyDigests(ctx context.Context, digests []string) (func(digest string) string, error) {
-	request := call{method: http.MethodPost, path: "/digests", json: wire.Digests{Digests: digests}}
-	reply, err := fetch[wire.Digests](ctx, c, request)
+	reply, err := fetch[wire.Digests](ctx, c, post("/digests", wire.Digests{Digests: digests}))
 	keyed := map[string]string{}
 	for i := range min(len(digests), len(reply.Digests)) {
 		keyed[digests[i]] = reply.Digests[i]

@@ -109,7 +109,7 @@ func TestPeerProviderNeverHasAnotherGroupServed(t *testing.T) {
 	}
 }
 
-// The steps of docs/matchbox.md, and then those of the move to our own provider.
+// The steps of docs/guides/replacing-matchbox.md, and then those of the move to our own provider.
 func TestPeerProjectMovesOver(t *testing.T) {
 	s := &site{Server: st.New(t, nil), t: t}
 	s.own, s.who = s.EnableRPC()

@@ -31,13 +31,6 @@ func Problemf(status int, format string, args ...any) *Problem {
 	return &Problem{Title: http.StatusText(status), Status: status, Detail: fmt.Sprintf(format, args...)}
 }
 
-// NoSuch returns the Problem of an object that does not exist.
-func NoSuch(format string, args ...any) *Problem {
-	p := Problemf(http.StatusNotFound, format, args...)
-	p.Type = TypeNoSuchObject
-	return p
-}
-
 // With adds faults.
 func (p *Problem) With(faults ...definitions.Fault) *Problem {
 	p.Errors = append(p.Errors, faults...)

@@ -39,7 +39,8 @@ func (c *Catalog) adopt(ctx context.Context, before *edition, actor string, r wi
 	var adopted []wire.Adopted
 	for _, ref := range refs {
 		file, _ := s.dir.File(ref)
-		s.owned.Set(ref, &definitions.Document{Ref: ref, ViaMatchbox: true, Owner: matchboxOwner, Object: s.dir.AsWritten(ref)})
+		object := s.dir.AsWritten(ref)
+		s.owned.Set(ref, &definitions.Document{Ref: ref, ViaMatchbox: true, Owner: matchboxOwner, Object: object})
 		s.adopted[ref] = s.dir.Digest(ref)
 		adopted = append(adopted, wire.Adopted{Ref: ref, File: file})
 	}

@@ -83,8 +83,9 @@ func (c *Catalog) Unhold(ctx context.Context, actor, group string) error {
 	return err
 }
 
-// endHolds reports whether it ended any.
-func (c *Catalog) endHolds(ctx context.Context, by string, over func(*edition, *definitions.Vacancy) bool) (bool, error) {
+func (c *Catalog) endHolds(
+	ctx context.Context, actor string, over func(*edition, *definitions.Vacancy) bool,
+) (ended bool, _ error) {
 	return change(ctx, c, func(before *edition) (bool, error) {
 		next := *before
 		next.derived = true
@@ -99,7 +100,7 @@ func (c *Catalog) endHolds(ctx context.Context, by string, over func(*edition, *
 		slices.Sort(ids)
 		return true, c.activate(ctx, &next, func(tx *store.Tx) {
 			if ids != nil {
-				emit(tx, by, "unheld", fmt.Sprintf("the machines of groups that have gone away are no longer held: %.500s",
+				emit(tx, actor, "unheld", fmt.Sprintf("the machines of groups that have gone away are no longer held: %.500s",
 					strings.Join(slices.Compact(ids), ", ")))
 			}
 		})

@@ -118,7 +118,8 @@ func (l *loader) checkUnknown(unknown []entry, alone bool) {
 		_, named := definitionID(e.name)
 		if kind, near := misnamed(e); near {
 			l.report(e, definitions.Fault{Warning: kind != definitions.KindGroup || !containsDefinitions(e),
-				Message: fmt.Sprintf("is not read; if you meant %s/, rename it, and if not, add .disabled to its name", kind.Folder())})
+				Message: fmt.Sprintf("is not read; if you meant %s/, rename it, and if not, add .disabled to its name",
+					kind.Folder())})
 		} else if named && !e.mode.IsDir() {
 			if kinds := sniff(e); len(kinds) > 0 {
 				l.report(e, definitions.Fault{Warning: !alone, Message: fmt.Sprintf(

@@ -45,7 +45,8 @@ func Keep(t testing.TB, name string, facts []string) {
 	if len(fresh) > 0 && !*update {
 		t.Errorf("these are new; if they are to hold for good, run make promises:\n%s", strings.Join(fresh, "\n"))
 	} else if len(fresh) > 0 {
-		Generate(t, "internal/testing/promises/"+name+".txt", strings.Join(slices.Compact(slices.Sorted(slices.Values(append(promised, fresh...)))), "\n")+"\n")
+		all := slices.Compact(slices.Sorted(slices.Values(append(promised, fresh...))))
+		Generate(t, "internal/testing/promises/"+name+".txt", strings.Join(all, "\n")+"\n")
 	}
 }
 
