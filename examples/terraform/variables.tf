@@ -32,13 +32,13 @@ variable "etcd_user" {
 }
 
 variable "reprovision" {
-  description = "Any text, such as today's date, by the name of a machine. Each new text provisions that machine afresh."
+  description = "Any text, such as today's date, by the name of a machine. Each new text provisions that machine again."
   type        = map(string)
   default     = {}
 }
 
 variable "reset_on_destroy" {
-  description = "Whether a destroy also forgets the cluster's records, so that the next apply builds it afresh."
+  description = "Whether a destroy also forgets the cluster's records, so that the next apply builds it again."
   type        = bool
   default     = false
 }

@@ -129,18 +129,18 @@ func (w World) Enrol(e Enrolment) error {
 			node.Release = groups.ReleaseApproved
 		}
 	}
-	plan, startOver := w.match(&m, node.Labels), "run pilotlight reprovision "+m.MAC+" and boot it afresh"
+	plan, startOver := w.match(&m, node.Labels), "run pilotlight reprovision "+m.MAC+" and boot it again"
 	switch {
 	case e.Ticket != "" && !sameSecret(e.Ticket, m.Claim.Ticket):
 		return refuse("the ticket is used up or from another attempt; %s", startOver)
 	case slices.Contains(m.Node.Retired, node.Key):
-		return refuse("this key is from an earlier boot or attempt of %s; boot it afresh", m.MAC)
+		return refuse("this key is from an earlier boot or attempt of %s; boot it again", m.MAC)
 	case m.enrolled() && m.Node.Release != groups.ReleaseAlways:
 		return refuse("%s has enrolled with another key; %s", m.MAC, startOver)
 	case plan == nil || !plan.Managed() || e.Ticket != "" && plan.MAC == "": // no falling to a catch-all
 		return refuse("no group has bundles or a bootstrap for %s", m.MAC)
 	case e.Ticket == "" && plan.Group.Policy() != groups.ReleaseAlways:
-		return refuse("group %q now has release: %s; boot %s afresh", plan.Group.ID, plan.Group.Policy(), m.MAC)
+		return refuse("group %q now has release: %s; boot %s again", plan.Group.ID, plan.Group.Policy(), m.MAC)
 	case m.Node.Running && !w.silent(&m):
 		return ErrBusy
 	}

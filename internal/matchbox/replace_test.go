@@ -101,9 +101,9 @@ func TestDanglingReferenceStopsNoOtherWriterAndNoStart(t *testing.T) {
 	st.Write(t, s.Config.DataPath, st.Files{"groups/file.json": `{"selector":{"rack":"1"},"profile":"install"}`})
 	st.Eventually(t, "the new file", func() bool { return s.Get("/ignition?rack=1").Status == http.StatusOK })
 	if reply := s.API(http.MethodPut, "/groups/native", `{"selector":{"rack":"2"},"profile":"install"}`); reply.Status/100 != 2 {
-		t.Errorf("a sound write got %d: %s", reply.Status, reply.Body)
+		t.Errorf("a valid write got %d: %s", reply.Status, reply.Body)
 	}
-	if reply := s.API(http.MethodPut, "/groups/unsound", `{"selector":{"rack":"3"},"profile":"absent"}`); reply.Status != http.StatusUnprocessableEntity {
+	if reply := s.API(http.MethodPut, "/groups/invalid", `{"selector":{"rack":"3"},"profile":"absent"}`); reply.Status != http.StatusUnprocessableEntity {
 		t.Errorf("the native API took a dangling reference with %d", reply.Status)
 	}
 	s.Stop()

@@ -25,8 +25,8 @@ func TestLargeDirectoryIsServedBeforeEveryGroupIsTried(t *testing.T) {
 		status     int
 	}{
 		{"/bootstraps/other", `{"members": 1, "command": "true"}`, http.StatusCreated},
-		{"/groups/sound", fmt.Sprintf(`{"selector": {"mac": %q}, "profile": "node", "metadata": {"hostname": "h"}}`, st.MAC(302)), http.StatusCreated},
-		{"/groups/unsound", fmt.Sprintf(`{"selector": {"mac": %q}, "profile": "node"}`, st.MAC(303)), http.StatusUnprocessableEntity},
+		{"/groups/valid", fmt.Sprintf(`{"selector": {"mac": %q}, "profile": "node", "metadata": {"hostname": "h"}}`, st.MAC(302)), http.StatusCreated},
+		{"/groups/invalid", fmt.Sprintf(`{"selector": {"mac": %q}, "profile": "node"}`, st.MAC(303)), http.StatusUnprocessableEntity},
 	} {
 		if got := s.API(http.MethodPut, c.path, c.body); got.Status != c.status {
 			t.Errorf("%s: %d %s", c.path, got.Status, got.Body)

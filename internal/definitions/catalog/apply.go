@@ -87,7 +87,8 @@ func (c *Catalog) checkWrites(before *edition, w writes, made []wire.Change, via
 		scope = tryAll
 	}
 	next, faults := c.checker.check(s, scope)
-	if faults = faults.Errors(); len(faults) == 0 && viaMatchbox {
+	faults = faults.Errors()
+	if len(faults) == 0 && viaMatchbox {
 		faults = c.checker.permanentFaults(next, w)
 	} else if len(faults) == 0 {
 		faults = newlyTolerated(before, next)

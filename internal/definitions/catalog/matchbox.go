@@ -94,7 +94,7 @@ func (w writes) markViaMatchbox(before *edition, made []wire.Change) []*definiti
 	return vacancies
 }
 
-// permanentFaults returns the faults in what Matchbox's API writes that no later write could mend.
+// permanentFaults returns the faults in what Matchbox's API writes that no later write could fix.
 func (c *checker) permanentFaults(next *edition, w writes) (faults definitions.Faults) {
 	for _, id := range next.snapshot.IDs(definitions.KindProfile) {
 		p := next.snapshot.Profiles[id]

@@ -59,7 +59,8 @@ func (c *Catalog) reload(ctx context.Context, before *edition) error {
 	s := before.sources
 	s.dir = dir
 	next, faults := c.checker.check(s, trySample)
-	if faults = append(faults, now.emptied...).Errors(); len(faults) > 0 {
+	faults = append(faults, now.emptied...).Errors()
+	if len(faults) > 0 {
 		c.directory.postponed = postponement{}
 		c.refuseDirectory(before, faults)
 		return c.withdraw(ctx)

@@ -39,7 +39,7 @@ func (r *Reader) Watch(ctx context.Context, log *slog.Logger, onWrite, changed f
 // pollShare limits the polling of a huge directory to a hundredth of the time.
 const pollShare = 100
 
-// run sets its watches afresh for each round, so that none is left on a folder
+// run sets its watches anew for each round, so that none is left on a folder
 // that has been replaced. What happens between rounds shows in the survey.
 func (w *watcher) run(ctx context.Context, last *survey) {
 	written := false
