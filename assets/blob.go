@@ -77,7 +77,7 @@ func FileBlob(name string, previous *Blob) (*Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = f.Close() }()
+	defer f.Close()
 	hash, keys := sha256.New(), &keyFinder{}
 	size, err := io.Copy(io.MultiWriter(hash, keys), f)
 	if err != nil {
@@ -106,7 +106,7 @@ func (b *Blob) Open() (io.ReadSeekCloser, error) {
 	case b.late != nil:
 		return b.late()
 	case b.file == "":
-		return memoryReader{bytes.NewReader(b.data)}, nil
+		return NewReader(b.data), nil
 	}
 	f, err := os.Open(b.file)
 	if err != nil {
@@ -121,6 +121,9 @@ func (b *Blob) Open() (io.ReadSeekCloser, error) {
 	}
 	return f, nil
 }
+
+// NewReader returns a reader of data whose Close does nothing.
+func NewReader(data []byte) io.ReadSeekCloser { return memoryReader{bytes.NewReader(data)} }
 
 type memoryReader struct{ *bytes.Reader }
 

@@ -56,12 +56,7 @@ func (e *entry) describe(found *Measurement) string {
 		return ""
 	}
 	m := *found
-	if isNumber(e.Owner) {
-		m.User = m.UID
-	}
-	if isNumber(e.Group) {
-		m.Group = m.GID
-	}
+	m.User, m.Group = accountLike(e.Owner, m.UID, m.User), accountLike(e.Group, m.GID, m.Group)
 	return m.summary()
 }
 
@@ -100,9 +95,9 @@ func (e *entry) differs(got *Measurement) string {
 		return "has other contents"
 	case err != nil || mode != e.Mode:
 		return fmt.Sprintf("has mode %s, not %s", mode, e.Mode)
-	case !isAccount(e.Owner, got.UID, got.User):
+	case accountLike(e.Owner, got.UID, got.User) != e.Owner:
 		return fmt.Sprintf("belongs to %s (%s), not to user %s", got.User, got.UID, e.Owner)
-	case !isAccount(e.Group, got.GID, got.Group):
+	case accountLike(e.Group, got.GID, got.Group) != e.Group:
 		return fmt.Sprintf("has group %s (%s), not %s", got.Group, got.GID, e.Group)
 	case e.SELinux != "" && got.SELinux != "" && got.SELinux != e.SELinux:
 		return fmt.Sprintf("is labelled %s, not %s", got.SELinux, e.SELinux)
@@ -110,9 +105,10 @@ func (e *entry) differs(got *Measurement) string {
 	return ""
 }
 
-func isAccount(want, id, name string) bool {
-	if isNumber(want) {
-		return want == id
+// accountLike returns the id or the name, whichever way the bundle wrote the account.
+func accountLike(written, id, name string) string {
+	if isNumber(written) {
+		return id
 	}
-	return want == name
+	return name
 }

@@ -145,7 +145,7 @@ func (c *Cache) fetchRest(j *job, f *os.File) error {
 		}
 		return broken{failed.Err}
 	}
-	defer func() { _ = response.Body.Close() }()
+	defer response.Body.Close()
 
 	resumes := strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", have))
 	switch status := response.StatusCode; {
@@ -190,7 +190,7 @@ func (c *Cache) verify(name, digest string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = f.Close() }()
+	defer f.Close()
 	defer context.AfterFunc(c.running, func() { _ = f.Close() })()
 	hash := newHash(digest)
 	size, err := io.Copy(hash, f)

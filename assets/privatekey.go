@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 )
 
 const (
@@ -23,16 +24,10 @@ var (
 )
 
 func hasPrivateKey(data []byte) bool {
-	if keyHeader.Match(data) {
-		return true
-	}
-	for _, encoded := range encodedHeader.FindAll(data, -1) {
+	return keyHeader.Match(data) || slices.ContainsFunc(encodedHeader.FindAll(data, -1), func(encoded []byte) bool {
 		header, _ := base64.StdEncoding.AppendDecode(nil, encoded) // the pattern matches only valid base64
-		if keyHeader.Match(header) {
-			return true
-		}
-	}
-	return false
+		return keyHeader.Match(header)
+	})
 }
 
 // keyFinder looks for a private key in what is written to it, in pieces of any size.

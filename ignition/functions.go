@@ -22,32 +22,30 @@ var errNoValue = errors.New("has no value; add it to the group's metadata, or pi
 
 // pureFunctions read nothing but their arguments. No function may read the
 // host's files or environment: a template's output is served to anyone.
-func pureFunctions() template.FuncMap {
-	return template.FuncMap{
-		"quote":   func(value any) (string, error) { return toJSON(printed(value)) },
-		"toJson":  toJSON,
-		"toYaml":  toYAML,
-		"indent":  indent,
-		"b64enc":  func(value any) string { return base64.StdEncoding.EncodeToString([]byte(printed(value))) },
-		"default": orDefault,
-		"nindent": func(by int, value any) (string, error) {
-			text, err := indent(by, value)
-			return "\n" + text, err
-		},
-		printFunction: printed,
-		foundFunction: func(value any) (any, error) {
-			if value == nil {
-				return nil, errNoValue
-			}
-			return value, nil
-		},
-		optionalFunction: func(value any, keys ...string) any {
-			for _, key := range keys {
-				value, _ = element(value, key)
-			}
-			return value
-		},
-	}
+var pureFunctions = template.FuncMap{
+	"quote":   func(value any) (string, error) { return toJSON(printed(value)) },
+	"toJson":  toJSON,
+	"toYaml":  toYAML,
+	"indent":  indent,
+	"b64enc":  func(value any) string { return base64.StdEncoding.EncodeToString([]byte(printed(value))) },
+	"default": orDefault,
+	"nindent": func(by int, value any) (string, error) {
+		text, err := indent(by, value)
+		return "\n" + text, err
+	},
+	printFunction: printed,
+	foundFunction: func(value any) (any, error) {
+		if value == nil {
+			return nil, errNoValue
+		}
+		return value, nil
+	},
+	optionalFunction: func(value any, keys ...string) any {
+		for _, key := range keys {
+			value, _ = element(value, key)
+		}
+		return value
+	},
 }
 
 // functions are those that depend on the run. Go's own comparisons and index are

@@ -159,11 +159,10 @@ func (r *Renderer) user(req Request) (*config, []Fault) {
 		return nil, faults
 	}
 	key := configKey{sha256.Sum256(source), isRaw(profile.IgnitionID), profile.IgnitionUnchecked}
-	c, cached := r.configs.Get(key)
-	if cached {
+	if c, cached := r.configs.Get(key); cached {
 		return c, nil
 	}
-	c, faults = r.compile(source, key)
+	c, faults := r.compile(source, key)
 	if faults != nil {
 		if bytes.Count(source, []byte("\n")) != strings.Count(req.Template, "\n") {
 			for i := range faults {

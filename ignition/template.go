@@ -44,7 +44,7 @@ func (r *Renderer) parse(text string) (*parsed, []Fault) {
 	if t, cached := r.templates.Get(text); cached {
 		return t, nil
 	}
-	t, err := template.New("t").Option("missingkey=error").Funcs(pureFunctions()).Funcs(new(run).functions(nil)).
+	t, err := template.New("t").Option("missingkey=error").Funcs(pureFunctions).Funcs(new(run).functions(nil)).
 		Parse(strings.TrimPrefix(text, "\ufeff"))
 	if err != nil {
 		return nil, certain(templateFault(err))

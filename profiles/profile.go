@@ -173,8 +173,7 @@ func OwnPath(image string) (string, bool) {
 
 // Assets returns the kernel and initrds that are to come from the server's own
 // assets folder, as paths within it.
-func (b *Boot) Assets() []string {
-	var names []string
+func (b *Boot) Assets() (names []string) {
 	for _, image := range append([]string{b.Kernel}, b.Initrd...) {
 		own, _ := OwnPath(image)
 		name, ours := strings.CutPrefix(own, "/assets/")

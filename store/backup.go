@@ -23,7 +23,8 @@ func (s *Store) Dump(to io.Writer) error {
 		if skip := w.bucket.skipBackup; skip != nil && skip(string(w.key)) {
 			return nil
 		}
-		return w.encode(buffered)
+		_, err := buffered.Write(w.appendTo(nil))
+		return err
 	})
 	return errors.Join(err, buffered.Flush())
 }

@@ -26,11 +26,6 @@ func (w write) appendTo(data []byte) []byte {
 	return data
 }
 
-func (w write) encode(to io.Writer) error {
-	_, err := to.Write(w.appendTo(nil))
-	return err
-}
-
 func decodeWrites(from io.Reader, visit func(write) error) error {
 	r := bufio.NewReader(from)
 	for {

@@ -167,7 +167,8 @@ func (s *Store) checkpoint() {
 			if w.isMeta(positionKey) {
 				return json.Unmarshal(w.value, &at)
 			}
-			return w.encode(to)
+			_, err := to.Write(w.appendTo(nil))
+			return err
 		})
 		return at, err
 	})

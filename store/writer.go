@@ -68,8 +68,7 @@ func (r *round) fail(err error) *round {
 
 func (s *Store) write() {
 	defer close(s.closed)
-	probe := time.NewTicker(probeEvery)
-	defer probe.Stop()
+	probes := time.Tick(probeEvery)
 	var changed chan struct{}
 	if s.shared != nil {
 		changed = s.shared.journal.Changed
@@ -82,7 +81,7 @@ func (s *Store) write() {
 			task()
 		case <-changed:
 			s.probe(true)
-		case <-probe.C:
+		case <-probes:
 			s.probe(false)
 		case <-s.closing:
 			for len(s.queue) > 0 {

@@ -125,25 +125,19 @@ func (s *Server) check() error {
 // checkFiles tries every name that could be offered. A loader's URL ends in its
 // name, so it stands for both.
 func checkFiles(cfg Config, server netip.Addr) error {
-	paths := []string{scriptPath}
+	_, err := bootURL(cfg, server, scriptPath)
 	for _, firmware := range []Firmware{BIOS, UEFI, UEFIARM64} {
-		if name, ok := cfg.Loader(firmware); ok {
-			paths = append(paths, loadersPath+name)
+		if name, ok := cfg.Loader(firmware); ok && err == nil {
+			_, err = bootURL(cfg, server, loadersPath+name)
 		}
 	}
-	for _, path := range paths {
-		if _, err := bootURL(cfg, server, path); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // Serve answers requests until ctx ends or Close is called, and then closes
 // the sockets. No packet can stop it, and no callback runs after it returns.
 func (s *Server) Serve(ctx context.Context) error {
-	stop := context.AfterFunc(ctx, func() { _ = s.close() }) // The error is returned below.
-	defer stop()
+	defer context.AfterFunc(ctx, func() { _ = s.close() })() // The error is returned below.
 	var readers sync.WaitGroup
 	for _, sock := range s.sockets {
 		readers.Go(func() { s.readLoop(sock) })

@@ -70,7 +70,7 @@ func TestRealClientsFetchALoaderIntact(t *testing.T) {
 	}
 	for _, line := range clients {
 		for _, percent := range []int{0, 5} {
-			port, dropped := lossyPath(t, f.Addresses()[0], percent)
+			port, dropped := lossyPath(t, f.Address(), percent)
 			file := filepath.Join(t.TempDir(), "loader")
 			args := strings.Fields(line)
 			for i := range args {
@@ -100,7 +100,7 @@ func TestBlockNumbersRollOver(t *testing.T) {
 			return file, err == nil
 		}
 	})
-	if got, err := exec.Command("curl", "-sS", "tftp://"+f.Addresses()[0].String()+"/initrd").Output(); string(got) != content {
+	if got, err := exec.Command("curl", "-sS", "tftp://"+f.Address().String()+"/initrd").Output(); string(got) != content {
 		t.Errorf("got %d bytes of %d: %v", len(got), len(content), err)
 	}
 }

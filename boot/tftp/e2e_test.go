@@ -26,8 +26,9 @@ func TestBlocksFitASmallMTU(t *testing.T) {
 	}
 
 	must(t, exec.Command("ip", "link", "set", "lo", "up", "mtu", "1420").Run())
-	f := serve(t, func(c *Config) { c.Addresses = append(c.Addresses, netip.MustParseAddrPort("0.0.0.0:69")) })
-	for _, address := range []netip.AddrPort{f.Addresses()[0], netip.MustParseAddrPort("127.0.0.5:69")} {
+	f := serve(t)
+	serve(t, func(c *Config) { c.Address = netip.MustParseAddrPort("0.0.0.0:69") })
+	for _, address := range []netip.AddrPort{f.Address(), netip.MustParseAddrPort("127.0.0.5:69")} {
 		c := dial(t, address)
 		content, agreed := c.fetch("ipxe.efi", "blksize", "1468")
 		if content != f.loader || agreed["blksize"] != "1388" || c.peer.Addr() != address.Addr() {

@@ -66,10 +66,8 @@ func kinds() []kind {
 // the second by Fedora, RHEL, Arch and SUSE. Alpine's /usr/share/alpine-ipxe is
 // left out, as those builds run Alpine's own script instead of the one offered.
 // The rest have Debian's and Ubuntu's shim and GRUB.
-func distributionDirs() []string {
-	return []string{"/usr/lib/ipxe", "/usr/share/ipxe", "/usr/local/share/ipxe",
-		"/usr/lib/shim", "/usr/lib/grub/x86_64-efi-signed", "/usr/lib/grub/arm64-efi-signed"}
-}
+var distributionDirs = []string{"/usr/lib/ipxe", "/usr/share/ipxe", "/usr/local/share/ipxe",
+	"/usr/lib/shim", "/usr/lib/grub/x86_64-efi-signed", "/usr/lib/grub/arm64-efi-signed"}
 
 // FindLoaders reads the loaders in dirs, or, given none, in the folders
 // where distributions install them. Earlier folders win, and symbolic links are
@@ -86,7 +84,7 @@ func FindLoaders(dirs []string) (*Loaders, error) {
 		}
 	}
 	if len(dirs) == 0 {
-		dirs = distributionDirs()
+		dirs = distributionDirs
 	}
 	loaders := &Loaders{}
 	for _, k := range kinds() {

@@ -15,6 +15,7 @@ import (
 
 	pin "github.com/pin/tftp/v3"
 	"golang.org/x/net/ipv4"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 )
 
@@ -33,9 +34,12 @@ const (
 
 // Server serves loaders over TFTP. Make one with Listen.
 type Server struct {
-	cfg       Config
-	listeners []listener
-	slots     *semaphore.Weighted
+	cfg Config
+	// conn must reach the library unwrapped, or blocks shrink to 512 bytes and
+	// replies may leave from the wrong address.
+	conn   *net.UDPConn
+	engine *pin.Server
+	slots  *semaphore.Weighted
 
 	running context.Context
 	stop    context.CancelFunc
@@ -44,36 +48,26 @@ type Server struct {
 	reporting sync.RWMutex
 }
 
-type listener struct {
-	// conn must reach the library unwrapped, or blocks shrink to 512 bytes and
-	// replies may leave from the wrong address.
-	conn   *net.UDPConn
-	engine *pin.Server
-}
-
-// Listen binds the addresses. Port 69 needs root or CAP_NET_BIND_SERVICE.
+// Listen binds the address. Port 69 needs root or CAP_NET_BIND_SERVICE.
 func Listen(cfg Config) (*Server, error) {
-	if len(cfg.Addresses) == 0 || cfg.Loaders == nil {
+	if !cfg.Address.IsValid() || cfg.Loaders == nil {
 		return nil, errors.New("TFTP needs an address and loaders")
 	}
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	s := &Server{cfg: cfg, slots: semaphore.NewWeighted(maxTransfers)}
+	conn, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(cfg.Address))
+	if err != nil {
+		return nil, explainBind(cfg.Address, err)
+	}
+	s := &Server{cfg: cfg, conn: conn, slots: semaphore.NewWeighted(maxTransfers)}
 	s.running, s.stop = context.WithCancel(context.Background())
-	for _, address := range cfg.Addresses {
-		conn, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(address))
-		if err != nil {
-			return nil, errors.Join(explainBind(address, err), s.Close())
-		}
-		engine := pin.NewServer(s.read, refuseWrite)
-		engine.SetTimeout(ackTimeout)
-		engine.SetRetries(retries)
-		engine.SetBackoff(pauseBefore)
-		s.listeners = append(s.listeners, listener{conn: conn, engine: engine})
-		// The library asks for this only in Serve. A request queued before
-		// then would have no interface, and so get 512-byte blocks.
-		if err := ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst|ipv4.FlagInterface, true); err != nil {
-			cfg.Log.Warn("TFTP is limited to 512-byte blocks", "address", address, "error", err)
-		}
+	s.engine = pin.NewServer(s.read, refuseWrite)
+	s.engine.SetTimeout(ackTimeout)
+	s.engine.SetRetries(retries)
+	s.engine.SetBackoff(pauseBefore)
+	// The library asks for this only in Serve. A request queued before
+	// then would have no interface, and so get 512-byte blocks.
+	if err := ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst|ipv4.FlagInterface, true); err != nil {
+		cfg.Log.Warn("TFTP is limited to 512-byte blocks", "address", cfg.Address, "error", err)
 	}
 	if err := s.fitBlocks(); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -104,57 +98,47 @@ func explainBind(address netip.AddrPort, err error) error {
 	return fmt.Errorf("TFTP cannot use %s: %w%s", address, err, remedy)
 }
 
-// Addresses returns the bound addresses, with any port 0 filled in.
-func (s *Server) Addresses() []netip.AddrPort {
-	addresses := make([]netip.AddrPort, len(s.listeners))
-	for i, l := range s.listeners {
-		local := l.conn.LocalAddr().(*net.UDPAddr).AddrPort()
-		addresses[i] = netip.AddrPortFrom(local.Addr().Unmap(), local.Port())
-	}
-	return addresses
+// Address returns the bound address, with a port of 0 filled in.
+func (s *Server) Address() netip.AddrPort {
+	local := s.conn.LocalAddr().(*net.UDPAddr).AddrPort()
+	return netip.AddrPortFrom(local.Addr().Unmap(), local.Port())
 }
 
 func (s *Server) fitBlocks() error {
-	for i, address := range s.Addresses() {
-		mtu, err := smallestMTU(address.Addr())
-		if err != nil {
-			return fmt.Errorf("choose the TFTP block size: %w", err)
-		}
-		s.listeners[i].engine.SetBlockSize(blockSize(mtu))
+	mtu, err := smallestMTU(s.Address().Addr())
+	if err != nil {
+		return fmt.Errorf("choose the TFTP block size: %w", err)
 	}
+	s.engine.SetBlockSize(blockSize(mtu))
 	return nil
 }
 
 // Serve answers requests until ctx ends or Close is called, and then closes
-// the sockets. No packet can stop it, and Observe is not called after it returns.
+// the socket. No packet can stop it, and Observe is not called after it returns.
 func (s *Server) Serve(ctx context.Context) error {
-	errs := make([]error, len(s.listeners)+1)
-	var engines sync.WaitGroup
-	for i, l := range s.listeners {
-		engines.Go(func() {
-			defer s.stop()
-			if err := l.engine.Serve(l.conn); err != nil {
-				errs[i] = fmt.Errorf("serve TFTP on %s: %w", l.conn.LocalAddr(), err)
-			}
-		})
-	}
+	var engine errgroup.Group
+	engine.Go(func() error {
+		defer s.stop()
+		if err := s.engine.Serve(s.conn); err != nil {
+			return fmt.Errorf("serve TFTP on %s: %w", s.conn.LocalAddr(), err)
+		}
+		return nil
+	})
 	s.followMTU(ctx)
-	errs[len(s.listeners)] = s.Close()
-	engines.Wait()
-	return errors.Join(errs...)
+	closeErr := s.Close()
+	return errors.Join(engine.Wait(), closeErr)
 }
 
-// followMTU keeps the block sizes right until it is time to stop.
+// followMTU keeps the block size right until it is time to stop.
 func (s *Server) followMTU(ctx context.Context) {
-	ticker := time.NewTicker(mtuInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(mtuInterval)
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.running.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 			if err := s.fitBlocks(); err != nil {
 				s.cfg.Log.Warn("TFTP keeps its block size", "error", err)
 			}
@@ -162,33 +146,28 @@ func (s *Server) followMTU(ctx context.Context) {
 	}
 }
 
-// Close closes the sockets and aborts transfers. It does not wait for
+// Close closes the socket and aborts transfers. It does not wait for
 // silent clients, whose sockets close by themselves within seconds. It may be
 // called at any time, and more than once.
-func (s *Server) Close() error {
-	var errs []error
+func (s *Server) Close() (err error) {
 	s.closing.Do(func() {
 		s.reporting.Lock()
 		s.stop()
 		s.reporting.Unlock()
 
-		var engines sync.WaitGroup
-		for _, l := range s.listeners {
-			engines.Go(l.engine.Shutdown)
-			// Shutdown closes the socket only if Serve has been given it.
-			if err := l.conn.Close(); !errors.Is(err, net.ErrClosed) {
-				errs = append(errs, err)
-			}
-		}
 		drained := make(chan struct{})
 		go func() {
-			engines.Wait()
+			s.engine.Shutdown()
 			close(drained)
 		}()
+		// Shutdown closes the socket only if Serve has been given it.
+		if closeErr := s.conn.Close(); !errors.Is(closeErr, net.ErrClosed) {
+			err = closeErr
+		}
 		select {
 		case <-drained:
 		case <-time.After(stopGrace):
 		}
 	})
-	return errors.Join(errs...)
+	return err
 }

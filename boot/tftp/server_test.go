@@ -32,9 +32,9 @@ func serve(t *testing.T, changes ...func(*Config)) fixture {
 	loaders, err := FindLoaders([]string{filepath.Join(f.dir, "loaders")})
 	must(t, err)
 	cfg := Config{
-		Addresses: []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:0")},
-		Loaders:   loaders,
-		Observe:   func(transfer Transfer) { f.transfers <- transfer },
+		Address: netip.MustParseAddrPort("127.0.0.1:0"),
+		Loaders: loaders,
+		Observe: func(transfer Transfer) { f.transfers <- transfer },
 	}
 	for _, change := range changes {
 		change(&cfg)
@@ -49,7 +49,7 @@ func serve(t *testing.T, changes ...func(*Config)) fixture {
 	return f
 }
 
-func (f fixture) client() *client { return dial(f.t, f.Addresses()[0]) }
+func (f fixture) client() *client { return dial(f.t, f.Address()) }
 
 func (f fixture) observed(want Outcome) Transfer {
 	f.t.Helper()
@@ -82,13 +82,6 @@ func TestFirmwareFetchesTheLoader(t *testing.T) {
 		if got := f.observed(Sent); got.Name != "ipxe.efi" || got.sent != int64(len(f.loader)) {
 			t.Errorf("%s: observed %+v", tc.client, got)
 		}
-	}
-}
-
-func TestEveryAddressIsServed(t *testing.T) {
-	f := serve(t, func(c *Config) { c.Addresses = append(c.Addresses, c.Addresses[0]) })
-	if content, _ := dial(t, f.Addresses()[1]).fetch("ipxe.efi"); content != f.loader {
-		t.Error("wrong content")
 	}
 }
 
@@ -193,12 +186,12 @@ func TestCloseDoesNotWaitForSilentClients(t *testing.T) {
 
 func TestListenErrorsNameTheRemedy(t *testing.T) {
 	f := serve(t)
-	_, taken := Listen(Config{Addresses: f.Addresses(), Loaders: f.cfg.Loaders})
+	_, taken := Listen(Config{Address: f.Address(), Loaders: f.cfg.Loaders})
 	_, empty := Listen(Config{})
 	for want, err := range map[string]error{
 		"another TFTP server":  taken,
 		"needs an address":     empty,
-		"CAP_NET_BIND_SERVICE": explainBind(f.Addresses()[0], syscall.EACCES),
+		"CAP_NET_BIND_SERVICE": explainBind(f.Address(), syscall.EACCES),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want %q", err, want)

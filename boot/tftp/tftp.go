@@ -10,10 +10,10 @@ import (
 
 // Config describes a Server.
 type Config struct {
-	// Addresses are the IPv4 addresses and ports to listen on. Firmware only
+	// Address is the IPv4 address and port to listen on. Firmware only
 	// asks port 69. Use 0.0.0.0 to cover interfaces that come up later.
-	Addresses []netip.AddrPort
-	Loaders   *Loaders
+	Address netip.AddrPort
+	Loaders *Loaders
 	// Open, if set, is asked for any other file. The name is untrusted text from the client.
 	Open func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
 	// Serves, if set, reports whether to answer at an address of ours.

@@ -2,7 +2,6 @@ package tftp
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,8 @@ import (
 	"strings"
 
 	pin "github.com/pin/tftp/v3"
+
+	"github.com/pilotlight-boot/pilotlight/assets"
 )
 
 // The library sends a handler's error text to the client, so it gets only these.
@@ -49,7 +50,7 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 		s.report(t)
 		return errNotFound
 	}
-	defer func() { _ = content.Close() }()
+	defer content.Close()
 	size, err := content.Seek(0, io.SeekEnd)
 	if err == nil {
 		_, err = content.Seek(0, io.SeekStart)
@@ -96,17 +97,13 @@ func (s *Server) open(t Transfer, out io.ReaderFrom) (io.ReadSeekCloser, bool) {
 		return nil, false
 	}
 	if content, ok := s.cfg.Loaders.Content(t.Name); ok {
-		return inMemory{bytes.NewReader(content)}, true
+		return assets.NewReader(content), true
 	}
 	if s.cfg.Open == nil {
 		return nil, false
 	}
 	return s.cfg.Open(t.Name, t.Client, local)
 }
-
-type inMemory struct{ *bytes.Reader }
-
-func (inMemory) Close() error { return nil }
 
 func refuseWrite(string, io.WriterTo) error { return errReadOnly }
 

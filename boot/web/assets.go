@@ -35,7 +35,7 @@ func (s *server) asset(c echo.Context) error {
 	asked := c.Request().URL.Path
 	name := strings.TrimLeft(strings.TrimPrefix(asked, "/assets"), "/")
 	if f, info, err := compose.OpenAsset(s.AssetFolders, name); err == nil {
-		defer func() { _ = f.Close() }()
+		defer f.Close()
 		s.sawImage(peer(c), "/assets/"+name)
 		serveContent(c, info.Name(), info.ModTime(), f)
 		return nil

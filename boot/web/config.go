@@ -79,7 +79,7 @@ func (s *server) metadata(m machine) (reply, error) {
 	if m.Group == nil {
 		return reply{}, m.planned()
 	}
-	body, err := compose.Metadata(s.request(m), m.Group)
+	body, err := ignition.Environment(s.request(m), m.Group) // fails only if the query is invalid
 	if err != nil {
 		return reply{}, failf(http.StatusBadRequest, "%v", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/netip"
@@ -61,10 +62,10 @@ func (s *server) image(c echo.Context) error {
 		return err
 	}
 	s.sawImage(peer(c), c.Param("name"))
-	return serveImage(c, f)
+	return serveAndClose(c, f)
 }
 
-func serveImage(c echo.Context, f *os.File) error {
+func serveAndClose(c echo.Context, f io.ReadSeekCloser) error {
 	c.Response().Header().Set("Content-Type", echo.MIMEOctetStream)
 	serveContent(c, "", time.Time{}, f)
 	return f.Close()
@@ -93,7 +94,7 @@ func (s *server) bundleImage(c echo.Context, mac groups.MAC, image assets.Image)
 	if err != nil {
 		return err
 	}
-	return serveImage(c, f)
+	return serveAndClose(c, f)
 }
 
 // checkDownload uses the machine's revision as it is now, after the wait for the download.

@@ -216,8 +216,5 @@ func (s *server) blob(c echo.Context) error {
 		s.Log.Warn("cannot serve a bundle's file", "error", err)
 		return failf(http.StatusServiceUnavailable, "the file has changed or gone on the server")
 	}
-	defer func() { _ = content.Close() }()
-	c.Response().Header().Set("Content-Type", "application/octet-stream")
-	serveContent(c, "", time.Time{}, content)
-	return nil
+	return serveAndClose(c, content)
 }

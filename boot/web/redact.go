@@ -19,11 +19,6 @@ type secrets struct {
 	*lru.Cache[string, assets.Secrets]
 }
 
-func newSecrets() secrets {
-	cache, _ := lru.New[string, assets.Secrets](rememberedRevisions) // fails only for a size below one
-	return secrets{cache}
-}
-
 func (s secrets) remember(m *assets.Manifest) {
 	if m == nil {
 		return

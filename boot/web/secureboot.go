@@ -1,7 +1,6 @@
 package web
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -27,7 +27,7 @@ func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadS
 		folder, rest, _ := strings.Cut(name, "/")
 		switch labels, isMachine := strings.CutPrefix(name, compose.GRUBMachineFolder); {
 		case isMachine:
-			return inMemory{bytes.NewReader(s.machineConfig(labels, client, local))}, true
+			return assets.NewReader(s.machineConfig(labels, client, local)), true
 		case folder == "assets":
 			if f, _, err := compose.OpenAsset(s.AssetFolders, rest); err == nil {
 				s.sawImage(client, "/"+name)
@@ -40,15 +40,11 @@ func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadS
 				return f, true
 			}
 		case path.Base(name) == "grub.cfg": // each distribution's GRUB looks in another folder
-			return inMemory{bytes.NewReader([]byte(compose.FirstGRUBConfig))}, true
+			return assets.NewReader([]byte(compose.FirstGRUBConfig)), true
 		}
 		return nil, false
 	}
 }
-
-type inMemory struct{ *bytes.Reader }
-
-func (inMemory) Close() error { return nil }
 
 // machineConfig returns a config that does nothing for a machine that is held.
 func (s *server) machineConfig(name string, client, local netip.Addr) []byte {

@@ -70,9 +70,10 @@ type server struct {
 }
 
 func newServer(cfg Config) *server {
-	s := &server{Config: cfg, secrets: newSecrets()}
+	s := &server{Config: cfg}
 	s.assetsSeen, _ = lru.New[string, time.Time](1024) // these fail only for a size below one
 	s.scripts, _ = lru.New[scriptKey, compose.Script](1024)
+	s.secrets.Cache, _ = lru.New[string, assets.Secrets](rememberedRevisions)
 	if !cfg.AnswerAtOnce {
 		s.polls = make(chan struct{}, maxPolls)
 	}

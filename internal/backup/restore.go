@@ -218,7 +218,7 @@ func chownToOwner(folder string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = root.Close() }()
+	defer root.Close()
 	info, err := root.Stat(".")
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ func openIn(folder, name string) (*os.File, fs.FileInfo, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	defer func() { _ = root.Close() }()
+	defer root.Close()
 	const flags = os.O_RDONLY | syscall.O_NONBLOCK // opening a pipe must not block
 	f, err := root.OpenFile(cmp.Or(name, "."), flags, 0)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -9,7 +9,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/profiles"
@@ -138,10 +137,4 @@ func (c Composer) Check(req ignition.Request, fault func(definitions.Ref, igniti
 			return faults
 		})
 	}
-}
-
-// Metadata returns what /metadata serves. It needs a group and no profile, and fails
-// only if the query is invalid.
-func Metadata(req ignition.Request, group *groups.Group) ([]byte, error) {
-	return ignition.Environment(req, group)
 }

@@ -3,6 +3,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"embed"
 	"io/fs"
 	"net/http"
@@ -25,10 +26,7 @@ func Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("Referrer-Policy", "no-referrer")
-		name := r.URL.Path[1:]
-		if name == "" {
-			name = "page/index.html"
-		}
+		name := cmp.Or(r.URL.Path[1:], "page/index.html")
 		if !fs.ValidPath(name) {
 			http.NotFound(w, r)
 			return

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -37,7 +38,7 @@ func (e *exam) readDefinitions(ctx context.Context) {
 }
 
 func (e *exam) askServer(ctx context.Context) definitions.Faults {
-	if !exists(filepath.Join(e.StatePath, statedir.URLFile)) {
+	if _, err := os.Stat(filepath.Join(e.StatePath, statedir.URLFile)); err != nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
@@ -74,13 +75,13 @@ func (e *exam) askServer(ctx context.Context) definitions.Faults {
 }
 
 func (e *exam) readDirectory() definitions.Faults {
-	if !exists(e.DataPath) {
+	if _, err := os.Stat(e.DataPath); err != nil {
 		return nil
 	}
 	snapshot, faults := catalog.Check(e.DataPath, "", ignition.NewRenderer())
 	e.profiles = snapshot.Profiles
 	cache, named := assets.NewCache(e.ImagesPath()), catalog.NamedImages(snapshot)
-	defer func() { _ = cache.Close() }()
+	defer cache.Close()
 	for _, digest := range slices.Sorted(maps.Keys(named)) {
 		e.images = append(e.images, cache.Status(named[digest].Image))
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -138,9 +137,4 @@ func (e *exam) checkImages() {
 	if len(e.findings) == before && len(e.profiles) > 0 {
 		e.note(OK, "assets", "all that the profiles name is there")
 	}
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

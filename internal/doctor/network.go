@@ -97,7 +97,7 @@ func (e *exam) checkURLs(ctx context.Context) {
 		}
 		e.note(level, "urls", "--advertise-address %s %s", e.Advertise, verdict)
 	}
-	bootHost, bootPort := e.BootAddress()
+	bootHost, bootPort, _ := e.BootAddress() // checkPorts reports the error
 	if ip, err := netip.ParseAddr(bootHost); err == nil && ip.IsLoopback() && e.Advertise == "" {
 		e.note(Warning, "urls", "boot HTTP is on loopback, where no machine can reach it; "+
 			"pass --interface or --address, unless a proxy is in front")

@@ -5,7 +5,6 @@ package effects
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -64,14 +63,6 @@ type Webhook struct {
 	saved         time.Time
 	lastHeartbeat time.Time
 	client        *http.Client
-}
-
-// CheckWebhookURL returns an error if a receiver's URL is invalid.
-func CheckWebhookURL(text string) error {
-	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return errors.New("write it like https://hooks.example.com/pilotlight")
-	}
-	return nil
 }
 
 // NewWebhook returns a webhook for the caller to Run. A new receiver gets only the events after this call.

@@ -171,7 +171,7 @@ func (w *Webhook) post(ctx context.Context, m message) (status int, _ error) {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return 0, failed.Err // without the URL
 	}
-	defer func() { _ = response.Body.Close() }()
+	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // so that the connection can be used again
 	if response.StatusCode/100 != 2 {
 		return response.StatusCode, fmt.Errorf("it answered with status %d", response.StatusCode)

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"net/url"
 
 	"github.com/poseidon/matchbox/matchbox/rpc/rpcpb"
 	pb "github.com/poseidon/matchbox/matchbox/server/serverpb"
@@ -202,11 +201,7 @@ func (s *service) GenericDelete(ctx context.Context, r *pb.GenericDeleteRequest)
 
 // choose selects a group as the boot routes do. If there is no plan, its error says why.
 func (s *service) choose(sent map[string]string) (definitions.Selection, error) {
-	query := url.Values{}
-	for key, value := range sent {
-		query.Set(key, value)
-	}
-	labels, err := groups.ParseLabels(query.Encode())
+	labels, err := groups.ParseLabels(groups.Labels(sent).Query())
 	if err != nil {
 		return definitions.Selection{}, invalidf("%v", err)
 	}

@@ -30,8 +30,7 @@ type draft struct {
 func (s *session) write(
 	ctx context.Context, api *client.Client, d draft, refs []definitions.Ref, old ownership, diags *diag.Diagnostics,
 ) (_ wire.Applied, err error) {
-	request := &wire.Apply{}
-	request.Objects = append(request.Objects, d.objects...)
+	request := &wire.Apply{Objects: slices.Clone(d.objects)}
 	if err := api.AddBundles(ctx, request, d.bundles...); err != nil {
 		return wire.Applied{}, err
 	}

@@ -13,15 +13,13 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
 
-// settingOf returns iPXE's setting for a label that the first script sends, or "".
-func settingOf(label string) string {
-	return map[string]string{"uuid": label, "serial": label, "hostname": label, "domain": label,
-		"arch": "buildarch"}[label]
-}
+// settingOf gives iPXE's setting for a label that the first script sends, or "".
+var settingOf = map[string]string{"uuid": "uuid", "serial": "serial", "hostname": "hostname", "domain": "domain",
+	"arch": "buildarch"}
 
 // fromFirmware reports whether a machine can match the group at its first request.
 func fromFirmware(g *groups.Group) bool {
-	addedLater := func(label string) bool { return label != "mac" && settingOf(label) == "" }
+	addedLater := func(label string) bool { return label != "mac" && settingOf[label] == "" }
 	return !slices.ContainsFunc(slices.Collect(maps.Keys(g.Labels())), addedLater)
 }
 
@@ -41,7 +39,7 @@ func simulate(s *definitions.Snapshot, network *sim.Network) (machines []*simula
 			Settings: map[string]string{"buildarch": "x86_64"}}
 		for _, g := range own {
 			for label, value := range g.Labels() {
-				if name := settingOf(label); name != "" {
+				if name := settingOf[label]; name != "" {
 					m.Settings[name] = value
 				}
 			}

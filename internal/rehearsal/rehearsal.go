@@ -97,7 +97,7 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	defer func() { _ = conn.Close() }()
+	defer conn.Close()
 	images := catalog.NamedImages(snapshot)
 	r := rehearsal{snapshot: snapshot, machines: simulate(snapshot, &sim.Network{
 		DHCP: sim.NewSegment(conn, s.DHCPAddress), TFTPPort: s.TFTPAddress.Port(),

@@ -37,16 +37,14 @@ type system struct {
 	resolve  func(context.Context, Query) (*profiles.Profile, error)
 }
 
-func systems() map[string]system {
-	return map[string]system{
-		"flatcar":       {[]string{"stable", "beta", "alpha", "lts"}, flatcar},
-		"fedora-coreos": {[]string{"stable", "testing", "next"}, fedoraCoreOS},
-	}
+var systems = map[string]system{
+	"flatcar":       {[]string{"stable", "beta", "alpha", "lts"}, flatcar},
+	"fedora-coreos": {[]string{"stable", "testing", "next"}, fedoraCoreOS},
 }
 
 // Check says what is wrong with a query, before anything is fetched.
 func (q Query) Check() error {
-	switch s, known := systems()[q.System]; {
+	switch s, known := systems[q.System]; {
 	case !known:
 		return fmt.Errorf("%q is not a system that can be pulled; write flatcar or fedora-coreos", q.System)
 	case !slices.Contains(s.channels, q.Channel):
@@ -68,7 +66,7 @@ func Resolve(ctx context.Context, q Query) (*profiles.Profile, error) {
 	if err := q.Check(); err != nil {
 		return nil, err
 	}
-	p, err := systems()[q.System].resolve(ctx, q)
+	p, err := systems[q.System].resolve(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +104,7 @@ func read(ctx context.Context, url string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w; check this host's network and HTTPS_PROXY, or pass --mirror", err)
 	}
-	defer func() { _ = response.Body.Close() }()
+	defer response.Body.Close()
 	shown := assets.Image{URL: url} // which prints without a password
 	if response.StatusCode != http.StatusOK {
 		return "", fmt.Errorf("%s answers %d; check the channel, --arch and --mirror", shown, response.StatusCode)

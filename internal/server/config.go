@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/effects"
 	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
@@ -86,8 +86,8 @@ func (c *Config) Check() error {
 		return errors.New("--state-path is empty; name a folder for the database and the keys")
 	}
 	for i, receiver := range c.WebhookURLs {
-		if err := effects.CheckWebhookURL(receiver); err != nil {
-			return fmt.Errorf("--webhook-url: number %d is not a URL; %w", i+1, err)
+		if u, err := url.Parse(receiver); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return fmt.Errorf("--webhook-url: number %d is not a URL; write it like https://hooks.example.com/pilotlight", i+1)
 		}
 	}
 	if len(c.Etcd.Endpoints) > 0 {

@@ -79,8 +79,7 @@ func (l *listener) localURL(scheme string) string {
 	return l.url(scheme, "")(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
 }
 
-func ipv4Addresses(names []string) []netip.Addr {
-	var found []netip.Addr
+func ipv4Addresses(names []string) (found []netip.Addr) {
 	for _, name := range names {
 		link, err := net.InterfaceByName(name)
 		if err != nil {
@@ -149,21 +148,16 @@ func (s *Server) listenAPI() (err error) {
 	return nil
 }
 
-func (c *Config) bootAddress() (host, port string, err error) {
+// BootAddress returns --address with its defaults. The host is empty if the interfaces decide it.
+func (c *Config) BootAddress() (host, port string, err error) {
 	if len(c.Interfaces) == 0 {
 		host = "127.0.0.1"
 	}
 	return splitAddress("--address", c.Address, host, "8080")
 }
 
-// BootAddress returns --address with its defaults. The host is empty if the interfaces decide it.
-func (c *Config) BootAddress() (host, port string) {
-	host, port, _ = c.bootAddress() // listenBoot reports the error
-	return host, port
-}
-
 func (s *Server) listenBoot() (err error) {
-	bootHost, bootPort, bootErr := s.config.bootAddress()
+	bootHost, bootPort, bootErr := s.config.BootAddress()
 	tlsHost, tlsPort, tlsErr := splitAddress("--tls-address", s.config.TLSAddress, bootHost, s.config.sparePort(8443))
 	if err := errors.Join(bootErr, tlsErr); err != nil {
 		return err

@@ -58,11 +58,11 @@ func (s *Server) listenTFTP(loaders *tftp.Loaders) error {
 		address = netip.MustParseAddrPort("127.0.0.1:0")
 	}
 	files, err := tftp.Listen(tftp.Config{
-		Addresses: []netip.AddrPort{address}, Serves: (&addressCache{names: cfg.Interfaces}).has,
+		Address: address, Serves: (&addressCache{names: cfg.Interfaces}).has,
 		Loaders: loaders, Open: s.grubFiles, Observe: func(t tftp.Transfer) { s.sawTFTP(loaders, t) }, Log: cfg.Log,
 	})
 	if err == nil {
-		s.TFTPAddress = files.Addresses()[0]
+		s.TFTPAddress = files.Address()
 		s.closeLater(files.Close)
 		s.loops = append(s.loops, files.Serve)
 	}

@@ -92,7 +92,7 @@ func (f Folders) WithKeysLocked(do func() error) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = lock.Close() }()
+	defer lock.Close()
 	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX) // without locks, all but the first to start are refused
 	return do()
 }
