@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
@@ -83,13 +82,6 @@ func settings(req Request, pairs ...string) []byte {
 	return text
 }
 
-func nodeSettings(req Request, ticket string) []byte {
-	if req.Began.IsZero() {
-		return settings(req, "ticket", ticket)
-	}
-	return settings(req, "ticket", ticket, "began", strconv.FormatInt(req.Began.Unix(), 10))
-}
-
 // base is what an installer and a node both need.
 func base(server Server) *fragment {
 	f := &fragment{folders: []string{assets.NodeDir}}
@@ -130,7 +122,7 @@ func agentFragment(req Request) *fragment {
 // nodeFragment is agentFragment with the node's settings and its bundles' files inline.
 func nodeFragment(req Request, ticket string) *fragment {
 	f := agentFragment(req)
-	f.add(settingsFile, nodeSettings(req, ticket))
+	f.add(settingsFile, settings(req, "ticket", ticket))
 	f.add(manifestFile, req.Plan.Manifest.Text())
 	for digest, data := range staged(req) {
 		f.add("staged/"+digest, data)

@@ -11,7 +11,6 @@ import (
 	"path"
 	"runtime"
 	"strings"
-	"time"
 
 	"github.com/coreos/go-semver/semver"
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -61,8 +60,6 @@ type Request struct {
 	Labels   groups.Labels
 	RawQuery string
 	Server   Server
-	// Began dates the machine's system, so that its reports can be told from an older one's.
-	Began time.Time
 	// HideContents puts a note in place of each bundle file's contents.
 	HideContents bool
 }

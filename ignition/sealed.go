@@ -51,7 +51,7 @@ func Sealed(req Request, spec int64) ([]byte, error) {
 func WriteSealedFile(w io.Writer, req Request, name, ticket string) (err error) {
 	switch name {
 	case settingsFile:
-		_, err = w.Write(nodeSettings(req, ticket))
+		_, err = w.Write(settings(req, "ticket", ticket))
 	case manifestFile:
 		_, err = w.Write(req.Plan.Manifest.Text())
 	case archiveFile:

@@ -73,7 +73,7 @@ func (s *state) Members(id string) (iter.Seq[*lifecycle.Machine], int) {
 	return maps.Values(s.members[id]), len(s.members[id])
 }
 
-func (s *state) Heard(m *lifecycle.Machine) (earliest, latest time.Time) {
+func (s *state) LastReport(m *lifecycle.Machine) (earliest, latest time.Time) {
 	if r, found := s.remote[m.MAC]; found && r.reportedAt.Equal(m.Node.ReportedAt) {
 		return r.earliest, r.latest
 	}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
-	"time"
 
 	"github.com/coreos/go-semver/semver"
 	"github.com/labstack/echo/v4"
@@ -42,7 +41,6 @@ type machine struct {
 	definitions.Selection
 	snapshot *definitions.Snapshot
 	labels   groups.Labels
-	began    time.Time
 	// reprovisioned is true if an operator has allowed its disks to be overwritten.
 	onDisk, reprovisioned bool
 }
@@ -88,9 +86,8 @@ func (s *server) identify(from origin) (m machine, err error) {
 		}
 		mac := m.labels.MAC()
 		m.snapshot, m.Selection, active = v.Snapshot, v.Snapshot.Select(m.labels), v.InService()
-		m.began = v.Began(mac)
 		m.onDisk, m.reprovisioned = v.OnDisk(mac, m.Plan), v.Reprovisioned(mac)
-		if hold := v.Fallen(mac, m.Plan); hold != "" {
+		if hold := v.FallbackProblem(mac, m.Plan); hold != "" {
 			m.Selection = definitions.Selection{Hold: hold}
 		}
 	}
@@ -113,7 +110,7 @@ func (s *server) composer(m machine) compose.Composer {
 func (s *server) request(m machine) ignition.Request {
 	us := ignition.Server{BootURL: s.BootURL(m.local), URL: s.TLSURL(m.local), Authority: s.Authority}
 	us.Replicas = s.replicas()
-	return ignition.Request{Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Began: m.began, Server: us}
+	return ignition.Request{Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Server: us}
 }
 
 // replicas returns the URLs of the TLS listeners that a node can use, this one's included.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -149,7 +148,7 @@ func (s *server) report(c echo.Context) error {
 func (s *server) redact(mac groups.MAC, key string, report lifecycle.Report) string {
 	var revisions []string
 	var current *assets.Manifest
-	s.Store.Read(func(v store.View) { revisions, current = v.Given(mac, key, report.Laid) })
+	s.Store.Read(func(v store.View) { revisions, current = v.GivenRevisions(mac, key, report.Laid) })
 	s.secrets.remember(current)
 	return s.secrets.redact(report.Failure.Log, revisions)
 }
@@ -158,10 +157,7 @@ func (s *server) redact(mac groups.MAC, key string, report lifecycle.Report) str
 // failure needs no handling.
 func (s *server) noteStray(c echo.Context, mac groups.MAC, key string) {
 	stray, unknown := lifecycle.Stray{MAC: mac, Key: key, From: s.claimant(c)}, false
-	if seconds, err := strconv.ParseInt(c.QueryParam("began"), 10, 64); err == nil {
-		stray.Began = time.Unix(seconds, 0)
-	}
-	s.Store.Read(func(v store.View) { unknown = v.Unknown(stray) })
+	s.Store.Read(func(v store.View) { unknown = v.IsNewStray(stray) })
 	if unknown {
 		_ = s.Store.Update(c.Request().Context(), func(tx *store.Tx) error {
 			tx.NoteStray(stray)

@@ -77,7 +77,6 @@ func (s *server) claim(c echo.Context) (req ignition.Request, ticket string, _ e
 	err := s.Store.Update(m.ctx, func(tx *store.Tx) (err error) {
 		if m.labels, err = readLabels(m.query, tx.Snapshot()); err == nil {
 			release = tx.Claim(m.labels, claimant, fresh)
-			m.began = tx.Began(m.labels.MAC())
 		}
 		return err
 	})

@@ -94,7 +94,7 @@ func (q Question) Notes(v lifecycle.View) (notes []string) {
 	if v.OnDisk(mac, plan) {
 		note("it is installed, so /ipxe and /grub send it to its disk until: pilotlight reprovision %s", mac)
 	}
-	if hold := v.Fallen(mac, plan); hold != "" {
+	if hold := v.FallbackProblem(mac, plan); hold != "" {
 		note("it is held: %s", hold)
 	}
 	m := v.Record(mac)

@@ -52,7 +52,7 @@ const scriptLimit = 10*time.Minute + 10*time.Second
 
 // overdue reports whether a machine has been silent for longer than its scripts can explain.
 func (v View) overdue(m *Machine) bool {
-	_, latest := v.Records.Heard(m)
+	_, latest := v.Records.LastReport(m)
 	return !v.within(latest, recentWithin+time.Duration(m.Node.BlockingScripts)*scriptLimit)
 }
 

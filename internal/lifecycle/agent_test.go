@@ -51,7 +51,7 @@ func TestAgentThatCannotRunIsGrantedNothing(t *testing.T) {
 	}
 	says(t, "the problem", s.status(1).Problem, `it needs the action "run"`)
 	says(t, "its remedy", s.status(1).Problem, "pilotlight reprovision "+string(macOf(1)))
-	if !s.Unnoticed(macOf(1)) {
+	if !s.HasNewProblem(macOf(1)) {
 		t.Error("the problem would make no event")
 	}
 

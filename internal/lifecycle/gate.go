@@ -14,13 +14,13 @@ const recentWithin = time.Minute
 
 // recent reports whether the machine has certainly reported within that time.
 func (v View) recent(m *Machine) bool {
-	earliest, _ := v.Records.Heard(m)
+	earliest, _ := v.Records.LastReport(m)
 	return v.within(earliest, recentWithin)
 }
 
 // silent reports whether it certainly has not.
 func (v View) silent(m *Machine) bool {
-	_, latest := v.Records.Heard(m)
+	_, latest := v.Records.LastReport(m)
 	return !v.within(latest, recentWithin)
 }
 

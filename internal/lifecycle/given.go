@@ -28,9 +28,9 @@ func (m *Machine) addGiven(revision string) {
 	}
 }
 
-// Given returns the short revisions whose files a node's log may quote, including the one that it
+// GivenRevisions returns the short revisions whose files a node's log may quote, including the one that it
 // has laid out. It also returns the current manifest, which is nil if the group is gone.
-func (v View) Given(mac groups.MAC, key, laid string) (revisions []string, current *assets.Manifest) {
+func (v View) GivenRevisions(mac groups.MAC, key, laid string) (revisions []string, current *assets.Manifest) {
 	m, err := v.byKey(mac, key)
 	if err != nil {
 		return nil, nil

@@ -29,7 +29,7 @@ type Permit struct {
 func (w World) Guard(s Survey) (Permit, error) {
 	m := w.machine(s.Labels.MAC())
 	plan := w.match(&m, s.Labels)
-	if plan == nil || plan.Profile.ID != s.Profile || plan.Profile.Installer == "" || w.Fallen(m.MAC, plan) != "" {
+	if plan == nil || plan.Profile.ID != s.Profile || plan.Profile.Installer == "" || w.FallbackProblem(m.MAC, plan) != "" {
 		refusal := fmt.Sprintf("this machine's group no longer gives it the installer of profile %q", s.Profile)
 		return Permit{Refusal: refusal}, nil
 	}
@@ -111,9 +111,9 @@ func (v View) diskProblem(m *Machine) string {
 	return problem + "; to overwrite it, " + v.reprovisionHint(m)
 }
 
-// Fallen says why a machine is refused an installer that matches it only because its own
+// FallbackProblem says why a machine is refused an installer that matches it only because its own
 // group is gone, or returns "".
-func (v View) Fallen(mac groups.MAC, plan *Plan) string {
+func (v View) FallbackProblem(mac groups.MAC, plan *Plan) string {
 	if plan == nil || plan.Profile.Installer == "" {
 		return ""
 	}

@@ -143,7 +143,7 @@ func (r *rack) netboot(m *server) {
 		if m.system != nil {
 			m.power = up
 		}
-	case r.Fallen(m.mac(), plan) == "":
+	case r.FallbackProblem(m.mac(), plan) == "":
 		r.See(lifecycle.Sighting{MAC: m.mac(), Step: lifecycle.StepScript, Plan: plan, Labels: labels, Message: "served"})
 		m.power, m.authority = guarding, r.authority
 	}

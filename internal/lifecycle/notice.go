@@ -20,14 +20,14 @@ func (v View) newProblem(m *Machine) string {
 	return problem
 }
 
-// Unnoticed reports whether Notice would record anything.
-func (v View) Unnoticed(mac groups.MAC) bool {
+// HasNewProblem reports whether RecordProblem would record anything.
+func (v View) HasNewProblem(mac groups.MAC) bool {
 	m := v.machine(mac)
 	return v.newProblem(&m) != ""
 }
 
-// Notice records one event for a problem that time or an edit has caused.
-func (w World) Notice(mac groups.MAC) {
+// RecordProblem records one event for a problem that time or an edit has caused.
+func (w World) RecordProblem(mac groups.MAC) {
 	m := w.machine(mac)
 	if problem := w.newProblem(&m); problem != "" {
 		w.emit(&m, "problem", "%s", problem)

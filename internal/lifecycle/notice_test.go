@@ -13,13 +13,13 @@ func TestNoticeTellsOfEachStallOrSilenceOnce(t *testing.T) {
 	notice := func(want string) {
 		t.Helper()
 		before, told := len(s.events), ""
-		s.Notice(macOf(0))
-		s.Notice(macOf(0))
+		s.RecordProblem(macOf(0))
+		s.RecordProblem(macOf(0))
 		if len(s.events) > before {
 			told = s.events[before].Message
 		}
 		says(t, "the event", told, want)
-		if len(s.events) > before+1 || s.Unnoticed(macOf(0)) {
+		if len(s.events) > before+1 || s.HasNewProblem(macOf(0)) {
 			t.Error("it is told again")
 		}
 	}

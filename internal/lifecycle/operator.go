@@ -46,9 +46,6 @@ func (w World) beginAttempt(old Machine, key string) {
 		Displaced: old.unrecorded() || old.Displaced && !old.enrolled(),
 		Seen:      Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID},
 	}
-	if !m.Began.After(old.Began) { // two in one second, or a clock that was set back
-		m.Began = old.Began.Add(time.Second)
-	}
 	if old.Cause != "" {
 		m.PastCauses = last(maxPastCauses, append(slices.Clone(old.PastCauses), shortHash(old.Cause)))
 	}

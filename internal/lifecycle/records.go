@@ -217,9 +217,9 @@ type Reader interface {
 	Gate(id string) Gate
 	// Members returns the machines whose Node.Gate is id, and their number.
 	Members(id string) (iter.Seq[*Machine], int)
-	// Heard returns the times between which a machine's latest report came, by the clock
+	// LastReport returns the times between which a machine's latest report came, by the clock
 	// that gives View.Now. They differ if another replica took it.
-	Heard(*Machine) (earliest, latest time.Time)
+	LastReport(*Machine) (earliest, latest time.Time)
 	// Undeclared counts the lasting records of machines that no group names.
 	Undeclared() int
 }

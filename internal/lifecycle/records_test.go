@@ -59,7 +59,7 @@ func (r *records) Members(id string) (iter.Seq[*lifecycle.Machine], int) {
 	return slices.Values(members), len(members)
 }
 
-func (*records) Heard(m *lifecycle.Machine) (_, _ time.Time) {
+func (*records) LastReport(m *lifecycle.Machine) (_, _ time.Time) {
 	return m.Node.ReportedAt, m.Node.ReportedAt
 }
 

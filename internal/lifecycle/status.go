@@ -103,8 +103,8 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 		return fmt.Sprintf("its group %q is gone or no longer matches it, and it is left as it is", m.Node.Group)
 	case stage == Ready || plan == nil:
 		return ""
-	case !m.provisioned() && v.Fallen(m.MAC, plan) != "":
-		return v.Fallen(m.MAC, plan)
+	case !m.provisioned() && v.FallbackProblem(m.MAC, plan) != "":
+		return v.FallbackProblem(m.MAC, plan)
 	case m.unsure() != "" && !m.enrolled():
 		return "it boots from its disk until it is reprovisioned"
 	case stage == Expected:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
@@ -52,14 +51,12 @@ type Stray struct {
 	MAC  groups.MAC
 	Key  string
 	From Claimant
-	// Began is what View.Began gave when the node got its config.
-	Began time.Time
 }
 
-// Unknown reports whether a stray report shows a system that the records have lost, and
+// IsNewStray reports whether a stray report shows a system that the records have lost, and
 // that is not yet noted. Only a retired key marks the system that a reprovision is to replace.
 // No date can: records and clocks go back, so a newer system may have an older date.
-func (v View) Unknown(s Stray) bool {
+func (v View) IsNewStray(s Stray) bool {
 	m := v.machine(s.MAC)
 	switch {
 	case m.Forgotten != "" || m.hasKey(s.Key) || slices.Contains(m.Node.Retired, hashKey(s.Key)):
@@ -75,7 +72,7 @@ func (v View) Unknown(s Stray) bool {
 // NoteStray records such a system. It may have used the machine's reprovision, and may have
 // run the bootstrap.
 func (w World) NoteStray(s Stray) {
-	if !w.Unknown(s) {
+	if !w.IsNewStray(s) {
 		return
 	}
 	m := w.machine(s.MAC)

@@ -33,19 +33,6 @@ func (refusal) Unwrap() error   { return ErrRefused }
 
 func refuse(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
 
-// Began returns the time from which a system that is configured now dates: that of the
-// machine's install, or of its reprovision. It is zero if there was neither.
-func (v View) Began(mac groups.MAC) time.Time {
-	m := v.Record(mac)
-	switch {
-	case m == nil:
-		return time.Time{}
-	case m.Install.At.After(m.Began):
-		return m.Install.At
-	}
-	return m.Began
-}
-
 // emit changes m, which the caller must put afterwards.
 func (w World) emit(m *Machine, kind, format string, args ...any) {
 	e := Event{

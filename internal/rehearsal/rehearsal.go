@@ -225,7 +225,8 @@ func (r *rehearsal) review(ctx context.Context, warnings definitions.Faults) (Re
 			}
 		}
 	}
-	result.Unreached = slices.DeleteFunc(r.snapshot.IDs(definitions.KindGroup), func(id string) bool { return reached[id] })
+	all := r.snapshot.IDs(definitions.KindGroup)
+	result.Unreached = slices.DeleteFunc(all, func(id string) bool { return reached[id] })
 	status, err := r.api.Status(ctx)
 	for _, b := range status.Bootstraps {
 		result.Bootstraps = append(result.Bootstraps, Bootstrap{b.ID, b.State, b.Summary})

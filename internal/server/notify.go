@@ -45,12 +45,12 @@ func (s *Server) noticeProblems(ctx context.Context) {
 		}
 		var macs []groups.MAC
 		s.store.Read(func(v store.View) {
-			macs = slices.DeleteFunc(v.MACs(), func(mac groups.MAC) bool { return !v.Unnoticed(mac) })
+			macs = slices.DeleteFunc(v.MACs(), func(mac groups.MAC) bool { return !v.HasNewProblem(mac) })
 		})
 		for some := range slices.Chunk(macs, 100) {
 			_ = s.store.Update(ctx, func(tx *store.Tx) error { // the next check tries again
 				for _, mac := range some {
-					tx.Notice(mac)
+					tx.RecordProblem(mac)
 				}
 				return nil
 			})

@@ -205,7 +205,7 @@ due() {
 report_and_act() {
   if enrol; then
     write_report
-    call "report?began=${config[began]-}" "$run/answer" --header "@$state/credential" --data-binary "@$run/request"
+    call report "$run/answer" --header "@$state/credential" --data-binary "@$run/request"
   fi
   case $status in
     200) ;;
