@@ -36,8 +36,9 @@ run: build ## Serve examples/hello on loopback; needs no root
 	@echo
 	bin/pilotlight serve --data-path examples/hello --dashboard-link
 
+# Several packages spend their time waiting, so more run at once than there may be cores.
 test: ## Run the tests that need only Go
-	go test $(TESTFLAGS) ./...
+	go test -p 4 $(TESTFLAGS) ./...
 
 race: ## Run them under the race detector
 	CGO_ENABLED=1 go test -race -timeout 30m $(TESTFLAGS) ./...

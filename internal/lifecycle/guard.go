@@ -29,7 +29,8 @@ type Permit struct {
 func (w World) Guard(s Survey) (Permit, error) {
 	m := w.machine(s.Labels.MAC())
 	plan := w.match(&m, s.Labels)
-	if plan == nil || plan.Profile.ID != s.Profile || plan.Profile.Installer == "" || w.FallbackProblem(m.MAC, plan) != "" {
+	if plan == nil || plan.Profile.ID != s.Profile || plan.Profile.Installer == "" ||
+		w.FallbackProblem(m.MAC, plan) != "" {
 		refusal := fmt.Sprintf("this machine's group no longer gives it the installer of profile %q", s.Profile)
 		return Permit{Refusal: refusal}, nil
 	}

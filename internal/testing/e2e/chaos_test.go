@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -61,7 +62,7 @@ func newChaos(t *testing.T) *chaos {
 	for _, replica := range c.replicas {
 		c.check(replica.Host.Run("ip", "route", "add", "10.78.0.0/16", "via", rack.Addr).Err())
 	}
-	c.network = &sim.Network{DHCP: sim.NewSegment(rack.ListenUDP(68), netip.MustParseAddrPort("255.255.255.255:67")), TFTPPort: 69, Inside: rack.Inside, Around: c.route}
+	c.network = &sim.Network{DHCP: sim.NewSegment(rack.ListenUDP(68), netip.MustParseAddrPort("255.255.255.255:67")), TFTPPort: 69, Inside: rack.Inside, Around: c.retryBoot}
 	return c
 }
 
@@ -69,6 +70,16 @@ func (c *chaos) anyReplica() *lab.Server {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.replicas[c.random.IntN(len(c.replicas))]
+}
+
+// retryBoot repeats a failed request of a boot, as Ignition does. Otherwise a boot would need all its
+// requests to miss a dead replica, and on a loaded host the unluckiest machine would take minutes.
+func (c *chaos) retryBoot(m *sim.Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error) {
+	answer, err := c.route(m, r, send)
+	for tries := 1; err != nil && r.Method == http.MethodGet && tries < 3; tries++ {
+		answer, err = c.route(m, r, send)
+	}
+	return answer, err
 }
 
 func (c *chaos) route(m *sim.Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error) {
@@ -132,12 +143,18 @@ func (c *chaos) observe(ctx context.Context, cluster int) {
 	})
 }
 
+// unfinished matches the lines of pilotlight machines for those that are on their way.
+var unfinished = regexp.MustCompile(`.* (booting|enrolled|confirmed|bootstrapped) .*\n`)
+
 func (c *chaos) until(what string, counter *atomic.Int64, goal int64) {
 	c.t.Helper()
 	tick := time.NewTicker(time.Millisecond)
 	defer tick.Stop()
 	for deadline := time.Now().Add(patience / 4); counter.Load() < goal; <-tick.C {
 		if time.Now().After(deadline) {
+			for _, replica := range c.replicas {
+				c.t.Logf("%s has:\n%s", replica.Name, unfinished.FindAllString(replica.CLI("machines").Stdout, -1))
+			}
 			c.t.Fatalf("%s: %d of %d", what, counter.Load(), goal)
 		}
 	}

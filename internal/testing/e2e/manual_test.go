@@ -353,7 +353,7 @@ var setUps = map[string]func(*reader) script{
 			"URLS", etcd + " --etcd-prefix /restored",
 		}}
 	},
-	"docs/guides/first-vm.md": func(r *reader) script {
+	firstVMGuide: func(r *reader) script {
 		// The lab's guest stands in for Flatcar. Unlike Flatcar, it needs a disk for its root.
 		r.given("mkdir assets", "cp "+r.Kernel()+" assets/flatcar_production_pxe.vmlinuz",
 			"cp "+r.Initrd()+" assets/flatcar_production_pxe_image.cpio.gz")
@@ -411,6 +411,8 @@ var matchboxFiles = st.Files{
 }
 
 // With -v, this prints what each command printed, which is where the guides' output comes from.
+const firstVMGuide = "docs/guides/first-vm.md"
+
 func TestTheManualsCommandsRun(t *testing.T) {
 	t.Parallel()
 	all := pages(t, "*.md", "docs/*.md", "docs/guides/*.md", "examples/*/*.md")
@@ -420,6 +422,9 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		}
 	}
 	for _, page := range all {
+		if testing.Short() && page == firstVMGuide { // an emulated VM would starve the containers beside it
+			continue
+		}
 		setUp := setUps[page]
 		if setUp == nil {
 			if code(t, page, "sh") == nil && code(t, page, "console") == nil {

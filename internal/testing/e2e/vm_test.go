@@ -19,15 +19,15 @@ import (
 func TestVMCluster(t *testing.T) {
 	s := startSite(t, lab.ServerConfig{Data: lab.Path(t, "examples/cluster")})
 	s.StartDHCP()
-	runs := func(vms ...*lab.VM) (count int) {
-		for _, vm := range vms {
-			count += strings.Count(vm.Must("journalctl --sync; journalctl -t bootstrap"), "the cluster is bootstrapped")
+	runs := func(members ...*lab.Machine) (count int) {
+		for _, m := range members {
+			count += strings.Count(m.Must("journalctl --sync; journalctl -t bootstrap"), "the cluster is bootstrapped")
 		}
 		return count
 	}
 	first := s.BootVM(lab.VMConfig{MAC: "52:54:00:a1:9c:01", Firmware: lab.BIOS})
 	second := s.BootVM(lab.VMConfig{MAC: "52:54:00:a1:9c:02", Firmware: lab.UEFI})
-	third := s.NewVM(lab.VMConfig{MAC: "52:54:00:a1:9c:03", Firmware: lab.BIOS})
+	const thirdMAC = "52:54:00:a1:9c:03"
 	workers := []*lab.Node{s.BootNode(lab.NodeConfig{MAC: "52:54:00:a1:9c:11"}), s.BootNode(lab.NodeConfig{MAC: "52:54:00:a1:9c:12"})}
 
 	s.await(lifecycle.Confirmed, first.MAC, second.MAC, workers[0].MAC, workers[1].MAC)
@@ -35,22 +35,23 @@ func TestVMCluster(t *testing.T) {
 	s.expect(second.Machine, "test -e /sys/firmware/efi && cat /etc/hostname", "controller2")
 	s.expectRefusal(first.Machine, "bootstrap.service")
 	s.expectRefusal(second.Machine, "bootstrap.service")
-	s.expectTimeOut(first.MAC, lifecycle.Bootstrapped, "2 of 3", third.MAC)
+	s.expectTimeOut(first.MAC, lifecycle.Bootstrapped, "2 of 3", thirdMAC)
 	s.expectStage(lifecycle.Confirmed, second.MAC, workers[0].MAC, workers[1].MAC)
-	if n := runs(first, second); n != 0 {
+	if n := runs(first.Machine, second.Machine); n != 0 {
 		t.Fatalf("with two of three up, the bootstrap ran %d times", n)
 	}
 
-	third.PowerOn()
+	third := s.BootNode(lab.NodeConfig{MAC: thirdMAC}) // a container, as a third VM would show nothing new
 	s.await(lifecycle.Ready, first.MAC, second.MAC, third.MAC, workers[0].MAC, workers[1].MAC)
 	ran := string(s.bootstrap("control-plane").Success.MAC)
-	for _, vm := range []*lab.VM{first, second, third} {
-		s.check(mentions(vm.Console(), "LAB: network boot"))
-		if n := runs(vm); n > 1 || (n == 1) != (vm.MAC == ran) {
-			t.Errorf("the bootstrap ran %d times on %s, and the server has it succeeding on %q", n, vm.MAC, ran)
+	s.check(mentions(first.Console(), "LAB: network boot"))
+	s.check(mentions(second.Console(), "LAB: network boot"))
+	for _, m := range []*lab.Machine{first.Machine, second.Machine, third.Machine} {
+		if n := runs(m); n > 1 || (n == 1) != (m.MAC == ran) {
+			t.Errorf("the bootstrap ran %d times on %s, and the server has it succeeding on %q", n, m.MAC, ran)
 		}
 	}
-	if n := runs(first, second, third); n != 1 {
+	if n := runs(first.Machine, second.Machine, third.Machine); n != 1 {
 		t.Errorf("the bootstrap ran %d times in all", n)
 	}
 	for _, worker := range workers {
