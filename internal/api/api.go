@@ -12,13 +12,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humaecho"
 	"github.com/labstack/echo/v4"
 
 	"github.com/pilotlight-boot/pilotlight/internal/dashboard"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/metrics"
@@ -130,6 +129,7 @@ func list[T any](items []T) (*reply[wire.List[T]], error) {
 	return replyWith(wire.List[T]{Items: append([]T{}, items...)}, nil)
 }
 
+// listOr is like list, for a call that may have failed.
 func listOr[T any](items []T, err error) (*reply[wire.List[T]], error) {
 	out, _ := list(items)
 	return out, err

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )

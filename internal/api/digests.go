@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 

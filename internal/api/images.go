@@ -26,5 +26,3 @@ func (s *server) pullImages(_ context.Context, in *struct{ Body wire.Pull }) (*i
 func (s *server) pruneImages(ctx context.Context, in *struct{ Body wire.Prune }) (*imagesReply, error) {
 	return listOr(s.Catalog.PruneImages(callerOf(ctx).Name, in.Body.DryRun))
 }
-
-// listOr is like list, for a call that may have failed.

@@ -5,10 +5,9 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )

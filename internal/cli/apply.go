@@ -8,13 +8,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/pilotlight-boot/pilotlight/assets"
-
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/spf13/cobra"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )

@@ -7,11 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 

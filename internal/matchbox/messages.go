@@ -3,11 +3,10 @@ package matchbox
 import (
 	"encoding/json"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/poseidon/matchbox/matchbox/storage/storagepb"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 

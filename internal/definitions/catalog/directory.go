@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 )
 

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 

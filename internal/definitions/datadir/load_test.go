@@ -12,13 +12,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/profiles"
-
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
-	"github.com/google/go-cmp/cmp"
+	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
 func TestLeftoversChangeNothing(t *testing.T) {

@@ -15,9 +15,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
 // Set is one reading of a data directory. It does not change once loaded.

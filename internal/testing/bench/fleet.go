@@ -15,12 +15,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
