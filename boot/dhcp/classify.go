@@ -1,6 +1,7 @@
 package dhcp
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -25,12 +26,17 @@ const (
 // from its include/ipxe/features.h.
 const (
 	featureHTTP    = 0x13
+	featureHTTPS   = 0x14
 	featureBzImage = 0x18
 	featureEFI     = 0x24
 	featureMenu    = 0x27
 )
 
-const noArch = -1
+const (
+	noArch = -1
+	// archUBoot is U-Boot on arm64, which runs EFI programs. It may send a vendor class of its own.
+	archUBoot = 22
+)
 
 // errNotBootClient marks ordinary DHCP traffic, which is the site server's.
 var errNotBootClient = errors.New("not from a boot client")
@@ -51,7 +57,8 @@ func classify(datagram []byte) (request, error) {
 	}
 	class := packet.ClassIdentifier()
 	httpBoot := strings.HasPrefix(class, classHTTP)
-	boots := httpBoot || strings.HasPrefix(class, classPXE)
+	arch := architecture(packet.GetOneOption(dhcpv4.OptionClientSystemArchitectureType), class)
+	boots := httpBoot || strings.HasPrefix(class, classPXE) || strings.HasPrefix(class, "U-Boot") && arch == archUBoot
 	if packet.OpCode != dhcpv4.OpcodeBootRequest || !boots || slices.Contains(packet.UserClass(), probeClass) {
 		return request{}, errNotBootClient
 	}
@@ -59,18 +66,33 @@ func classify(datagram []byte) (request, error) {
 		return request{}, fmt.Errorf("hardware address of %d bytes is not Ethernet's", len(packet.ClientHWAddr))
 	}
 
-	arch := architecture(packet.GetOneOption(dhcpv4.OptionClientSystemArchitectureType), class)
 	features := packet.GetOneOption(dhcpv4.OptionEtherboot)
+	id := packet.GetOneOption(dhcpv4.OptionClientMachineIdentifier)
 	client := Client{
-		MAC:      packet.ClientHWAddr,
-		UUID:     formatUUID(packet.GetOneOption(dhcpv4.OptionClientMachineIdentifier)),
-		Firmware: firmwareOf(arch),
-		Arch:     arch,
-		httpBoot: httpBoot,
+		MAC:         packet.ClientHWAddr,
+		UUID:        formatUUID(id, binary.LittleEndian),
+		SwappedUUID: formatUUID(id, binary.BigEndian),
+		Firmware:    firmwareOf(arch),
+		Arch:        arch,
+		LacksHTTPS:  len(features) > 0 && !hasFeature(features, featureHTTPS),
+		httpBoot:    httpBoot,
 		// A build may have its own user class, but it still lists its features.
 		ipxe: len(features) > 0 || slices.Contains(packet.UserClass(), "iPXE"),
 	}
+	if client.Firmware == BIOS && !client.ipxe && isRaspberryPi(client.MAC, id) {
+		client.Firmware, client.Board = "", raspberryPi
+	}
 	return request{packet: packet, client: client, runsScript: canRunScript(features, client.Firmware)}, nil
+}
+
+const raspberryPi = "raspberry-pi"
+
+// raspberryPiPrefixes begin the MAC addresses of Raspberry Pi's boards.
+var raspberryPiPrefixes = []string{"b8:27:eb", "dc:a6:32", "e4:5f:01", "28:cd:c1", "d8:3a:dd", "2c:cf:67", "88:a2:9e"}
+
+// isRaspberryPi also reads option 97, which begins "RPi4" or "RPi5" unless the board is older or set otherwise.
+func isRaspberryPi(mac net.HardwareAddr, id []byte) bool {
+	return bytes.HasPrefix(id, []byte("\x00RPi")) || slices.Contains(raspberryPiPrefixes, mac[:3].String())
 }
 
 // architecture reads option 93, which may list several types. The vendor class
@@ -98,7 +120,7 @@ func firmwareOf(arch int) Firmware {
 		return BIOS
 	case 7, 9, 16: // RFC 4578 and its erratum disagree on 7 and 9, so x86-64 boards send either.
 		return UEFI
-	case 11, 19:
+	case 11, 19, archUBoot, 24: // 24 is U-Boot by HTTP.
 		return UEFIARM64
 	}
 	return ""
@@ -109,27 +131,27 @@ func firmwareOf(arch int) Firmware {
 // Commands are not listed, so menus are the evidence: a build with menus is
 // recent enough to have the flow control that a script with retries needs.
 func canRunScript(option []byte, firmware Firmware) bool {
-	features := dhcpv4.Options{}
-	if features.FromBytes(option) != nil {
-		return false
-	}
-	has := func(code uint8) bool { return len(features[code]) > 0 && features[code][0] != 0 }
 	kernel := uint8(featureEFI)
 	if firmware == BIOS {
 		kernel = featureBzImage
 	}
-	return has(featureHTTP) && has(kernel) && has(featureMenu)
+	return hasFeature(option, featureHTTP) && hasFeature(option, kernel) && hasFeature(option, featureMenu)
 }
 
-// formatUUID reads option 97: a zero, then a UUID with its first three fields
-// little-endian, which iPXE swaps before it prints them.
-func formatUUID(option []byte) string {
+func hasFeature(option []byte, code uint8) bool {
+	features := dhcpv4.Options{}
+	return features.FromBytes(option) == nil && len(features[code]) > 0 && features[code][0] != 0
+}
+
+// formatUUID reads option 97: a zero, then a UUID. Its first three fields are
+// little-endian in SMBIOS, and iPXE swaps them before it prints them.
+func formatUUID(option []byte, order binary.ByteOrder) string {
 	if len(option) != 17 || option[0] != 0 {
 		return ""
 	}
 	id := option[1:]
-	le := binary.LittleEndian
-	text := fmt.Sprintf("%08x-%04x-%04x-%x-%x", le.Uint32(id), le.Uint16(id[4:]), le.Uint16(id[6:]), id[8:10], id[10:])
+	text := fmt.Sprintf("%08x-%04x-%04x-%x-%x",
+		order.Uint32(id), order.Uint16(id[4:]), order.Uint16(id[6:]), id[8:10], id[10:])
 	labels, _ := groups.ParseLabels("uuid=" + text) // which drops a filler, and cannot fail on hex digits
 	return labels["uuid"]
 }

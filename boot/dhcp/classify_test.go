@@ -2,6 +2,7 @@ package dhcp
 
 import (
 	"bytes"
+	"encoding/binary"
 	"strings"
 	"testing"
 
@@ -19,6 +20,8 @@ func TestArchitecture(t *testing.T) {
 		{"arm64", "\x00\x0b", classPXE, UEFIARM64},
 		{"x86-64 HTTP", "\x00\x10", classHTTP, UEFI},
 		{"arm64 HTTP", "\x00\x13", classHTTP, UEFIARM64},
+		{"arm64 U-Boot", "\x00\x16", classPXE, UEFIARM64},
+		{"32-bit U-Boot", "\x00\x15", classPXE, ""},
 		{"32-bit UEFI", "\x00\x06", classPXE, ""},
 		{"first known of a list", "\x00\x06\x00\x07", classPXE, UEFI},
 		{"option beats class", "\x00\x06", "PXEClient:Arch:00000:UNDI:002001", ""},
@@ -40,7 +43,7 @@ func TestUnusableUUIDsAreEmpty(t *testing.T) {
 		"all F":       "\x00" + strings.Repeat("\xff", 16),
 		"placeholder": "\x00\x00\x02\x00\x03\x00\x04\x00\x05\x00\x06\x00\x07\x00\x08\x00\x09",
 	} {
-		if got := formatUUID([]byte(option)); got != "" {
+		if got := formatUUID([]byte(option), binary.LittleEndian); got != "" {
 			t.Errorf("%s: UUID = %q", name, got)
 		}
 	}

@@ -70,6 +70,9 @@ func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
 
 	var err error
 	switch {
+	case req.client.Board == raspberryPi:
+		err = errors.New("it is a Raspberry Pi, whose boot ROM claims to be a PC's BIOS and cannot run x86 code: " +
+			"put UEFI firmware or U-Boot on its SD card, and set that to boot from the network as arm64 UEFI")
 	case req.client.Firmware == "":
 		err = unknownArchitecture(req.client.Arch)
 	case req.client.Firmware != BIOS && cfg.SecureBoot != nil && cfg.SecureBoot(req.client):

@@ -126,6 +126,8 @@ func TestSilenceIsExplained(t *testing.T) {
 		{"not admitted on 4011", closed, bootPacket(dhcpReq, 7, capableIPXE()), on4011(), NotAdmitted, ""},
 		{"unknown architecture", testConfig(), bootPacket(discover, 6), on67(), NoOffer, "architecture 6"},
 		{"no architecture", testConfig(), bootPacket(discover, 0, without(93)), on67(), NoOffer, "did not name its architecture"},
+		{"a Pi by its UUID", testConfig(), bootPacket(discover, 0, option(97, "\x00RPi5123456789abc")), on67(), NoOffer, "Raspberry Pi"},
+		{"a Pi by its MAC", testConfig(), bootPacket(discover, 0, dhcpv4.WithHwAddr([]byte("\xb8\x27\xebabc"))), on67(), NoOffer, "arm64 UEFI"},
 		{"no loader", noLoader, bootPacket(discover, 11), on67(), NoOffer, "--loader-path"},
 		{"long name", longName, bootPacket(discover, 0), on67(), NoOffer, "128 bytes"},
 		{"no address", testConfig(), bootPacket(discover, 0), arrival{port: portServer, link: "eth0"}, NoOffer, "eth0 has no IPv4"},

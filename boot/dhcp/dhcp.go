@@ -30,8 +30,14 @@ type Client struct {
 	MAC net.HardwareAddr
 	// UUID is the system UUID as iPXE's ${uuid} prints it. It is empty when
 	// the machine sent none, or only filler.
-	UUID     string
-	Firmware Firmware
+	UUID string
+	// SwappedUUID is the same bytes read in network order, as some firmware sends them.
+	SwappedUUID string
+	Firmware    Firmware
+	// Board names a board whose boot ROM claims to be a PC's BIOS. Firmware is then empty.
+	Board string
+	// LacksHTTPS is true for an iPXE that lists its features, and not that one.
+	LacksHTTPS bool
 	// Arch is the IANA processor architecture type, or -1 if none was sent.
 	Arch int
 	// httpBoot is set when the firmware asks for a URL instead of a TFTP file.

@@ -86,7 +86,9 @@ func (h history) after(req request, port uint16, seen Sighting) history {
 	return h
 }
 
-func followsUpOn4011(c Client) bool { return c.Firmware != BIOS && !c.httpBoot && !c.ipxe }
+func followsUpOn4011(c Client) bool {
+	return c.Firmware != BIOS && c.Arch != archUBoot && !c.httpBoot && !c.ipxe
+}
 
 // problem explains a run of offers that led nowhere, or is empty.
 func (h history) problem() string {
