@@ -87,6 +87,11 @@ func (g *Group) rank() string {
 	return labels.String()
 }
 
+// ManyMachines is the remedy for a selector that lists several values.
+const ManyMachines = "a selector has one value for each label, so to give one profile to many machines, " +
+	"write a group for each that names the same profile, or one group with no selector for all the others; " +
+	"one machine's other NICs go in aliases"
+
 // Check calls fault for everything that is wrong with the group taken alone.
 func (g *Group) Check(fault func(field, message string)) {
 	// Matchbox serves /metadata to a group that has nothing else.
@@ -104,6 +109,10 @@ func (g *Group) Check(fault func(field, message string)) {
 		field := "selector." + written
 		key, value, err := canonical(written, g.Selector[written])
 		switch {
+		case err != nil && key == macLabel && strings.ContainsAny(g.Selector[written], ",; *"):
+			fault(field, err.Error()+"; "+ManyMachines)
+		case err != nil && key == macLabel:
+			fault(field, err.Error()+"; to keep a group's file and serve no machine with it, add .disabled to its name")
 		case err != nil:
 			fault(field, err.Error())
 		case isMACTypo(key, value):

@@ -199,6 +199,12 @@ func (x *Index) CouldMatch(mac MAC, uuid string) bool {
 	})
 }
 
+// SelectsUUID reports whether a group that could be the machine's selects the uuid.
+func (x *Index) SelectsUUID(mac MAC, uuid string) bool {
+	selects := func(e *entry) bool { return e.labels[uuidLabel] == uuid }
+	return uuid != "" && (x.uuids.Get(uuid) > 0 || slices.ContainsFunc(x.byMAC.Get(x.Primary(mac)), selects))
+}
+
 // MightMatch returns the best of the groups that would match if the labels also had
 // some of the unknown keys, which they lack. It looks at every group that has one.
 func (x *Index) MightMatch(labels Labels, unknown ...string) (best *Group) {

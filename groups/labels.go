@@ -2,6 +2,7 @@ package groups
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"net/url"
 	"slices"
@@ -14,53 +15,97 @@ const (
 	macLabel  = "mac"
 	uuidLabel = "uuid"
 
-	maxQueryBytes = 2048
+	// MaxQueryBytes bounds the labels that a machine's record keeps.
+	MaxQueryBytes = 2048
 )
+
+// ErrLongQuery refuses a query that is longer than MaxQueryBytes.
+var ErrLongQuery = fmt.Errorf("the query is longer than %d bytes; send fewer labels", MaxQueryBytes)
 
 // Labels are what a machine says about itself, or what a selector asks for, in
 // canonical form: keys, MAC and UUID in lower case, and no empty value.
 type Labels map[string]string
 
-// ParseLabels reads a URL's query. A query that cannot be fully parsed is refused,
-// because dropping one label could hand the machine to a less specific group.
-func ParseLabels(query string) (Labels, error) {
-	if len(query) > maxQueryBytes {
-		return nil, fmt.Errorf("the query is longer than %d bytes", maxQueryBytes)
-	}
-	labels := make(Labels, 8)
-	for pair := range strings.SplitSeq(query, "&") {
-		rawKey, rawValue, _ := strings.Cut(pair, "=")
-		key, keyErr := url.QueryUnescape(rawKey)
-		value, valueErr := url.QueryUnescape(rawValue)
-		if keyErr != nil || valueErr != nil {
-			return nil, fmt.Errorf("label %.64q is not properly escaped", rawKey)
+// Query is a URL's query, as far as it can be read.
+type Query struct {
+	Labels Labels
+	// Damaged has each label that is not text, without the bytes that make it so. A mac that
+	// is no address has an empty value here. Err describes the first of them.
+	Damaged Labels
+	Err     error
+}
+
+// Pairs yields a query's keys and values. A % that begins no escape stands for itself,
+// because firmware's strings reach some scripts' queries unescaped.
+func Pairs(query string) iter.Seq2[string, string] {
+	unescape := func(text string) string {
+		if unescaped, err := url.QueryUnescape(text); err == nil {
+			return unescaped
 		}
-		key, value, err := canonical(key, value)
+		return text
+	}
+	return func(yield func(string, string) bool) {
+		for pair := range strings.SplitSeq(query, "&") {
+			key, value, _ := strings.Cut(pair, "=")
+			if key != "" && !yield(unescape(key), unescape(value)) {
+				return
+			}
+		}
+	}
+}
+
+// ReadQuery reads a query of any length. Of two labels with one key the first counts, even if it is empty.
+func ReadQuery(query string) Query {
+	q := Query{Labels: make(Labels, 8)}
+	for written, text := range Pairs(query) {
+		key, value, err := canonical(written, text)
 		if err != nil {
-			return nil, err
+			key, value, _ = canonical(onlyText(written), strings.TrimSpace(onlyText(text)))
 		}
-		if _, seen := labels[key]; !seen && key != "" {
-			labels[key] = value // the first counts, even if it is empty
+		if _, seen := q.Labels[key]; seen || key == "" {
+			continue
+		}
+		q.Labels[key] = value
+		if err != nil {
+			if q.Err == nil {
+				q.Damaged, q.Err = Labels{}, err
+			}
+			q.Labels[key], q.Damaged[key] = "", value
 		}
 	}
-	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
-	return labels, nil
+	maps.DeleteFunc(q.Labels, func(_, value string) bool { return value == "" })
+	return q
+}
+
+// ParseLabels reads a query in which every label must be intact.
+func ParseLabels(query string) (Labels, error) {
+	if len(query) > MaxQueryBytes {
+		return nil, ErrLongQuery
+	}
+	q := ReadQuery(query)
+	if q.Err != nil {
+		return nil, q.Err
+	}
+	return q.Labels, nil
 }
 
 // canonical returns an empty value for a label that says nothing.
 func canonical(key, value string) (string, string, error) {
-	if !isText(key) || !isText(value) {
-		return "", "", fmt.Errorf("label %.64q contains a control character or is not UTF-8", key)
-	}
+	written := key
 	key = strings.ToLower(strings.TrimSpace(key))
+	if key == macLabel || key == uuidLabel {
+		value = strings.TrimSpace(value) // a script may leave the line's end on what it read from /sys
+	}
 	switch {
+	case !IsText(written) || !IsText(value):
+		return "", "", fmt.Errorf("label %.64q contains a control character or is not UTF-8", written)
 	case strings.TrimSpace(value) == "":
 		value = ""
 	case key == macLabel:
 		mac, err := ParseMAC(value)
 		return key, string(mac), err
 	case key == uuidLabel:
-		value = strings.ToLower(strings.TrimSpace(value))
+		value = strings.ToLower(value)
 		if isFiller(value) {
 			value = ""
 		}
@@ -75,10 +120,15 @@ func isFiller(uuid string) bool {
 		len(uuid) >= 32 && (strings.Trim(uuid, "0-") == "" || strings.Trim(uuid, "f-") == "")
 }
 
-func isText(s string) bool {
-	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool {
-		return unicode.IsControl(r) || r == '\u2028' || r == '\u2029' // YAML breaks lines at these two
-	})
+// IsText reports whether a label may have the text.
+func IsText(s string) bool { return utf8.ValidString(s) && !strings.ContainsFunc(s, isBreak) }
+
+func isBreak(r rune) bool {
+	return unicode.IsControl(r) || r == '\u2028' || r == '\u2029' // YAML breaks lines at these two
+}
+
+func onlyText(s string) string {
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, ""), isBreak), "")
 }
 
 // MAC returns the machine's address, or "" if the labels have none.

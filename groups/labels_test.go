@@ -21,11 +21,11 @@ func queryCases() []queryCase {
 		{"mac=&hostname=+&serial&=x&&", "", ""},
 		{"rack=rack+%234;b", "rack=rack #4;b", ""},
 		{"mac=52:54:00&os=installed", "", "not a MAC address"},
-		{"os=%zz", "", "not properly escaped"},
+		{"serial=100%", "serial=100%", ""},
 		{"hostname=a%0Ab", "", "control character"},
 		{"hostname=a%E2%80%A8b", "", "control character"},
 		{"serial=%ff", "", "not UTF-8"},
-		{"serial=" + strings.Repeat("x", maxQueryBytes), "", "longer than"},
+		{"serial=" + strings.Repeat("x", MaxQueryBytes), "", "longer than"},
 	}
 }
 
@@ -58,7 +58,7 @@ func FuzzParseLabels(f *testing.F) {
 			t.Fatalf("%q lets a control character through", labels)
 		}
 		// Escaping may take a query over the limit.
-		if again, err := ParseLabels(labels.Query()); len(labels.Query()) <= maxQueryBytes && (err != nil || !maps.Equal(again, labels)) {
+		if again, err := ParseLabels(labels.Query()); len(labels.Query()) <= MaxQueryBytes && (err != nil || !maps.Equal(again, labels)) {
 			t.Fatalf("%q is read back as %q, with error %v", labels, again, err)
 		}
 		values, _ := url.ParseQuery(query)

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// MAC is an Ethernet address in its one canonical spelling, 52:54:00:a1:9c:ae.
-// It is what names a machine.
+// MAC is a hardware address in its one canonical spelling, 52:54:00:a1:9c:ae. It is what
+// names a machine. An EUI-64 has 8 bytes, and an InfiniBand address has 20.
 type MAC string
 
 var toColons = strings.NewReplacer("-", ":", ".", ":")
@@ -17,6 +17,9 @@ var toColons = strings.NewReplacer("-", ":", ".", ":")
 // with colons, dashes, dots or nothing between the digits, and with or without
 // PXELINUX's "01-" prefix.
 func ParseMAC(text string) (MAC, error) {
+	if address, err := net.ParseMAC(text); err == nil {
+		return MAC(address.String()), nil
+	}
 	parts := strings.Split(toColons.Replace(strings.TrimSpace(text)), ":")
 	if len(parts) == 7 && parts[0] == "01" {
 		parts = parts[1:]

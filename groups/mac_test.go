@@ -14,7 +14,7 @@ func macSpellings() (good, bad []string) {
 			"525400a10cae", "525400-a10cae", "52:54:0:a1:c:ae", " " + someMAC + "\n",
 		}, []string{
 			"", "node1", "${mac:hexhyp}", "52:54:00:a1:0c", "52:54:00:a1:0c:ae:01", "52:54:00:a1:0c:ag", "52:54:00:a1:0c:aee",
-			"02-52-54-00-a1-0c-ae", "52:54:00:a1:0c:ae:01:02", "5254.a1.0cae", "52 54 00 a1 0c ae",
+			"02-52-54-00-a1-0c-ae", "52:54:00:a1:0c:ae:01:02:03", "5254.a1.0cae", "52 54 00 a1 0c ae",
 			"192.168.100.200", "52::00:a1:0c:ae:01", someMAC + ":", "5.2.5.4.0.0.a.1.0.c.a.e",
 		}
 }
@@ -40,13 +40,13 @@ func FuzzParseMAC(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		mac, err := ParseMAC(text)
-		if known, stdErr := net.ParseMAC(text); stdErr == nil && len(known) == 6 && string(mac) != known.String() {
+		if known, stdErr := net.ParseMAC(text); stdErr == nil && string(mac) != known.String() {
 			t.Fatalf("%q is read as %q, and by the standard library as %s", text, mac, known)
 		}
 		if err != nil {
 			return
 		}
-		if raw, err := net.ParseMAC(string(mac)); err != nil || len(raw) != 6 || raw.String() != string(mac) {
+		if raw, err := net.ParseMAC(string(mac)); err != nil || raw.String() != string(mac) {
 			t.Fatalf("%q is read as %q, which is not canonical", text, mac)
 		}
 		// Zeros and the prefix apart, the digits are those that were written.

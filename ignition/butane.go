@@ -3,12 +3,13 @@ package ignition
 import (
 	"bytes"
 	"errors"
+	"os"
 	"regexp"
 	"strconv"
-	"strings"
 
 	butane "github.com/coreos/butane/config"
 	"github.com/coreos/butane/config/common"
+	"github.com/coreos/vcontext/report"
 )
 
 const butaneVersions = "fcos with 1.0.0 to 1.7.0, or flatcar with 1.0.0 or 1.1.0"
@@ -37,40 +38,55 @@ func withoutVariant(source []byte) string {
 	return "has no variant; begin it with Butane's variant and version, or end its name in .ign if it is raw Ignition"
 }
 
-// translate turns Butane into Ignition. It reads no files, so local: is refused.
-func translate(source []byte) ([]byte, []Fault) {
-	out, report, err := butane.TranslateBytes(source, common.TranslateBytesOptions{
-		// Compression is most of the cost of a translation, and saves nothing on a LAN.
-		TranslateOptions: common.TranslateOptions{NoResourceAutoCompression: true},
-		Raw:              true,
-	})
-	faults := reported(report, newestButane)
-	for i, f := range faults {
-		if strings.Contains(f.Message, common.ErrNoFilesDir.Error()) {
-			faults[i].Message = "cannot name a local file; write it inline, or put it in a bundle"
+// translate turns Butane into Ignition, with the local files that it names.
+func translate(source []byte, reads localReads) (_ []byte, faults, warnings []Fault) {
+	// Compression is most of the cost of a translation, and saves nothing on a LAN.
+	options := common.TranslateBytesOptions{Raw: true}
+	options.NoResourceAutoCompression = true
+	var dir filesDir
+	if reads != nil {
+		var err error
+		dir, err = writeFiles(reads)
+		defer func() { _ = os.RemoveAll(dir.top) }() // it has nothing that /ignition does not serve
+		if err != nil {
+			return nil, faultf("its local files cannot be given to Butane: %v", err), nil
 		}
+		options.FilesDir = dir.path()
 	}
+	out, found, err := butane.TranslateBytes(source, options)
+	found = withMerges(source, found, func(plain []byte) report.Report {
+		_, r, _ := butane.TranslateBytes(plain, options)
+		return r
+	})
+	faults, warnings = split(reported(found, newestButane))
+	for i := range faults {
+		dir.explain(&faults[i])
+	}
+	if faults == nil && err != nil {
+		faults = explainFailure(source, err)
+	}
+	return dir.restoreLinks(out), faults, warnings
+}
+
+// explainFailure is for an error that Butane's report says nothing of.
+func explainFailure(source []byte, err error) (faults []Fault) {
 	v, isUnknown := errors.AsType[common.ErrUnknownVersion](err)
 	switch {
-	case len(faults) > 0:
-		return nil, faults
 	case errors.Is(err, common.ErrNoVariant):
-		return nil, certain(faultf("%s", withoutVariant(source)))
+		return certain(faultf("%s", withoutVariant(source)))
 	case isUnknown:
-		return nil, faultf("Butane has no variant %q at version %s; write "+butaneVersions, v.Variant, v.Version)
+		return faultf("Butane has no variant %q at version %s; write "+butaneVersions, v.Variant, v.Version)
 	case errors.Is(err, common.ErrInvalidVersion):
-		return nil, faultf("needs a version of three numbers below its variant; write %s", butaneVersions)
-	case err != nil && fenced.Match(source):
-		return nil, certain(faultf("has a Markdown fence; remove the lines that begin with ```"))
-	case err != nil:
-		for _, match := range yamlLine.FindAllStringSubmatch(err.Error(), -1) {
-			line, _ := strconv.Atoi(match[1])
-			faults = append(faults, Fault{Line: line, Message: match[2]})
-		}
-		if len(faults) == 0 {
-			faults = faultf("%v", err)
-		}
-		return nil, faults
+		return faultf("needs a version of three numbers below its variant; write %s", butaneVersions)
+	case fenced.Match(source):
+		return certain(faultf("has a Markdown fence; remove the lines that begin with ```"))
 	}
-	return out, nil
+	for _, match := range yamlLine.FindAllStringSubmatch(err.Error(), -1) {
+		line, _ := strconv.Atoi(match[1])
+		faults = append(faults, Fault{Line: line, Message: match[2]})
+	}
+	if len(faults) == 0 {
+		faults = faultf("%v", err)
+	}
+	return faults
 }

@@ -26,6 +26,9 @@ type config struct {
 	replaces bool
 	// clashes are the conflicts with our own files and units.
 	clashes []Fault
+	// warnings are Butane's or Ignition's, and local is what Butane read.
+	warnings []Fault
+	local    localReads
 	// asInstaller is computed only if the config is an installer's.
 	asInstaller func() *findings
 }
@@ -63,14 +66,16 @@ func parseConfig(raw []byte, unchecked bool) (*config, []Fault) {
 		return nil, []Fault{{Field: "ignition.version", Message: fmt.Sprintf("%q is not a spec version; "+
 			"write one from 2.0.0 to 2.4.0, or from 3.0.0 to 3.6.0", o.Ignition.Version)}}
 	}
+	replace := o.Ignition.Config.Replace
+	c := &config{raw: raw, version: *version, replaces: replace != nil && replace.Source != nil, clashes: o.clashes()}
+	c.asInstaller = sync.OnceValue(func() *findings { return examine(raw) })
 	if !unchecked {
-		if faults := validate(raw, version); len(faults) > 0 {
+		var faults []Fault
+		if faults, c.warnings = split(validate(raw, version)); faults != nil {
 			return nil, faults
 		}
 	}
-	replace := o.Ignition.Config.Replace
-	asInstaller := sync.OnceValue(func() *findings { return examine(raw) })
-	return &config{raw, *version, replace != nil && replace.Source != nil, o.clashes(), asInstaller}, nil
+	return c, nil
 }
 
 func validate(raw []byte, version *semver.Version) (faults []Fault) {
@@ -82,12 +87,11 @@ func validate(raw []byte, version *semver.Version) (faults []Fault) {
 		_, report, parseErr := spec2.Parse(raw)
 		err = parseErr
 		for _, e := range report.Entries {
-			if e.Kind == report2.EntryError || strings.Contains(e.Message, "unrecognized key") {
-				faults = append(faults, Fault{Line: e.Line, Message: e.Message})
-			}
+			fatal := e.Kind == report2.EntryError || strings.Contains(e.Message, "unrecognized key")
+			faults = append(faults, Fault{Line: e.Line, Message: e.Message, Warning: !fatal})
 		}
 	}
-	if err != nil && len(faults) == 0 {
+	if fatal, _ := split(faults); err != nil && fatal == nil {
 		return []Fault{{Field: "ignition.version", Message: fmt.Sprintf("%s: %v", version, err)}}
 	}
 	return faults

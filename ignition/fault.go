@@ -21,8 +21,22 @@ type Fault struct {
 	Always bool
 	// Unsure is true if a label that Try made up may be the cause, or it may otherwise be harmless. It is a warning.
 	Unsure bool
+	// Warning is true of what is allowed, and may not do what was meant.
+	Warning bool
+	// Holds is true of a fault that an earlier version accepted, so that a stored profile which has it
+	// only holds its machines.
+	Holds bool
 
-	key string // the variable that is not set
+	key     string // the variable that is not set
+	inQuery bool
+}
+
+// Variable returns the key of the metadata that the template lacks, or "".
+func (f Fault) Variable() string {
+	if f.inQuery {
+		return ""
+	}
+	return f.key
 }
 
 // Error is the reason why a template gives no config.
@@ -60,23 +74,35 @@ func certain(faults []Fault) []Fault {
 	return faults
 }
 
-// reported returns a report's errors. An unused key counts as one: it is nearly
-// always a typo, which would otherwise write an empty file or drop a unit.
+func isUnusedKey(e report.Entry) bool {
+	return strings.HasPrefix(strings.ToLower(e.Message), "unused key")
+}
+
+// reported returns a report's errors and warnings. An unused key counts as an error: it is
+// nearly always a typo, which would otherwise write an empty file or drop a unit.
 func reported(r report.Report, newest reflect.Type) (faults []Fault) {
 	for _, e := range r.Entries {
-		message := e.Message
-		unused := strings.HasPrefix(strings.ToLower(message), "unused key")
-		if unused {
-			message = unknownField(newest, e.Context.Path)
-		} else if !e.Kind.IsFatal() {
-			continue
-		}
 		field := strings.TrimPrefix(strings.TrimPrefix(e.Context.String(), "$"), ".")
-		fault := Fault{Field: field, Message: message, Always: unused}
+		fault := Fault{Field: field, Message: e.Message, Warning: !e.Kind.IsFatal()}
+		if isUnusedKey(e) {
+			fault = Fault{Field: field, Message: unknownField(newest, e.Context.Path), Always: true}
+		}
 		if e.Marker.StartP != nil {
 			fault.Line = int(e.Marker.StartP.Line)
 		}
 		faults = append(faults, fault)
 	}
 	return faults
+}
+
+// split separates the errors from the warnings.
+func split(all []Fault) (faults, warnings []Fault) {
+	for _, f := range all {
+		if f.Warning {
+			warnings = append(warnings, f)
+		} else {
+			faults = append(faults, f)
+		}
+	}
+	return faults, warnings
 }

@@ -57,7 +57,7 @@ func sanitize(q query) (query, *standIns) {
 	for i, pair := range pairs {
 		pairs[i] = s.word(pair)
 	}
-	safe := query{map[string]string{}, strings.Join(pairs, "&")}
+	safe := query{values: map[string]string{}, raw: strings.Join(pairs, "&")}
 	for _, key := range slices.Sorted(maps.Keys(q.values)) {
 		if plainKey(key) {
 			safe.values[key] = s.word(q.values[key])
@@ -89,6 +89,10 @@ type comparison func(s *standIns, got, want []byte) bool
 func (r *Renderer) executeSafely(req Request, same comparison) ([]byte, []Fault) {
 	q := newQuery(req)
 	out, faults := r.execute(req, q, nil)
+	if r.readsDamaged(req, q, out) {
+		return nil, faultf("reads the query, in which %.100q contains a control character or is not UTF-8; "+
+			"correct the script that sends it", slices.Min(q.damaged))
+	}
 	if faults != nil {
 		return nil, faults
 	}
@@ -102,6 +106,20 @@ func (r *Renderer) executeSafely(req Request, same comparison) ([]byte, []Fault)
 	}
 	return nil, faultf("a value in the query would change the config's structure; " +
 		"pipe it to quote or urlquery in the template, or send a plainer one")
+}
+
+// readsDamaged reports whether out would be different if the damaged values were whole. Otherwise
+// a template's default would take the place of what the machine sent.
+func (r *Renderer) readsDamaged(req Request, q query, out []byte) bool {
+	if q.damaged == nil {
+		return false
+	}
+	q.values = maps.Clone(q.values)
+	for _, key := range q.damaged {
+		q.values[key] = "damaged"
+	}
+	whole, _ := r.execute(req, q, nil)
+	return !bytes.Equal(out, whole)
 }
 
 // sameScript compares a boot script, in which no value may be more than a word's part.

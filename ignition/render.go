@@ -16,6 +16,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
@@ -37,6 +38,8 @@ type Renderer struct {
 type configKey struct {
 	digest         [sha256.Size]byte
 	raw, unchecked bool
+	// template has its own local files, and its own lines.
+	template string
 }
 
 // NewRenderer returns a Renderer with empty caches.
@@ -54,6 +57,8 @@ type Request struct {
 	Template string
 	// Include returns another template of the same folder. It may be nil.
 	Include func(name string) (text string, found bool)
+	// Local returns the file or the folder that Butane reads under a clean path. It may be nil.
+	Local func(name string) definitions.LocalFiles
 	// BootCommands is what the function boot_commands gives.
 	BootCommands string
 	// Labels are RawQuery as groups.ParseLabels reads it, with an alias replaced by the primary address.
@@ -155,26 +160,32 @@ func (r *Renderer) user(req Request) (*config, []Fault) {
 	if faults != nil {
 		return nil, faults
 	}
-	key := configKey{sha256.Sum256(source), isRaw(profile.IgnitionID), profile.IgnitionUnchecked}
-	if c, cached := r.configs.Get(key); cached {
+	key := configKey{sha256.Sum256(source), isRaw(profile.IgnitionID), profile.IgnitionUnchecked, profile.IgnitionID}
+	if c, cached := r.configs.Get(key); cached && c.local.current(req) {
 		return c, nil
 	}
-	c, faults := r.compile(source, key)
+	c, faults := r.compile(req, source, key)
 	if faults != nil {
-		if bytes.Count(source, []byte("\n")) != strings.Count(req.Template, "\n") {
-			for i := range faults {
-				faults[i].Message += " (lines are counted after the template has run)"
-			}
-		}
-		return nil, faults
+		return nil, inTemplate(faults, source, req.Template)
 	}
+	c.warnings = inTemplate(c.warnings, source, req.Template)
 	if len(c.raw) <= maxCachedBytes {
 		r.configs.Add(key, c)
 	}
 	return c, nil
 }
 
-func (r *Renderer) compile(source []byte, key configKey) (c *config, faults []Fault) {
+// inTemplate says so if the lines of faults in a template's output are not those of the template.
+func inTemplate(faults []Fault, output []byte, template string) []Fault {
+	if len(faults) > 0 && bytes.Count(output, []byte("\n")) != strings.Count(template, "\n") {
+		for i := range faults {
+			faults[i].Message += " (lines are counted after the template has run)"
+		}
+	}
+	return faults
+}
+
+func (r *Renderer) compile(req Request, source []byte, key configKey) (c *config, faults []Fault) {
 	r.translating <- struct{}{}
 	defer func() {
 		<-r.translating
@@ -186,8 +197,13 @@ func (r *Renderer) compile(source []byte, key configKey) (c *config, faults []Fa
 	if key.raw {
 		return parseConfig(source, key.unchecked)
 	}
-	if source, faults = translate(source); faults != nil {
-		return nil, faults
+	reads := readLocal(req, source)
+	raw, faults, warnings := translate(source, reads)
+	if faults == nil {
+		c, faults = parseConfig(raw, true) // Butane has validated it
 	}
-	return parseConfig(source, true) // Butane has validated it
+	if faults == nil {
+		c.warnings, c.local = warnings, reads
+	}
+	return c, faults
 }

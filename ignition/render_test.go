@@ -227,7 +227,7 @@ func TestFaultsNameTheLineAndTheField(t *testing.T) {
 		"relative.yaml": {butaneHead + "storage:\n  files:\n    - path: a\n", "relative.yaml:5: storage.files.0.path"},
 		"variable.yaml": {butaneHead + "# {{.zone}}\n", `variable.yaml:3: .zone: has no value; add "zone" to the group's metadata`},
 		"syntax.yaml":   {butaneHead + "\n# {{if}}\n", "syntax.yaml:4:"},
-		"local.yaml":    {butaneHead + "storage: {files: [{path: /a, contents: {local: /etc/shadow}}]}", "cannot name a local file"},
+		"local.yaml":    {butaneHead + "storage: {files: [{path: /a, contents: {local: /etc/shadow}}]}", "open ignition/etc/shadow: no such file"},
 		"ours.yaml":     {butaneHead + "storage: {files: [{path: /var/lib/pilotlight/config}]}", "in the way of Pilotlight's own files"},
 		"link.yaml":     {butaneHead + "storage: {links: [{path: /var/lib, target: /x}]}", "in the way of Pilotlight's own files"},
 		"unit.yaml":     {butaneHead + "systemd: {units: [{name: pilotlight-agent.service, mask: true}]}", "reserved"},
@@ -246,7 +246,7 @@ func TestFaultsNameTheLineAndTheField(t *testing.T) {
 			if _, ok := errors.AsType[*Error](err); !ok || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want %s", err, c.want)
 			}
-			if faults := Try(req, NewRenderer().Check); len(faults) == 0 || faults[0].Unsure {
+			if faults := Try(req, faultsOf(NewRenderer())); len(faults) == 0 || faults[0].Unsure {
 				t.Errorf("a trial finds %+v", faults)
 			}
 		})
@@ -328,5 +328,13 @@ func TestOurConfigIsMergedWhereTheUserWroteNull(t *testing.T) {
 		if !walk(t, mustRender(t, req).JSON, nil).staged(bundledText) {
 			t.Errorf("with %q, the bundle's file is missing", rest)
 		}
+	}
+}
+
+// faultsOf returns Check without its warnings.
+func faultsOf(r *Renderer) func(Request) []Fault {
+	return func(req Request) []Fault {
+		faults, _ := r.Check(req)
+		return faults
 	}
 }

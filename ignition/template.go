@@ -148,6 +148,9 @@ func (o *boundedOutput) Write(p []byte) (int, error) {
 	return o.Buffer.Write(p)
 }
 
+// keepBraces is for the templates of Docker, Helm, Jinja and the like, in a file that a config contains.
+const keepBraces = "; or, if these braces are another program's, keep them by writing {{\"{{\"}} for each {{"
+
 func templateFault(err error) []Fault {
 	match := templateLine.FindStringSubmatch(err.Error())
 	if match == nil {
@@ -159,19 +162,22 @@ func templateFault(err error) []Fault {
 	key, function := missingKey.FindStringSubmatch(fault.Message), unknownFunc.FindStringSubmatch(fault.Message)
 	switch {
 	case included:
-		fault.Unset, fault.key, fault.Always = inner.Unset, inner.key, inner.Always
+		fault.Unset, fault.key, fault.inQuery, fault.Always = inner.Unset, inner.key, inner.inQuery, inner.Always
 	case errors.Is(err, errNoValue):
 		fault.Field, fault.Unset = "index", true
 	case function != nil:
 		fault.Message = fmt.Sprintf("there is no function %q; a variable begins with a dot, as in .%[1]s, "+
-			"and the functions beside Go's own are "+functionNames, function[1])
+			"and the functions beside Go's own are "+functionNames+keepBraces, function[1])
 	case key != nil:
 		fault.Unset = true
 		fault.key, _ = strconv.Unquote(key[1])
-		fault.Message = fmt.Sprintf("has no value; add %s to the group's metadata", key[1])
-		if strings.Contains(fault.Field, ".query.") {
+		fault.Message = fmt.Sprintf("has no value; add %s to the group's metadata"+keepBraces, key[1])
+		fault.inQuery = strings.Contains(fault.Field, ".query.")
+		if fault.inQuery {
 			fault.Message = fmt.Sprintf("has no value; add %s to the query of the config's URL", key[1])
 		}
+	case !strings.Contains(err.Error(), ": executing "): // it cannot be parsed
+		fault.Message += keepBraces
 	}
 	return []Fault{fault}
 }

@@ -206,7 +206,7 @@ func TestATemplateIsCheckedWithoutAQuery(t *testing.T) {
 	} {
 		req := textRequest(t, butaneHead+c.body, "")
 		req.Plan.Profile.IgnitionID = "t.yaml"
-		faults := Try(req, r.Check)
+		faults := Try(req, faultsOf(r))
 		if c.fault == "" && faults == nil {
 			continue
 		}
@@ -218,7 +218,7 @@ func TestATemplateIsCheckedWithoutAQuery(t *testing.T) {
 
 func TestEnvironmentIsSortedAndKeepsEachValueOnItsLine(t *testing.T) {
 	req := textRequest(t, "", "rack=a%22%24b")
-	got, err := Environment(req, req.Plan.Group)
+	got := Environment(req, req.Plan.Group)
 	want := `BIG=10000000
 EMPTY=
 HUGE=123456789012345678901
@@ -235,10 +235,10 @@ REQUEST_RAW_QUERY=mac=52-54-00-00-00-01&rack=a%22%24b
 TRICKY=say "hi" & <go>
 ZERO=0
 `
-	if string(got) != want || err != nil {
-		t.Errorf("got %v and:\n%s", err, got)
+	if string(got) != want {
+		t.Errorf("got:\n%s", got)
 	}
-	if got, err := Environment(textRequest(t, "", "a%3Db=c"), req.Plan.Group); err == nil {
+	if got := Environment(textRequest(t, "", "a%3Db=c"), req.Plan.Group); strings.Contains(string(got), "REQUEST_QUERY_A") {
 		t.Errorf("a label with = in its name gives:\n%s", got)
 	}
 }

@@ -3,7 +3,7 @@ package ignition
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -34,14 +34,10 @@ func (r *Renderer) Text(req Request, name string) ([]byte, []Fault) {
 }
 
 // Environment returns a template's variables as sorted lines of NAME=value, for
-// systemd's EnvironmentFile. Lists and nulls are left out.
-func Environment(req Request, group *groups.Group) ([]byte, error) {
+// systemd's EnvironmentFile. Lists, nulls and labels that cannot be a variable's name are left out.
+func Environment(req Request, group *groups.Group) []byte {
 	q := newQuery(req)
-	for key := range q.values {
-		if !plainKey(key) {
-			return nil, fmt.Errorf("the query's label %.64q cannot be a variable's name; send a plainer one", key)
-		}
-	}
+	maps.DeleteFunc(q.values, func(key, _ string) bool { return !plainKey(key) })
 	all := variables(group, q)
 	delete(all, "request")
 	lines := environment("", all)
@@ -50,7 +46,7 @@ func Environment(req Request, group *groups.Group) ([]byte, error) {
 	}
 	lines = append(lines, assignment("request_raw_query", q.raw, ambiguous(q.raw)))
 	slices.Sort(lines)
-	return []byte(strings.Join(lines, "")), nil
+	return []byte(strings.Join(lines, ""))
 }
 
 func environment(prefix string, object map[string]any) (lines []string) {

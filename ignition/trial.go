@@ -71,18 +71,21 @@ func tryWith(req Request, value string, render func(Request) []Fault) (faults []
 	return faults
 }
 
-// Check returns what is wrong with the config that Render would make.
-func (r *Renderer) Check(req Request) []Fault {
+// Check returns what is wrong with the config that Render would make, and Butane's and Ignition's warnings.
+func (r *Renderer) Check(req Request) (faults, warnings []Fault) {
 	user, faults := r.user(req)
+	if faults == nil {
+		warnings = user.warnings
+	}
 	if faults == nil && (req.Plan.Managed() || req.Plan.Profile.ConfiguresInstaller()) {
 		faults = slices.Clone(user.clashes)
 	}
 	// This fault only holds machines, so that a stored profile cannot stop a start.
 	if len(faults) == 0 && req.Plan.Profile.ConfiguresInstaller() {
-		return user.asInstaller().checkInstaller(req.Plan.Profile.Installer)
+		return user.asInstaller().checkInstaller(req.Plan.Profile.Installer), warnings
 	}
 	if isRaw(req.Plan.Profile.IgnitionID) {
-		return certain(faults)
+		return certain(faults), warnings
 	}
-	return faults
+	return faults, warnings
 }

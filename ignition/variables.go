@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/big"
-	"net/url"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -16,22 +15,31 @@ import (
 type query struct {
 	values map[string]string
 	raw    string
+	// damaged has the keys whose values are not text, and so are not among the values.
+	damaged []string
 }
 
-// newQuery reads a query that groups.ParseLabels has accepted.
 func newQuery(req Request) query {
-	parsed, _ := url.ParseQuery(strings.ReplaceAll(req.RawQuery, ";", "%3B"))
-	values := make(map[string]string, len(parsed))
-	for key := range parsed {
-		values[key] = parsed.Get(key)
+	values := map[string]string{}
+	for key, value := range groups.Pairs(req.RawQuery) {
 		if strings.EqualFold(key, "mac") {
-			values[key] = string(req.Labels.MAC())
+			value = string(req.Labels.MAC())
+		}
+		if _, seen := values[key]; !seen {
+			values[key] = value
+		}
+	}
+	var damaged []string
+	for key, value := range values {
+		if !groups.IsText(key) || !groups.IsText(value) {
+			delete(values, key)
+			damaged = append(damaged, key)
 		}
 	}
 	if mac := req.Labels.MAC(); mac != "" {
 		values["mac"] = string(mac)
 	}
-	return query{values, req.RawQuery}
+	return query{values, req.RawQuery, damaged}
 }
 
 // variables are Matchbox's: the group's metadata, then its selector, then the

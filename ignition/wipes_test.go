@@ -41,7 +41,7 @@ func TestAMisspeltInstallerIsInvalid(t *testing.T) {
 	if _, err := NewRenderer().Render(req); err == nil || !strings.Contains(err.Error(), "has no installer.service") {
 		t.Errorf("got %v", err)
 	}
-	if faults := Try(req, NewRenderer().Check); len(faults) != 1 {
+	if faults := Try(req, faultsOf(NewRenderer())); len(faults) != 1 {
 		t.Errorf("a trial finds %v", faults)
 	}
 }

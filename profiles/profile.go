@@ -2,9 +2,9 @@
 package profiles
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
-	"io/fs"
-	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -53,6 +53,14 @@ type Profile struct {
 	// Installer names the unit that writes the disk, on a profile that does.
 	Installer string   `json:"installer,omitempty"`
 	DiskBoot  DiskBoot `json:"disk_boot,omitempty"`
+}
+
+// Digest is the same for two profiles that differ only in their names.
+func (p *Profile) Digest() string {
+	unnamed := *p
+	unnamed.ID, unnamed.Name = "", ""
+	data, _ := json.Marshal(unnamed) // it came from JSON or YAML
+	return fmt.Sprintf("%.8x", sha256.Sum256(data))
 }
 
 // Boot is what the loader starts. Each of its strings is a template.
@@ -132,24 +140,22 @@ func (b *Boot) check(fault func(field, message string)) {
 // alone, as coreos-installer is. The profile's Ignition config is then the
 // installed system's, and the live system gets a config from Pilotlight.
 func (p *Profile) InstallsFromArgs() bool {
-	return p.Installer != "" && p.Boot.hasArg("coreos.inst.ignition_url") && !p.Boot.hasArg("ignition.config.url")
+	if p.Installer == "" {
+		return false
+	}
+	args := p.Boot.arguments()
+	return args.has("coreos.inst.ignition_url") && !args.has("ignition.config.url")
 }
 
 // ConfiguresInstaller reports whether the profile's Ignition config is that of
 // a live system which writes the disk.
 func (p *Profile) ConfiguresInstaller() bool { return p.Installer != "" && !p.InstallsFromArgs() }
 
-func (b *Boot) hasArg(name string) bool {
-	return slices.ContainsFunc(strings.Fields(strings.Join(b.Args, " ")), func(word string) bool {
-		return strings.HasPrefix(word, name+"=")
-	})
-}
-
 // KernelArgs returns the kernel's arguments. Under UEFI an older kernel finds
 // its initrd only by name, so each is named unless the profile does that itself.
 func (b *Boot) KernelArgs() []string {
 	args := slices.Clone(b.Args)
-	if !b.hasArg("initrd") {
+	if !b.arguments().has("initrd") {
 		for _, initrd := range b.Initrd {
 			name, _ := splitImage(initrd)
 			args = append(args, "initrd="+name)
@@ -169,23 +175,6 @@ func Location(image string) string {
 func OwnPath(image string) (string, bool) {
 	own := "/" + strings.TrimPrefix(strings.TrimPrefix(Location(image), URLVariable), "/")
 	return own, strings.HasPrefix(own, "/assets/") || strings.HasPrefix(own, "/images/")
-}
-
-// Assets returns the kernel and initrds that are to come from the server's own
-// assets folder, as paths within it.
-func (b *Boot) Assets() (names []string) {
-	for _, image := range append([]string{b.Kernel}, b.Initrd...) {
-		own, _ := OwnPath(image)
-		name, ours := strings.CutPrefix(own, "/assets/")
-		if !ours || strings.Contains(name, "${") || strings.Contains(name, "{{") { // these have no value yet
-			continue
-		}
-		name, _, _ = strings.Cut(name, "?")
-		if name, err := url.PathUnescape(name); err == nil && fs.ValidPath(path.Clean(name)) {
-			names = append(names, path.Clean(name))
-		}
-	}
-	return names
 }
 
 // splitImage returns the name by which iPXE knows an image, and its location.

@@ -74,9 +74,18 @@ func imageCases() []imageCase {
 		{"--name main /assets/initrd.img", "main", "initrd.img"},
 		{"--timeout 5000 --name=main /assets/initrd.img", "main", "initrd.img"},
 		{"-n main http://mirror.example/assets/initrd.img", "main", ""},
-		{"/assets/${arch}/initrd.img", "initrd.img", ""},
+		{"/assets/${arch}/initrd.img", "initrd.img", "*"},
 		{"/assets/%2e%2e/initrd.img", "initrd.img", ""},
 	}
+}
+
+func assetsOf(b Boot) (names []string) {
+	for _, f := range b.Fetches("") {
+		if name, isAsset := f.Asset(); isAsset && f.Host == "" {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func TestImages(t *testing.T) {
@@ -85,7 +94,7 @@ func TestImages(t *testing.T) {
 		if got, want := b.KernelArgs(), []string{"quiet", "initrd=" + test.name}; !slices.Equal(got, want) {
 			t.Errorf("%q gives the arguments %q, want %q", test.image, got, want)
 		}
-		if got := strings.Join(b.Assets(), ","); got != test.asset {
+		if got := strings.Join(assetsOf(b), ","); got != test.asset {
 			t.Errorf("%q needs the assets %q, want %q", test.image, got, test.asset)
 		}
 	}
@@ -123,7 +132,7 @@ func FuzzBoot(f *testing.F) {
 		if args[0] != arg || !strings.Contains(strings.Join(args, " "), "initrd=") || strings.TrimSpace(kernel) == "" {
 			t.Fatalf("%+v gives the arguments %q", b, args)
 		}
-		for _, name := range b.Assets() {
+		for _, name := range assetsOf(b) {
 			if !fs.ValidPath(name) {
 				t.Fatalf("%+v needs %q, which is not within the assets", b, name)
 			}

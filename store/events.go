@@ -90,6 +90,8 @@ func (tx txWriter) keepHistory(subject string, seqs []uint64, limit int) {
 type EventQuery struct {
 	Machine   groups.MAC
 	Bootstrap string
+	// Own leaves out the events of the bootstrap's members.
+	Own bool
 	// After leaves out the events up to and including this Seq.
 	After uint64
 	// Limit must be above zero. With Latest, it counts from the newest event.
@@ -111,10 +113,13 @@ func (s *Store) Events(q EventQuery) (_ []lifecycle.Event, err error) {
 		}
 		return len(events) < q.Limit, err
 	}
-	if q.Machine == "" {
-		err = s.db.scan(eventsBucket, eventKey(q.After, ""), q.Latest, visit)
-	} else {
+	switch {
+	case q.Own:
+		err = s.scanHistory("/"+q.Bootstrap, q.Latest, visit)
+	case q.Machine != "":
 		err = s.scanHistory(string(q.Machine), q.Latest, visit)
+	default:
+		err = s.db.scan(eventsBucket, eventKey(q.After, ""), q.Latest, visit)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read events: %w", err)

@@ -26,7 +26,7 @@ func floodOfStrangersIsBounded(f *fixture) {
 	t := f.t
 	lasting := strangerMAC(0)
 	f.must(f.Update(t.Context(), func(tx *Tx) error {
-		tx.See(lifecycle.Sighting{MAC: declaredMAC, Step: lifecycle.StepDHCP})
+		tx.See(lifecycle.Sighting{MAC: declaredMAC, Step: lifecycle.StepDHCP, Message: "was offered a loader"})
 		sight(tx, 0, 1)
 		return tx.Reprovision(lasting, "", nil)
 	}))

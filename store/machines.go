@@ -37,6 +37,7 @@ func (tx txWriter) PutGate(gate lifecycle.Gate) {
 
 // setMachine removes the record if m is nil.
 func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
+	s.indexSeen(mac, cmp.Or(s.machines[mac], &noRecord), cmp.Or(m, &noRecord))
 	if old := s.machines[mac]; old != nil {
 		delete(s.members[old.Node.Gate], mac)
 		for _, other := range old.Listed() {
@@ -65,6 +66,30 @@ func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 	}
 	if m.Lasting() && !s.declared(mac) {
 		s.undeclared[mac] = struct{}{}
+	}
+}
+
+var noRecord lifecycle.Machine
+
+func (s *state) indexSeen(mac groups.MAC, old, m *lifecycle.Machine) {
+	delete(s.fetching[old.Seen.Address], mac)
+	if len(s.fetching[old.Seen.Address]) == 0 {
+		delete(s.fetching, old.Seen.Address)
+	}
+	if m.Seen.Awaited.Any() {
+		if s.fetching[m.Seen.Address] == nil {
+			s.fetching[m.Seen.Address] = map[groups.MAC]*lifecycle.Machine{}
+		}
+		s.fetching[m.Seen.Address][mac] = m
+	}
+	if was, is := old.Seen.UUID, m.Seen.UUID; was != is {
+		s.uuids[was] = slices.DeleteFunc(s.uuids[was], func(other groups.MAC) bool { return other == mac })
+		if len(s.uuids[was]) == 0 {
+			delete(s.uuids, was)
+		}
+		if is != "" {
+			s.uuids[is] = append(s.uuids[is], mac)
+		}
 	}
 }
 

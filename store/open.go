@@ -101,6 +101,9 @@ func (s *Store) load(path string, readOnly bool) (err error) {
 	bySeen := func(a, b *lifecycle.Machine) int { return a.Seen.At.Compare(b.Seen.At) }
 	for _, m := range slices.SortedFunc(maps.Values(s.working.machines), bySeen) {
 		s.track(m.MAC, m)
+		if address := cmp.Or(m.Node.Address, m.Seen.Address); address.IsValid() {
+			s.Locate(m.MAC, address)
+		}
 	}
 	return err
 }

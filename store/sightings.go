@@ -38,9 +38,10 @@ func (s *sightings) digest(seen *lifecycle.Sighting, at time.Duration) uint64 {
 		second  time.Duration
 		plan    *lifecycle.Plan
 		address netip.Addr
-		texts   [7]string
+		texts   [8]string
 	}{at / time.Second, seen.Plan, seen.Address, [...]string{
 		string(seen.MAC), string(seen.Step), string(seen.Reached), seen.Message, seen.Problem, seen.Firmware, seen.UUID,
+		seen.Path,
 	}})
 	for key, value := range seen.Labels {
 		sum += maphash.Comparable(s.seed, [2]string{key, value})
@@ -48,32 +49,44 @@ func (s *sightings) digest(seen *lifecycle.Sighting, at time.Duration) uint64 {
 	return sum
 }
 
-// See queues a sighting without waiting. One with no MAC belongs to the machine that last used
+// See queues a sighting without waiting. One with no MAC is guessed to be from the machine that last used
 // its address. See drops a repeat within a second, and under a flood it drops every sighting,
 // to leave room in the queue for reports.
 func (s *Store) See(sighting lifecycle.Sighting) {
 	now := time.Since(s.sightings.start)
 	s.sightings.last.Store(int64(now))
-	named := sighting.MAC != ""
-	if !named {
-		sighting.MAC, _ = s.sightings.located.Get(sighting.Address)
+	if sighting.MAC == "" {
+		sighting.MAC, sighting.Guessed = s.Located(sighting.Address), true
 	}
 	digest := s.sightings.digest(&sighting, now)
 	if len(s.queue) >= queueSize/2 {
 		s.sightings.dropped.Add(1)
 		return
 	}
-	if sighting.MAC == "" || s.sightings.slot(sighting.MAC).Swap(digest) == digest {
+	// Machines that share an address fetch the same files, so those are no repeats.
+	shared := sighting.Guessed && sighting.Fetched
+	if !shared && (sighting.MAC == "" || s.sightings.slot(sighting.MAC).Swap(digest) == digest) {
 		return
 	}
-	if named && sighting.Address.IsValid() {
+	if !sighting.Guessed && sighting.Address.IsValid() {
 		s.Locate(sighting.MAC, sighting.Address)
 	}
 	queued := sighting // so that a repeat allocates nothing
+	s.Queue(func(tx *Tx) { tx.See(queued) })
+}
+
+// Queue is like Update, but does not wait, and does nothing if the queue is full.
+func (s *Store) Queue(decide func(*Tx)) {
 	select {
-	case s.queue <- request{decide: func(tx *Tx) error { tx.See(queued); return nil }}:
+	case s.queue <- request{decide: func(tx *Tx) error { decide(tx); return nil }}:
 	default:
 	}
+}
+
+// Located returns the machine that last used an address, or "".
+func (s *Store) Located(address netip.Addr) groups.MAC {
+	mac, _ := s.sightings.located.Get(address)
+	return mac
 }
 
 // Locate notes a machine's address, in memory only, for the sightings that have no MAC.

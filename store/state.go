@@ -3,6 +3,7 @@ package store
 import (
 	"iter"
 	"maps"
+	"net/netip"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -19,6 +20,9 @@ type state struct {
 	members  map[string]map[groups.MAC]*lifecycle.Machine
 	// listing has the records, in order, that are Listed under each address.
 	listing map[groups.MAC][]*lifecycle.Machine
+	// fetching has the records that await something, by address. uuids has all records, by UUID.
+	fetching map[netip.Addr]map[groups.MAC]*lifecycle.Machine
+	uuids    map[string][]groups.MAC
 	// undeclared are the lasting records that no group named when they were last written.
 	undeclared map[groups.MAC]struct{}
 	// remote has each machine's latest report that another replica received.
@@ -43,6 +47,8 @@ func newState(snapshot *definitions.Snapshot) *state {
 		gates:      map[string]lifecycle.Gate{},
 		members:    map[string]map[groups.MAC]*lifecycle.Machine{},
 		listing:    map[groups.MAC][]*lifecycle.Machine{},
+		fetching:   map[netip.Addr]map[groups.MAC]*lifecycle.Machine{},
+		uuids:      map[string][]groups.MAC{},
 		undeclared: map[groups.MAC]struct{}{},
 		remote:     map[groups.MAC]remoteReport{},
 		history:    map[string][]uint64{},
@@ -71,6 +77,20 @@ func (s *state) Gate(id string) lifecycle.Gate {
 
 func (s *state) Members(id string) (iter.Seq[*lifecycle.Machine], int) {
 	return maps.Values(s.members[id]), len(s.members[id])
+}
+
+func (s *state) Fetching(address netip.Addr) iter.Seq[*lifecycle.Machine] {
+	return maps.Values(s.fetching[address])
+}
+
+func (s *state) WithUUID(uuid string) iter.Seq[*lifecycle.Machine] {
+	return func(yield func(*lifecycle.Machine) bool) {
+		for _, mac := range s.uuids[uuid] {
+			if !yield(s.machines[mac]) {
+				return
+			}
+		}
+	}
 }
 
 func (s *state) LastReport(m *lifecycle.Machine) (earliest, latest time.Time) {

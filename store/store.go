@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -72,6 +73,7 @@ type Store struct {
 	watchers  *watchers
 	empty     *definitions.Snapshot
 	sightings *sightings
+	listens   atomic.Pointer[func(url string) bool]
 	healthMu  sync.Mutex
 	health    Health
 
@@ -98,8 +100,19 @@ func (s *Store) Read(read func(View)) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	st := s.published
-	read(View{lifecycle.View{Definitions: st.snapshot, Records: st, Now: s.now()}, st.snapshot, s.version, st})
+	read(View{s.viewOf(st, s.now()), st.snapshot, s.version, st})
 }
+
+func (s *Store) viewOf(st *state, now time.Time) lifecycle.View {
+	v := lifecycle.View{Definitions: st.snapshot, Records: st, Now: now}
+	if listens := s.listens.Load(); listens != nil {
+		v.Listens = *listens
+	}
+	return v
+}
+
+// SetListens gives every later view its Listens, which must be quick and must not use the store.
+func (s *Store) SetListens(listens func(url string) bool) { s.listens.Store(&listens) }
 
 // Current is like Read, but the state includes every write that any replica acknowledged
 // before the call. On a single server it cannot fail.

@@ -36,7 +36,7 @@ type txWriter struct{ *Tx }
 func (s *Store) begin() *Tx {
 	s.lastBegun++
 	tx := &Tx{Version: s.lastBegun, store: s, state: s.working}
-	tx.View = lifecycle.View{Definitions: s.working.snapshot, Records: s.working, Now: s.now().UTC()}
+	tx.View = s.viewOf(s.working, s.now().UTC())
 	tx.Changes = txWriter{tx}
 	return tx
 }

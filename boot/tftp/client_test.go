@@ -71,6 +71,14 @@ func (c *client) expect(op byte) string {
 	return packet[2:]
 }
 
+// expectSilence sends the client a packet of its own, which on loopback queues behind any from the server.
+func (c *client) expectSilence() {
+	c.t.Helper()
+	c.peer = c.conn.LocalAddr().(*net.UDPAddr).AddrPort()
+	c.send(opAck, "own")
+	c.expect(opAck)
+}
+
 func (c *client) options() map[string]string {
 	c.t.Helper()
 	options := map[string]string{}

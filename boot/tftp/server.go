@@ -64,6 +64,7 @@ func Listen(cfg Config) (*Server, error) {
 	s.engine.SetTimeout(ackTimeout)
 	s.engine.SetRetries(retries)
 	s.engine.SetBackoff(pauseBefore)
+	s.engine.SetHook(silenceHook{})
 	// The library asks for this only in Serve. A request queued before
 	// then would have no interface, and so get 512-byte blocks.
 	if err := ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst|ipv4.FlagInterface, true); err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // fixture is a running server with one loader, ipxe.efi, beside another file.
@@ -95,6 +96,23 @@ func TestSizeProbeIsNoFailure(t *testing.T) {
 		}
 		c.send(opError, abort)
 		f.observed(Probed)
+		c.expectSilence()
+	}
+}
+
+func TestALostLastAcknowledgementIsNoFailure(t *testing.T) {
+	for blocks, want := range map[byte]Outcome{19: Failed, 20: Sent} { // block 21 is the empty one that ends the file
+		f := serve(t)
+		f.engine.SetRetries(1)
+		f.engine.SetTimeout(200 * time.Millisecond)
+		c := f.client()
+		c.request(opRead, "ipxe.efi")
+		for range blocks {
+			c.send(opAck, c.expect(opData)[:2])
+		}
+		if got := f.observed(want); got.Took == 0 {
+			t.Errorf("after %d blocks: observed %+v", blocks, got)
+		}
 	}
 }
 
@@ -102,11 +120,14 @@ func TestLostBlockIsSentAgainAndAbortIsAFailure(t *testing.T) {
 	f := serve(t)
 	c := f.client()
 	c.request(opRead, "ipxe.efi")
-	if first, second := c.receive(), c.receive(); first != second {
+	first, second := c.receive(), c.receive()
+	if first != second {
 		t.Errorf("got %.20q, then %.20q", first, second)
 	}
+	c.last = first
 	c.send(opError, "\x00\x03disk full\x00")
 	f.observed(Failed)
+	c.expectSilence()
 }
 
 func TestOnlyLoadersCanBeRead(t *testing.T) {

@@ -6,18 +6,17 @@ import (
 	"io"
 	"log/slog"
 	"net/netip"
+	"time"
 )
 
 // Config describes a Server.
 type Config struct {
 	// Address is the IPv4 address and port to listen on. Firmware only
-	// asks port 69. Use 0.0.0.0 to cover interfaces that come up later.
+	// asks port 69.
 	Address netip.AddrPort
 	Loaders *Loaders
 	// Open, if set, is asked for any other file. The name is untrusted text from the client.
 	Open func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
-	// Serves, if set, reports whether to answer at an address of ours.
-	Serves func(local netip.Addr) bool
 	// Observe, if set, is called when a read request ends. It is called from
 	// several goroutines and must not block.
 	Observe func(Transfer)
@@ -30,7 +29,8 @@ type Outcome string
 
 // The outcomes of a read request. Only Failed is a sign of trouble.
 const (
-	// Sent means that the client acknowledged the whole file.
+	// Sent means that the whole file was sent. The last block may be unacknowledged,
+	// because a client sends that acknowledgement once, and then runs the file.
 	Sent Outcome = "sent"
 	// Probed means that the client only wanted the size, as UEFI does first.
 	Probed Outcome = "probed"
@@ -48,6 +48,8 @@ type Transfer struct {
 	Name    string
 	Outcome Outcome
 	sent    int64
+	// Took is the time since the request. A client that went silent did so up to 18 seconds ago.
+	Took time.Duration
 	// Err is the cause when the outcome is Failed.
 	Err error
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	pin "github.com/pin/tftp/v3"
 
@@ -41,7 +42,7 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 	if !ok {
 		return errInternal
 	}
-	remote := peer.RemoteAddr()
+	remote, began := peer.RemoteAddr(), time.Now()
 	t := Transfer{Client: remote.AddrPort().Addr().Unmap(), Name: cleanName(filename)}
 
 	content, ok := s.open(t, out)
@@ -71,16 +72,14 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 	if _, onDisk := content.(*os.File); onDisk {
 		source = bufio.NewReaderSize(content, 32<<10)
 	}
-	n, err := out.ReadFrom(stoppableReader{s.running, source})
-	t.sent = n
+	counted := &stoppableReader{running: s.running, content: source}
+	err = send(out, counted)
+	t.sent, t.Took = counted.read, time.Since(began)
 	switch {
-	case err == nil:
+	case err == nil, counted.ended && errors.Is(err, os.ErrDeadlineExceeded):
 		t.Outcome = Sent
-	case n == 0 && strings.HasPrefix(err.Error(), "sending block 0: code="):
-		// The client answered our options with an error, to which the library gives no type.
+	case t.sent == 0 && errors.Is(err, ErrAborted):
 		t.Outcome = Probed
-	case strings.Contains(err.Error(), ": code="):
-		t.Outcome, t.Err = Failed, fmt.Errorf("send %s: %w: %w", t.Name, ErrAborted, err)
 	default:
 		t.Outcome, t.Err = Failed, fmt.Errorf("send %s: %w", t.Name, err)
 	}
@@ -88,13 +87,41 @@ func (s *Server) read(filename string, out io.ReaderFrom) (reply error) {
 	return nil // ReadFrom has told the client, and closed the socket.
 }
 
+// clientError is what silenceHook panics with.
+type clientError struct{ error }
+
+// silenceHook keeps the library from answering a client's ERROR with another, which RFC 1350 forbids and
+// which can end the client's next transfer. The library calls its hook just before it would, and has no
+// other way to stop it.
+type silenceHook struct{}
+
+func (silenceHook) OnSuccess(pin.TransferStats) {}
+
+func (silenceHook) OnFailure(stats pin.TransferStats, err error) {
+	if stats.RemoteAddr != nil && strings.HasPrefix(err.Error(), "sending block ") { // the error has no type
+		panic(clientError{err})
+	}
+}
+
+// send runs a transfer. The library closes its socket, even when silenceHook panics.
+func send(out io.ReaderFrom, content io.Reader) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case clientError:
+			err = fmt.Errorf("%w: %w", ErrAborted, cause.error)
+		default:
+			panic(cause)
+		}
+	}()
+	_, err = out.ReadFrom(content)
+	return err
+}
+
 func (s *Server) open(t Transfer, out io.ReaderFrom) (io.ReadSeekCloser, bool) {
 	var local netip.Addr
 	if info, ok := out.(pin.RequestPacketInfo); ok {
 		local, _ = netip.AddrFromSlice(info.LocalIP().To4())
-	}
-	if s.cfg.Serves != nil && !s.cfg.Serves(local) {
-		return nil, false
 	}
 	if content, ok := s.cfg.Loaders.Content(t.Name); ok {
 		return assets.NewReader(content), true
@@ -119,13 +146,18 @@ func cleanName(name string) string {
 type stoppableReader struct {
 	running context.Context
 	content io.Reader
+	read    int64
+	// ended is true once the last block has been read, and so all the others have been acknowledged.
+	ended bool
 }
 
-func (r stoppableReader) Read(p []byte) (int, error) {
+func (r *stoppableReader) Read(p []byte) (int, error) {
 	if r.running.Err() != nil {
 		return 0, errStopping
 	}
-	return r.content.Read(p)
+	n, err := r.content.Read(p)
+	r.read, r.ended = r.read+int64(n), errors.Is(err, io.EOF)
+	return n, err
 }
 
 func (s *Server) report(t Transfer) {

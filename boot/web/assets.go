@@ -5,30 +5,54 @@ import (
 	"fmt"
 	"html"
 	"io"
+	"io/fs"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-// missingAssets trusts for a second that a file is still there.
-func (s *server) missingAssets(names []string) (missing []string) {
-	for _, name := range names {
-		if at, found := s.assetsSeen.Peek(name); found && time.Since(at) < time.Second {
-			continue
-		}
-		if compose.HasAsset(s.AssetFolders, name) {
-			s.assetsSeen.Add(name, time.Now())
-		} else {
-			missing = append(missing, name)
-		}
+// hasAsset is true of a fetch that is not of an asset. It trusts for a second that a file is still there.
+func (s *server) hasAsset(f profiles.Fetch) bool {
+	_, isAsset := f.Asset()
+	if at, found := s.assetsSeen.Peek(f.Path); !isAsset || found && time.Since(at) < time.Second {
+		return true
 	}
-	return missing
+	found := compose.HasAsset(s.AssetFolders, f)
+	if found {
+		s.assetsSeen.Add(f.Path, time.Now())
+	}
+	return found
+}
+
+// serveImage serves a kernel or another file of a boot, and records that it was asked for, and that it arrived.
+func (s *server) serveImage(c echo.Context, name string, info fs.FileInfo, f io.ReadSeeker) {
+	r := c.Request()
+	mac := whoIsAt(s.Store, peer(c))
+	s.Store.See(imageSighting(mac, peer(c), r.URL.Path, false))
+	serveContent(c, name, info.ModTime(), f)
+	// A cache on the way is sent nothing if it has the file.
+	cached := r.Header.Get("If-Modified-Since") != ""
+	if sent, _ := f.Seek(0, io.SeekCurrent); r.Method != http.MethodHead && (sent == info.Size() || cached) {
+		s.Store.See(imageSighting(mac, peer(c), r.URL.Path, true))
+	}
+}
+
+func imageSighting(guess groups.MAC, from netip.Addr, path string, fetched bool) lifecycle.Sighting {
+	seen := lifecycle.Sighting{MAC: guess, Guessed: true, Step: lifecycle.StepImage, Address: from, Path: path,
+		Fetched: fetched, Reached: lifecycle.GotKernel, Message: fmt.Sprintf("asked for %.200q", path)}
+	if fetched {
+		seen.Message = fmt.Sprintf("got %.200q", path)
+	}
+	return seen
 }
 
 func (s *server) asset(c echo.Context) error {
@@ -36,14 +60,13 @@ func (s *server) asset(c echo.Context) error {
 	name := strings.TrimLeft(strings.TrimPrefix(asked, "/assets"), "/")
 	if f, info, err := compose.OpenAsset(s.AssetFolders, name); err == nil {
 		defer f.Close()
-		s.sawImage(peer(c), "/assets/"+name)
-		serveContent(c, info.Name(), info.ModTime(), f)
+		s.serveImage(c, info.Name(), info, f)
 		return nil
 	}
 	names, found := compose.ListAssets(s.AssetFolders, name)
 	switch {
 	case !found:
-		return failf(http.StatusNotFound, "there is no such asset")
+		return failf(http.StatusNotFound, "there is no such asset; put it in the folder that --assets-path names")
 	case !strings.HasSuffix(asked, "/"):
 		return c.Redirect(http.StatusMovedPermanently, (&url.URL{Path: asked + "/"}).String())
 	}

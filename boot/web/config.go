@@ -70,7 +70,7 @@ func (s *server) text(kind definitions.Kind) route {
 		if err != nil {
 			return reply{}, err
 		}
-		return reply{body: body, message: m.got(string(kind) + " config")}, nil
+		return reply{body: body, plan: m.Plan, message: m.got(string(kind) + " config")}, nil
 	}
 }
 
@@ -79,10 +79,7 @@ func (s *server) metadata(m machine) (reply, error) {
 	if m.Group == nil {
 		return reply{}, m.planned()
 	}
-	body, err := ignition.Environment(s.request(m), m.Group) // fails only if the query is invalid
-	if err != nil {
-		return reply{}, failf(http.StatusBadRequest, "%v", err)
-	}
+	body := ignition.Environment(s.request(m), m.Group)
 	return reply{contentType: textType, body: body, message: fmt.Sprintf("got the metadata of group %q", m.Group.ID)}, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/netip"
 	"os"
 	"slices"
 	"time"
@@ -61,19 +60,19 @@ func (s *server) image(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	s.sawImage(peer(c), c.Param("name"))
-	return serveAndClose(c, f)
+	defer f.Close()
+	info, err := f.Stat()
+	if err == nil {
+		c.Response().Header().Set("Content-Type", echo.MIMEOctetStream)
+		s.serveImage(c, "", info, f)
+	}
+	return err
 }
 
 func serveAndClose(c echo.Context, f io.ReadSeekCloser) error {
 	c.Response().Header().Set("Content-Type", echo.MIMEOctetStream)
 	serveContent(c, "", time.Time{}, f)
 	return f.Close()
-}
-
-func (s *server) sawImage(from netip.Addr, name string) {
-	s.Store.See(lifecycle.Sighting{Step: lifecycle.StepImage, Address: from,
-		Reached: lifecycle.GotKernel, Message: fmt.Sprintf("asked for %.100q", name)})
 }
 
 // bundleImage serves a node one of its files that has a URL.

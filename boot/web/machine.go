@@ -16,13 +16,14 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/profiles"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 // origin is where a request came from and what it asked, by HTTP or by TFTP.
 type origin struct {
 	ctx         context.Context
-	query       string
+	path, query string
 	peer, local netip.Addr
 	// spec is the newest spec that the client reads, if the client is Ignition.
 	spec *semver.Version
@@ -31,7 +32,8 @@ type origin struct {
 }
 
 func originOf(c echo.Context) origin {
-	return origin{c.Request().Context(), c.Request().URL.RawQuery, peer(c), local(c), announcedSpec(c.Request()),
+	r := c.Request()
+	return origin{r.Context(), c.Path(), r.URL.RawQuery, peer(c), local(c), announcedSpec(r),
 		strings.HasPrefix(c.Path(), "/ipxe") || strings.HasPrefix(c.Path(), "/grub")}
 }
 
@@ -53,6 +55,9 @@ type reply struct {
 	// plan is nil unless the body is a step of the machine's plan.
 	plan             *lifecycle.Plan
 	message, problem string
+	// fetches and https are a boot script's. missing is the path that its problem is about.
+	fetches        []profiles.Fetch
+	https, missing string
 }
 
 // route answers a machine. Its error becomes the machine's problem.
@@ -104,7 +109,7 @@ func (s *server) identify(from origin) (m machine, err error) {
 }
 
 func (s *server) composer(m machine) compose.Composer {
-	return compose.Composer{Renderer: s.Renderer, Template: m.snapshot.Template}
+	return compose.New(s.Renderer, m.snapshot)
 }
 
 func (s *server) request(m machine) ignition.Request {
@@ -128,31 +133,43 @@ func (s *server) replicas() (urls []string) {
 func (s *server) forMachine(step lifecycle.Step, answer route) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		m, err := s.identify(originOf(c))
-		if err != nil {
-			return err
+		var r reply
+		if err == nil {
+			r, err = answer(m)
 		}
-		r, err := answer(m)
 		if err == nil {
 			if err := send(c, r.contentType, r.body); err != nil {
 				return err
 			}
 		}
-		if c.Request().Method != http.MethodHead {
-			s.record(m, step, r, err)
+		// A script may ask for a template only to find out whether the profile has one.
+		probing := step == lifecycle.StepTemplate && isNotDefined(err)
+		nameless := err != nil && m.labels.MAC() == ""
+		if c.Request().Method == http.MethodHead || probing || nameless || errors.Is(err, store.ErrUnavailable) {
+			return err
 		}
-		return err
+		s.record(m, step, r, err)
+		if err != nil {
+			return recorded{err}
+		}
+		return nil
 	}
 }
 
 func (s *server) record(m machine, step lifecycle.Step, r reply, err error) {
-	// A script may ask for a template only to find out whether the profile has one.
-	probing := step == lifecycle.StepTemplate && isNotDefined(err)
-	if err != nil && !errors.Is(err, errNoGroup) && !probing {
-		r.problem = err.Error()
+	seen := lifecycle.Sighting{
+		MAC: m.labels.MAC(), Step: step, Path: cmp.Or(r.missing, m.path), Address: m.peer, Labels: m.labels,
+		Plan: r.plan, Fetches: r.fetches, HTTPS: r.https, Message: r.message, Problem: r.problem,
+		Fetched: err == nil && r.problem == "" && step != lifecycle.StepScript, Unmatched: errors.Is(err, errNoGroup),
 	}
-	if mac := m.labels.MAC(); mac != "" {
-		s.Store.See(lifecycle.Sighting{MAC: mac, Step: step, Address: m.peer, Labels: m.labels,
-			Plan: r.plan, Message: r.message, Problem: r.problem})
+	if err != nil && !seen.Unmatched {
+		seen.Problem = err.Error()
+	}
+	if m.snapshot == nil { // its query was refused, so these are not all of its labels
+		seen.Labels, seen.Problem = nil, "its request for "+m.path+" was refused: "+seen.Problem
+	}
+	if seen.MAC != "" || seen.Fetched {
+		s.see(seen)
 	}
 }
 

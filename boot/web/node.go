@@ -117,6 +117,7 @@ func (s *server) report(c echo.Context) error {
 	mac, key, _, err := s.entitlement(c, false) // before a stranger can make us read much
 	if errors.Is(err, lifecycle.ErrUnknownKey) {
 		s.noteStray(c, mac, key)
+		noteCaller(s.Store, mac, key, peer(c))
 	}
 	if err != nil {
 		return err
@@ -125,7 +126,7 @@ func (s *server) report(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	report.Failure.Log = s.redact(mac, key, report)
+	report.Failure.Log, report.Server = s.redact(mac, key, report), s.TLSURL(local(c))
 	var answer lifecycle.Answer
 	var version store.Version
 	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) (err error) {

@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/labstack/echo/v4"
@@ -83,10 +84,19 @@ func (s *server) bootReply(m machine, loader compose.Loader) (reply, error) {
 		return reply{}, err
 	}
 	r := reply{contentType: textType, body: script.Body, plan: m.Plan, message: m.got("boot script")}
-	if missing := s.missingAssets(script.Assets); len(missing) > 0 {
-		r.plan = nil
-		r.problem = fmt.Sprintf("profile %q boots /assets/%s, which "+compose.AssetAbsent,
-			profile.ID, strings.Join(missing, " and /assets/"))
+	r.fetches, r.https = script.Fetches, script.HTTPS
+	var problems []string
+	for _, f := range script.Fetches {
+		switch {
+		case s.hasAsset(f):
+		case f.Host != "": // it is another server's, or else its 404 will show
+			r.fetches = slices.DeleteFunc(slices.Clone(r.fetches), func(other profiles.Fetch) bool { return other == f })
+		default:
+			problems, r.missing = append(problems, f.Missing()), f.Path
+		}
+	}
+	if problems != nil {
+		r.problem = fmt.Sprintf("profile %q cannot boot: %s", profile.ID, strings.Join(problems, "; "))
 	}
 	return r, nil
 }

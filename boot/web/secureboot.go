@@ -29,16 +29,12 @@ func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadS
 		case isMachine:
 			return assets.NewReader(s.machineConfig(labels, client, local)), true
 		case folder == "assets":
-			if f, _, err := compose.OpenAsset(s.AssetFolders, rest); err == nil {
-				s.sawImage(client, "/"+name)
-				return f, true
-			}
+			f, _, err := compose.OpenAsset(s.AssetFolders, rest)
+			return f, s.sawGRUBFile(client, "/"+name, err)
 		case folder == "images":
-			digest, file, _ := strings.Cut(rest, "/")
-			if f, err := s.openImage(context.Background(), digest); err == nil {
-				s.sawImage(client, file)
-				return f, true
-			}
+			digest, _, _ := strings.Cut(rest, "/")
+			f, err := s.openImage(context.Background(), digest)
+			return f, s.sawGRUBFile(client, "/"+name, err)
 		case path.Base(name) == "grub.cfg": // each distribution's GRUB looks in another folder
 			return assets.NewReader([]byte(compose.FirstGRUBConfig)), true
 		}
@@ -46,16 +42,33 @@ func GRUBFiles(cfg Config) func(name string, client, local netip.Addr) (io.ReadS
 	}
 }
 
+// sawGRUBFile takes a file that was opened to be fetched, because GRUB reads each in several broken-off transfers.
+func (s *server) sawGRUBFile(client netip.Addr, name string, err error) (found bool) {
+	if err != nil {
+		name = printable(name, maxFound)
+		s.see(lifecycle.Sighting{Step: lifecycle.StepImage, Address: client, Path: name, Refusal: lifecycle.Fatal,
+			Problem: "it asked by TFTP for " + name + ", which is not there; check the profile and --assets-path"})
+		return false
+	}
+	s.Store.See(imageSighting("", client, name, false))
+	s.Store.See(imageSighting("", client, name, true))
+	return true
+}
+
 // machineConfig returns a config that does nothing for a machine that is held.
 func (s *server) machineConfig(name string, client, local netip.Addr) []byte {
 	const nothing = "true\n" // TFTP cannot say why, and GRUB mishandles an empty file
 	query, unknown := s.queryOf(name)
-	m, err := s.identify(origin{ctx: context.Background(), query: query, peer: client, local: local, loader: true})
-	if err != nil {
+	from := origin{ctx: context.Background(), path: "its GRUB config", query: query, peer: client, local: local, loader: true}
+	m, err := s.identify(from)
+	if errors.Is(err, store.ErrUnavailable) {
 		return []byte(nothing)
 	}
 	var r reply
-	if err = m.checkLabels(unknown); err == nil {
+	if err == nil {
+		err = m.checkLabels(unknown)
+	}
+	if err == nil {
 		r, err = s.bootReply(m, compose.SignedGRUB)
 	}
 	s.record(m, lifecycle.StepScript, r, err)

@@ -11,7 +11,9 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"path"
 	"strconv"
+	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -87,6 +89,11 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	limiter := newLimiter(cfg.RateLimit)
 
 	boot := s.newEcho("boot", limiter)
+	boot.Pre(cleanPath)
+	boot.HTTPErrorHandler = func(err error, c echo.Context) {
+		s.noteRefusal(c, err, failureOf(err, c))
+		s.sendError(err, c)
+	}
 	// iPXE sends POST when a script has set parameters.
 	read := func(path string, handler echo.HandlerFunc) {
 		boot.Match([]string{http.MethodGet, http.MethodHead, http.MethodPost}, path, handler)
@@ -169,6 +176,22 @@ func failf(status int, format string, args ...any) error {
 	return failure{status, fmt.Sprintf(format, args...)}
 }
 
+var errOverLimit = errors.New("this address is over the limit")
+
+// cleanPath takes //assets//a/./b, which scripts make as they join a base URL and a path, to be /assets/a/b.
+func cleanPath(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		u := c.Request().URL
+		if clean := path.Clean(u.Path); clean != u.Path && strings.HasPrefix(clean, "/") {
+			if strings.HasSuffix(u.Path, "/") && strings.HasPrefix(clean, "/assets") {
+				clean += "/"
+			}
+			u.Path, u.RawPath = clean, ""
+		}
+		return next(c)
+	}
+}
+
 func (s *server) newEcho(listener string, limiter *limiter) *echo.Echo {
 	e := echo.New()
 	e.HTTPErrorHandler = s.sendError
@@ -176,7 +199,7 @@ func (s *server) newEcho(listener string, limiter *limiter) *echo.Echo {
 		return func(c echo.Context) error {
 			began := time.Now()
 			if !limiter.allow(peer(c)) {
-				c.Error(fmt.Errorf("this address is over the limit of %d requests a second; see --rate-limit", s.RateLimit))
+				c.Error(fmt.Errorf("%w of %d requests a second; see --rate-limit", errOverLimit, s.RateLimit))
 			} else if err := next(c); err != nil {
 				c.Error(err)
 			}
@@ -245,14 +268,11 @@ func local(c echo.Context) netip.Addr {
 	return address.AddrPort().Addr().Unmap()
 }
 
-// readLabels parses a query, and names the machine by its primary address, whichever NIC it used.
+// readLabels returns what it could read, even with an error.
 func readLabels(query string, snapshot *definitions.Snapshot) (groups.Labels, error) {
-	labels, err := groups.ParseLabels(query)
+	labels, err := snapshot.ReadLabels(query)
 	if err != nil {
-		return nil, failf(http.StatusBadRequest, "%v", err)
+		err = failf(http.StatusBadRequest, "%v", err)
 	}
-	if primary := snapshot.Index.Primary(labels.MAC()); primary != labels.MAC() {
-		labels = labels.WithMAC(primary)
-	}
-	return labels, nil
+	return labels, err
 }

@@ -92,7 +92,7 @@ func TestRefusalsNameTheObjectsAndChangeNothing(t *testing.T) {
 	}{
 		{"PUT /groups/g", `{"profile":"absent"}`, 422, `group "g": profile: there is no profile "absent"`},
 		{"PUT /groups/g", group + `"metadata":{"n":1},"bundles":["rival"]}`, 422, `bundle "rival": files[0].path: /k is also claimed by files[0] of bundle "pki"`},
-		{"PUT /groups/g", group + `"metadata":{}}`, 422, `add "n" to the group's metadata (for group "g")`},
+		{"PUT /groups/g", group + `"metadata":{}}`, 422, `group "g": metadata: does not suit ignition/os/node a.yaml:3: .n: has no value; add "n"`},
 		{"PUT /groups/g", `{"selector":{"mac":"` + mac + `"},"profile":"node","metadata":{"n":1}}`, 422, `same machines as group "g"`},
 		{"PUT /groups/g", `{"selector":{"mac":"52:54"},"profile":"node"}`, 422, "selector.mac"},
 		{"PUT /groups/g", `{"selectors":{},"profile":"node"}`, 422, "selectors"},

@@ -32,11 +32,12 @@ func (s *server) addEvents() {
 type EventFilter struct {
 	Machine   string `query:"machine" doc:"A MAC address, or the id of a group that selects one."`
 	Bootstrap string `query:"bootstrap" doc:"Only the events of this bootstrap and its members."`
+	Own       bool   `query:"own" doc:"With bootstrap, leave out its members' events."`
 	After     uint64 `query:"after" doc:"Only events with a greater seq."`
 }
 
 func (s *server) query(f EventFilter, limit int) (q store.EventQuery, err error) {
-	q = store.EventQuery{Bootstrap: f.Bootstrap, After: f.After, Limit: limit}
+	q = store.EventQuery{Bootstrap: f.Bootstrap, Own: f.Own && f.Bootstrap != "", After: f.After, Limit: limit}
 	if f.Machine != "" {
 		q.Machine, err = resolve(s.Store.Snapshot(), f.Machine)
 	}

@@ -14,6 +14,9 @@ func (s *server) explain(ctx context.Context, in *struct {
 	Labels  []string `query:"label,explode" doc:"Another label that the machine sends, as KEY=VALUE. Repeatable."`
 	AsSeen  bool     `query:"as_seen" doc:"Also use the labels that the machine last sent."`
 	Rivals  int      `query:"rivals" minimum:"0" doc:"The number of losing groups to list, closest first. By default, all."`
+
+	Profile   string `query:"profile" doc:"The profile to write into the suggestion."`
+	Bootstrap string `query:"bootstrap" doc:"The bootstrap to write into the suggestion, if it has a profile."`
 }) (*reply[wire.Explanation], error) {
 	var question explain.Question
 	var notes []string
@@ -30,7 +33,7 @@ func (s *server) explain(ctx context.Context, in *struct {
 	if err != nil {
 		return nil, invalid("machine", err)
 	}
-	explanation := question.Explain(s.Catalog.Renderer)
+	explanation := question.Explain(s.Catalog.Renderer, explain.Choice{Profile: in.Profile, Bootstrap: in.Bootstrap})
 	explanation.Notes = notes
 	if in.Rivals > 0 {
 		explanation.Rivals = explanation.Rivals[:min(in.Rivals, len(explanation.Rivals))]

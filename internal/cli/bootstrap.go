@@ -40,7 +40,11 @@ func (a *app) printBootstraps(all []lifecycle.BootstrapStatus) {
 	}))
 }
 
-func outOf(n int, b lifecycle.BootstrapStatus) string { return fmt.Sprintf("%d/%d", n, b.Required) }
+// outOf counts against the members that the bootstrap needs, or against those that it has if they are more.
+func outOf(n int, b lifecycle.BootstrapStatus) string {
+	size := max(b.Required, b.Confirmed, countIf(b.Members, func(m lifecycle.Member) bool { return !m.Left }))
+	return when(size > 0, fmt.Sprintf("%d/%d", n, size))
+}
 
 func runner(r lifecycle.Runner) string {
 	return when(r.MAC != "", fmt.Sprintf("%s, attempt %d, %s", r.MAC, r.Attempt, ago(r.At)))

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -267,4 +268,46 @@ func TestAdoptAsksFirst(t *testing.T) {
 	term.run("adopt group mine --yes", 0, "adopted 1 file")
 	term.run("delete group mine --yes", 0)
 	term.run("unhold mine --yes", 1, "no machine is held")
+}
+
+func TestLocalFilesComeFromADirectoryAndThroughApply(t *testing.T) {
+	files := st.Files{
+		"groups/node1.yaml": st.Group(1, ""), "profiles/node.yaml": "ignition_id: a.yaml",
+		"ignition/a.yaml": "variant: flatcar\nversion: 1.1.0\nignition: {config: {merge: [{local: common.ign}]}}\n" +
+			"storage: {trees: [{local: tree}], files: [{path: /motd, contents: {local: motd}}]}\n" +
+			"systemd: {units: [{name: a.service, contents_local: a.service}]}\npasswd: {users: [{name: core, ssh_authorized_keys_local: [keys]}]}",
+		"ignition/common.ign": `{"ignition":{"version":"3.3.0"}}`, "ignition/motd": "first{{.no}}", "ignition/a.service": "[Unit]", "ignition/keys": "ssh-rsa AAAA\n",
+		"ignition/tree/.profile": "dos\r\n", "ignition/tree/run": "\xff\x00",
+	}
+	served, applied := st.New(t, files), st.Start(t, nil)
+	dir := served.Config.DataPath
+	st.Must(t, os.Chmod(filepath.Join(dir, "ignition/tree/run"), 0o755))
+	served.Start()
+	for _, motd := range []string{"first", "second"} {
+		at(t, applied).run("apply "+dir, 0)
+		applied.Stop()
+		applied.Start()
+		for _, s := range []*st.Server{served, applied} {
+			var config string
+			st.Eventually(t, "the "+motd+" file", func() bool {
+				config = s.Get("/ignition?mac=" + st.MAC(1)).Body
+				return strings.Contains(config, "data:,"+motd)
+			})
+			st.Contains(t, config, `"merge":[{`, `"contents":"[Unit]"`, `["ssh-rsa AAAA"]`, `"/.profile"`, "dos%0D%0A", `"data:,%FF%00"},"mode":493`)
+		}
+		st.Write(t, dir, st.Files{"ignition/motd": "second"})
+	}
+}
+
+func TestTheSuggestedGroupLoadsBesideTheExample(t *testing.T) {
+	dir := t.TempDir()
+	st.Must(t, os.CopyFS(dir, os.DirFS("../../examples/cluster")))
+	term := at(t, st.Start(t, nil))
+	_, group, _ := strings.Cut(term.run("explain "+st.MAC(9)+" --dir "+dir, 0, "save this as"), "save this as")
+	group = "#" + group[:strings.Index(group, "hostname:")] + "hostname: new\n"
+	st.Contains(t, group, "profile: # choose one: controller, worker", "bootstrap: # choose one", "control-plane, workers")
+	st.Write(t, dir, st.Files{"groups/new.yaml": group})
+	term.run("check "+dir, 0, "name the profile that they boot")
+	st.Write(t, dir, st.Files{"groups/new.yaml": strings.Replace(group, "profile: ", "profile: worker ", 1)})
+	term.run("check "+dir, 0, "bootstrap: is blank, so its machines join no bootstrap")
 }

@@ -95,7 +95,7 @@ func TestExplainPrintsAGroupForAStranger(t *testing.T) {
 	files := st.Cluster(1)
 	out := at(t, nil).run("explain 52:54:00:AA:BB:CC --dir "+folder(t, files), 0, "choose one: node")
 	_, group, _ := strings.Cut(out, "# To boot it")
-	at(t, nil).run("check "+folder(t, files.With(st.Files{"groups/new.yaml": "#" + group})), 1, "groups/new.yaml", "profile: is missing")
-	group = strings.Replace(group, "profile:", "metadata: {hostname: new}\nprofile: node", 1)
+	at(t, nil).run("check "+folder(t, files.With(st.Files{"groups/new.yaml": "#" + group})), 0, "groups/new.yaml:3: warning: profile: is missing")
+	group = strings.Replace(group, "profile:", "profile: node", 1)
 	at(t, nil).run("explain 52:54:00:AA:BB:CC --dir "+folder(t, files.With(st.Files{"groups/new.yaml": "#" + group})), 0, "new, which selects")
 }

@@ -81,13 +81,17 @@ func progressLine(m lifecycle.MachineStatus, detail string) string {
 
 func (a *app) printMachine(m lifecycle.MachineStatus) {
 	differences := mapped(m.Differences, assets.Difference.String)
+	if rest := m.Differing - len(differences); rest > 0 {
+		differences = append(differences, fmt.Sprintf("and %d more", rest))
+	}
 	a.fields("machine", string(m.MAC), "formerly", string(m.FormerMAC), "stage", string(m.Stage),
 		"attempt", fmt.Sprint(m.Attempt), "group", m.Group, "profile", m.Profile, "bootstrap", m.Bootstrap,
 		"revision", m.Revision, "behind", when(m.Behind, behind),
 		"installed", when(m.Installed, "yes; it boots from its disk"),
-		"address", m.Address, "firmware", m.Firmware, "uuid", m.UUID, "seen", ago(m.LastSeen),
+		"address", m.Address, "firmware", m.Firmware, "uuid", m.UUID, "serial", m.Serial, "seen", ago(m.LastSeen),
 		"released to", m.ReleasedTo, "asking", strings.Join(m.Asking, ", "),
-		"files", strings.Join(differences, "\n"), "waiting", m.Waiting, "problem", m.Problem)
+		"files", strings.Join(differences, "\n"), "refused", strings.Join(m.Refused, "\n"),
+		"waiting", m.Waiting, "problem", m.Problem)
 }
 
 func (a *app) wait() *cobra.Command {

@@ -15,7 +15,7 @@ func TestRehearseTheExamples(t *testing.T) {
 	for name, way := range map[string]string{
 		"hello":                 "DHCP > loader > kernel > config > enrolled > confirmed > runs the bootstrap > bootstrapped > ready",
 		"cluster":               `bootstrap "workers" is ready`,
-		"flatcar-install":       "kernel > config > installed > disk > config > sealed config > enrolled > ready",
+		"flatcar-install":       "kernel > files > config > installed > disk > config > sealed config > enrolled > ready",
 		"fedora-coreos-install": "kernel > config > installed > disk > config > sealed config > enrolled > ready",
 	} {
 		at(t, nil).run("rehearse ../../examples/"+name, 0, way, "no real record is touched")
@@ -39,9 +39,9 @@ func TestRehearsalNamesWhatWouldNeverBeReady(t *testing.T) {
 		"after one that has none": {st.Files{"bootstraps/cluster.yaml": "{members: 2, command: x, after: [etcd]}", "bootstraps/etcd.yaml": "{members: 1, command: x}"}, "",
 			[]string{`COULD NEVER OPEN: it comes after bootstrap "etcd"`}},
 		"no config in the arguments": {st.Files{"profiles/node.yaml": "boot: {kernel: /assets/vmlinuz}\nignition_id: node.yaml\n"}, "", []string{"STUCK: its kernel's arguments name no config"}},
-		"no mac in the config's URL": {st.Files{"profiles/node.yaml": strings.Replace(bootable, "?mac=", "?max=", 1)}, "", []string{"STUCK: /ignition answers 503: no group matches"}},
+		"no mac in the config's URL": {st.Files{"profiles/node.yaml": strings.Replace(bootable, "?mac=", "?max=", 1)}, "", []string{"STUCK: its request for /ignition got 503: no group matches"}},
 		"a label that nothing sends": {st.Files{"groups/node2.yaml": strings.Replace(st.Group(2, "bootstrap: cluster"), "}", ", os: installed}", 1)}, "",
-			[]string{"STUCK: /ipxe answers 404", `no machine was served as group "node2"`, "missing: node2"}},
+			[]string{`STUCK: no group matches its request for /ipxe`, `though group "node2" selects`, `no machine was served as group "node2"`, "missing: node2"}},
 		"a missing kernel": {nil, " --assets-path " + t.TempDir(), []string{"STUCK", "/assets/vmlinuz"}},
 		"a broken file":    {st.Files{"groups/node1.yaml": "profil: node"}, "", []string{"groups/node1.yaml:1"}},
 	} {
@@ -96,7 +96,7 @@ func TestTheUsualTyposAreNamedWithTheirRemedies(t *testing.T) {
 	}{
 		"add flatcar.first_boot=1":       {profile("first_boot", "firstboot"), 0},
 		"did you mean ${pilotlight_url}": {profile("pilotlight_url", "pilotlite_url"), 0},
-		"add ?mac=":                      {profile("?mac=${netX/mac:hexhyp}", ""), 0},
+		"add mac=${netX":                 {profile("?mac=${netX/mac:hexhyp}", ""), 0},
 		`did you mean "node.yaml"`:       {profile("node.yaml", "node"), 1},
 		`did you mean "mac"`:             {group("mac:", "mca:"), 1},
 		`did you mean "cluster"`:         {group("cluster", "clustr"), 1},

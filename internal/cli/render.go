@@ -83,7 +83,7 @@ func (a *app) explainMachine(ctx context.Context, dir string, args []string) (no
 		if err != nil {
 			return none, err
 		}
-		return question.Explain(renderer), nil
+		return question.Explain(renderer, explain.Choice{}), nil
 	}
 	for _, label := range args[1:] {
 		if !strings.Contains(label, "=") {

@@ -14,12 +14,8 @@ import (
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-// AssetAbsent ends a message about a missing asset.
-const AssetAbsent = "is not there; put it in the folder that --assets-path names " +
-	"(the file itself, not a link to one outside)"
-
 // openIn opens a regular file or a subfolder of the folder. No path or link leads
-// outside the folder, and names that begin with a dot are hidden.
+// outside the folder, and names that begin with a dot are hidden, except installerFiles.
 func openIn(folder, name string) (*os.File, fs.FileInfo, error) {
 	if folder == "" || hidden(name) {
 		return nil, nil, fs.ErrNotExist
@@ -47,7 +43,17 @@ func openIn(folder, name string) (*os.File, fs.FileInfo, error) {
 	return f, info, nil
 }
 
-func hidden(name string) bool { return strings.Contains("/"+name, "/.") }
+// installerFiles are what Anaconda, Debian's and Ubuntu's installers and Alpine read in an install tree.
+var installerFiles = []string{".treeinfo", ".discinfo", ".composeinfo", ".disk", ".alpine-release", ".boot_repository"}
+
+func hidden(name string) bool {
+	for part := range strings.SplitSeq(name, "/") {
+		if strings.HasPrefix(part, ".") && !slices.Contains(installerFiles, part) {
+			return true
+		}
+	}
+	return false
+}
 
 // resolved returns where a name's links lead, as a path from the folder, or "".
 func resolved(folder, name string) string {
@@ -99,13 +105,42 @@ func ListAssets(folders []string, subfolder string) (names []string, found bool)
 	return slices.Compact(names), found
 }
 
-// HasAsset reports whether /assets/ can serve the named file.
-func HasAsset(folders []string, name string) bool {
-	f, _, err := OpenAsset(folders, name)
-	return err == nil && f.Close() == nil
+// HasAsset reports whether /assets/ can serve a fetch. A kernel or an initrd must be a file, and an argument
+// may name a folder. Of a path with a variable in it, only the folder is looked for.
+func HasAsset(folders []string, fetch profiles.Fetch) bool {
+	name, _ := fetch.Asset()
+	mayBeFolder := fetch.Role == profiles.Config
+	if strings.HasSuffix(name, profiles.Wildcard) {
+		name, mayBeFolder = path.Dir(name), true
+	}
+	return slices.ContainsFunc(folders, func(folder string) bool {
+		f, info, err := openIn(folder, strings.TrimPrefix(path.Clean("/"+name), "/"))
+		return err == nil && f.Close() == nil && (mayBeFolder || !info.IsDir())
+	})
 }
 
-// MissingAssets returns the kernel and initrds under /assets/ that none of the folders has.
-func MissingAssets(folders []string, boot profiles.Boot) []string {
-	return slices.DeleteFunc(boot.Assets(), func(name string) bool { return HasAsset(folders, name) })
+// MissingAssets returns the fetches of assets that none of the folders has.
+func MissingAssets(folders []string, fetches []profiles.Fetch) []profiles.Fetch {
+	return slices.DeleteFunc(slices.Clone(fetches), func(f profiles.Fetch) bool {
+		_, isAsset := f.Asset()
+		return !isAsset || HasAsset(folders, f)
+	})
+}
+
+// HiddenAssets returns up to limit of the names in a folder that are not served because they begin with a dot.
+func HiddenAssets(folder string, limit int) (names []string) {
+	_ = fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, _ error) error {
+		switch {
+		case len(names) == limit:
+			return fs.SkipAll
+		case name == "." || !hidden(name) || entry.Name() == ".gitkeep" || entry.Name() == ".gitignore":
+			return nil
+		}
+		names = append(names, name)
+		if entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return names
 }

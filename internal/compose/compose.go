@@ -11,6 +11,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -19,6 +20,13 @@ import (
 type Composer struct {
 	Renderer *ignition.Renderer
 	Template func(definitions.Ref) (text string, found bool)
+	// Local is definitions.Snapshot.Local.
+	Local func(template definitions.Ref, name string) definitions.LocalFiles
+}
+
+// New returns a Composer of a snapshot's templates.
+func New(renderer *ignition.Renderer, s *definitions.Snapshot) Composer {
+	return Composer{renderer, s.Template, s.Local}
 }
 
 // NotDefinedError says that the profile does not define what was asked for.
@@ -40,6 +48,7 @@ func templateOf(p *profiles.Profile, kind definitions.Kind) definitions.Ref {
 // withTemplate returns the request with the template to run, which may include others of its kind.
 func (c Composer) withTemplate(req ignition.Request, ref definitions.Ref) ignition.Request {
 	req.Include = func(id string) (string, bool) { return c.Template(definitions.Ref{Kind: ref.Kind, ID: id}) }
+	req.Local = func(name string) definitions.LocalFiles { return c.Local(ref, name) }
 	req.Template, _ = c.Template(ref)
 	return req
 }
@@ -95,46 +104,86 @@ func (c Composer) text(req ignition.Request, ref definitions.Ref) ([]byte, []ign
 	return body, nil
 }
 
-// Check renders every route as if one of the plan's machines had asked. It calls fault
-// with each finding, and with the profile or the template that is to blame.
-func (c Composer) Check(req ignition.Request, fault func(definitions.Ref, ignition.Fault)) {
+// Findings receives what Check finds, with the profile or the template that is to blame.
+type Findings struct {
+	Fault func(definitions.Ref, ignition.Fault)
+	// Fetch is called with each URL of a boot script that only a render can show. It may be nil.
+	Fetch func(definitions.Ref, profiles.Fetch)
+}
+
+// Check renders every route as if one of the plan's machines had asked.
+func (c Composer) Check(req ignition.Request, found Findings) {
 	type render = func(ignition.Request) []ignition.Fault
 	profile := req.Plan.Profile
-	req.Server.BootURL = "http://192.0.2.1:8080"
+	req.Server.BootURL = profiles.URLVariable
 	try := func(ref definitions.Ref, req ignition.Request, run render) (valid bool) {
 		faults := ignition.Try(req, run)
 		for _, f := range faults {
-			fault(ref, f)
+			found.Fault(ref, f)
 		}
 		return len(faults) == 0
 	}
-	tryTemplate := func(kind definitions.Kind, run render) {
+	tryTemplate := func(kind definitions.Kind, run render) (valid bool) {
 		ref := templateOf(profile, kind)
-		if _, found := c.Template(ref); found {
-			try(ref, c.withTemplate(req, ref), run)
-		}
+		_, exists := c.Template(ref)
+		return exists && try(ref, c.withTemplate(req, ref), run)
 	}
-	tryTemplate(definitions.KindIgnition, c.Renderer.Check)
+	var warnings []ignition.Fault
+	tryTemplate(definitions.KindIgnition, func(req ignition.Request) (faults []ignition.Fault) {
+		faults, warnings = c.Renderer.Check(req)
+		return faults
+	})
+	for _, w := range warnings {
+		found.Fault(templateOf(profile, definitions.KindIgnition), w)
+	}
 	for _, kind := range []definitions.Kind{definitions.KindGeneric, definitions.KindCloud} {
 		tryTemplate(kind, func(req ignition.Request) []ignition.Fault {
 			_, faults := c.text(req, templateOf(profile, kind))
 			return faults
 		})
 	}
-	bootReq := req
+	var boot profiles.Boot
+	bootReq, ref := req, definitions.KindProfile.Ref(profile.ID)
 	bootReq.Template = bootText(profile.Boot)
-	profileRef := definitions.KindProfile.Ref(profile.ID)
-	bootValid := try(profileRef, bootReq, func(req ignition.Request) []ignition.Fault {
-		_, faults := c.renderBoot(req)
+	if !try(ref, bootReq, func(req ignition.Request) (faults []ignition.Fault) {
+		boot, faults = c.renderBoot(req)
 		return faults
-	})
-	if bootValid {
-		tryTemplate(definitions.KindIPXE, func(req ignition.Request) []ignition.Fault {
-			boot, faults := c.renderBoot(req)
-			if faults == nil {
-				_, faults = c.customScript(req, boot)
-			}
-			return faults
-		})
+	}) {
+		return
+	}
+	if profile.IPXEID == "" {
+		checkBoot(req.Plan, ref, bootReq.Template, boot, found)
+		return
+	}
+	var script []byte
+	if tryTemplate(definitions.KindIPXE, func(req ignition.Request) (faults []ignition.Fault) {
+		script, faults = c.customScript(req, boot)
+		return faults
+	}) {
+		ref = templateOf(profile, definitions.KindIPXE)
+		text, _ := c.Template(ref)
+		for _, boot := range bootsOf(string(script)) {
+			checkBoot(req.Plan, ref, "{{"+text+bootReq.Template, boot, found)
+		}
+	}
+}
+
+// checkBoot checks a Boot that was rendered from source.
+func checkBoot(plan *lifecycle.Plan, ref definitions.Ref, source string, boot profiles.Boot, found Findings) {
+	warn := func(field, message string) {
+		found.Fault(ref, ignition.Fault{Field: field, Message: message, Warning: true})
+	}
+	fetches := boot.Fetches("")
+	boot.Warnings(warn)
+	warnOfFetches(plan, boot, fetches, warn)
+	if message, certain := plan.Profile.IdleInstaller(&boot); certain && boot.Kernel != "" {
+		found.Fault(ref, ignition.Fault{Field: "boot.args", Message: message, Always: true, Holds: true})
+	} else if message != "" && !certain {
+		warn("boot.args", message)
+	}
+	if strings.Contains(source, "{{") && !strings.Contains(source, ".request") && found.Fetch != nil { // a trial makes the request up
+		for _, f := range fetches {
+			found.Fetch(ref, f)
+		}
 	}
 }

@@ -25,7 +25,7 @@ const (
 type templates map[string]string
 
 func (all templates) composer() Composer {
-	return Composer{ignition.NewRenderer(), func(ref definitions.Ref) (string, bool) {
+	return Composer{Renderer: ignition.NewRenderer(), Template: func(ref definitions.Ref) (string, bool) {
 		text, found := all[string(ref.Kind)+"/"+ref.ID]
 		return text, found
 	}}
@@ -64,7 +64,7 @@ func TestEachLoaderGetsItsOwnLanguage(t *testing.T) {
 		},
 	} {
 		script, err := templates{}.composer().Script(req, loader)
-		if err != nil || !script.Static || !slices.Equal(script.Assets, []string{"k", "i"}) {
+		if err != nil || !script.Static || len(script.Fetches) < 2 || script.Fetches[0].Path != "/assets/k" || script.Fetches[1].Path != "/assets/i" {
 			t.Errorf("loader %d gets %+v and the error %v", loader, script, err)
 		}
 		for _, part := range want {
@@ -194,7 +194,11 @@ func TestCheckBlamesEachTemplateAndTheProfile(t *testing.T) {
 	for arg, want := range map[string]string{"quiet": "ignition generic cloud ipxe", "{{.unset}}": "ignition generic cloud profile"} {
 		var blamed []string
 		req := requestFor(profiles.Profile{Boot: kernelWith(arg), IgnitionID: "t", GenericID: "t", CloudID: "t", IPXEID: "t"})
-		c.Check(req, func(ref definitions.Ref, _ ignition.Fault) { blamed = append(blamed, string(ref.Kind)) })
+		c.Check(req, Findings{Fault: func(ref definitions.Ref, f ignition.Fault) {
+			if !f.Warning {
+				blamed = append(blamed, string(ref.Kind))
+			}
+		}})
 		if got := strings.Join(blamed, " "); got != want {
 			t.Errorf("with the argument %s, it blames %q, want %q", arg, got, want)
 		}
@@ -215,7 +219,13 @@ func TestAssetsStayInsideTheirFolders(t *testing.T) {
 	for _, name := range []string{"a", "b", "inside", ".hidden", "outside", "folder", "absent"} {
 		boot.Initrd = append(boot.Initrd, "/assets/"+name)
 	}
-	if got := MissingAssets(folders, boot); !slices.Equal(got, []string{".hidden", "outside", "folder", "absent"}) {
+	boot.Args = []string{"inst.repo=${pilotlight_url}/assets/folder", "ks=${pilotlight_url}/assets/folder/${mac}.cfg",
+		"url=${pilotlight_url}/assets/gone/${mac}.cfg", "config=${pilotlight_url}/assets/${mac}.yaml"}
+	var got []string
+	for _, f := range MissingAssets(folders, boot.Fetches("")) {
+		got = append(got, strings.TrimPrefix(f.Path, "/assets/"))
+	}
+	if !slices.Equal(got, []string{".hidden", "outside", "folder", "absent", "gone/*"}) {
 		t.Errorf("the missing assets are %q", got)
 	}
 	if got, _ := ListAssets(folders, ""); !slices.Equal(got, []string{"a", "b", "folder/", "inside"}) {

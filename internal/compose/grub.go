@@ -50,7 +50,7 @@ func grubFiles(req ignition.Request, boot profiles.Boot, locate func(image strin
 		return ` "` + strings.ReplaceAll(toGRUB(req, locate(image)), `"`, `\"`) + `"`
 	}
 	kernel = file(boot.Kernel)
-	for _, arg := range slices.Concat(inlineArgs(boot.Kernel), boot.Args, liveArgs(req)) {
+	for _, arg := range slices.Concat(boot.InlineArgs(), boot.Args, liveArgs(req)) {
 		kernel += " " + escapeOperators(toGRUB(req, arg))
 	}
 	for _, initrd := range boot.Initrd {
@@ -104,12 +104,6 @@ func signedGRUBConfig(req ignition.Request, boot profiles.Boot) ([]byte, error) 
 			"give a path below /assets/, or list the URL under images", foreign, req.Plan.Profile.ID)
 	}
 	return []byte(config), nil
-}
-
-// inlineArgs returns the arguments that were written after the kernel's URL.
-func inlineArgs(kernel string) []string {
-	words := strings.Fields(kernel)
-	return words[slices.Index(words, profiles.Location(kernel))+1:]
 }
 
 // escapeOperators keeps GRUB from splitting an argument, such as a URL with an &. Quotes

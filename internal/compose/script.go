@@ -25,10 +25,13 @@ const (
 	SignedGRUB
 )
 
-// Script is what a loader is sent, with the assets that it will then ask for.
+// Script is what a loader is sent.
 type Script struct {
-	Body   []byte
-	Assets []string
+	Body []byte
+	// Fetches are what the machine will then ask this server for, and HTTPS is an image that it needs HTTPS for.
+	// Both are empty if the script has a choice of kernels.
+	Fetches []profiles.Fetch
+	HTTPS   string
 	// Static is true if the script depends only on the profile, the loader and the boot URL.
 	Static bool
 }
@@ -46,7 +49,20 @@ func (c Composer) Script(req ignition.Request, loader Loader) (Script, error) {
 	}
 	body, err := c.scriptBody(req, boot, loader)
 	static := profile.IPXEID == "" && !profile.InstallsFromArgs() && !strings.Contains(bootText(profile.Boot), "{{")
-	return Script{body, boot.Assets(), static}, err
+	if profile.IPXEID != "" && loader == IPXE {
+		boot = profiles.Boot{}
+		if boots := bootsOf(string(body)); len(boots) == 1 {
+			boot = boots[0]
+		}
+	}
+	if message, certain := profile.IdleInstaller(&boot); certain && err == nil && boot.Kernel != "" {
+		err = fmt.Errorf("profile %q: boot.args: %s", profile.ID, message)
+	}
+	https := boot.HTTPSImage()
+	if strings.HasPrefix(https, req.Server.BootURL+"/") { // it has just fetched its script from there
+		https = ""
+	}
+	return Script{body, boot.Fetches(req.Server.BootURL), https, static}, err
 }
 
 func (c Composer) scriptBody(req ignition.Request, boot profiles.Boot, loader Loader) ([]byte, error) {

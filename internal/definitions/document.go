@@ -49,10 +49,9 @@ func (d *Document) UnmarshalJSON(data []byte) error {
 		return fmt.Errorf("%w %q; run the version of Pilotlight that wrote it, or a later one", ErrUnknownKind, d.Kind)
 	}
 	if d.Kind.IsTemplate() {
-		var stored struct{ Template []byte } // absent if it is empty
-		err := json.Unmarshal(data, &stored)
-		d.Object = &Template{Kind: d.Kind, ID: d.ID, Content: string(stored.Template)}
-		return err
+		template := &Template{Kind: d.Kind, ID: d.ID}
+		d.Object = template
+		return template.setFields(raw[d.field()])
 	}
 	d.Object = d.Kind.New()
 	return json.Unmarshal(raw[d.field()], d.Object.Fields())

@@ -28,11 +28,26 @@ func TemplatesOf(p *profiles.Profile) []Ref {
 	return slices.DeleteFunc(all, func(ref Ref) bool { return ref.ID == "" })
 }
 
+// InUse returns the profiles that groups name, and the templates that those name.
+func (s Set) InUse() map[Ref]bool {
+	used := map[Ref]bool{}
+	for _, o := range s {
+		if g, isGroup := o.(*Group); isGroup {
+			used[Ref{KindProfile, g.Profile}] = true
+		}
+	}
+	for ref, o := range s {
+		if p, isProfile := o.(*Profile); isProfile && used[ref] {
+			for _, template := range TemplatesOf(&p.Profile) {
+				used[template] = true
+			}
+		}
+	}
+	return used
+}
+
 func (p *Profile) link(l *linker) {
 	l.needBundles(p.Ref(), p.Bundles)
-	p.Warnings(func(field, message string) {
-		l.faults = append(l.faults, Fault{Ref: p.Ref(), Field: field, Message: message, Warning: true})
-	})
 	for _, template := range TemplatesOf(&p.Profile) {
 		l.need(p.Ref(), string(template.Kind)+"_id", template)
 	}

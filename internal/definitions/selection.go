@@ -2,6 +2,7 @@ package definitions
 
 import (
 	"fmt"
+	"maps"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -35,6 +36,41 @@ func (s *Snapshot) Select(labels groups.Labels) Selection {
 	}
 	return Selection{Group: g, Plan: s.plans.Get(g.ID), Hold: s.holds[g.ID]}
 }
+
+// ReadLabels reads a machine's query, and names the machine by its primary address, whichever NIC it used.
+// It leaves out a damaged label, unless that could hand the machine to a less specific group: then it also
+// returns an error.
+func (s *Snapshot) ReadLabels(query string) (groups.Labels, error) {
+	q := groups.ReadQuery(query)
+	labels := q.Labels
+	if primary := s.Index.Primary(labels.MAC()); primary != labels.MAC() {
+		labels = labels.WithMAC(primary)
+	}
+	if len(query) > groups.MaxQueryBytes {
+		return groups.Labels{}.WithMAC(labels.MAC()), groups.ErrLongQuery
+	}
+	if q.Err != nil && s.dependsOn(labels, q.Damaged) {
+		return labels, fmt.Errorf("%w, and a group selects by that label; correct the script that sends it", q.Err)
+	}
+	return labels, nil
+}
+
+func (s *Snapshot) dependsOn(labels, damaged groups.Labels) bool {
+	mended, chosen := maps.Clone(labels), s.Select(labels)
+	maps.Copy(mended, damaged)
+	if s.Select(mended) != chosen {
+		return true
+	}
+	if mac, isDamaged := damaged["mac"]; !isDamaged || mac != "" {
+		return false
+	}
+	rival := s.Index.MightMatch(mended, "mac")
+	return rival != nil && (chosen.Group == nil || rival.Outranks(chosen.Group)) ||
+		s.Vacant.MightHold(mended, chosen.Group, "mac") != nil
+}
+
+// Held says why a machine with these labels is held, or returns "".
+func (s *Snapshot) Held(labels groups.Labels) string { return s.Select(labels).Hold }
 
 // Match returns the plan for a machine with these labels, or nil.
 func (s *Snapshot) Match(labels groups.Labels) *lifecycle.Plan { return s.Select(labels).Plan }

@@ -39,6 +39,7 @@ type Snapshot struct {
 	waiting   map[string]cow.Map[string, *lifecycle.Plan] // by bootstrap, then by group
 	manifests cow.Map[string, *assets.Manifest]           // by list of bundles, which many groups share
 	holds     map[string]string                           // why a group has no plan
+	dangling  map[Ref]string                              // the first reference of each object that leads nowhere
 	twins     map[*groups.Group]string                    // the groups whose selector another has too
 	images    map[string]assets.Image                     // the profiles' images, by digest
 	touched   []groups.MAC
@@ -91,7 +92,7 @@ func NewSnapshot(set Set, options Options) (*Snapshot, Faults) {
 		}
 		l.faults = append(l.faults, fault)
 	})
-	s.Vacant = s.Vacant.against(s.Index)
+	s.Vacant, s.dangling = s.Vacant.against(s.Index), l.dangling
 	return s, l.faults
 }
 
@@ -142,7 +143,8 @@ func (s *Snapshot) WithGroups(changes map[string]*Group) *Snapshot {
 		}
 		if g != nil {
 			plan := g.plan(l)
-			if plan == nil || l.faults != nil || s.ViaMatchbox[Ref{KindProfile, g.Profile}] {
+			profile := Ref{KindProfile, g.Profile}
+			if plan == nil || l.faults != nil || s.ViaMatchbox[profile] || s.dangling[profile] != "" {
 				return nil
 			}
 			setIn(next.objects, KindGroup, id, Object(g))

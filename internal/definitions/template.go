@@ -1,6 +1,10 @@
 package definitions
 
-import "fmt"
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+)
 
 // The kinds of template.
 const (
@@ -15,9 +19,10 @@ const MaxTemplateBytes = 16 << 20
 
 // Template is a file of ignition/, generic/, cloud/ or ipxe/.
 type Template struct {
-	Kind    Kind   `json:"kind,omitempty" enum:"ignition,generic,cloud,ipxe"`
-	ID      string `json:"id,omitempty"`
-	Content string `json:"content"`
+	Kind    Kind       `json:"kind,omitempty" enum:"ignition,generic,cloud,ipxe"`
+	ID      string     `json:"id,omitempty"`
+	Content string     `json:"content"`
+	Files   LocalFiles `json:"files,omitempty" doc:"The local files of a Butane template. Without them, it reads the other Ignition templates."`
 	Meta
 }
 
@@ -33,12 +38,38 @@ func (t *Template) Summary() string { return Count(len(t.Content), "byte") }
 func (t *Template) link(*linker)    {}
 
 // Fields returns a copy of the content as bytes, because JSON would change a string that is not UTF-8.
-func (t *Template) Fields() any { return new([]byte(t.Content)) }
+func (t *Template) Fields() any {
+	if len(t.Files) > 0 {
+		return &withFiles{Bytes(t.Content), t.Files}
+	}
+	return new([]byte(t.Content))
+}
+
+// withFiles is the Fields of a template that has local files.
+type withFiles struct {
+	Content Bytes      `json:"content_base64"`
+	Files   LocalFiles `json:"files"`
+}
+
+// setFields reads the JSON of Fields, which may be absent.
+func (t *Template) setFields(data []byte) (err error) {
+	var stored withFiles
+	if bytes.HasPrefix(data, []byte("{")) {
+		err = json.Unmarshal(data, &stored)
+	} else if len(data) > 0 {
+		err = json.Unmarshal(data, &stored.Content)
+	}
+	t.Content, t.Files = string(stored.Content), stored.Files
+	return err
+}
 
 func (t *Template) Check(fault func(field, message string)) {
 	if !t.Kind.IsTemplate() {
 		fault("kind", "must be ignition, generic, cloud or ipxe")
 	} else if len(t.Content) > MaxTemplateBytes {
 		fault("content", fmt.Sprintf("is over the limit of %d MiB; put large files in a bundle", MaxTemplateBytes>>20))
+	} else if len(t.Files) > 0 && t.Kind != KindIgnition {
+		fault("files", "are read only by Butane; remove them")
 	}
+	t.Files.Check(fault)
 }

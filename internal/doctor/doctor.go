@@ -120,10 +120,14 @@ func (e *exam) checkLoaders() {
 }
 
 func (e *exam) checkImages() {
-	before := len(e.findings)
+	before, folders := len(e.findings), catalog.AssetFolders(e.AssetsPath, e.StatePath)
 	for _, id := range e.profileIDs() {
-		for _, name := range compose.MissingAssets(catalog.AssetFolders(e.AssetsPath, e.StatePath), e.profiles[id].Boot) {
-			e.note(Fault, "assets", "profile %q boots /assets/%s, which %s", id, name, compose.AssetAbsent)
+		for _, f := range compose.MissingAssets(folders, e.profiles[id].FixedFetches()) {
+			level := Fault
+			if f.Host != "" {
+				level = Warning
+			}
+			e.note(level, "assets", "profile %q cannot boot: %s", id, f.Missing())
 		}
 	}
 	for _, image := range e.images {

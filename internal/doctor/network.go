@@ -91,9 +91,9 @@ var ownRoute = regexp.MustCompile(`https?://[^/\s${}]+/(ignition|generic|cloud|m
 
 func (e *exam) checkURLs(ctx context.Context) {
 	if e.Advertise != "" {
-		level, verdict := e.checkHost(ctx, e.Advertise)
+		level, verdict := e.checkHost(ctx, e.AdvertisedHost())
 		if level != OK {
-			verdict += "; correct it, unless NAT or the machines' DNS leads from there to here"
+			verdict += "; correct it, unless NAT, a proxy or the machines' DNS leads from there to here"
 		}
 		e.note(level, "urls", "--advertise-address %s %s", e.Advertise, verdict)
 	}
@@ -105,11 +105,11 @@ func (e *exam) checkURLs(ctx context.Context) {
 	for _, id := range e.profileIDs() {
 		for _, text := range ownRoute.FindAllString(strings.Join(e.profiles[id].Boot.Args, " "), -1) {
 			u, err := url.Parse(text)
-			if err != nil {
+			if err != nil || u.Scheme+"://"+u.Host == e.ProxyURL() {
 				continue
 			}
 			level, verdict := OK, ""
-			if u.Hostname() != e.Advertise {
+			if u.Hostname() != e.AdvertisedHost() {
 				level, verdict = e.checkHost(ctx, u.Hostname())
 			}
 			port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
@@ -137,7 +137,7 @@ func (e *exam) probe(ctx context.Context, name string) {
 
 // otherAddresses returns the addresses, besides this host's, at which a machine finds Pilotlight.
 func (e *exam) otherAddresses() (found []netip.Addr) {
-	hosts := []string{e.Advertise}
+	hosts := []string{e.AdvertisedHost()}
 	for _, replica := range e.replicas {
 		if u, err := url.Parse(replica.BootURL); err == nil {
 			hosts = append(hosts, u.Hostname())

@@ -15,14 +15,14 @@ import (
 )
 
 // Explain returns the preview, and why each other group lost. It never shows a bundle's contents.
-func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
+func (q Question) Explain(renderer *ignition.Renderer, chosen Choice) wire.Explanation {
 	e := wire.Explanation{Labels: q.labels, Preview: q.Preview(renderer, false), Rivals: []wire.Rival{}}
 	winner := q.snapshot.Group(e.Group)
 	if winner != nil {
 		e.Selector = winner.Labels()
 	}
 	if e.Group == "" && e.Problems == nil && q.labels.MAC() != "" {
-		e.Suggestion = q.suggestion()
+		e.Suggestion, e.Choices = q.suggest(renderer, chosen), q.choices()
 	}
 	distances := map[string]int{}
 	for _, id := range q.snapshot.IDs(definitions.KindGroup) {
@@ -43,16 +43,6 @@ func (q Question) Explain(renderer *ignition.Renderer) wire.Explanation {
 		return cmp.Or(nearer, len(b.Selector)-len(a.Selector), cmp.Compare(a.Group, b.Group))
 	})
 	return e
-}
-
-// suggestion leaves the profile to the operator, even if there is only one: it may wipe the disk.
-func (q Question) suggestion() string {
-	mac, choices := q.labels.MAC(), "write a profile, and name it here"
-	if ids := slices.Sorted(maps.Keys(q.snapshot.Profiles)); len(ids) > 0 {
-		choices = fmt.Sprintf("choose one: %.300s", strings.Join(ids, ", "))
-	}
-	return fmt.Sprintf("# To boot it, save this as groups/%s.yaml\nselector: {mac: %q}\nprofile: # %s\n",
-		strings.ReplaceAll(string(mac), ":", "-"), mac, choices)
 }
 
 // misses says where a selector does not fit. A label that was left out counts for

@@ -63,7 +63,7 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 	if plan.Managed() {
 		p.Release, p.Revision, p.Files = plan.Group.Policy(), plan.Manifest.Revision(), string(plan.Manifest.Text())
 	}
-	composer, profile := compose.Composer{Renderer: renderer, Template: q.snapshot.Template}, plan.Profile
+	composer, profile := compose.New(renderer, q.snapshot), plan.Profile
 	request := ignition.Request{Plan: plan, Labels: q.labels, RawQuery: q.query, HideContents: !showContents}
 	request.Server = ignition.Server{BootURL: "http://pilotlight.invalid:8080", URL: "https://pilotlight.invalid:8443",
 		Authority: []byte("(the server's ca.crt)\n")}

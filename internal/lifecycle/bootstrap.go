@@ -90,6 +90,8 @@ func (p *Plan) gate() string {
 type Definitions interface {
 	// Match returns the plan for a machine with these labels, or nil.
 	Match(groups.Labels) *Plan
+	// Held says why a machine with these labels has a group and no plan, or returns "".
+	Held(groups.Labels) string
 	// Naming returns the plans that select the machine by its address.
 	Naming(groups.MAC) []*Plan
 	// Primary returns the address by which groups select the machine that has a NIC, or "" if

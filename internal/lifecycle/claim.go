@@ -161,7 +161,7 @@ func (w World) Enrol(e Enrolment) error {
 	m.addGiven(plan.Manifest.Revision())
 	m.Node, m.Claim.Ticket, m.Forgotten = node, "", ""
 	m.Claim.Askers = withoutAsker(m.Claim.Askers, e.From) // it has what it asked for
-	m.Seen.Problem, m.Seen.ProblemStep = "", ""
+	m.Seen.clearProblem()
 	w.emit(&m, "enrolled", "enrolled from %s in group %q", e.From, plan.Group.ID)
 	w.put(m)
 	return nil

@@ -11,7 +11,7 @@ type FileState string
 const (
 	FileMatches FileState = "matches"
 	FileDiffers FileState = "differs"
-	// FileUnknown is not measured against the current revision, or is past the last stored difference.
+	// FileUnknown is not measured against the current revision.
 	FileUnknown FileState = "unknown"
 )
 
@@ -23,6 +23,18 @@ type FileStatus struct {
 	Reason string    `json:"reason,omitempty"`
 }
 
+// differingBits takes differences that are in the order of the paths.
+func differingBits(paths []assets.Expectation, differences []assets.Difference) []byte {
+	bits := make([]byte, (len(paths)+7)/8)
+	for i, want := range paths {
+		if len(differences) > 0 && differences[0].Path == want.Path {
+			bits[i/8] |= 1 << (i % 8)
+			differences = differences[1:]
+		}
+	}
+	return bits
+}
+
 // Files returns the paths of a machine's current revision.
 func (v View) Files(mac groups.MAC) []FileStatus {
 	m := v.machine(mac)
@@ -32,14 +44,16 @@ func (v View) Files(mac groups.MAC) []FileStatus {
 	}
 	var files []FileStatus
 	compared, rest := m.Node.Compared == plan.Manifest.Revision(), m.Node.Differences
-	for _, want := range plan.Manifest.Expectations() {
+	for i, want := range plan.Manifest.Expectations() {
 		f := FileStatus{Expectation: want, State: FileUnknown}
 		switch {
 		case !compared:
 		case len(rest) > 0 && rest[0].Path == want.Path:
 			f.State, f.Found, f.Reason = FileDiffers, rest[0].Found, rest[0].Reason
 			rest = rest[1:]
-		case len(rest) > 0 || m.Node.Differing == len(m.Node.Differences):
+		case i/8 < len(m.Node.Differs) && m.Node.Differs[i/8]&(1<<(i%8)) != 0:
+			f.State, f.Reason = FileDiffers, "differs, in a way that is not recorded"
+		case len(rest) > 0 || m.Node.Differing == len(m.Node.Differences) || m.Node.Differs != nil:
 			f.State, f.Found = FileMatches, want.Want
 		}
 		files = append(files, f)

@@ -24,6 +24,8 @@ type BootstrapStatus struct {
 	State GateState `json:"state"`
 	// Summary completes the sentence "The bootstrap ...".
 	Summary string `json:"summary"`
+	// Problem is the summary, if the bootstrap cannot go on without an operator or is failing on a member.
+	Problem string `json:"problem,omitempty"`
 	// Defined is false for a record whose definition has been removed.
 	Defined bool `json:"defined"`
 	Runs    Runs `json:"runs,omitempty"`
@@ -49,6 +51,8 @@ type Member struct {
 	// Missing says why the member does not count towards opening the gate.
 	Missing string `json:"missing,omitempty"`
 	Running bool   `json:"running,omitempty"`
+	// Failure says why its last run of the bootstrap, or of the ready probe, failed.
+	Failure string `json:"failure,omitempty"`
 	// Holds is the bootstrap whose grant it has, if any.
 	Holds string `json:"holds,omitempty"`
 	// AtGate is true if it waits at this gate or has passed it. Left is true if its group does
@@ -88,17 +92,37 @@ func (v View) Bootstrap(id string) BootstrapStatus {
 		s.Members = append(s.Members, member)
 	}
 	s.State, s.Summary = v.summarise(&s, gate, b)
+	failing := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return m.Failure == "" })
+	switch {
+	case v.stuckHolder(gate) != "" || s.Doubts != nil && s.State == GateWaiting:
+		s.Problem = s.Summary
+	case len(failing) > 0:
+		what := "its run is failing"
+		if failing[0].Stage == Bootstrapped {
+			what = "its ready probe is failing"
+		}
+		failure := fmt.Sprintf("%s on %s, and is tried again: %s", what, list(failing), failing[0].Failure)
+		if s.State == GateRunning {
+			s.Summary = "has not succeeded: " + failure
+		} else {
+			s.Summary += "; " + failure
+		}
+		s.Problem = s.Summary
+	}
 	return s
 }
 
 func (v View) member(m *Machine, id string) Member {
 	plan := v.finalPlan(m)
 	member := Member{
-		MAC: v.Address(m), Group: m.Node.Group, Stage: stage(m, plan), Running: m.Node.Running && m.Node.Gate == id,
+		MAC: v.Address(m), Group: m.Node.Group, Stage: v.stage(m, plan), Running: m.Node.Running && m.Node.Gate == id,
 		AtGate: m.Node.Gate == id, Left: !v.belongs(m, id),
 	}
 	if plan != nil {
 		member.Group = plan.Group.ID
+	}
+	if member.AtGate && (m.Node.Passed || member.Stage == Confirmed && v.hasGrant(m)) {
+		member.Failure = m.Node.Failure.Message
 	}
 	switch {
 	case m.Node.Gate == id && v.counts(m):

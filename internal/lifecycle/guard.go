@@ -38,7 +38,7 @@ func (w World) Guard(s Survey) (Permit, error) {
 		return Permit{}, err
 	}
 	if m.Seen.ProblemStep == StepGuard && s.Disks != "" {
-		m.Seen.Problem, m.Seen.ProblemStep = "", ""
+		m.Seen.clearProblem()
 		w.put(m)
 	}
 	goAhead := Permit{Attempt: m.Attempt}

@@ -10,8 +10,8 @@ import (
 // stalled or gone silent, an edit has stranded it, or its agent lacks an action.
 func (v View) newProblem(m *Machine) string {
 	plan := v.finalPlan(m)
-	problem := v.nodeProblem(m, plan)
-	if cmp.Or(problem, m.Seen.Problem, m.Install.Failure.Message, v.diskProblem(m)) == "" {
+	problem := cmp.Or(v.nodeProblem(m, plan), v.twinProblem(m, plan))
+	if cmp.Or(problem, m.Seen.Problem, m.Install.Failure.Message, v.diskProblem(m), v.callerProblem(m)) == "" {
 		problem = v.stalled(m, plan)
 	}
 	if problem == "" || shortHash(problem) == m.Told.Problem {

@@ -44,7 +44,9 @@ func (w World) beginAttempt(old Machine, key string) {
 		MAC: old.MAC, Addresses: old.Addresses, Attempt: old.Attempt + 1,
 		Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.PastCauses,
 		Displaced: old.unrecorded() || old.Displaced && !old.enrolled(),
-		Seen:      Seen{Firmware: old.Seen.Firmware, UUID: old.Seen.UUID},
+		Seen: Seen{
+			Firmware: old.Seen.Firmware, UUID: old.Seen.UUID, Hostname: old.Seen.Hostname, Serial: old.Seen.Serial,
+		},
 	}
 	if old.Cause != "" {
 		m.PastCauses = last(maxPastCauses, append(slices.Clone(old.PastCauses), shortHash(old.Cause)))
@@ -73,12 +75,9 @@ func (w World) Approve(mac groups.MAC, address netip.Addr, seen *MachineBasis) e
 	if err := changed.err(); err != nil {
 		return err
 	}
-	plan, reprovision := w.finalPlan(&m), "run pilotlight reprovision "+mac
-	switch {
-	case plan == nil || !plan.Managed() || plan.Group.Policy() == groups.ReleaseAlways:
-		return refuse("%s has no sealed config, so there is nothing to approve", mac)
-	case m.enrolled() && entitled(&m, plan):
-		return refuse("%s has already enrolled; to let another system take its place, %s", mac, reprovision)
+	plan := w.finalPlan(&m)
+	if err := w.checkApprovable(&m, plan); err != nil {
+		return err
 	}
 	if !address.IsValid() {
 		switch asking := w.asking(&m, plan); len(asking) {
@@ -100,7 +99,7 @@ func (w World) Approve(mac groups.MAC, address netip.Addr, seen *MachineBasis) e
 	case m.enrolled() && m.Node.Address == address:
 		m.Node.Release = groups.ReleaseApproved
 	case m.enrolled() && !open:
-		return refuse("%s enrolled from %s; approve that address, or %s", mac, m.Node.Address, reprovision)
+		return refuse("%s enrolled from %s; approve that address, or %s", mac, m.Node.Address, w.reprovisionHint(&m))
 	}
 	if m.Claim.Address != address {
 		m.Claim.Ticket = "" // whoever fetched the config before can no longer enrol
@@ -108,6 +107,16 @@ func (w World) Approve(mac groups.MAC, address netip.Addr, seen *MachineBasis) e
 	m.Claim.Address, m.Claim.Approved, m.Claim.Askers = address, true, nil
 	w.emit(&m, "approved", "%s was approved", address)
 	w.put(m)
+	return nil
+}
+
+func (v View) checkApprovable(m *Machine, plan *Plan) error {
+	switch {
+	case plan == nil || !plan.Managed() || plan.Group.Policy() == groups.ReleaseAlways:
+		return refuse("%s has no sealed config, so there is nothing to approve", v.Address(m))
+	case m.enrolled() && entitled(m, plan):
+		return refuse("%s has already enrolled; to let another system take its place, %s", v.Address(m), v.reprovisionHint(m))
+	}
 	return nil
 }
 

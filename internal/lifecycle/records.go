@@ -52,23 +52,38 @@ type Told struct {
 
 // Seen is what the server observed. Anyone can cause it, so it permits nothing.
 type Seen struct {
-	At       time.Time     `json:"at,omitzero"`
+	At time.Time `json:"at,omitzero"`
+	// Since is its first request after a long silence.
+	Since    time.Time     `json:"since,omitzero"`
 	Step     Step          `json:"step,omitempty"` // the latest
 	Address  netip.Addr    `json:"address,omitzero"`
 	Firmware string        `json:"firmware,omitempty"`
 	UUID     string        `json:"uuid,omitempty"`
+	Hostname string        `json:"hostname,omitempty"`
+	Serial   string        `json:"serial,omitempty"`
 	Labels   groups.Labels `json:"labels,omitempty"`
 	// Booting is set by the first answer that the machine got, Installing by an
 	// installer's, and Served by the last answer that its profile has.
 	Booting    bool `json:"booting,omitempty"`
 	Installing bool `json:"installing,omitempty"`
 	Served     bool `json:"served,omitempty"`
+	// Awaited and Profile are kept only for a machine that gets no agent: before Served, and after.
+	Awaited Awaited       `json:"awaited,omitzero"`
+	Profile ServedProfile `json:"profile,omitzero"`
+	// HTTPS is an image that its boot script has the loader fetch by HTTPS.
+	HTTPS      string `json:"https,omitempty"`
+	LacksHTTPS bool   `json:"lacks_https,omitempty"`
 	// Reached is the furthest that its present boot has come, since ReachedAt.
 	Reached   Milestone `json:"reached,omitempty"`
 	ReachedAt time.Time `json:"reached_at,omitzero"`
 	Problem   string    `json:"problem,omitempty"`
-	// ProblemStep is the step that has to succeed to clear Problem.
-	ProblemStep Step `json:"problem_step,omitempty"`
+	// ProblemStep and ProblemPath are the request that has to succeed to clear Problem.
+	ProblemStep Step   `json:"problem_step,omitempty"`
+	ProblemPath string `json:"problem_path,omitempty"`
+	// Refused has the latest few of the requests that it was refused.
+	Refused   []string  `json:"refused,omitempty"`
+	RefusedAt time.Time `json:"refused_at,omitzero"`
+	Caller    Caller    `json:"caller,omitzero"`
 }
 
 // Install is what an installer and its guard reported.
@@ -114,6 +129,8 @@ type Node struct {
 	Labels  groups.Labels  `json:"labels,omitempty"`
 	Group   string         `json:"group,omitempty"`
 	Address netip.Addr     `json:"address,omitzero"`
+	// Server is the URL of the TLS listener, as it was when the node last reported.
+	Server string `json:"server,omitempty"`
 
 	// Turn is the number that the next report must carry.
 	Turn       uint64    `json:"turn,omitempty"`
@@ -125,7 +142,9 @@ type Node struct {
 	Compared    string              `json:"compared,omitempty"`
 	Differences []assets.Difference `json:"differences,omitempty"`
 	Differing   int                 `json:"differing,omitempty"`
-	Failure     Failure             `json:"failure,omitzero"`
+	// Differs has a bit for each of the revision's paths, if Differences cannot list all that differ.
+	Differs []byte  `json:"differs,omitempty"`
+	Failure Failure `json:"failure,omitzero"`
 	// Busy is Report.Busy. Lacks is an action that the node needs and cannot do.
 	Busy  string `json:"busy,omitempty"`
 	Lacks Action `json:"lacks,omitempty"`
@@ -208,6 +227,10 @@ type Reader interface {
 	Machine(groups.MAC) *Machine
 	// Listing returns the records that are Listed under the address.
 	Listing(groups.MAC) []*Machine
+	// Fetching returns the records that have the address and await something, in no order.
+	Fetching(netip.Addr) iter.Seq[*Machine]
+	// WithUUID returns the records that have the UUID, in the order in which they got it.
+	WithUUID(string) iter.Seq[*Machine]
 	// All and Gates return every record, in no order.
 	All() iter.Seq[*Machine]
 	Gates() iter.Seq[Gate]

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -39,6 +40,18 @@ func (r *records) Listing(mac groups.MAC) (listing []*lifecycle.Machine) {
 		}
 	}
 	return listing
+}
+
+func (r *records) where(test func(*lifecycle.Machine) bool) iter.Seq[*lifecycle.Machine] {
+	return slices.Values(slices.DeleteFunc(slices.Clone(r.Machines), func(m *lifecycle.Machine) bool { return !test(m) }))
+}
+
+func (r *records) Fetching(address netip.Addr) iter.Seq[*lifecycle.Machine] {
+	return r.where(func(m *lifecycle.Machine) bool { return m.Seen.Address == address && m.Seen.Awaited.Any() })
+}
+
+func (r *records) WithUUID(uuid string) iter.Seq[*lifecycle.Machine] {
+	return r.where(func(m *lifecycle.Machine) bool { return m.Seen.UUID == uuid })
 }
 
 func (r *records) All() iter.Seq[*lifecycle.Machine] { return slices.Values(r.Machines) }

@@ -21,7 +21,9 @@ type Report struct {
 	// a replay, was overtaken, or comes from a restarted node.
 	Turn uint64
 	From netip.Addr
-	Can  Capabilities
+	// Server is the URL of the listener that it came to.
+	Server string
+	Can    Capabilities
 	// Busy completes "it is ..." while the agent is in a long step.
 	Busy string
 	// Laid is the revision for which layout, with its scripts, last finished.
@@ -80,7 +82,7 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	}
 	before := node.Failure
 	node.Turn++
-	node.ReportedAt, node.Address = w.Now, r.From
+	node.ReportedAt, node.Address, node.Server = w.Now, r.From, r.Server
 	node.Running, node.Busy, node.Failure = r.Running != "", r.Busy, r.Failure
 	if r.Busy != "" && r.Failure.Message == "" && strings.HasPrefix(before.Message, undone) {
 		node.Failure = before // until the files are measured again
@@ -182,7 +184,10 @@ func (w World) confirm(m *Machine, manifest *assets.Manifest, r Report) bool {
 	differences := manifest.Compare(r.Measurements)
 	was, differed := node.Confirmed, node.Differing > 0
 	node.Compared, node.Differing = revision, len(differences)
-	node.Differences = differences[:min(len(differences), maxDifferences)]
+	node.Differences, node.Differs = differences[:min(len(differences), maxDifferences)], nil
+	if len(differences) > maxDifferences {
+		node.Differs = differingBits(manifest.Expectations(), differences)
+	}
 	if len(differences) == 0 && r.Laid == revision {
 		node.Confirmed = revision
 		if was != revision {

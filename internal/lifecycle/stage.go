@@ -53,17 +53,23 @@ func nodeStage(m *Machine, plan *Plan) Stage {
 	return Enrolled
 }
 
-func stage(m *Machine, plan *Plan) Stage {
-	switch {
+func (v View) stage(m *Machine, plan *Plan) Stage {
+	switch seen := &m.Seen; {
 	case m.enrolled():
 		return nodeStage(m, plan)
-	case plan != nil && !plan.Managed() && (m.installed() || m.Seen.Served && !m.Seen.Installing && m.Install.Found == ""):
+	case m.superseded(plan):
+		return Expected
+	case plan != nil && !plan.Managed() && (m.installed() || seen.Served && !seen.Installing && m.Install.Found == ""):
 		return Ready // it will report nothing, so no later stage applies
 	case m.installed():
 		return Installed
+	case plan == nil && v.hold(m) != "":
+		return Expected
+	case plan == nil && seen.Labels == nil && seen.Reached != "":
+		return Booting // it was made an offer, and its labels will decide its group
 	case plan == nil:
 		return Discovered
-	case m.Seen.Booting || m.Install.Found != "" || m.Claim.Ticket != "" || len(m.Claim.Askers) > 0:
+	case seen.Booting || m.Install.Found != "" || m.Claim.Ticket != "" || len(m.Claim.Askers) > 0:
 		return Booting
 	}
 	return Expected

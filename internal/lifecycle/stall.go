@@ -69,6 +69,24 @@ func (m Milestone) stall() stall {
 	return stall{where: "it has asked to boot, and has not been given its boot script"}
 }
 
+// stall describes where the machine is, in the terms of its own profile.
+func (seen *Seen) stall() stall {
+	s, missing := seen.Reached.stall(), seen.Awaited.paths()
+	got := map[Milestone]string{GotScript: "boot script", GotKernel: "kernel", GotConfig: "Ignition config"}[seen.Reached]
+	if got != "" && len(missing) > 0 && (missing[0] != ignitionRoute || seen.Reached == GotConfig) {
+		if seen.Awaited.Kernel != "" {
+			got = "boot script"
+		}
+		s.where = "it got its " + got + " and has not fetched " + list(missing)
+		s.causes = "look on its console for a URL that fails, and check that boot.args name its config's URL, " +
+			"and that its kernel has a driver for its NIC"
+	}
+	if seen.HTTPS != "" && (seen.Reached == GotScript || seen.Reached == GotKernel) {
+		s.causes = httpsCause(seen.HTTPS) + "; or else " + s.causes
+	}
+	return s
+}
+
 // reach must be called before At is set.
 func (s *Seen) reach(m Milestone, now time.Time) {
 	if m != "" && (m.place() > s.Reached.place() || now.Sub(s.At) > newBootAfter) {
@@ -78,8 +96,8 @@ func (s *Seen) reach(m Milestone, now time.Time) {
 
 // stalled says where a machine has stopped and the likely causes, or returns "".
 func (v View) stalled(m *Machine, plan *Plan) string {
-	s, since := m.Seen.Reached.stall(), m.Seen.ReachedAt
-	switch now := stage(m, plan); {
+	s, since := m.Seen.stall(), m.Seen.ReachedAt
+	switch now := v.stage(m, plan); {
 	case now == Installed && plan != nil && len(m.Claim.Askers) == 0:
 		s = stall{after: returnWithin, where: "it was installed and has not enrolled",
 			causes: "check that it has rebooted and finds its disk (see disk_boot), and " + tlsPort}

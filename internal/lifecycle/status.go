@@ -34,20 +34,30 @@ type MachineStatus struct {
 	Revision    string              `json:"revision,omitempty"`
 	Behind      bool                `json:"behind,omitempty"`
 	Differences []assets.Difference `json:"differences,omitempty"`
-	Installed   bool                `json:"installed,omitempty"`
+	// Differing counts the paths that differ, of which Differences has the first few.
+	Differing int  `json:"differing,omitempty"`
+	Installed bool `json:"installed,omitempty"`
 	// ReleasedTo is the address that may have the sealed config, and Asking are
 	// those that were held or refused.
 	ReleasedTo string   `json:"released_to,omitempty"`
 	Asking     []string `json:"asking,omitempty"`
 	// Unapproved is true while one of those waits for an operator's approval.
 	Unapproved bool `json:"unapproved,omitempty"`
+	// Approvable is true if one of them could be approved, which none can once the machine has enrolled.
+	Approvable bool `json:"approvable,omitempty"`
 
-	// Hostname is the one that its loader last sent.
+	// Refused has the latest few of its requests that were refused, whether or not they mattered.
+	Refused []string `json:"refused,omitempty"`
+
+	// Hostname and Serial are those that its loader last sent.
 	Hostname string    `json:"hostname,omitempty"`
+	Serial   string    `json:"serial,omitempty"`
 	Address  string    `json:"address,omitempty"`
 	Firmware string    `json:"firmware,omitempty"`
 	UUID     string    `json:"uuid,omitempty"`
 	LastSeen time.Time `json:"last_seen,omitzero"`
+	// AskingSince is when its latest boot from the network began.
+	AskingSince time.Time `json:"asking_since,omitzero"`
 
 	// Basis is sent back as an action's seen.
 	Basis MachineBasis `json:"basis"`
@@ -55,18 +65,20 @@ type MachineStatus struct {
 
 // Machines returns the status of each machine. A machine with no record has one too.
 func (v View) Machines(macs ...groups.MAC) []MachineStatus {
-	gates := map[string]string{} // one gate's sentence serves all its members
+	gates := map[string]*BootstrapStatus{} // one gate's status serves all its members
 	statuses := make([]MachineStatus, 0, len(macs))
 	for _, mac := range macs {
 		m := v.machine(mac)
 		plan := v.finalPlan(&m)
 		s := MachineStatus{
-			MAC: v.Address(&m), Basis: v.basis(&m), Stage: stage(&m, plan), Attempt: m.Attempt,
+			MAC: v.Address(&m), Basis: v.basis(&m), Stage: v.stage(&m, plan), Attempt: m.Attempt,
 			Problem: v.problem(&m, plan), Group: m.Node.Group, Bootstrap: cmp.Or(m.Node.Gate, plan.gate()),
 			Differences: m.Node.Differences, Installed: m.installed(), ReleasedTo: text(m.Claim.Address),
 			Address: text(cmp.Or(m.Node.Address, m.Seen.Address)), Firmware: m.Seen.Firmware, UUID: m.Seen.UUID,
-			Unapproved: v.awaitsApproval(&m, plan), Hostname: m.Seen.Labels["hostname"],
-			LastSeen: slices.MaxFunc([]time.Time{m.Seen.At, m.Node.ReportedAt}, time.Time.Compare),
+			Unapproved: v.awaitsApproval(&m, plan), Hostname: cmp.Or(m.Seen.Hostname, m.Seen.Labels["hostname"]),
+			Serial: m.Seen.Serial, Refused: m.Seen.Refused, Differing: m.Node.Differing, AskingSince: m.Seen.Since,
+			Approvable: len(v.asking(&m, plan)) > 0 && v.checkApprovable(&m, plan) == nil,
+			LastSeen:   slices.MaxFunc([]time.Time{m.Seen.At, m.Seen.Caller.At, m.Node.ReportedAt}, time.Time.Compare),
 		}
 		if s.MAC != m.MAC {
 			s.FormerMAC = m.MAC
@@ -82,10 +94,10 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 			}
 		}
 		if s.Stage == Confirmed && s.Bootstrap != "" {
-			if gates[s.Bootstrap] == "" {
-				gates[s.Bootstrap] = fmt.Sprintf("bootstrap %q %s", s.Bootstrap, v.Bootstrap(s.Bootstrap).Summary)
+			if gates[s.Bootstrap] == nil {
+				gates[s.Bootstrap] = new(v.Bootstrap(s.Bootstrap))
 			}
-			s.Waiting = gates[s.Bootstrap]
+			s.Waiting = v.waitingAtGate(&m, plan, gates[s.Bootstrap])
 		} else {
 			s.Waiting = v.waiting(&m, plan, s.Stage)
 		}
@@ -101,12 +113,26 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 			"; for one to paste, run: pilotlight explain " + string(m.MAC)
 	case plan == nil && m.Node.Ready:
 		return fmt.Sprintf("its group %q is gone or no longer matches it, and it is left as it is", m.Node.Group)
+	case plan == nil && stage == Expected:
+		return "it is held: " + v.hold(m)
+	case plan == nil && stage == Booting:
+		return m.Seen.stall().where + "; its labels will then decide its group"
 	case stage == Ready || plan == nil:
 		return ""
+	case m.superseded(plan):
+		return fmt.Sprintf("it runs what profile %q gave it earlier; boot it from the network again", m.Seen.Profile.ID)
 	case !m.provisioned() && v.FallbackProblem(m.MAC, plan) != "":
 		return v.FallbackProblem(m.MAC, plan)
 	case m.unsure() != "" && !m.enrolled():
 		return "it boots from its disk until it is reprovisioned"
+	case stage == Expected && v.calling(m) == RetiredKey:
+		return "it still runs the system of its last attempt; reboot it, set to boot from the network"
+	case stage == Expected && v.calling(m) != "":
+		return "it runs a system that cannot report"
+	case stage == Expected && m.Seen.Problem != "":
+		return "it has asked to boot, and was given nothing"
+	case stage == Expected && !m.Seen.At.IsZero():
+		return "it asked to boot before it had a group; it boots when it next asks, so power-cycle it if it has given up"
 	case stage == Expected:
 		return "it has not asked to boot; power it on, set to boot from the network"
 	case stage == Bootstrapped:
@@ -129,7 +155,32 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 	case m.Seen.Installing:
 		return "the installer has not reported"
 	}
-	return m.Seen.Reached.stall().where
+	return m.Seen.stall().where
+}
+
+// waitingAtGate is for a confirmed member. Once the gate is open, its summary is about other members.
+func (v View) waitingAtGate(m *Machine, plan *Plan, gate *BootstrapStatus) string {
+	each := gate.Runs == RunsEach
+	switch {
+	case each && m.Node.Running:
+		return fmt.Sprintf("it is running bootstrap %q", gate.ID)
+	case gate.State == GateWaiting, gate.State == GateRunning && !each:
+		return fmt.Sprintf("bootstrap %q %s", gate.ID, gate.Summary)
+	case v.Records.Unsettled(plan) != "":
+		return v.Records.Unsettled(plan)
+	case !each:
+		return fmt.Sprintf("bootstrap %q has succeeded, and it passes the gate at its next report", gate.ID)
+	}
+	if b := v.Definitions.Bootstrap(gate.ID); b != nil {
+		if i := slices.IndexFunc(b.After, func(id string) bool { return !v.ready(id) }); i >= 0 {
+			return fmt.Sprintf("its run of bootstrap %q comes after bootstrap %q, which is not ready", gate.ID, b.After[i])
+		}
+	}
+	if gate.Confirmed < gate.Required {
+		return fmt.Sprintf("its run of bootstrap %q waits for %d confirmed members, and there are %d",
+			gate.ID, gate.Required, gate.Confirmed)
+	}
+	return fmt.Sprintf("its own run of bootstrap %q has not succeeded yet, and starts at its next report", gate.ID)
 }
 
 func identifiers(seen Seen) string {
@@ -165,7 +216,7 @@ func (v View) problem(m *Machine, plan *Plan) string {
 		failure = m.Install.Failure
 	}
 	messages := nonEmpty(failure.Message, v.diskProblem(m), v.nodeProblem(m, plan), v.claimProblem(m, plan),
-		m.Seen.Problem)
+		v.callerProblem(m), v.twinProblem(m, plan), m.Seen.Problem)
 	failure.Message = strings.Join(messages, ". Also: ")
 	if failure.Message == "" { // a known cause beats a likely one
 		failure.Message = v.stalled(m, plan)
@@ -181,8 +232,15 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 	case node.Lacks != "":
 		return fmt.Sprintf("it needs the action %q, which its agent does not have; to give it this version's agent, %s",
 			node.Lacks, v.reprovisionHint(m))
-	case !m.enrolled() || node.Ready || m.Forgotten != "":
+	case m.superseded(plan) && plan.Managed():
+		return "it booted before its group had bundles or a bootstrap, so it has no agent and will never report; " +
+			"boot it from the network again, or if it is installed, " + v.reprovisionHint(m)
+	case v.Stranded(m):
+		return fmt.Sprintf("it reports to %s, where this server no longer listens; "+
+			"serve at that address again, or %s", node.Server, v.reprovisionHint(m))
+	case !m.enrolled() || nodeStage(m, plan) == Ready || m.Forgotten != "":
 		return ""
+	case node.Passed && node.Gate == "": // it has been given a gate since
 	case node.Passed && v.Definitions.Bootstrap(node.Gate) == nil:
 		return fmt.Sprintf("bootstrap %q is no longer defined, so its probe is unknown; restore it", node.Gate)
 	case plan == nil && !node.Passed:
@@ -196,6 +254,11 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 			"name it again, or run pilotlight bootstrap release %[1]s", node.Gate)
 	}
 	return v.silence(m)
+}
+
+// Stranded reports whether the server has left the address at which an enrolled machine last reported.
+func (v View) Stranded(m *Machine) bool {
+	return m.Node.Server != "" && v.Listens != nil && !v.Listens(m.Node.Server)
 }
 
 func (v View) claimProblem(m *Machine, plan *Plan) string {

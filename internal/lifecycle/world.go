@@ -13,6 +13,8 @@ type View struct {
 	Definitions Definitions
 	Records     Reader
 	Now         time.Time
+	// Listens reports whether a node can still report at a URL. If it is nil, every node can.
+	Listens func(url string) bool
 }
 
 // World is a View that a decision may change.
@@ -39,7 +41,7 @@ func (w World) emit(m *Machine, kind, format string, args ...any) {
 		Time: w.Now, Kind: kind, Machine: m.MAC, Attempt: m.Attempt, Bootstrap: m.Node.Gate,
 		Message: fmt.Sprintf(format, args...), Actor: w.Actor,
 	}
-	if now := stage(m, w.finalPlan(m)); now != m.Told.Stage {
+	if now := w.stage(m, w.finalPlan(m)); now != m.Told.Stage {
 		e.Stage = now
 		m.Told = Told{Stage: now}
 	}
@@ -62,7 +64,7 @@ func (v View) finalPlan(m *Machine) *Plan {
 	if m.enrolled() {
 		return v.nodePlan(m)
 	}
-	seen := v.match(m, m.Seen.Labels)
+	seen := v.match(m, m.Seen.labels())
 	if seen != nil && seen.Managed() {
 		return seen
 	}
@@ -72,10 +74,30 @@ func (v View) finalPlan(m *Machine) *Plan {
 			return plan
 		}
 	}
-	if len(named) > 0 && (seen == nil || m.Seen.Labels == nil) {
+	// Until it has sent its labels, a group that names it may yet win.
+	if len(named) > 0 && (seen == nil || m.Seen.Labels == nil && seen.MAC == "" && !seen.Group.Outranks(named[0].Group)) {
 		return named[0]
 	}
 	return seen
+}
+
+// labels returns those that the machine has sent, or else those that DHCP has shown.
+func (seen *Seen) labels() groups.Labels {
+	if seen.Labels != nil || seen.Firmware == "" {
+		return seen.Labels
+	}
+	return FirmwareLabels(seen.Firmware, seen.UUID)
+}
+
+// FirmwareLabels returns those of a machine's labels that DHCP shows beside its MAC, spelt as iPXE will spell them.
+func FirmwareLabels(firmware, uuid string) groups.Labels {
+	arch := map[string]string{"bios": "i386", "uefi": "x86_64", "uefi-arm64": "arm64"}[firmware]
+	return groups.Labels{"uuid": uuid, "arch": arch}
+}
+
+// hold says why a machine that has no plan is held by the definitions, or returns "".
+func (v View) hold(m *Machine) string {
+	return v.Definitions.Held(m.Seen.labels().WithMAC(v.Address(m)))
 }
 
 // entitled reports whether the way in which a node enrolled is good enough for

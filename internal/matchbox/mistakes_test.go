@@ -109,10 +109,13 @@ func TestQueryValueAddsNoFileAndLosesNoText(t *testing.T) {
 	const file = butane + "storage:\n  files:\n    - path: /etc/rack\n      contents:\n        inline: "
 	s := st.Start(t, rack(withTemplate("a.yaml", file+"{{.request.query.rack}}\n")))
 	expect(t, s, askedWith+"&rack=4", http.StatusOK, `"data:,4"`)
-	expect(t, s, askedWith+"&rack=4%0A++++-+path:+/etc/more", http.StatusBadRequest, "rack")
+	expect(t, s, askedWith+"&rack=4%0A++++-+path:+/etc/more", http.StatusServiceUnavailable, `"rack" contains a control`)
+	expect(t, s, askedWith+"&rack=4&serial=AB%FF", http.StatusOK, `"data:,4"`)
 	expect(t, s, askedWith+"&rack=rack+%234", http.StatusServiceUnavailable, "ignition/a.yaml", "pipe it to quote")
 	s = st.Start(t, rack(withTemplate("a.yaml", file+"{{quote .request.query.rack}}\n")))
 	expect(t, s, askedWith+"&rack=rack+%234", http.StatusOK, `"data:,rack%20%234"`)
+	s = st.Start(t, rack(withTemplate("a.yaml", file+`{{.request.query.rack | default "1"}}`)))
+	expect(t, s, askedWith+"&rack=4%FF", http.StatusServiceUnavailable, `"rack" contains a control`)
 }
 
 func TestGroupPutWithNoGroupStopsNothing(t *testing.T) {

@@ -191,6 +191,11 @@ func (r *rehearsal) statuses(ctx context.Context) (map[groups.MAC]lifecycle.Mach
 	}
 }
 
+func (r *rehearsal) hasNoIgnition(profile string) bool {
+	p := r.snapshot.Profiles[profile]
+	return p != nil && p.IgnitionID == ""
+}
+
 func (r *rehearsal) review(ctx context.Context, warnings definitions.Faults) (Result, error) {
 	result := Result{Machines: []Machine{}, Bootstraps: []Bootstrap{}, Warnings: warnings}
 	statuses, err := r.statuses(ctx)
@@ -205,6 +210,8 @@ func (r *rehearsal) review(ctx context.Context, warnings definitions.Faults) (Re
 		switch {
 		case a.err != nil:
 			m.Stuck = cmp.Or(status.Problem, a.err.Error())
+		case status.Stage != lifecycle.Ready && status.Revision == "" && r.hasNoIgnition(status.Profile):
+			m.Stuck = cmp.Or(status.Problem, status.Waiting)
 		case status.Stage != lifecycle.Ready && !slices.Contains(a.Way, "config"):
 			m.Stuck = "its kernel's arguments name no config; " +
 				"add ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp} to boot.args"

@@ -29,7 +29,7 @@ type Config struct {
 	ReplicaAddress string // the host of this particular replica, if the listeners do not show it
 
 	Address, TLSAddress, APIAddress string
-	Advertise                       string // the host that machines are told to use, if not the address that they reach
+	Advertise                       string // the host or URL that machines are told to use, if not the address that they reach
 	APICertFile, APIKeyFile         string // the API's certificate, in place of one from the server's authority
 
 	Interfaces, LoaderPaths []string
@@ -68,12 +68,13 @@ func isHost(text string) bool {
 
 // Check returns an error if the flags are invalid. It opens no port and no store.
 func (c *Config) Check() error {
-	const notHost = "%s: %q is not an IP address or a host name; give one, with no scheme or port"
 	switch {
-	case !isHost(c.Advertise):
-		return fmt.Errorf(notHost, "--advertise-address", c.Advertise)
+	case c.advertised() == nil:
+		return errors.New("--advertise-address is not a host; " +
+			"write it like 10.0.0.2, boot.example.com:8000 or https://boot.example.com, with no path")
 	case !isHost(c.ReplicaAddress):
-		return fmt.Errorf(notHost, "--replica-address", c.ReplicaAddress)
+		return fmt.Errorf("--replica-address: %q is not an IP address or a host name; give one, with no scheme or port",
+			c.ReplicaAddress)
 	case (c.APICertFile == "") != (c.APIKeyFile == ""):
 		return errors.New("--api-cert-file and --api-key-file go together; give both")
 	case c.NoProxyDHCP && len(c.Interfaces) == 0:

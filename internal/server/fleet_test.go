@@ -17,7 +17,7 @@ func TestLargeDirectoryIsServedBeforeEveryGroupIsTried(t *testing.T) {
 		t.Errorf("its machine gets %v", got)
 	}
 	st.Eventually(t, "the trials to end", func() bool { return strings.Contains(s.Log(), "every group's configs have been tried") })
-	st.Contains(t, s.API(http.MethodGet, "/status", "").Body, `add \"hostname\"`, `group \"zz\"`)
+	st.Contains(t, s.API(http.MethodGet, "/status", "").Body, `add \"hostname\"`, "groups/zz.yaml")
 
 	// That fault blocks no valid write, and lets no invalid one through.
 	for _, c := range []struct {

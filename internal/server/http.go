@@ -33,15 +33,17 @@ func serveUntilDone(ctx context.Context, l net.Listener, serve func(net.Listener
 	}
 }
 
+type connWatcher = func(net.Conn, http.ConnState)
+
 // serveHTTP adds a loop that serves the listener. A whole reply has no time limit,
 // because it may be a large image going to a slow machine.
-func (s *Server) serveHTTP(l net.Listener, handler http.Handler, secure *tls.Config) {
+func (s *Server) serveHTTP(l net.Listener, handler http.Handler, secure *tls.Config, watch connWatcher) {
 	if secure != nil {
 		l = tls.NewListener(l, secure)
 	}
 	s.loops = append(s.loops, func(ctx context.Context) error {
 		server := &http.Server{
-			Handler: dropStalled(handler), MaxHeaderBytes: maxHeaderBytes,
+			Handler: dropStalled(handler), MaxHeaderBytes: maxHeaderBytes, ConnState: watch,
 			ReadHeaderTimeout: stallTimeout, IdleTimeout: 2 * time.Minute,
 			BaseContext: func(net.Listener) context.Context { return ctx }, // ends long polls and streams
 			// Anyone can cause a failed handshake, so it is no warning.

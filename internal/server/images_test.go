@@ -139,7 +139,7 @@ func TestFaultsOfImages(t *testing.T) {
 		"boot: {kernel: 'http://a/k'}\nimages: {k: {url: 'http://a/k', sha256: " + digest + "}}": "write ${images.k}",
 		"boot: {kernel: 'http://a/k'}\nsecure_boot: true":                                        "out of a signed GRUB's reach",
 	} {
-		if err := st.New(t, st.Files{"profiles/p.yaml": text}).TryStart(); err == nil {
+		if err := st.New(t, st.Files{"profiles/p.yaml": text, "groups/g.yaml": "profile: p"}).TryStart(); err == nil {
 			t.Errorf("%s is accepted", text)
 		} else {
 			st.Contains(t, err.Error(), "profiles/p.yaml:", want)

@@ -4,19 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
-	"time"
 )
 
 type listener struct {
 	net.Listener
 	address netip.AddrPort
+	// follower is set if it follows the interfaces. The address is then the one that it began with.
+	follower *follower
 }
 
 func splitAddress(flag, address, defaultHost, defaultPort string) (host, port string, err error) {
@@ -51,6 +51,16 @@ func (s *Server) listen(flag, given, defaultHost, defaultPort string) (*listener
 	if err != nil {
 		return nil, err
 	}
+	l, err := listenTCP(flag, host, port)
+	if err != nil {
+		return nil, err
+	}
+	s.closeLater(l.Close)
+	address := l.Addr().(*net.TCPAddr).AddrPort()
+	return &listener{Listener: l, address: netip.AddrPortFrom(address.Addr().Unmap(), address.Port())}, nil
+}
+
+func listenTCP(flag, host, port string) (net.Listener, error) {
 	l, err := net.Listen("tcp", net.JoinHostPort(host, port))
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
@@ -58,16 +68,36 @@ func (s *Server) listen(flag, given, defaultHost, defaultPort string) (*listener
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
-	s.closeLater(l.Close)
-	address := l.Addr().(*net.TCPAddr).AddrPort()
-	return &listener{l, netip.AddrPortFrom(address.Addr().Unmap(), address.Port())}, nil
+	return l, nil
+}
+
+// listenOnInterfaces opens a port on each address of the interfaces.
+func (s *Server) listenOnInterfaces(flag, port string) (*listener, error) {
+	merged := newMergedListener()
+	s.closeLater(merged.Close)
+	f, err := s.follow(func(address netip.Addr) (io.Closer, error) {
+		l, err := listenTCP(flag, address.String(), port)
+		if err != nil {
+			return nil, err
+		}
+		if merged.port == 0 { // the system may have chosen it
+			merged.port = l.Addr().(*net.TCPAddr).Port
+			port = strconv.Itoa(merged.port)
+		}
+		merged.add(l)
+		return l, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &listener{merged, netip.AddrPortFrom(cmp.Or(f.only, netip.IPv4Unspecified()), uint16(merged.port)), f}, nil
 }
 
 // url returns a function that gives the listener's URL to a client that has reached the local address.
 func (l *listener) url(scheme, advertise string) func(local netip.Addr) string {
 	port := strconv.Itoa(int(l.address.Port()))
 	return func(local netip.Addr) string {
-		if bound := l.address.Addr(); !bound.IsUnspecified() {
+		if bound := l.address.Addr(); !bound.IsUnspecified() && l.follower == nil {
 			local = bound
 		}
 		return scheme + "://" + net.JoinHostPort(cmp.Or(advertise, local.WithZone("").String()), port)
@@ -76,65 +106,10 @@ func (l *listener) url(scheme, advertise string) func(local netip.Addr) string {
 
 // localURL returns the listener's URL for a client on this host.
 func (l *listener) localURL(scheme string) string {
-	return l.url(scheme, "")(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
-}
-
-func ipv4Addresses(names []string) (found []netip.Addr) {
-	for _, name := range names {
-		link, err := net.InterfaceByName(name)
-		if err != nil {
-			continue // it may come up later
-		}
-		addresses, _ := link.Addrs()
-		for _, address := range addresses {
-			if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr().Is4() {
-				found = append(found, prefix.Addr())
-			}
-		}
+	if l.address.Addr().IsUnspecified() {
+		return l.url(scheme, "")(loopback)
 	}
-	return found
-}
-
-// interfaceHost returns the interfaces' only address, or 0.0.0.0 if they have several, or none yet.
-func interfaceHost(names []string) netip.Addr {
-	if addresses := ipv4Addresses(names); len(names) == 1 && len(addresses) == 1 {
-		return addresses[0]
-	}
-	return netip.IPv4Unspecified()
-}
-
-// confined listens on every address, and accepts only the connections that were made to certain interfaces,
-// so that naming two does not open a third.
-type confined struct {
-	net.Listener
-	*addressCache
-}
-
-func (c confined) Accept() (net.Conn, error) {
-	for {
-		conn, err := c.Listener.Accept()
-		if err != nil || c.has(conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()) {
-			return conn, err
-		}
-		_ = conn.Close()
-	}
-}
-
-type addressCache struct {
-	names []string
-
-	mu        sync.Mutex
-	addresses []netip.Addr
-	read      time.Time
-}
-
-func (o *addressCache) has(local netip.Addr) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if time.Since(o.read) > time.Second {
-		o.addresses, o.read = ipv4Addresses(o.names), time.Now()
-	}
-	return local.IsLoopback() || slices.Contains(o.addresses, local)
+	return l.url(scheme, "")(l.address.Addr())
 }
 
 func (s *Server) listenAPI() (err error) {
@@ -171,18 +146,12 @@ func (s *Server) listenBoot() (err error) {
 // listenForMachines takes an empty host to mean the interfaces, if there are any.
 func (s *Server) listenForMachines(flag, host, port string) (*listener, error) {
 	names := s.config.Interfaces
-	implied := len(names) > 0 && host == ""
-	if implied {
-		host = interfaceHost(names).String()
+	if len(names) > 0 && host == "" {
+		return s.listenOnInterfaces(flag, port)
 	}
 	l, err := s.listen(flag, "", host, port)
-	switch {
-	case err != nil:
-		return nil, err
-	case implied && l.address.Addr().IsUnspecified():
-		l.Listener = confined{l.Listener, &addressCache{names: names}}
-	case !implied && len(names) > 0 && l.address.Addr().IsLoopback() && s.config.Advertise == "":
+	if err == nil && len(names) > 0 && l.address.Addr().IsLoopback() && s.config.Advertise == "" {
 		return nil, fmt.Errorf("%s is on loopback, where no machine on %s can reach it; leave its host out", flag, names[0])
 	}
-	return l, nil
+	return l, err
 }

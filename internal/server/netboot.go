@@ -1,11 +1,15 @@
 package server
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pilotlight-boot/pilotlight/boot/dhcp"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
@@ -32,10 +36,10 @@ func (s *Server) listenFirmware(loaders *tftp.Loaders) error {
 
 func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 	cfg := &s.config
-	advertise, _ := netip.ParseAddr(cfg.Advertise) // a host name goes only into URLs
+	advertise, _ := netip.ParseAddr(cfg.Advertise) // a host name or a proxy goes only into URLs
 	proxy, err := dhcp.Listen(dhcp.Config{
 		Interfaces: cfg.Interfaces, Loopback: cfg.Rehearsal, Advertise: advertise,
-		BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise),
+		BootURL: s.bootURL(),
 		Loader:  func(f dhcp.Firmware) (string, bool) { return loaders.Name(string(f)) },
 		Shim: func(f dhcp.Firmware) (string, bool) {
 			shim, _, ok := loaders.SecureBoot(string(f))
@@ -52,27 +56,47 @@ func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 }
 
 func (s *Server) listenTFTP(loaders *tftp.Loaders) error {
-	cfg := &s.config
-	address := netip.AddrPortFrom(interfaceHost(cfg.Interfaces), 69)
-	if cfg.Rehearsal {
-		address = netip.MustParseAddrPort("127.0.0.1:0")
+	open := func(address netip.AddrPort) (*tftp.Server, error) {
+		return tftp.Listen(tftp.Config{Address: address, Loaders: loaders, Open: s.grubFiles, Log: s.config.Log,
+			Observe: func(t tftp.Transfer) { s.sawTFTP(loaders, t) }})
 	}
-	files, err := tftp.Listen(tftp.Config{
-		Address: address, Serves: (&addressCache{names: cfg.Interfaces}).has,
-		Loaders: loaders, Open: s.grubFiles, Observe: func(t tftp.Transfer) { s.sawTFTP(loaders, t) }, Log: cfg.Log,
+	if s.config.Rehearsal {
+		files, err := open(netip.AddrPortFrom(loopback, 0))
+		if err == nil {
+			s.TFTPAddress = files.Address()
+			s.closeLater(files.Close)
+			s.loops = append(s.loops, files.Serve)
+		}
+		return err
+	}
+	// Each socket is served from when the server runs until it is closed.
+	running := make(chan struct{})
+	begin := sync.OnceFunc(func() { close(running) })
+	s.background(func(context.Context) { begin() })
+	s.closeLater(func() error { begin(); return nil })
+	_, err := s.follow(func(address netip.Addr) (io.Closer, error) {
+		files, err := open(netip.AddrPortFrom(address, 69))
+		if err != nil {
+			return nil, err
+		}
+		go func() {
+			<-running
+			_ = files.Serve(context.Background()) // it fails only if it was closed first
+		}()
+		return files, nil
 	})
-	if err == nil {
-		s.TFTPAddress = files.Address()
-		s.closeLater(files.Close)
-		s.loops = append(s.loops, files.Serve)
-	}
 	return err
 }
 
-// labelsOf returns those of a machine's labels that DHCP shows, spelt as iPXE will spell them.
+// labelsOf returns those of a machine's labels that DHCP shows. Firmware disagrees on the byte order
+// of its UUID, so this has the other order if only that is selected. The machine's query then decides.
 func labelsOf(v store.View, c dhcp.Client) groups.Labels {
-	arch := map[dhcp.Firmware]string{dhcp.BIOS: "i386", dhcp.UEFI: "x86_64", dhcp.UEFIARM64: "arm64"}[c.Firmware]
-	return groups.Labels{"uuid": c.UUID, "arch": arch}.WithMAC(v.Snapshot.Index.Primary(groups.MAC(c.MAC.String())))
+	index, uuid := v.Snapshot.Index, c.UUID
+	mac := index.Primary(groups.MAC(c.MAC.String()))
+	if !index.SelectsUUID(mac, uuid) && index.SelectsUUID(mac, c.SwappedUUID) {
+		uuid = c.SwappedUUID
+	}
+	return lifecycle.FirmwareLabels(string(c.Firmware), uuid).WithMAC(mac)
 }
 
 // secureBoot reports whether the machine's profile asks for shim and GRUB.
@@ -93,7 +117,8 @@ func (s *Server) secureBoot(c dhcp.Client) (secure bool) {
 func (s *Server) admit(c dhcp.Client) (admitted bool) {
 	s.store.Read(func(v store.View) {
 		labels := labelsOf(v, c)
-		admitted = v.InService() && v.Snapshot.Index.CouldMatch(labels.MAC(), c.UUID) && !bootsDiskUnanswered(v, labels)
+		admitted = v.InService() && v.Snapshot.Index.CouldMatch(labels.MAC(), labels["uuid"]) &&
+			!bootsDiskUnanswered(v, labels)
 	})
 	return admitted
 }
@@ -111,14 +136,14 @@ func (s *Server) sawDHCP(seen dhcp.Sighting) {
 	s.metrics.DHCP(seen.Outcome)
 	sighting := lifecycle.Sighting{
 		Step: lifecycle.StepDHCP, Problem: seen.Problem, Address: seen.Address,
-		Firmware: string(seen.Client.Firmware), UUID: seen.Client.UUID,
+		Firmware: cmp.Or(string(seen.Client.Firmware), seen.Client.Board), LacksHTTPS: seen.Client.LacksHTTPS,
 	}
 	if sighting.Firmware == "" && seen.Client.Arch >= 0 {
 		sighting.Firmware = fmt.Sprintf("architecture %d", seen.Client.Arch)
 	}
 	s.store.Read(func(v store.View) {
 		labels := labelsOf(v, seen.Client)
-		sighting.MAC = labels.MAC()
+		sighting.MAC, sighting.UUID = labels.MAC(), labels["uuid"]
 		switch {
 		case !v.InService():
 			sighting = lifecycle.Sighting{}
@@ -128,6 +153,8 @@ func (s *Server) sawDHCP(seen dhcp.Sighting) {
 			sighting.Message, sighting.Reached = "was offered "+seen.File, lifecycle.OfferedScript
 		case bootsDiskUnanswered(v, labels):
 			sighting.Message = "was made no offer, so that it boots from its disk"
+		case seen.Outcome == dhcp.NotAdmitted:
+			sighting.Unmatched = true
 		}
 	})
 	s.store.See(sighting)
@@ -135,7 +162,7 @@ func (s *Server) sawDHCP(seen dhcp.Sighting) {
 
 func (s *Server) sawTFTP(loaders *tftp.Loaders, t tftp.Transfer) {
 	s.metrics.TFTP(t.Outcome)
-	sighting := lifecycle.Sighting{Step: lifecycle.StepLoader, Address: t.Client}
+	sighting := lifecycle.Sighting{Step: lifecycle.StepLoader, Address: t.Client, Age: t.Took}
 	switch _, isLoader := loaders.Content(t.Name); {
 	case t.Outcome == tftp.Failed && (isLoader || !errors.Is(t.Err, tftp.ErrAborted)):
 		s.config.Log.Warn("a file did not reach a machine by TFTP", "client", t.Client, "file", t.Name, "error", t.Err)

@@ -156,7 +156,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	cfg := &s.config
 	config := web.Config{
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
-		BootURL: s.boot.url(cfg.bootScheme(), cfg.Advertise), TLSURL: s.sealed.url("https", cfg.Advertise),
+		BootURL: s.bootURL(), TLSURL: s.tlsURL(),
 		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Log: cfg.Log,
 		BootNetworks: cfg.BootNetworks, OnLoopback: s.sealed.address.Addr().IsLoopback(), Observe: s.metrics.HTTP,
 		// Without ProxyDHCP, the site's DHCP server sends every machine here, even those meant to boot from disk.
@@ -190,8 +190,12 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 		s.grubFiles = nil // TFTP can carry no secret, so it serves only the stand-in loader
 	}
 	s.BootURL, s.TLSURL = s.boot.localURL(cfg.bootScheme()), s.sealed.localURL("https")
-	s.serveHTTP(s.boot, plain, secure)
-	s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.Advertise, cfg.ReplicaAddress))
+	s.serveHTTP(s.boot, plain, secure, nil)
+	s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.AdvertisedHost(), cfg.ReplicaAddress),
+		web.WatchHandshakes(config))
+	if len(cfg.Etcd.Endpoints) == 0 {
+		s.watchStranded()
+	}
 	return nil
 }
 
@@ -203,14 +207,14 @@ func (s *Server) serveAPI() (err error) {
 			return err
 		}
 	} else if strings.HasPrefix(s.APIURL, "https:") {
-		secure = s.authority.TLSConfig(cfg.Advertise, cfg.ReplicaAddress)
+		secure = s.authority.TLSConfig(cfg.AdvertisedHost(), cfg.ReplicaAddress)
 	}
 	handler := api.Handler(api.Config{
 		Store: s.store, Catalog: s.catalog, AdminToken: s.AdminToken, DigestKey: s.authority.DigestKey(),
 		Replica: s.self.Name, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
 		Backup: func(to io.Writer) error { return backup.Write(to, s.store, s.folders, s.keyFiles, cfg.Version) },
 	})
-	s.serveHTTP(s.api, handler, secure)
+	s.serveHTTP(s.api, handler, secure, nil)
 	s.writeClientFiles()
 	return nil
 }

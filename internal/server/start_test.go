@@ -63,7 +63,7 @@ func TestStartRefusals(t *testing.T) {
 		"another port with --address": func(c *server.Config) { c.Address = running.Config.Address },
 		"--api-address":               func(c *server.Config) { c.APIAddress = "8090" },
 		"--data-path":                 func(c *server.Config) { c.DataPath += "/absent" },
-		"--advertise-address":         func(c *server.Config) { c.Advertise = "http://a:1" },
+		"--advertise-address":         func(c *server.Config) { c.Advertise = "http://a:1/path" },
 		"give both":                   func(c *server.Config) { c.APICertFile = "cert" },
 		"anyone could then download":  func(c *server.Config) { c.AssetsPath = c.DataPath },
 		"state, whose secrets":        func(c *server.Config) { c.StatePath = filepath.Join(c.AssetsPath, "state") },

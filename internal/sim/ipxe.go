@@ -63,6 +63,7 @@ func (m *Machine) netboot(ctx context.Context) (args []string, _ error) {
 		m.did("loader")
 	}
 	args, err = m.runScript(ctx, m.server, 0)
+	m.lastByteOnly = false
 	switch {
 	case err != nil:
 	case args != nil:
@@ -111,9 +112,11 @@ func (m *Machine) runScript(ctx context.Context, at *url.URL, depth int) (args [
 		case target.Host != at.Host:
 			m.Notes = append(m.Notes, "nothing is fetched from "+target.Host)
 		case command == "chain":
+			m.lastByteOnly = false
 			return m.runScript(ctx, target, depth+1)
-		default: // its contents are not needed
-			if _, err := m.request(ctx, http.MethodHead, target.String(), ""); err != nil {
+		default:
+			m.lastByteOnly = true
+			if _, err := m.request(ctx, http.MethodGet, target.String(), ""); err != nil {
 				return nil, err
 			}
 		}

@@ -61,7 +61,9 @@ type Machine struct {
 	SlowestOffer time.Duration
 
 	server *url.URL // the boot listener
-	system *system
+	// lastByteOnly is true while it fetches files whose contents it does not need.
+	lastByteOnly bool
+	system       *system
 	node
 }
 
@@ -87,7 +89,10 @@ func (m *Machine) PowerOn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	source := argument(args, "ignition.config.url", "flatcar.config.url", "coreos.config.url")
+	if err := m.fetchArguments(ctx, args); err != nil {
+		return err
+	}
+	source := argument(args, ignitionArgs[:3]...)
 	if source != "" && !slices.ContainsFunc(args, firstBoot.MatchString) {
 		return errors.New("its kernel's arguments name a config and no first boot, so Ignition does not run")
 	} else if source != "" && !strings.Contains(source, "://") {
@@ -113,6 +118,35 @@ func (m *Machine) PowerOn(ctx context.Context) error {
 		return nil
 	}
 	return m.install(ctx, installs)
+}
+
+var (
+	ignitionArgs = []string{"ignition.config.url", "flatcar.config.url", "coreos.config.url", "coreos.inst.ignition_url"}
+	servedURL    = regexp.MustCompile(`https?://[^/]+/(generic|cloud|metadata|ignition|assets|images)\b[^"';,]*`)
+)
+
+// fetchArguments fetches what a system or an installer would, apart from its Ignition config.
+func (m *Machine) fetchArguments(ctx context.Context, args []string) error {
+	m.lastByteOnly = true
+	defer func() { m.lastByteOnly = false }()
+	for _, arg := range args {
+		name, _, _ := strings.Cut(arg, "=")
+		for _, source := range servedURL.FindAllString(arg, -1) {
+			if slices.Contains(ignitionArgs, name) {
+				break
+			}
+			_, err := m.fetchOurs(ctx, source)
+			var refusal Refusal
+			// A file that is not here may be another server's, or have a name that only its folder is checked for.
+			if err != nil && (!errors.As(err, &refusal) || !strings.HasPrefix(refusal.Path, "/assets/")) {
+				return err
+			}
+			if err == nil && name != "coreos.live.rootfs_url" && !slices.Contains(m.Way, "files") {
+				m.did("files")
+			}
+		}
+	}
+	return nil
 }
 
 func (m *Machine) install(ctx context.Context, source string) error {
@@ -171,6 +205,10 @@ func (m *Machine) request(ctx context.Context, method, target, body string) ([]b
 	}
 	if strings.HasPrefix(r.URL.Path, "/node/") {
 		r.Header.Set("Authorization", m.credential)
+	} else if strings.HasPrefix(r.URL.Path, "/assets/") || strings.HasPrefix(r.URL.Path, "/images/") {
+		if m.lastByteOnly {
+			r.Header.Set("Range", "bytes=-1")
+		}
 	} else if r.URL.Path == "/ignition" {
 		r.Header.Set("Accept", "application/vnd.coreos.ignition+json;version=3.6.0, */*;q=0.1")
 	}

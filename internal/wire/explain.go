@@ -33,7 +33,21 @@ type Explanation struct {
 	Preview
 	Rivals     []Rival  `json:"rivals" doc:"Every other group, the closest first."`
 	Suggestion string   `json:"suggestion,omitempty" doc:"A group to paste, in YAML, if no group matches the machine."`
+	Choices    *Choices `json:"choices,omitempty" doc:"What the suggestion may name."`
 	Notes      []string `json:"notes,omitempty" doc:"Notes from the machine's record."`
+}
+
+// Choices are what a new group may name.
+type Choices struct {
+	Profiles   []ProfileChoice `json:"profiles"`
+	Bootstraps []string        `json:"bootstraps"`
+}
+
+// ProfileChoice is one profile of the Choices.
+type ProfileChoice struct {
+	ID        string `json:"id"`
+	Installs  bool   `json:"installs,omitempty" doc:"It writes the machine's disk."`
+	Bootstrap string `json:"bootstrap,omitempty" doc:"The bootstrap that all of its groups name, if they agree."`
 }
 
 // Rival is a group that was not chosen for the machine.

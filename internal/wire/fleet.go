@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
@@ -39,7 +40,23 @@ type Fleet struct {
 	Counts  Counts                    `json:"counts" doc:"The counts of all machines, ignoring the filters."`
 	Matches int                       `json:"matches" doc:"The number of machines that match the filters, on all pages."`
 	Items   []lifecycle.MachineStatus `json:"items"`
-	Now     time.Time                 `json:"now" doc:"The server's time."`
+	// These ignore the filters, like Counts.
+	Newcomers int        `json:"newcomers" doc:"The number of machines with no group that began to ask in the last 15 minutes."`
+	Newest    groups.MAC `json:"newest,omitempty" doc:"The latest of those."`
+	Now       time.Time  `json:"now" doc:"The server's time."`
+}
+
+// NoteNewcomers must be called while Items has every machine.
+func (f *Fleet) NoteNewcomers() {
+	var latest time.Time
+	for i := range f.Items {
+		if m := &f.Items[i]; m.Stage == lifecycle.Discovered && f.Now.Sub(m.AskingSince) < 15*time.Minute {
+			f.Newcomers++
+			if m.AskingSince.After(latest) {
+				latest, f.Newest = m.AskingSince, m.MAC
+			}
+		}
+	}
 }
 
 // Link is a one-time link that signs a browser in to the dashboard.
@@ -57,7 +74,7 @@ type Session struct {
 }
 
 // SortByUrgency puts problems first, then claims to approve, then the machines in progress.
-// Within each class, a machine keeps its place as it advances.
+// Within each class, a machine keeps its place as it advances. Of those with no group, the newest is first.
 func SortByUrgency(machines []lifecycle.MachineStatus) {
 	rank := func(m *lifecycle.MachineStatus) int {
 		inProgress := m.Stage.Reached(lifecycle.Booting) && m.Stage != lifecycle.Ready
@@ -65,7 +82,11 @@ func SortByUrgency(machines []lifecycle.MachineStatus) {
 			m.Stage == lifecycle.Expected, m.Stage == lifecycle.Ready, true}, true)
 	}
 	slices.SortFunc(machines, func(a, b lifecycle.MachineStatus) int {
-		return cmp.Or(rank(&a)-rank(&b), compareNames(a.Group, b.Group), cmp.Compare(a.MAC, b.MAC))
+		newer := 0
+		if a.Stage == lifecycle.Discovered && b.Stage == lifecycle.Discovered {
+			newer = b.AskingSince.Compare(a.AskingSince)
+		}
+		return cmp.Or(rank(&a)-rank(&b), newer, compareNames(a.Group, b.Group), cmp.Compare(a.MAC, b.MAC))
 	})
 }
 

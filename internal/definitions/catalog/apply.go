@@ -61,7 +61,19 @@ func (c *Catalog) apply(
 		}
 	}
 	written := func(ref definitions.Ref) bool { return w[ref] != nil }
-	warnings := slices.DeleteFunc(slices.Clone(next.warnings), func(f definitions.Fault) bool { return !written(f.Ref) })
+	var warnings definitions.Faults
+	known := map[definitions.Fault]bool{}
+	for _, f := range before.warnings {
+		known[f] = true
+	}
+	for _, f := range next.warnings {
+		if written(f.Ref) || !known[f] && !f.Tolerated { // a group may be the first to show a template's warning
+			warnings = append(warnings, f)
+		}
+		if !known[f] && !f.Tolerated && !request.DryRun {
+			c.Log.Warn(f.String())
+		}
+	}
 	warnings = append(warnings, next.transientWarnings(c.AssetFolders(), written)...)
 	return wire.Applied{Changes: changes, Victims: victims, Warnings: warnings}, nil
 }
@@ -135,7 +147,7 @@ func textOf(o definitions.Object) []byte {
 	case nil:
 		return nil
 	case *definitions.Template:
-		return []byte(o.Content)
+		return []byte(o.Content + o.Files.String())
 	}
 	data, _ := wire.YAML(o) // a diff is only for show
 	return data

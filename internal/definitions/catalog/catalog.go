@@ -84,6 +84,8 @@ type edition struct {
 	warnings definitions.Faults
 	// untried are the groups' trials that are left to the background.
 	untried []trial
+	// fetches has the URLs that only a trial can show.
+	fetches cow.Map[trial, []fetch]
 	// derived is true if it differs from the edition before only in its groups.
 	derived bool
 	// errors say why the directory as it is now was not loaded.

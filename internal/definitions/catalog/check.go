@@ -6,6 +6,8 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
@@ -30,7 +32,14 @@ func Check(dataPath, assetsPath string, renderer *ignition.Renderer) (*definitio
 	// Members are not counted while some groups may have failed to load.
 	valid := faults.Err() == nil
 	wanted := func(ref definitions.Ref) bool { return valid || ref.Kind != definitions.KindBootstrap }
-	return e.snapshot, append(faults, e.transientWarnings(folders, wanted)...)
+	faults = append(faults, e.transientWarnings(folders, wanted)...)
+	if assetsPath != "" {
+		for _, name := range compose.HiddenAssets(assetsPath, 20) {
+			faults = append(faults, definitions.Fault{File: assetsPath, Warning: true, Message: fmt.Sprintf(
+				"%q is not served, as its name begins with a dot; if a machine needs it, rename it", name)})
+		}
+	}
+	return e.snapshot, faults
 }
 
 // check joins the directory's definitions with the API's, and finds all that is wrong with them.
@@ -55,8 +64,9 @@ func (c *checker) check(s sources, scope scope) (*edition, definitions.Faults) {
 		}
 	}
 	snapshot, linking := definitions.NewSnapshot(all, options)
-	rendering, untried := c.render(snapshot, scope)
-	faults = slices.Concat(s.dir.Faults, s.dir.Locate(slices.Concat(faults, linking, rendering)))
+	e := &edition{sources: s, snapshot: snapshot}
+	found := slices.Concat(s.dir.Faults, s.dir.Locate(slices.Concat(linking, c.render(e, scope))))
+	faults = append(excuseUnused(found, all), s.dir.Locate(faults)...)
 	slices.SortStableFunc(faults, func(a, b definitions.Fault) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID), a.Line-b.Line)
 	})
@@ -68,7 +78,21 @@ func (c *checker) check(s sources, scope scope) (*edition, definitions.Faults) {
 		_, read := s.dir.File(ref)
 		return read
 	})
-	return &edition{sources: s, snapshot: snapshot, warnings: faults, untried: untried}, faults
+	e.sources, e.warnings = s, faults
+	return e, faults
+}
+
+// excuseUnused turns into warnings the faults in the files of profiles and templates that no group leads to.
+func excuseUnused(faults definitions.Faults, all definitions.Set) definitions.Faults {
+	inUse := sync.OnceValue(all.InUse)
+	for i, f := range faults {
+		excusable := f.File != "" && (f.Kind == definitions.KindProfile || f.Kind.IsTemplate())
+		if excusable && !f.Warning && !inUse()[f.Ref] {
+			faults[i].Warning, faults[i].Tolerated = true, false
+			faults[i].Message += " (this becomes a fault once a group uses it)"
+		}
+	}
+	return faults
 }
 
 // checkGroups is check for a write of only groups, at a cost that does not grow with the fleet.
@@ -91,20 +115,27 @@ func (c *checker) checkGroups(before *edition, s sources, made []wire.Change) *e
 	if snapshot == nil {
 		return nil
 	}
+	fetches := before.fetches.Fork()
 	for id := range changes {
 		if old := before.snapshot.Plan(id); old != nil {
 			delete(c.tried, trial{old.Group, old.Profile})
+			fetches.Delete(trial{old.Group, old.Profile})
 		}
 		if plan := snapshot.Plan(id); plan != nil {
 			t := trial{plan.Group, plan.Profile}
 			c.tried[t] = c.try(snapshot, t)
-			if c.tried[t].faults != nil {
+			if c.isNews(c.tried[t]) {
 				return nil
+			}
+			if c.tried[t].fetches != nil {
+				fetches.Set(t, c.tried[t].fetches)
 			}
 		}
 	}
 	s.vacant = snapshot.Vacant
-	return &edition{sources: s, snapshot: snapshot, warnings: before.warnings, untried: before.untried, derived: true}
+	return &edition{
+		sources: s, snapshot: snapshot, warnings: before.warnings, untried: before.untried, fetches: fetches, derived: true,
+	}
 }
 
 // transientWarnings are worked out at each call, because an asset may come or go while no definition
@@ -115,13 +146,28 @@ func (e *edition) transientWarnings(folders []string, wanted func(definitions.Re
 			faults = append(faults, e.snapshot.Shortfall(id)...)
 		}
 	}
-	for _, id := range e.snapshot.IDs(definitions.KindProfile) {
-		if ref := definitions.KindProfile.Ref(id); folders != nil && wanted(ref) {
-			for _, name := range compose.MissingAssets(folders, e.snapshot.Profiles[id].Boot) {
-				message := "/assets/" + name + " " + compose.AssetAbsent
-				faults = append(faults, definitions.Fault{Ref: ref, Field: "boot", Warning: true, Message: message})
+	if folders == nil {
+		return e.dir.Locate(faults)
+	}
+	needed := map[fetch]bool{}
+	for id, profile := range e.snapshot.Profiles {
+		if ref := definitions.KindProfile.Ref(id); wanted(ref) {
+			for _, f := range profile.FixedFetches() {
+				needed[fetch{ref, f}] = true
 			}
 		}
 	}
-	return e.dir.Locate(faults)
+	for t, fetches := range e.fetches.All() {
+		for _, f := range fetches {
+			needed[f] = needed[f] || wanted(f.Ref) || t.group != nil && wanted(definitions.KindGroup.Ref(t.group.ID))
+		}
+	}
+	var missing definitions.Faults
+	for f, isWanted := range needed {
+		if _, isAsset := f.Asset(); isWanted && isAsset && !compose.HasAsset(folders, f.Fetch) {
+			missing = append(missing, definitions.Fault{Ref: f.Ref, Field: f.Field, Warning: true, Message: f.Missing()})
+		}
+	}
+	slices.SortFunc(missing, func(a, b definitions.Fault) int { return strings.Compare(a.String(), b.String()) })
+	return e.dir.Locate(append(faults, slices.Compact(missing)...))
 }

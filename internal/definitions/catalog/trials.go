@@ -3,8 +3,10 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -44,6 +46,7 @@ const (
 type checker struct {
 	renderer *ignition.Renderer
 	tried    map[trial]verdict
+	noted    map[definitions.Fault]bool
 	// late is true while the background has faults that are not yet among the warnings.
 	late bool
 
@@ -64,7 +67,11 @@ type trial struct {
 // verdict is valid for as long as the templates that were read have the same text.
 type verdict struct {
 	faults definitions.Faults
-	read   []templateRead
+	// notes are the warnings that say nothing of the group, so that many trials have the same.
+	notes   definitions.Faults
+	fetches []fetch
+	read    []templateRead
+	local   []localRead
 	// left is true for a trial that is left to the background, and late once that has run it.
 	left, late bool
 }
@@ -75,8 +82,21 @@ type templateRead struct {
 	found bool
 }
 
+type localRead struct {
+	template definitions.Ref
+	name     string
+	files    definitions.LocalFiles
+}
+
+// fetch is a URL that a profile or its script gives to one group's machines.
+type fetch struct {
+	definitions.Ref
+	profiles.Fetch
+}
+
 func (v verdict) validIn(s *definitions.Snapshot) bool {
-	return !slices.ContainsFunc(v.read, func(r templateRead) bool {
+	changed := func(r localRead) bool { return !maps.Equal(r.files, s.Local(r.template, r.name)) }
+	return !slices.ContainsFunc(v.local, changed) && !slices.ContainsFunc(v.read, func(r templateRead) bool {
 		text, found := s.Template(r.Ref)
 		return text != r.text || found != r.found
 	})
@@ -86,9 +106,10 @@ func newChecker(renderer *ignition.Renderer, directoryKey []byte) *checker {
 	return &checker{renderer: renderer, directoryKey: directoryKey, tried: map[trial]verdict{}}
 }
 
-// render tries the configs that the definitions could be asked for, and returns the
-// trials that the scope leaves.
-func (c *checker) render(s *definitions.Snapshot, scope scope) (_ definitions.Faults, untried []trial) {
+// render tries the configs that an edition could be asked for. It gives the edition the trials
+// that the scope leaves, and the URLs that the others have shown.
+func (c *checker) render(e *edition, scope scope) definitions.Faults {
+	s := e.snapshot
 	trials := listTrials(s)
 	verdicts := make([]verdict, len(trials))
 	var workers errgroup.Group
@@ -101,7 +122,7 @@ func (c *checker) render(s *definitions.Snapshot, scope scope) (_ definitions.Fa
 		case known && !v.left && v.validIn(s):
 			verdicts[i] = v
 		case t.group != nil && deferred:
-			verdicts[i].left, untried = true, append(untried, t)
+			verdicts[i].left, e.untried = true, append(e.untried, t)
 		default:
 			sampled[t.profile], room = true, room-1
 			workers.Go(func() error {
@@ -114,29 +135,77 @@ func (c *checker) render(s *definitions.Snapshot, scope scope) (_ definitions.Fa
 	_ = workers.Wait() // none fails
 
 	c.tried = make(map[trial]verdict, len(trials))
-	var faults definitions.Faults
-	affected := map[definitions.Fault][]string{} // one fault in a template is reported once
+	var faults, notes definitions.Faults
+	c.noted = map[definitions.Fault]bool{}
+	affected := map[definitions.Fault][]trial{} // one fault in a template is reported once
+	readers := map[definitions.Ref]int{}        // counts the groups that were tried with each
 	for i, t := range trials {
 		c.tried[t] = verdicts[i]
+		if t.group != nil && !verdicts[i].left {
+			readers[definitions.KindProfile.Ref(t.profile.ID)]++
+			for _, ref := range definitions.TemplatesOf(t.profile) {
+				readers[ref]++
+			}
+		}
+		if verdicts[i].fetches != nil {
+			e.fetches.Set(t, verdicts[i].fetches)
+		}
+		for _, note := range verdicts[i].notes {
+			if !c.noted[note] {
+				c.noted[note], notes = true, append(notes, note)
+			}
+		}
 		for _, fault := range verdicts[i].faults {
+			stored := fault.Tolerated && e.owned.Get(fault.Ref) != nil
 			// Its request gets 503, while the rest of a change is on its way.
-			if !fault.Warning && (t.viaMatchbox(s) || s.ViaMatchbox[fault.Ref] || verdicts[i].late) {
+			if !fault.Warning && (stored || t.viaMatchbox(s) || s.ViaMatchbox[fault.Ref] || verdicts[i].late) {
 				fault.Warning, fault.Tolerated = true, true
 			}
 			if affected[fault] == nil {
 				faults = append(faults, fault)
 			}
-			affected[fault] = append(affected[fault], t.String())
+			affected[fault] = append(affected[fault], t)
 		}
 	}
-	for i, fault := range faults {
-		who := affected[fault]
-		if len(who) > 1 {
-			who[0] += fmt.Sprintf(" and %d more", len(who)-1)
-		}
-		faults[i].Message += " (for " + who[0] + ")"
+	var blamed definitions.Faults
+	for _, fault := range faults {
+		blamed = append(blamed, blame(e, fault, affected[fault], readers[fault.Ref])...)
 	}
-	return faults, untried
+	return append(blamed, notes...)
+}
+
+// blame returns a fault of a template or a profile at the groups that have it, if other groups that read
+// the same do not: their metadata is then what differs.
+func blame(e *edition, fault definitions.Fault, affected []trial, readers int) (faults definitions.Faults) {
+	if len(affected) < readers && !slices.ContainsFunc(affected, func(t trial) bool { return t.group == nil }) {
+		cause := fault
+		cause.Warning = false
+		if cause.Kind.IsTemplate() {
+			cause.File = cause.Key()
+		}
+		for _, t := range affected {
+			fault.Ref, fault.Line, fault.Field = definitions.KindGroup.Ref(t.group.ID), 0, "metadata"
+			fault.Message = "does not suit " + cause.String()
+			faults = append(faults, fault)
+		}
+		return faults
+	}
+	who := affected[0].String()
+	if g := affected[0].group; g != nil && strings.Contains(fault.Message, "metadata") {
+		if file, found := e.dir.File(definitions.KindGroup.Ref(g.ID)); found {
+			who += " in " + file
+		}
+	}
+	if len(affected) > 1 {
+		who += fmt.Sprintf(" and %d more", len(affected)-1)
+	}
+	fault.Message += " (for " + who + ")"
+	return definitions.Faults{fault}
+}
+
+// isNews reports whether a verdict adds to the faults and warnings that render last returned.
+func (c *checker) isNews(v verdict) bool {
+	return v.faults != nil || slices.ContainsFunc(v.notes, func(note definitions.Fault) bool { return !c.noted[note] })
 }
 
 func (c *checker) try(s *definitions.Snapshot, t trial) verdict {
@@ -152,14 +221,23 @@ func (c *checker) try(s *definitions.Snapshot, t trial) verdict {
 		}
 		return text, found
 	}}
-	composer.Check(ignition.Request{Plan: plan}, func(ref definitions.Ref, f ignition.Fault) {
-		// Groups may share a profile without all asking for /generic or /cloud.
-		optional := f.Unset && (ref.Kind == definitions.KindGeneric || ref.Kind == definitions.KindCloud)
-		if t.group != nil || f.Always {
-			v.faults = append(v.faults, definitions.Fault{
-				Ref: ref, Line: f.Line, Field: f.Field, Message: f.Message, Warning: f.Unsure || optional,
-			})
-		}
+	composer.Local = func(template definitions.Ref, name string) definitions.LocalFiles {
+		v.local = append(v.local, localRead{template, name, s.Local(template, name)})
+		return v.local[len(v.local)-1].files
+	}
+	composer.Check(ignition.Request{Plan: plan}, compose.Findings{
+		Fetch: func(ref definitions.Ref, f profiles.Fetch) { v.fetches = append(v.fetches, fetch{ref, f}) },
+		Fault: func(ref definitions.Ref, f ignition.Fault) {
+			// Groups may share a profile without all asking for /generic or /cloud.
+			optional := f.Unset && (ref.Kind == definitions.KindGeneric || ref.Kind == definitions.KindCloud)
+			fault := definitions.Fault{Ref: ref, Line: f.Line, Field: f.Field, Message: f.Message,
+				Warning: f.Warning || f.Unsure || optional, Tolerated: f.Holds}
+			if f.Warning {
+				v.notes = append(v.notes, fault)
+			} else if t.group != nil || f.Always {
+				v.faults = append(v.faults, fault)
+			}
+		},
 	})
 	return v
 }
@@ -227,7 +305,7 @@ func (c *Catalog) finishNext() (more bool) {
 		v := c.checker.try(next.snapshot, t)
 		v.late = true
 		c.checker.tried[t] = v
-		c.checker.late = c.checker.late || v.faults != nil
+		c.checker.late = c.checker.late || c.checker.isNews(v) || v.fetches != nil
 	}
 	if len(next.untried) == 0 {
 		if c.checker.late {
@@ -237,7 +315,7 @@ func (c *Catalog) finishNext() (more bool) {
 					c.Log.Warn(fault.String())
 				}
 			}
-			next.warnings, c.checker.late = checked.warnings, false
+			next.warnings, next.fetches, c.checker.late = checked.warnings, checked.fetches, false
 		}
 		c.Log.Info("every group's configs have been tried")
 	}

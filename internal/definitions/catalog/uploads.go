@@ -12,6 +12,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
+	"github.com/pilotlight-boot/pilotlight/profiles"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -144,7 +145,8 @@ func recordUpload(tx *store.Tx, w AssetWrite, digest string) {
 // booting returns a fault for each profile that boots an asset.
 func (e *edition) booting(asset string) (users definitions.Faults) {
 	for _, id := range e.snapshot.IDs(definitions.KindProfile) {
-		if slices.Contains(e.snapshot.Profiles[id].Boot.Assets(), asset) {
+		isAsset := func(f profiles.Fetch) bool { return f.Host == "" && f.Path == "/assets/"+asset }
+		if slices.ContainsFunc(e.snapshot.Profiles[id].FixedFetches(), isAsset) {
 			users = append(users, definitions.Fault{Ref: definitions.KindProfile.Ref(id), Field: "boot",
 				Message: fmt.Sprintf("still uses asset %q; change or delete this first", asset)})
 		}

@@ -25,6 +25,9 @@ func (d *decoder) decode(n *yaml.Node, line int, field string, out reflect.Value
 	if field == "selector" && isBlank(n) {
 		d.refuse(line, field, "has nothing under it; indent its labels, or write {} to match every machine")
 	}
+	if field == "bootstrap" && isBlank(n) {
+		d.warn(line, field, "is blank, so its machines join no bootstrap; name one, or remove the line")
+	}
 	if isNull(n) && field != "" && !strings.HasSuffix(field, "]") {
 		return
 	}
@@ -33,6 +36,11 @@ func (d *decoder) decode(n *yaml.Node, line int, field string, out reflect.Value
 		out = out.Elem()
 	}
 	if kind, remedy := shapeOf(out.Kind()); n.Kind != kind || isNull(n) {
+		if n.Kind == yaml.SequenceNode && (field == "selector" || strings.HasPrefix(field, "selector.")) {
+			remedy = groups.ManyMachines
+		} else if d.isJSON {
+			remedy, _, _ = strings.Cut(remedy, yamlOnly)
+		}
 		d.refuse(line, field, fmt.Sprintf("is %s; %s", describe(n), remedy))
 		return
 	}
@@ -74,10 +82,13 @@ func (d *decoder) open(n *yaml.Node, line int, field string) *yaml.Node {
 	return n
 }
 
+// yamlOnly begins the part of a remedy that does not apply to JSON.
+const yamlOnly = "; in YAML, "
+
 func shapeOf(kind reflect.Kind) (yaml.Kind, string) {
 	switch kind {
 	case reflect.Struct, reflect.Map:
-		return yaml.MappingNode, "write keys and values here, with a space after each colon"
+		return yaml.MappingNode, "write keys and values here" + yamlOnly + "put a space after each colon"
 	case reflect.Slice:
 		return yaml.SequenceNode, "write a list here, like [one, two]"
 	case reflect.Int:
@@ -85,7 +96,7 @@ func shapeOf(kind reflect.Kind) (yaml.Kind, string) {
 	case reflect.Bool:
 		return yaml.ScalarNode, "write true or false here"
 	}
-	return yaml.ScalarNode, `write text here, in quotes if it begins with { or [ or has ": " in it`
+	return yaml.ScalarNode, "write text here" + yamlOnly + `put it in quotes if it begins with { or [ or has ": " in it`
 }
 
 func describe(n *yaml.Node) string {
@@ -218,11 +229,27 @@ func (d *decoder) decodeStruct(n *yaml.Node, field string, out reflect.Value) {
 		case d.ref.Kind == definitions.KindProfile && field == "boot" && name == "cmdline":
 			d.warn(p.line, "boot.cmdline", "was retired by Matchbox, and has no effect; "+
 				"move its arguments to boot.args, as a list of key=value")
+		case i < 0 && field == "" && d.aliased(p.value) && spelling.Nearest(p.key, names) == "": // it only holds anchors
 		case i < 0:
 			d.unknownKey(p, field, names)
 		case !d.repeated(p, below(field, name)):
 			d.decode(p.value, p.line, below(field, name), values[i])
 		}
+	}
+}
+
+// aliased reports whether an alias uses the value, or anything in it.
+func (d *decoder) aliased(n *yaml.Node) bool {
+	return d.anchors[n] || slices.ContainsFunc(n.Content, d.aliased)
+}
+
+// findAnchors notes the values that aliases use.
+func (d *decoder) findAnchors(n *yaml.Node) {
+	if n.Kind == yaml.AliasNode {
+		d.anchors[n.Alias] = true
+	}
+	for _, child := range n.Content {
+		d.findAnchors(child)
 	}
 }
 

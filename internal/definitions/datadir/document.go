@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
@@ -15,7 +17,8 @@ var quotedValue = regexp.MustCompile(`^"(?:\\.|[^"\\])*" `)
 
 // decodeDocument decodes and validates one definition.
 func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
-	d := decoder{ref: ref, secret: ref.Kind.IsSecret(), lines: lines{}, undecoded: map[string]bool{}}
+	d := decoder{ref: ref, secret: ref.Kind.IsSecret(), isJSON: isJSON, lines: lines{}}
+	d.undecoded, d.anchors = map[string]bool{}, map[*yaml.Node]bool{}
 	if message := ref.CheckID(); message != "" {
 		d.fault(0, "", "the file's name is its id, and "+message)
 	}
@@ -24,6 +27,7 @@ func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
 		d.fault(p.line, "", p.message)
 		return &document{faults: d.faults}
 	}
+	d.findAnchors(root)
 	object := ref.Kind.New()
 	d.decode(root, root.Line, "", reflect.ValueOf(object.Fields()).Elem())
 	if id := object.Ref().ID; id != "" && id != ref.ID {
@@ -49,8 +53,11 @@ type decoder struct {
 	ref definitions.Ref
 	// secret keeps the document's text out of faults.
 	secret bool
-	lines  lines
-	faults definitions.Faults
+	isJSON bool
+	// anchors has the values that aliases use.
+	anchors map[*yaml.Node]bool
+	lines   lines
+	faults  definitions.Faults
 	// undecoded has the fields that were written but could not be decoded, so that
 	// they are not reported as missing too.
 	undecoded map[string]bool

@@ -45,6 +45,9 @@ func Read(dir string, previous *Set) *Set {
 			unknown = append(unknown, e)
 		case kind.IsTemplate():
 			l.loadTemplates(kind, e)
+			if kind == definitions.KindIgnition {
+				l.loadLocalFiles(e)
+			}
 		default:
 			l.loadDefinitions(kind, e)
 		}

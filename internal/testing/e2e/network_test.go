@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4"
 
 	"github.com/pilotlight-boot/pilotlight/internal/doctor"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/lab"
 )
 
@@ -159,7 +161,7 @@ func TestDoctor(t *testing.T) {
 		"images: {k: {url: 'http://10.77.0.77/k', sha256: "+strings.Repeat("0", 64)+"}}")
 	s.expectDoctor(1, append(probe, "--advertise-address", "10.77.0.3", "--interface", "eth9"),
 		"fault interfaces there is no eth9", "choose another port with --address", "another TFTP server", "install shim-signed",
-		`profile "old" boots /assets/gone`, "http://10.77.0.77/k is not in the cache", "--advertise-address 10.77.0.3 is not an address of this host",
+		`profile "old" cannot boot: /assets/gone is not there`, "http://10.77.0.77/k is not in the cache", "--advertise-address 10.77.0.3 is not an address of this host",
 		"10.77.0.77:8080/ignition, which is not an address of this host", "boot HTTP is on port 8080",
 		"another boot server answers from 10.77.0.9", "does not name this server as next-server")
 }
@@ -198,5 +200,64 @@ func TestNoOfferLeavesAnInstalledMachineToItsDisk(t *testing.T) {
 		if got := host.Run("curl", "-fsS", "--noproxy", "*", url).Stdout; !strings.Contains(got, "this machine is installed") || strings.Contains(got, "linux") {
 			t.Errorf("%s gives %s", url, got)
 		}
+	}
+}
+
+func TestAnInterfaceThatIsRenumberedIsFollowed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, members(1, "{members: 1, command: note run}"))
+	host, conn := s.broadcaster("")
+	const moved = "10.77.0.9"
+	s.check(s.server.Run("sh", "-ec", "ip address flush dev eth0; ip address add "+moved+"/24 dev eth0; ip link set eth0 mtu 1400").Err())
+	for url, want := range map[string]string{
+		"http://" + moved + ":8080/ignition?mac=" + mac(1): "https:%2F%2F" + moved + ":8443", "tftp://" + moved + "/ipxe.efi": "MZ",
+		"https://" + moved + ":8443/sealed/1": "Not Found",
+	} {
+		s.eventually(url, func() error {
+			return mentions(host.Run("curl", "-sSk", "--noproxy", "*", "--max-time", "5", "--tftp-blksize", "1468", url).Stdout, want)
+		})
+	}
+	s.eventually("an offer of the new address", func() error { return mentions(s.offerFor(conn, mac(1), "HTTPClient", 16).BootFileName, moved) })
+}
+
+func TestTheListAgreesWithWhatFirmwareWasOffered(t *testing.T) {
+	t.Parallel()
+	const uuid, pi = "00112233-4455-6677-8899-aabbccddeeff", "dc:a6:32:00:00:01"
+	s := newSite(t, files{
+		"profiles/plain.yaml": "boot: {kernel: 'https://images.invalid/k'}", "groups/board.yaml": "profile: plain\nselector: {uuid: " + uuid + "}",
+		"groups/pi.yaml":    "profile: plain\nselector: {mac: '" + pi + "'}",
+		"groups/moved.yaml": "profile: plain\nselector: {mac: '" + mac(3) + "', uuid: 00000000-0000-4000-8000-000000000003}",
+	})
+	_, conn := s.broadcaster("")
+	discover := func(address string, arch byte, class, id string) {
+		hardware, _ := net.ParseMAC(address)
+		packet, err := dhcpv4.New(dhcpv4.WithHwAddr(hardware), dhcpv4.WithMessageType(dhcpv4.MessageTypeDiscover), dhcpv4.WithOption(dhcpv4.OptClassIdentifier(class)),
+			dhcpv4.WithGeneric(dhcpv4.OptionClientSystemArchitectureType, []byte{0, arch}), dhcpv4.WithGeneric(dhcpv4.OptionClientMachineIdentifier, []byte("\x00"+id)))
+		s.check(err)
+		_, err = conn.WriteTo(packet.ToBytes(), &net.UDPAddr{IP: net.IPv4bcast, Port: 67})
+		s.check(err)
+	}
+	const rest = "\x88\x99\xaa\xbb\xcc\xdd\xee\xff"
+	for address, c := range map[string]struct {
+		arch            byte
+		class, id, want string
+	}{
+		mac(1): {7, "PXEClient", "\x00\x11\x22\x33\x44\x55\x66\x77" + rest, "booting board uefi " + uuid + " it was offered a loader"},
+		mac(2): {22, "U-Boot.armv8", "\x33\x22\x11\x00\x55\x44\x77\x66" + rest, "booting board uefi-arm64 " + uuid + " it was offered a loader"},
+		mac(3): {0, "PXEClient", "another machine.", `it was given nothing it was made no offer: group "moved" selects`},
+		pi:     {0, "PXEClient", "RPi4123456789abc", "it is a Raspberry Pi"},
+	} {
+		discover(address, c.arch, c.class, c.id)
+		s.eventually(address, func() error {
+			for _, m := range ask[[]lifecycle.MachineStatus](s, "machines") {
+				if string(m.MAC) == address {
+					return mentions(strings.Join([]string{string(m.Stage), m.Group, m.Firmware, m.UUID, strings.Replace(m.Waiting, "has asked to boot, and ", "", 1), m.Problem}, " "), c.want)
+				}
+			}
+			return errors.New("it is not listed")
+		})
+	}
+	if firmware := s.machine(pi).Firmware; firmware != "raspberry-pi" {
+		t.Errorf("a Raspberry Pi is listed as %s", firmware)
 	}
 }

@@ -73,5 +73,5 @@ func TestVMRelay(t *testing.T) {
 	if address := s.machine(vm.MAC).Address; !strings.HasPrefix(address, lab.RemoteNet) || requests.Load() != 3 {
 		t.Errorf("it is at %s, and its three images took %d requests", address, requests.Load())
 	}
-	s.check(mentions(s.server.MustCLI("events", vm.MAC), "was offered ipxe.efi", "got ipxe.efi", "/boot.ipxe", "got the boot script", `asked for "vmlinuz"`))
+	s.check(mentions(s.server.MustCLI("events", vm.MAC), "was offered ipxe.efi", "got ipxe.efi", "/boot.ipxe", "got the boot script", `asked for "/images/`, `/vmlinuz"`))
 }
