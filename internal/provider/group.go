@@ -53,6 +53,7 @@ func newGroup(s *session) *groupResource {
 func (r *groupResource) ModifyPlan(ctx context.Context, req planRequest, resp *planResponse) {
 	for _, o := range r.plan(ctx, req, resp).objects {
 		r.planAddresses(o.(*definitions.Group), &resp.Diagnostics)
+		r.trials.tryGroup(&o.(*definitions.Group).Group, &resp.Diagnostics)
 	}
 }
 

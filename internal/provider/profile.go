@@ -2,13 +2,17 @@ package provider
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 
+	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
@@ -21,6 +25,8 @@ type profile struct {
 	Images            map[string]image `tfsdk:"images"`
 	SecureBoot        types.Bool       `tfsdk:"secure_boot"`
 	Butane            types.String     `tfsdk:"butane"`
+	FilesDir          types.String     `tfsdk:"files_dir"`
+	FilesDigest       types.String     `tfsdk:"files_digest"`
 	RawIgnition       types.String     `tfsdk:"raw_ignition"`
 	IgnitionID        types.String     `tfsdk:"ignition_id"`
 	IgnitionUnchecked types.Bool       `tfsdk:"ignition_unchecked"`
@@ -68,9 +74,13 @@ func newProfile(s *session) *profileResource {
 	return &profileResource{definition[profile, *profile]{
 		session: s, kind: definitions.KindProfile,
 		description: "How machines boot: a kernel, and the configs that go with it.",
+		computed:    map[string]attr.Value{"files_digest": types.StringUnknown()},
 		attributes: map[string]schema.Attribute{
-			"kernel": optionalText("The kernel: a URL, or a path that begins with `/assets/`."),
-			"initrd": optionalList("The initrds, named in the same way."),
+			"files_dir": optionalText("The folder of the files that `butane` names as local, as Butane's `--files-dir`. " +
+				"It is read at each plan. What the config uses of it is served to anyone, like the rest of the config."),
+			"files_digest": computedText("Changes whenever a file in `files_dir` does."),
+			"kernel":       optionalText("The kernel: a URL, or a path that begins with `/assets/`."),
+			"initrd":       optionalList("The initrds, named in the same way."),
 			"args": optionalList("The kernel's arguments. " +
 				"Write iPXE's variables, and the server's URL, with two dollars: `$${pilotlight_url}`."),
 			"images": schema.MapNestedAttribute{Optional: true,
@@ -92,6 +102,30 @@ func newProfile(s *session) *profileResource {
 			"disk_boot":          optionalText("How an installed machine is sent to its disk: `exit`, `sanboot` or `no-offer`."),
 		},
 	}}
+}
+
+func (r *profileResource) ModifyPlan(ctx context.Context, req planRequest, resp *planResponse) {
+	r.trials.tryProfile(r.plan(ctx, req, resp), &resp.Diagnostics)
+}
+
+func (p *profile) localFiles(fault func(field, message string)) definitions.LocalFiles {
+	if p.FilesDir.ValueString() == "" {
+		return nil
+	}
+	files, err := datadir.ReadLocalFiles(p.FilesDir.ValueString())
+	if err != nil {
+		fault("files_dir", fmt.Sprintf("%s: %v", p.FilesDir.ValueString(), err))
+	} else if p.Butane.ValueString() == "" {
+		fault("files_dir", "is read only for butane; give the config there, or remove it")
+	}
+	return files
+}
+
+func filesDigest(files definitions.LocalFiles) types.String {
+	if len(files) == 0 {
+		return types.StringNull()
+	}
+	return types.StringValue(fmt.Sprintf("%x", sha256.Sum256([]byte(files.String()))))
 }
 
 // slot is a template that a profile may contain. The profile's resource then owns that template.
@@ -139,7 +173,7 @@ func (p *profile) draft(fault func(field, message string)) draft {
 	for name, image := range p.Images {
 		o.Images[name] = image.asset()
 	}
-	objects := []definitions.Object{o}
+	objects, files := []definitions.Object{o}, p.localFiles(fault)
 	for _, s := range p.slots(&o.Profile) {
 		if s.text.ValueString() == "" {
 			continue
@@ -148,10 +182,14 @@ func (p *profile) draft(fault func(field, message string)) draft {
 			fault(s.attribute, "is the profile's second "+string(s.ref.Kind)+" template; keep one")
 		}
 		*s.id = s.ref.ID
-		objects = append(objects, &definitions.Template{Kind: s.ref.Kind, ID: s.ref.ID, Content: s.text.ValueString()})
+		template := &definitions.Template{Kind: s.ref.Kind, ID: s.ref.ID, Content: s.text.ValueString()}
+		if s.text == &p.Butane {
+			template.Files = files
+		}
+		objects = append(objects, template)
 	}
 	o.Check(fault)
-	return draft{objects: objects}
+	return draft{objects: objects, computed: map[string]attr.Value{"files_digest": filesDigest(files)}}
 }
 
 func (p *profile) refresh(ctx context.Context, from reader, object definitions.Object) error {
@@ -188,6 +226,9 @@ func (p *profile) refresh(ctx context.Context, from reader, object definitions.O
 				p.Writer = writerValue(writer)
 			}
 			text, *s.id = template.(*definitions.Template).Content, ""
+			if s.text == &p.Butane {
+				p.FilesDigest = filesDigest(template.(*definitions.Template).Files)
+			}
 		}
 		refreshText(s.text, text)
 	}

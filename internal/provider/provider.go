@@ -41,7 +41,7 @@ type pilotlight struct{ session *session }
 
 func newProvider() provider.Provider {
 	return &pilotlight{&session{
-		blocks:  sync.OnceValue(func() []block { return readBlocks(".") }),
+		blocks: sync.OnceValue(func() []block { return readBlocks(".") }), trials: newTrials(),
 		written: map[definitions.Ref]bool{}, batches: map[groups.MAC]*batch{}, addresses: map[groups.MAC]plannedAddress{},
 	}}
 }
@@ -59,6 +59,7 @@ type session struct {
 	written   map[definitions.Ref]bool
 	batches   map[groups.MAC]*batch // by the machine's address on the server
 	addresses map[groups.MAC]plannedAddress
+	trials    *trials
 }
 
 type apiCall func(*client.Client) error
