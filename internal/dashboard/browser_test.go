@@ -129,7 +129,7 @@ func (b *browser) look(name string) {
 	for _, screen := range []struct {
 		name, theme   string
 		width, height int64
-	}{{"phone", "dark", 390, 760}, {"laptop", "light", 1280, 720}} {
+	}{{"phone", "dark", 320, 640}, {"laptop", "light", 1280, 720}} {
 		b.do(chromedp.EmulateViewport(screen.width, screen.height))
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.theme}, {Name: "prefers-reduced-motion", Value: "reduce"}},

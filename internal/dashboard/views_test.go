@@ -78,7 +78,7 @@ func TestFullViews(t *testing.T) {
 	see("ready", "#/machines/node3", "granted bootstrap", "in all", "3 of 3 paths matched", "mac="+st.MAC(3))
 	see("problem", "#/machines/worker2", "No space left", "has other contents", "file 0644 0:0 e3b0c44298fc", "since the last step")
 	see("stranger", "#/machines/3c:ec:ef:10:22:9b", "No group matches its labels", "save this as groups/")
-	see("bootstraps", "#/bootstraps", "It is ready.", "1 confirmed and 0 ready, of 4 needed")
+	see("bootstraps", "#/bootstraps", "It is ready.", "1 confirmed and 0 ready; it needs 4")
 	see("bootstrap", "#/bootstraps/workers", "has 1 of 4 members confirmed", "missing")
 	st.Write(t, s.Config.DataPath, st.Files{"groups/worker6.yaml": "profile: node\nselecter: {}\n"})
 	b.await("#notice", "1 error")

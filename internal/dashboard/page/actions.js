@@ -22,7 +22,7 @@ function touched(machines) {
 
 const itself = (m) => touched([{...m, holds: m.basis.holds}]);
 
-export const approve = (m) => m.asking && action('Approve', false, () => askToApprove(m));
+export const approve = (m) => m.approvable && action('Approve', false, () => askToApprove(m));
 
 const askToApprove = (m) => ask(`Approve ${nameOf(m)}?`, 'Approve', false, [
   itself(m),
@@ -52,8 +52,13 @@ const askToReprovision = (m) => ask(`Reprovision ${nameOf(m)}?`, 'Reprovision', 
 const path = (b) => `/bootstraps/${encodeURIComponent(b.id)}`;
 const staying = (b) => b.members.filter((m) => !m.left);
 
-// A holder may have left the bootstrap, or have been reprovisioned.
-const holder = (b) => b.holder && {mac: b.holder.mac, ...b.members.find((m) => m.mac === b.holder.mac), holds: b.id};
+// A holder may have left the bootstrap, or have been reprovisioned. Its present stage is then not the holder's.
+function holder(b) {
+  const member = b.members.find((m) => m.mac === b.holder.mac);
+  return {mac: b.holder.mac, group: member?.group, holds: b.id,
+    stage: member?.holds === b.id ? member.stage : `in attempt ${b.holder.attempt}`};
+}
+
 const stopsHolder = (b) =>
   b.holder && h('p', h('strong', `${nameOf(holder(b))} holds the grant`), ', and its run is stopped.');
 

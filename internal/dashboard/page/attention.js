@@ -1,8 +1,16 @@
-// This view shows what needs an operator: claims, discovered machines, and faults in the definitions.
+// This view shows what needs an operator: stuck bootstraps, claims, discovered machines, and faults in the definitions.
 import {get} from './api.js';
 import {h} from './dom.js';
 import {machines} from './fleet.js';
-import {badge, callout, empty, number, section, table} from './parts.js';
+import {badge, bootstrapLink, callout, count, empty, number, section, table} from './parts.js';
+import {amend} from './place.js';
+
+const shownFaults = 200;
+
+function showAll(event) {
+  event.preventDefault();
+  amend('#/attention?all');
+}
 
 export async function load() {
   const page = (only) => get('/fleet', {only, limit: 50});
@@ -25,17 +33,24 @@ function fault(f) {
 const replica = (r) => h('tr', h('td', r.problem ? badge('bad', 'differs') : badge('good', 'agrees')),
   h('td.mono', r.name, h('span.sub', r.version)), h('td.wide', r.problem ?? (r.self && 'serves this page')));
 
-export function view({unapproved, discovered, status}) {
+const stuck = (b) => h('div.callout.bad', {key: b.id}, h('p', bootstrapLink(b.id), ` ${b.problem}.`));
+
+export function view({unapproved, discovered, status}, route) {
+  const gates = status.bootstraps.filter((b) => b.problem);
+  const limit = route.query.has('all') ? Infinity : shownFaults;
   const faults = [...status.errors ?? [], ...status.warnings ?? []];
   return [
     h('h1', 'Attention'),
+    gates.length > 0 && section('Bootstraps that are failing or stuck', gates.map(stuck)),
     section('Claims awaiting approval', some(unapproved, 'unapproved', 'No machine is waiting to be approved.')),
+    section('Discovered machines', some(discovered, 'discovered', 'Every machine that has asked to boot has a group.')),
     section('Definitions',
       status.errors &&
         callout('bad', 'Not loaded:', `${status.data_path} has errors, so its last good state is being served.`),
-      faults.length > 0 ? table('faults', ['Kind', 'Where', 'Fault'], faults.slice(0, 200).map(fault))
-        : empty('They have no error and no warning.')),
-    section('Discovered machines', some(discovered, 'discovered', 'Every machine that has asked to boot has a group.')),
+      faults.length > 0 ? table('faults', ['Kind', 'Where', 'Fault'], faults.slice(0, limit).map(fault))
+        : empty('They have no error and no warning.'),
+      faults.length > limit && h('p', `And ${count(faults.length - limit, 'more fault')}. `,
+        h('a', {href: '#/attention?all', onclick: showAll}, `Show all ${number(faults.length)}`))),
     status.replicas && section('Replicas', table('faults', ['State', 'Replica', 'Note'], status.replicas.map(replica))),
   ];
 }

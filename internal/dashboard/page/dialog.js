@@ -13,6 +13,9 @@ addEventListener('keydown', (event) => sending && event.key === 'Escape' && even
 let showEffect;
 export const afterEachAction = (refresh) => { showEffect = refresh; };
 
+// dismiss closes a prompt whose page has gone. One that is waiting for its outcome stays, to show it.
+export const dismiss = () => sending || dialog.close();
+
 const heading = (title) => h('h2', {id: 'dialog-title'}, title);
 const closer = (label) => h('button', {type: 'button', autofocus: true, onclick: () => dialog.close()}, label);
 

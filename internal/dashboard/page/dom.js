@@ -53,7 +53,7 @@ function patch(old, next) {
     if (name === 'style') old.style.cssText = value; // the policy forbids the attribute
     else old.setAttribute(name, value);
   }
-  for (const handler of ['onclick', 'oninput', 'onsubmit']) old[handler] = next[handler];
+  for (const handler of ['onchange', 'onclick', 'oninput', 'onsubmit']) old[handler] = next[handler];
   update(old, [...next.childNodes]);
   return old;
 }

@@ -2,6 +2,7 @@
 import {approve} from './actions.js';
 import {h} from './dom.js';
 import {ago, count, empty, firstLine, machineLink, number, stages, table, tone, track} from './parts.js';
+import {amend} from './place.js';
 
 const pageSize = 100;
 
@@ -23,17 +24,23 @@ export function view({fleet}, route) {
       h('code', 'pilotlight doctor'), '.')];
   }
   const declared = counts.total - (counts.stages.discovered ?? 0);
+  const title = declared > 0 ? `${number(counts.stages.ready ?? 0)} of ${count(declared, 'machine')} ready`
+    : `${count(counts.total, 'machine')} with no group`;
+  // The matches may have become fewer since the reader turned to this page.
+  const lastPage = Math.max(0, Math.ceil(fleet.matches / pageSize) - 1) * pageSize;
+  const beyond = fleet.items.length === 0 && offsetOf(route) > lastPage;
+  if (beyond) amend(link(route, {offset: lastPage}));
   return [
-    h('div.heading', h('h1', `${number(counts.stages.ready ?? 0)} of ${count(declared, 'machine')} ready`),
+    h('div.heading', h('h1', title),
       h('input', {type: 'search', id: 'search', key: 'search', 'aria-label': 'Search the machines',
         placeholder: 'Search name, MAC, address, problem   /', maxlength: 200, value: route.query.get('search'),
-        oninput: (event) => location.replace(link(route, {search: event.target.value}))})),
+        oninput: (event) => amend(link(route, {search: event.target.value}))})),
     h('div.spread', {'aria-hidden': 'true'},
       [...stages].reverse().map((stage) => h('i', {class: stage, style: {flexGrow: counts.stages[stage] ?? 0}}))),
     filters(counts, route),
     fleet.items.length > 0 ? machines(fleet.items, fleet.now)
-      : empty('No machine matches.', h('a', {href: '#/'}, 'Show them all')),
-    pages(fleet, route),
+      : !(beyond && fleet.matches) && empty('No machine matches.', h('a', {href: '#/'}, 'Show them all')),
+    !beyond && pages(fleet, route),
   ];
 }
 
@@ -48,20 +55,23 @@ function filters(counts, route) {
 
 const note = (m) => m.problem ?? m.waiting ?? (m.behind ? 'its bundles have changed since it was bootstrapped' : '');
 
+// marks tells a machine from its neighbours. One with no group has only what it has said of itself.
+const marks = (m) => (m.group ? [m.mac, m.hostname !== m.group && m.hostname]
+  : [m.hostname, m.serial && `serial ${m.serial}`, m.firmware]);
+
 export function machines(items, now) {
   return table('machines', ['Machine', 'Stage', 'Address', 'Seen', 'Note'], items.map((m) =>
-    h('tr', {key: m.mac, class: tone(m), 'data-mac': m.mac},
-      h('td.who', machineLink(m),
-        h('span.sub', [m.group && m.mac, m.hostname !== m.group && m.hostname].filter(Boolean).join(' · '))),
+    h('tr', {key: m.mac, class: `${tone(m)} ${m.group ? '' : 'nameless'}`, 'data-mac': m.mac},
+      h('td.who', machineLink(m), h('span.sub', marks(m).filter(Boolean).join(' · '))),
       h('td', track(m)),
       h('td.mono.minor', m.address),
       h('td.minor.seen', ago(m.last_seen, now)),
-      h('td.note', h('div', h('span.clamp', firstLine(note(m))), m.unapproved && approve(m))))));
+      h('td.note', h('div', h('span.text', firstLine(note(m))), m.unapproved && approve(m))))));
 }
 
 function pages(fleet, route) {
   const offset = offsetOf(route);
-  return fleet.matches > pageSize && h('nav.pages', {key: 'pages', 'aria-label': 'Pages'},
+  return (fleet.matches > pageSize || offset > 0) && h('nav.pages', {key: 'pages', 'aria-label': 'Pages'},
     offset > 0 &&
       h('a.button', {key: 'previous', href: link(route, {offset: Math.max(0, offset - pageSize)})}, 'Previous'),
     h('span', `${number(offset + 1)} to ${number(offset + fleet.items.length)} of ${number(fleet.matches)}`),

@@ -2,7 +2,8 @@
 import {approve, reprovision} from './actions.js';
 import {get} from './api.js';
 import {h} from './dom.js';
-import {ago, badge, bootstrapLink, callout, count, empty, facts, section, table, track} from './parts.js';
+import {ago, badge, bootstrapLink, callout, count, empty, facts, number, section, table, track} from './parts.js';
+import {amend} from './place.js';
 import {timeline} from './timeline.js';
 
 const shownFiles = 200;
@@ -15,26 +16,31 @@ export async function load(route) {
   const machine = await get(path);
   const [events, files] = await Promise.all([get('/events', {machine: machine.mac, limit: 200, latest: true}),
     get(`${path}/files`)]);
-  const state = [machine.mac, machine.group, machine.revision, events.next, Math.floor(Date.now() / 15000)].join();
-  if (explained.state !== state) explained = {state, why: await get(`${path}/explain`, {as_seen: true, rivals: 5})};
+  const chosen = {profile: route.query.get('profile') ?? '', bootstrap: route.query.get('bootstrap') ?? ''};
+  const state = [machine.mac, machine.group, machine.revision, events.next, chosen.profile, chosen.bootstrap,
+    Math.floor(Date.now() / 15000)].join();
+  if (explained.state !== state) {
+    explained = {state, why: await get(`${path}/explain`, {as_seen: true, rivals: 5, ...chosen})};
+  }
   return {machine, events: events.items, files: files.items, why: explained.why};
 }
 
-export function view({machine: m, events, files, why, fleet}) {
+export function view({machine: m, events, files, why, fleet}, route) {
   return [
     h('div.heading', h('h1', m.group || m.mac, ' ', track(m)),
       h('div.buttons', approve(m), m.stage !== 'discovered' && reprovision(m))),
     m.problem && callout('bad', 'Problem:', m.problem),
-    m.waiting && callout(m.unapproved ? 'ask' : 'idle', 'Waiting:', m.waiting),
+    m.waiting && !why.suggestion && callout(m.unapproved ? 'ask' : 'idle', 'Waiting:', m.waiting),
     m.behind && callout('idle', 'Behind:',
       'its bundles have changed since it was bootstrapped, and its files are left as they are'),
     facts(['MAC', m.mac], ['Hostname', m.hostname], ['Address', m.address], ['Seen', ago(m.last_seen, fleet.now)],
       ['Attempt', m.attempt], ['Profile', m.profile], ['Bootstrap', m.bootstrap && bootstrapLink(m.bootstrap)],
-      ['Firmware', m.firmware], ['Disk', m.installed && 'installed'],
+      ['Firmware', m.firmware], ['Serial', m.serial], ['Disk', m.installed && 'installed'],
       ['Secrets released to', m.released_to], ['UUID', m.uuid]),
+    why.suggestion && section('Give it a group', newGroup(why, route)),
     section('Timeline', timeline(m, events, fleet.now)),
     section('Why this group', explanation(why)),
-    section('Files', fileList(m, files)),
+    m.group && section('Files', fileList(m, files)),
   ];
 }
 
@@ -48,9 +54,28 @@ function explanation(why) {
       selects ? ' selects it by the marked labels.' : ' has no selector, so it takes what no other group does.']),
     h('p', labels(why.labels, why.selector)),
     [...why.problems ?? [], ...why.notes ?? []].map((text) => h('p.sub', text)),
-    why.suggestion && h('pre', {tabindex: 0}, why.suggestion),
     why.rivals.length > 0 && h('details', h('summary', 'The closest of the other groups'),
       h('ul', why.rivals.map((rival) => h('li', h('strong', rival.group), ' ', rival.reason)))));
+}
+
+// newGroup lets the operator choose, and shows the group that the server writes for that choice.
+function newGroup({suggestion, choices}, route) {
+  const chosen = Object.fromEntries(route.query);
+  const choose = (changes) => amend(`#/${route.path}?${new URLSearchParams({...chosen, ...changes})}`);
+  const usual = (id) => choices.profiles.find((p) => p.id === id)?.bootstrap ?? '';
+  // Each profile has a list of bootstraps of its own, as a list that the reader has touched ignores its selected attribute.
+  const select = (key, label, value, none, options, onchange) => h('label', {key}, label,
+    h('select', {onchange: (event) => onchange(event.target.value)},
+      [['', none], ...options].map(([id, text]) => h('option', {value: id, selected: id === value}, text))));
+  return h('div.card',
+    h('div.choices',
+      select('profile', 'Profile', chosen.profile, 'Choose…',
+        choices.profiles.map((p) => [p.id, p.installs ? `${p.id} (writes its disk)` : p.id]),
+        (profile) => choose({profile, bootstrap: usual(profile)})),
+      chosen.profile && choices.bootstraps?.length > 0 &&
+        select(`for ${chosen.profile}`, 'Bootstrap', chosen.bootstrap, 'None',
+          choices.bootstraps.map((id) => [id, id]), (bootstrap) => choose({bootstrap}))),
+    h('pre', {tabindex: 0}, suggestion));
 }
 
 function fileList(m, files) {
@@ -58,9 +83,12 @@ function fileList(m, files) {
   const having = (state) => files.filter((file) => file.state === state);
   const ordered = ['differs', 'unknown', 'matches'].flatMap(having);
   const states = {matches: ['good', 'matches'], differs: ['bad', 'differs'], unknown: ['idle', 'not measured']};
+  const revision = `revision ${m.revision?.slice(0, 12)}`;
   return [
-    h('p.sub', `${having('matches').length} of ${count(files.length, 'path')} ` +
-      `matched revision ${m.revision?.slice(0, 12)} when it last measured.`),
+    h('p.sub', having('unknown').length === files.length
+      ? `It has not measured the ${count(files.length, 'path')} of ${revision}.`
+      : `${number(files.length - (m.differing ?? 0))} of ${count(files.length, 'path')} ` +
+        `matched ${revision} when it last measured.`),
     table('files', ['Path', 'State', 'Expected', 'Measured'], ordered.slice(0, shownFiles).map((file) =>
       h('tr', {key: file.path}, h('td.mono', file.path), h('td', badge(...states[file.state])),
         h('td.mono.wide', {'data-label': 'expected'}, file.want),

@@ -2,11 +2,12 @@
 import {forgetSession, get, session, signIn, signOut} from './api.js';
 import * as attention from './attention.js';
 import * as bootstraps from './bootstraps.js';
-import {afterEachAction, tell} from './dialog.js';
+import {afterEachAction, dismiss, tell} from './dialog.js';
 import {h, update} from './dom.js';
 import * as fleet from './fleet.js';
 import * as machine from './machine.js';
 import {count, empty, number} from './parts.js';
+import {arrive} from './place.js';
 
 const [top, notice, main, dialog] = ['top', 'notice', 'view', 'dialog'].map((id) => document.getElementById(id));
 
@@ -18,7 +19,7 @@ function currentRoute() {
     query: new URLSearchParams(query)};
 }
 
-let timer, round = 0, shownPath, lastAnswer;
+let timer, round = 0, shownPath, lastAnswer, arrived;
 
 // Each round is independent, so the next one recovers from any failure. The page polls
 // less often if the server is slow or the tab is hidden.
@@ -51,35 +52,36 @@ async function refresh() {
 }
 
 function show(route, content) {
-  const moved = route.path !== shownPath;
-  if (moved) main.replaceChildren();
+  if (route.path !== shownPath) main.replaceChildren();
   update(main, content);
-  if (moved && shownPath !== undefined) {
-    scrollTo(0, 0);
-    main.focus({preventScroll: true});
-  }
   shownPath = route.path;
   const search = document.getElementById('search');
-  if (search && search !== document.activeElement) search.value = route.query.get('search') ?? '';
+  if (search && (arrived || search !== document.activeElement)) search.value = route.query.get('search') ?? '';
+  arrived?.();
+  arrived = null;
 }
 
 const brand = () => h('a.brand', {href: '#/'}, h('img', {src: 'page/flame.svg', alt: ''}), 'Pilotlight');
 
-function showFrame({fleet: {counts}, status}, route) {
+function showFrame({fleet: {counts, newcomers, newest}, status}, route) {
   const errors = status.errors?.length ?? 0;
-  const waiting = counts.unapproved + errors + (status.replicas?.filter((r) => r.problem).length ?? 0);
+  const stuck = status.bootstraps.filter((b) => b.problem).length;
+  const waiting = counts.unapproved + newcomers + errors + stuck + (status.replicas?.filter((r) => r.problem).length ?? 0);
   const tab = (id, text, n, kind) => h('a', {key: text, href: `#/${id}`, 'aria-current': route.tab === id && 'page'},
     text, n > 0 && h('b.badge', {class: kind}, number(n)));
   update(top, brand(),
-    h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'), tab('bootstraps', 'Bootstraps'),
-      tab('attention', 'Attention', waiting, errors ? 'bad' : 'ask')),
+    h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'), tab('bootstraps', 'Bootstraps', stuck, 'bad'),
+      tab('attention', 'Attention', waiting, errors + stuck ? 'bad' : 'ask')),
     h('span.user', {title: `Pilotlight ${status.version}`}, session().name, session().read_only && ' (read-only)'),
     h('button.plain', {type: 'button', key: 'theme', onclick: switchTheme}, 'Theme'),
     h('button.plain', {type: 'button', key: 'out', onclick: leave}, 'Sign out'));
   update(notice, status.unready && h('p.bad', `Reports are being refused: ${status.unready}.`),
     errors > 0 && route.tab !== 'attention' && h('p.bad',
       `The data directory has ${count(errors, 'error')}, so its last good state is being served. `,
-      h('a', {href: '#/attention'}, 'Show')));
+      h('a', {href: '#/attention'}, 'Show')),
+    newest && route.id !== newest && h('p.ask', {key: 'newest'}, 'A new machine has no group: ',
+      h('a', {href: `#/machines/${newest}`}, newest),
+      newcomers > 1 && [', like ', h('a', {href: '#/?only=discovered'}, count(newcomers - 1, 'other'))], '.'));
   document.title = `${counts.problems + waiting > 0 ? `(${counts.problems + waiting}) ` : ''}Pilotlight`;
 }
 
@@ -92,7 +94,10 @@ function showSignIn(failure) {
   update(notice);
   const onsubmit = (event) => {
     event.preventDefault();
-    enter(new FormData(event.target).get('token').trim(), 'That token is wrong or revoked.');
+    // A chat or a document may have put quotes round it, or an invisible character in it.
+    const token = new FormData(event.target).get('token').replace(/[\s\p{Cf}\p{Quotation_Mark}`]/gu, '');
+    if (/^[!-~]+$/.test(token)) enter(token, 'That token is wrong or revoked.');
+    else showSignIn('That is not a token, which has only plain letters and digits. Copy it again.');
   };
   show({path: null, query: new URLSearchParams()}, h('form.card.sign-in', {onsubmit}, h('h1', 'Sign in'),
     h('p', 'Run ', h('code', 'pilotlight dashboard'), ' for a link, or paste a token. The first is ',
@@ -126,8 +131,10 @@ async function leave() {
 
 function navigate() {
   const code = location.hash.match(/^#sign-in=(\w+)$/)?.[1];
+  if (code) history.replaceState(null, '', '#/');
+  arrived = arrive(main);
+  dismiss();
   if (!code) return refresh();
-  history.replaceState(null, '', '#/');
   enter(code, 'That link has been used, or has expired.');
 }
 
@@ -154,6 +161,7 @@ function onKey(event) {
 
 document.documentElement.dataset.theme = localStorage.getItem('pilotlight-theme') ?? '';
 addEventListener('hashchange', navigate);
+addEventListener('amend', refresh);
 addEventListener('keydown', onKey);
 document.addEventListener('visibilitychange', () => session() && !document.hidden && refresh());
 afterEachAction(refresh);
