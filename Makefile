@@ -79,8 +79,8 @@ e2e-firmware: guest ## Boot every kind of firmware, and beside other DHCP server
 e2e-accidents: guest ## Lose records, change MACs and remove groups under installed VMs; interrupt Terraform (root, Debian)
 	go test -tags e2e,accidents -count=1 -timeout 60m -v -run TestAccidents $(TESTFLAGS) ./internal/testing/e2e
 
-peers: ## Compare with the real Matchbox, and run its clients; see docs/testing.md
-	go test -tags peers -count=1 -v -run Peer $(TESTFLAGS) ./internal/matchbox
+peers: ## Compare with the real Matchbox and with Butane's tests, and run Matchbox's clients; see docs/testing.md
+	go test -tags peers -count=1 -v -run Peer $(TESTFLAGS) ./internal/matchbox ./internal/testing/butanetest
 
 bench: build ## Measure beside Matchbox, dnsmasq and nginx (root, Debian); see docs/performance.md
 	internal/testing/lab/guest/install-packages nginx-light

@@ -5,6 +5,7 @@ package matchbox_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -187,4 +188,77 @@ func TestPeerOnOverlappingSelectors(t *testing.T) {
 	if counts[http.StatusOK] < counts[http.StatusNotFound] {
 		t.Error("most queries matched nothing")
 	}
+}
+
+// These are requests as firmware, scripts and unset variables spell them. Each is for one group: the
+// right answer is that group's, or a refusal if Matchbox gives it to another.
+func TestPeerOnUntidyRequests(t *testing.T) {
+	files := st.Files{"generic/name": "{{.name}}", "ignition/a.yaml": butane + "passwd: {users: [{name: {{.name}}}]}"}
+	for id, selector := range map[string]string{
+		"by-mac": `"mac": "` + mac + `"`, "installed": `"mac": "` + mac + `", "os": "installed"`, "by-uuid": `"uuid": "` + uuid + `"`,
+		"by-serial": `"serial": "To Be Filled"`, "eui-64": `"mac": "02:00:5e:10:00:00:00:01"`, "any": "",
+		"infiniband": `"mac": "00:00:00:00:fe:80:00:00:00:00:00:00:02:00:5e:10:00:00:00:01"`,
+	} {
+		files["groups/"+id+".json"] = fmt.Sprintf(`{"id": %q, "profile": %[1]q, "selector": {%s}, "metadata": {"name": %[1]q}}`, id, selector)
+		files["profiles/"+id+".json"] = fmt.Sprintf(`{"id": %q, "ignition_id": "a.yaml", "generic_id": "name", "boot": {"kernel": "http://images.invalid/%[1]s"}}`, id)
+	}
+	s := st.Start(t, files)
+	st.Write(t, s.Config.AssetsPath, st.Files{"os/vm linuz": "kernel", "os/initrd": "initrd", "os/.treeinfo": "tree", "os/.disk/info": "disk"})
+	theirs, _ := startMatchbox(t, s)
+	hyphens := strings.ReplaceAll(mac, ":", "-")
+	queries := map[string][]string{
+		"by-mac": {"mac=" + strings.ToUpper(hyphens), "mac=" + url.QueryEscape(mac), "mac=5254.00a1.9cae", "mac=525400a19cae", "mac=01-" + hyphens,
+			"mac=" + mac + "%0A", "MAC=" + mac, "&&mac=" + mac + "&", "mac=" + mac + "&mac=52:54:00:00:00:09"},
+		"installed":  {"mac=" + mac + "&os=installed", "mac=" + mac + "&os=installed%0D", "mac=" + mac + ";os=installed", "mac=" + mac + "?os=installed"},
+		"by-uuid":    {"uuid=" + strings.ToUpper(uuid)},
+		"by-serial":  {"serial=To+Be+Filled", "serial=To%20Be%20Filled"},
+		"eui-64":     {"mac=02-00-5e-10-00-00-00-01", "mac=0200.5e10.0000.0001"},
+		"infiniband": {"mac=00-00-00-00-fe-80-00-00-00-00-00-00-02-00-5e-10-00-00-00-01"},
+		"any":        {"", "mac=&uuid=&serial=", "serial=%FF", "=", "mac=02-00-5e-10-00-00-00-02"},
+	}
+	for label := range strings.FieldsSeq("serial=AB%FF serial=100% serial=%zz serial=a;b serial=%00%00 serial=a%0Ab hostname=%E4%BD%A0 hostname=${hostname} " +
+		"domain= arch a%20b=c %FF=1 uuid=${uuid} uuid=00000000-0000-0000-0000-000000000000 x=%22%27%3C serial=a=b serial=%20") {
+		queries["by-mac"] = append(queries["by-mac"], "mac="+hyphens+"&"+label)
+	}
+	for _, address := range []string{"02-00-5e-10-00-00-00-09", "${mac:hexhyp}", "", "none", "%FF", "00-00-00-00-fe-80-00-00-00-00-00-00-02-00-5e-10-00-00-00-09"} {
+		queries["by-uuid"] = append(queries["by-uuid"], "uuid="+uuid+"&mac="+address)
+	}
+	counts := map[string]int{}
+	for group, own := range queries {
+		for _, query := range own {
+			for route := range strings.FieldsSeq("/ipxe? /grub? /ignition? /generic? /metadata? //ipxe? /./ignition?") {
+				isOwn := func(r st.Reply) bool {
+					return r.Status == http.StatusOK && regexp.MustCompile(`(^|["/=])`+group+`\b`).MatchString(regexp.MustCompile(`(?m)^REQUEST.*`).ReplaceAllString(r.Body, ""))
+				}
+				want, got := isOwn(follow(t, theirs+route+query)), s.Get(route+query)
+				switch {
+				case want && isOwn(got):
+					counts["served by both"]++
+				case isOwn(got):
+					counts["served only by Pilotlight"]++
+				case !want && got.Status == http.StatusBadRequest:
+					counts["refused, where Matchbox serves another group"]++
+				default:
+					t.Errorf("%s%s is for %s: %d %s", route, query, group, got.Status, got.Body)
+				}
+			}
+		}
+	}
+	for path := range strings.FieldsSeq("/assets//os/initrd //assets/os/initrd /assets/os/./initrd /assets/a/../os/initrd " +
+		"/assets/os/vm%20linuz?v=1 /assets/os/.treeinfo /assets/os/.disk/info") {
+		if want, got := follow(t, theirs+path), s.Get(path); want.Status != http.StatusOK || got.Status != want.Status || got.Body != want.Body {
+			t.Errorf("%s\nMatchbox: %v\nPilotlight: %v", path, want, got)
+		}
+	}
+	t.Log(counts)
+}
+
+// follow follows redirects, as iPXE and Ignition do.
+func follow(t *testing.T, address string) st.Reply {
+	response, err := http.Get(address)
+	st.Must(t, err)
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	st.Must(t, err)
+	return st.Reply{Status: response.StatusCode, Body: string(body)}
 }
