@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -37,7 +38,10 @@ type config struct {
 type outline struct {
 	Ignition struct {
 		Version string
-		Config  struct{ Replace *struct{ Source *string } }
+		Config  struct {
+			Merge, Append []reference
+			Replace       *struct{ Source *string }
+		}
 	}
 	Storage struct{ Files, Directories, Links []struct{ Path string } }
 	Systemd struct {
@@ -75,7 +79,24 @@ func parseConfig(raw []byte, unchecked bool) (*config, []Fault) {
 			return nil, faults
 		}
 	}
+	c.warnings = append(c.warnings, o.brokenChildren()...)
 	return c, nil
+}
+
+// brokenChildren warns of each inline config that is merged and is no config. Butane and Ignition's
+// validator pass it, and then Ignition fails on the machine.
+func (o *outline) brokenChildren() (warnings []Fault) {
+	for i, child := range slices.Concat(o.Ignition.Config.Merge, o.Ignition.Config.Append) {
+		var inner struct{ Ignition struct{ Version string } }
+		if !strings.HasPrefix(child.Source, "data:") {
+			continue
+		}
+		if json.Unmarshal(child.inline(), &inner) != nil || inner.Ignition.Version == "" {
+			warnings = append(warnings, Fault{Field: fmt.Sprintf("ignition.config.merge.%d", i), Warning: true,
+				Message: "is not an Ignition config in JSON, so Ignition will fail; if it is Butane, translate it first"})
+		}
+	}
+	return warnings
 }
 
 func validate(raw []byte, version *semver.Version) (faults []Fault) {

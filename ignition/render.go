@@ -203,7 +203,7 @@ func (r *Renderer) compile(req Request, source []byte, key configKey) (c *config
 		c, faults = parseConfig(raw, true) // Butane has validated it
 	}
 	if faults == nil {
-		c.warnings, c.local = warnings, reads
+		c.warnings, c.local = append(warnings, c.warnings...), reads
 	}
 	return c, faults
 }

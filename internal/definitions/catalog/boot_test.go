@@ -139,6 +139,18 @@ func TestWhatCheckSaysOfFilesAsUsersWriteThem(t *testing.T) {
 	}
 }
 
+func TestAMergedFileThatIsNoConfig(t *testing.T) {
+	for child, warned := range map[string]bool{"": true, `{"ign`: true, flatcarHead: true, `{"ignition":{"version":"3.3.0"}}`: false} {
+		dir := t.TempDir()
+		st.Write(t, dir, st.Files{"groups/g.yaml": "profile: p", "profiles/p.yaml": "ignition_id: a.yaml", "ignition/child.ign": child,
+			"ignition/a.yaml": flatcarHead + "ignition: {config: {merge: [{local: child.ign}]}}"})
+		_, faults := catalog.Check(dir, "", ignition.NewRenderer())
+		if strings.Contains(fmt.Sprint(faults), "merge.0: is not an Ignition config") != warned {
+			t.Errorf("%q gives %v", child, faults)
+		}
+	}
+}
+
 func TestNoLocalFileIsReadFromOutsideItsFolder(t *testing.T) {
 	for local, want := range map[string]string{
 		"files: [{path: /a, contents: {local: tree/inside}}]":                             "data:,motd",
