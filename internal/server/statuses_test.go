@@ -164,7 +164,7 @@ func TestOnlyALabelThatIsReadCanStopABoot(t *testing.T) {
 		}
 	}
 	shows(t, s, "02:00:5e:10:00:00:00:01", "stage=booting")
-	wantReply(t, s.Get("/generic?"+own+"&serial=AB%FF"), http.StatusServiceUnavailable, "as text")
+	wantReply(t, s.Get("/generic?"+own+"&serial=AB%FF"), http.StatusServiceUnavailable, `"serial" contains a control character`)
 	wantReply(t, s.Get("/ipxe?mac=${mac}"), http.StatusBadRequest, "a group selects by that label")
 	wantReply(t, s.Get("/ipxe?"+own+"&os=installed%0D"), http.StatusBadRequest, "control character")
 	shows(t, s, st.MAC(1), `its request for /ipxe was refused: label "os"`)
