@@ -21,6 +21,7 @@ contents:
   - {src: files/docs/, dst: /usr/share/doc/pilotlight/docs, type: tree}
   - {src: files/examples/, dst: /usr/share/doc/pilotlight/examples, type: tree}
 scripts:
+  preinstall: packaging/before-install
   postinstall: packaging/after-install
   preremove: packaging/before-removal
 overrides:

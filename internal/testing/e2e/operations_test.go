@@ -78,5 +78,8 @@ func TestTheDebServesUnderSystemd(t *testing.T) {
 	// What root restores, the service can use; an upgrade restarts it; a removal keeps its state.
 	host.Must("pilotlight backup /root/b && systemctl stop pilotlight && pilotlight restore /root/b --state-path /var/lib/pilotlight-server --replace && " +
 		"systemctl start pilotlight && systemctl reload pilotlight && dpkg -i /root/" + deb + " && pilotlight wait node1 --timeout 0")
+	const state = " >/dev/null; systemctl is-enabled pilotlight; systemctl is-active pilotlight; true"
+	s.expect(host.Machine, "systemctl disable --quiet --now pilotlight && dpkg -i /root/"+deb+state, "disabled\ninactive")
+	s.expect(host.Machine, "dpkg --remove pilotlight >/dev/null && dpkg -i /root/"+deb+state, "enabled\nactive")
 	s.expect(host.Machine, "dpkg --purge pilotlight >/dev/null 2>&1; systemctl is-active pilotlight; ls /var/lib/pilotlight-server/*.db", "inactive\n/var/lib/pilotlight-server/pilotlight.db")
 }
