@@ -49,22 +49,24 @@ installer_succeeded() {
 }
 
 installer_failed() {
-  local since outcome="${SERVICE_RESULT-}, status ${EXIT_STATUS-}"
+  local since pause outcome="${SERVICE_RESULT-}, status ${EXIT_STATUS-}"
   recall since "$run/began"
   {
     field failure "the installer, $unit, failed ($outcome); it runs again at the next network boot"
     field log "$(journal_end "$unit" "${since:-0}" | log_end)"
   } >"$run/failure"
-  for _ in "${servers[@]}"; do
-    tell_installed --retry 3 --retry-connrefused <"$run/failure" && break
+  for pause in 1 2 4 0; do
+    for _ in "${servers[@]}"; do
+      tell_installed <"$run/failure" && return
+    done
+    sleep "$pause"
   done
-  return 0
 }
 
 installer_ended() { :; }
 
 tell_installed() {
-  call "installed?mac=${config[mac]}&attempt=$(<"$run/attempt")" /dev/null --data-binary @- "$@"
+  call "installed?mac=${config[mac]}&attempt=$(<"$run/attempt")" /dev/null --data-binary @-
   [[ $status == 2?? || $status == 409 ]] # a refusal will not change
 }
 
