@@ -69,6 +69,7 @@ type ImageStatus struct {
 func NewCache(folder string) *Cache {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DisableCompression = true // a .gz must arrive as it was hashed
+	transport.DisableKeepAlives = true  // or with HTTP/2, each retry would use the connection that has died
 	c := &Cache{
 		folder: folder, client: &http.Client{Transport: transport}, pause: 2 * time.Second, silence: time.Minute,
 		slots: make(chan struct{}, maxDownloads), jobs: map[string]*job{},

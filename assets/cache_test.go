@@ -227,3 +227,21 @@ func TestImagePathIsPlain(t *testing.T) {
 		}
 	}
 }
+
+func TestARetryLeavesADeadHTTP2Connection(t *testing.T) {
+	var dead sync.Map
+	site := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if first, _ := dead.LoadOrStore("first", r.RemoteAddr); first == r.RemoteAddr || r.ProtoMajor != 2 {
+			<-r.Context().Done()
+			return
+		}
+		whole(0, w, r)
+	}))
+	site.EnableHTTP2 = true
+	site.StartTLS()
+	t.Cleanup(site.Close)
+	c := openCache(t, t.TempDir())
+	c.silence = time.Second
+	c.client.Transport.(*http.Transport).TLSClientConfig = site.Client().Transport.(*http.Transport).TLSClientConfig
+	expectWhole(t, c, (&mirror{Server: site}).image())
+}

@@ -65,12 +65,14 @@ type Webhook struct {
 	client        *http.Client
 }
 
+func newTransport() *http.Transport { return http.DefaultTransport.(*http.Transport).Clone() }
+
 // NewWebhook returns a webhook for the caller to Run. A new receiver gets only the events after this call.
 func NewWebhook(ctx context.Context, cfg WebhookConfig) *Webhook {
 	u, _ := url.Parse(cfg.URL)
 	cfg.Log = cfg.Log.With("receiver", u.Host) // the rest of a URL is often a secret
 	w := &Webhook{WebhookConfig: cfg, host: u.Host, client: &http.Client{
-		Timeout:       answerWithin,
+		Timeout: answerWithin, Transport: newTransport(),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	w.cursor = store.Cursor{Name: fmt.Sprintf("webhook/%.8x", sha256.Sum256([]byte(cfg.URL))), Owner: cfg.Replica}

@@ -169,6 +169,9 @@ func (w *Webhook) post(ctx context.Context, m message) (status int, _ error) {
 	request.Header = sign(w.Key, m.id(), body, time.Now())
 	response, err := w.client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
+		// With HTTP/2, each retry would use the connection that has died.
+		w.client.CloseIdleConnections()
+		w.client.Transport = newTransport()
 		return 0, failed.Err // without the URL
 	}
 	defer response.Body.Close()
