@@ -3,6 +3,7 @@ package ignition
 import (
 	"bytes"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/coreos/vcontext/report"
@@ -42,6 +43,28 @@ func eachKey(root *yaml.Node, visit func(key, value *yaml.Node)) {
 			visit(n.Content[i], n.Content[i+1])
 		}
 	})
+}
+
+const maxExpandedValues = 500_000
+
+var anchorName = regexp.MustCompile(`&[\w-]`)
+
+// checkAliases refuses a config whose aliases would expand to more than a template may give.
+func checkAliases(source []byte) []Fault {
+	if bytes.IndexByte(source, '*') < 0 || !anchorName.Match(source) {
+		return nil
+	}
+	values, size := 0, 0
+	for next := []*yaml.Node{parseYAML(source)}; len(next) > 0; {
+		n := target(next[len(next)-1])
+		next = append(next[:len(next)-1], n.Content...)
+		values, size = values+len(n.Content), size+len(n.Value)
+		if values > maxExpandedValues || size > maxOutput {
+			return faultf("is past the limit of 500,000 values or %d MiB once its aliases are expanded; "+
+				"put large files in a bundle", maxOutput>>20)
+		}
+	}
+	return nil
 }
 
 // anchorHolders returns the top-level keys that are no field or typo of one, and have an anchor that is used.

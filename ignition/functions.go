@@ -50,15 +50,21 @@ var pureFunctions = template.FuncMap{
 
 // functions are those that depend on the run. Go's own comparisons and index are
 // replaced by ones that know our numbers and compare a stand-in's real value.
-func (x *run) functions(t *template.Template) template.FuncMap {
+func (x *run) functions(t *template.Template, nesting int) template.FuncMap {
 	order := func(accept func(int) bool) func(a, b any) (bool, error) {
 		return func(a, b any) (bool, error) {
-			c, err := compare(x.restored(a), x.restored(b))
+			c, err := x.compare(a, b)
 			return accept(c), err
 		}
 	}
 	return template.FuncMap{
-		"include":        func(name string, data any) (string, error) { return x.include(t, name, data) },
+		"include": func(name string, data any) (string, error) {
+			defer x.ascend(nesting)
+			if err := x.descend(nesting); err != nil {
+				return "", err
+			}
+			return x.include(t, name, data)
+		},
 		"pilotlight_url": func() string { return x.req.Server.BootURL },
 		"image": func(name string) (string, error) {
 			image, found := x.req.Plan.Profile.Images[x.standIns.restore(name)]
@@ -88,6 +94,7 @@ func (x *run) functions(t *template.Template) template.FuncMap {
 
 func (x *run) restored(value any) any {
 	if text, ok := value.(string); ok {
+		x.steps += len(text) / bytesToAStep // it is about to be compared, or looked up
 		return x.standIns.restore(text)
 	}
 	return value
@@ -101,14 +108,15 @@ func (x *run) equal(a, b any, more ...any) (bool, error) {
 			if a == other {
 				return true, nil
 			}
-		} else if c, err := compare(x.restored(a), x.restored(other)); err != nil || c == 0 {
+		} else if c, err := x.compare(a, other); err != nil || c == 0 {
 			return err == nil, err
 		}
 	}
 	return false, nil
 }
 
-func compare(a, b any) (int, error) {
+func (x *run) compare(a, b any) (int, error) {
+	a, b = x.restored(a), x.restored(b)
 	if m, n := numeric(a), numeric(b); m != nil && n != nil {
 		return m.Cmp(n), nil
 	}

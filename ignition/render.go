@@ -116,6 +116,8 @@ func (r *Renderer) Render(req Request) (Config, error) {
 	case !plan.Managed():
 		return out, nil
 	case policy == groups.ReleaseAlways:
+		r.translating <- struct{}{} // encoding takes several times the size of the files
+		defer func() { <-r.translating }()
 		ours = nodeFragment(req, "")
 	case policy == groups.ReleaseOnce, policy == groups.ReleaseApproved:
 		ours, out.Sealed = pointerFragment(req.Server, user.version.Major, req.Labels), true
@@ -162,6 +164,9 @@ func (r *Renderer) user(req Request) (*config, []Fault) {
 	}
 	key := configKey{sha256.Sum256(source), isRaw(profile.IgnitionID), profile.IgnitionUnchecked, profile.IgnitionID}
 	if c, cached := r.configs.Get(key); cached && c.local.current(req) {
+		if cap(source) <= maxCachedBytes {
+			spareOutputs.Put(&source)
+		}
 		return c, nil
 	}
 	c, faults := r.compile(req, source, key)
@@ -196,6 +201,9 @@ func (r *Renderer) compile(req Request, source []byte, key configKey) (c *config
 	}()
 	if key.raw {
 		return parseConfig(source, key.unchecked)
+	}
+	if faults := checkAliases(source); faults != nil {
+		return nil, faults
 	}
 	reads := readLocal(req, source)
 	raw, faults, warnings := translate(source, reads)

@@ -1,6 +1,7 @@
 package ignition
 
 import (
+	"slices"
 	"strconv"
 	"text/template/parse"
 )
@@ -10,38 +11,55 @@ const (
 	printFunction    = "_print"
 	foundFunction    = "_found"
 	optionalFunction = "_optional"
+	madeFunction     = "_made"
+	descendFunction  = "_descend"
+	ascendFunction   = "_ascend"
 )
 
-// rewrite changes a parsed template in three ways that text/template has no
-// option for: loops are bounded, nothing prints as "<no value>", and default may
-// be given a variable that is not set.
-func rewrite(list *parse.ListNode) {
+// rewrite changes a parsed template in three ways that text/template has no option for: its time and memory
+// are bounded, nothing prints as "<no value>", and default may be given a variable that is not set.
+// It returns the depth of the deepest block or parenthesis.
+func rewrite(list *parse.ListNode) (nesting int) {
 	if list == nil {
-		return
+		return 0
 	}
+	// Execution cannot be interrupted, but a write can fail. So an empty write begins every block,
+	// and follows every action that writes nothing.
+	step := &parse.TextNode{NodeType: parse.NodeText}
+	nodes := []parse.Node{step}
 	for _, node := range list.Nodes {
+		var depth int
 		switch node := node.(type) {
 		case *parse.ActionNode:
-			allowUnset(node.Pipe)
+			depth = rewritePipe(node.Pipe)
 			guardPrint(node.Pipe)
 		case *parse.TemplateNode:
-			allowUnset(node.Pipe)
+			nesting = max(nesting, rewritePipe(node.Pipe))
+			nodes = append(nodes, action(node.Pos, descendFunction), node, action(node.Pos, ascendFunction))
+			continue
 		case *parse.IfNode:
-			rewriteBranch(&node.BranchNode)
+			depth = rewriteBranch(&node.BranchNode)
 		case *parse.RangeNode:
-			rewriteBranch(&node.BranchNode)
+			depth = rewriteBranch(&node.BranchNode)
 		case *parse.WithNode:
-			rewriteBranch(&node.BranchNode)
+			depth = rewriteBranch(&node.BranchNode)
+		}
+		nesting, nodes = max(nesting, depth), append(nodes, node)
+		if a, isAction := node.(*parse.ActionNode); node.Type() != parse.NodeText && (!isAction || a.Pipe.Decl != nil) {
+			nodes = append(nodes, step)
 		}
 	}
-	// Execution cannot be interrupted, but a write can fail. So every block begins with an empty write.
-	list.Nodes = append([]parse.Node{&parse.TextNode{NodeType: parse.NodeText}}, list.Nodes...)
+	list.Nodes = nodes
+	return nesting
 }
 
-func rewriteBranch(branch *parse.BranchNode) {
-	allowUnset(branch.Pipe)
-	rewrite(branch.List)
-	rewrite(branch.ElseList)
+func rewriteBranch(branch *parse.BranchNode) (nesting int) {
+	return 1 + max(rewritePipe(branch.Pipe), rewrite(branch.List), rewrite(branch.ElseList))
+}
+
+func action(at parse.Pos, function string) *parse.ActionNode {
+	pipe := &parse.PipeNode{NodeType: parse.NodePipe, Pos: at, Cmds: []*parse.CommandNode{call(at, function)}}
+	return &parse.ActionNode{NodeType: parse.NodeAction, Pos: at, Pipe: pipe}
 }
 
 func call(at parse.Pos, function string, args ...parse.Node) *parse.CommandNode {
@@ -66,20 +84,30 @@ func guardPrint(pipe *parse.PipeNode) {
 	pipe.Cmds = append(pipe.Cmds, call(pipe.Pos, guard))
 }
 
-func allowUnset(pipe *parse.PipeNode) {
+func rewritePipe(pipe *parse.PipeNode) (nesting int) {
 	if pipe == nil {
-		return
+		return 0
 	}
+	var commands []*parse.CommandNode
 	for i, command := range pipe.Cmds {
 		feedsDefault := len(command.Args) == 1 && i+1 < len(pipe.Cmds) && calls(pipe.Cmds[i+1], "default")
 		for j, arg := range command.Args {
+			if chain, ok := arg.(*parse.ChainNode); ok {
+				arg = chain.Node
+			}
 			if inner, ok := arg.(*parse.PipeNode); ok {
-				allowUnset(inner)
+				nesting = max(nesting, 1+rewritePipe(inner))
 			} else if feedsDefault || j > 0 && calls(command, "default") {
-				command.Args[j] = optional(arg)
+				command.Args[j] = optional(command.Args[j])
 			}
 		}
+		commands = append(commands, command)
+		if slices.ContainsFunc(textMakers, func(name string) bool { return calls(command, name) }) {
+			commands = append(commands, call(command.Pos, madeFunction))
+		}
 	}
+	pipe.Cmds = commands
+	return nesting
 }
 
 // optional turns .a.b into a call that gives nil where a key is missing.

@@ -11,17 +11,7 @@ import (
 	"text/template"
 )
 
-const (
-	maxOutput   = 16 << 20
-	maxSteps    = 1 << 20
-	maxIncludes = 32
-)
-
 var (
-	errOutput   = fmt.Errorf("gives more than the limit of %d MiB; put large files in a bundle", maxOutput>>20)
-	errSteps    = errors.New("takes more than a million steps; look for a runaway range or template call")
-	errIncludes = fmt.Errorf("has includes more than %d deep; look for a template that includes itself", maxIncludes)
-
 	templateLine = regexp.MustCompile(`(?s)^template: .*?:(\d+)(?::\d+)?: ` +
 		`(?:executing ".*?" at <(.*?)>: )?(?:error calling \w+: )?(.*)`)
 	missingKey  = regexp.MustCompile(`^map has no entry for key (".*")$`)
@@ -33,28 +23,33 @@ type parsed struct {
 	*template.Template
 	// idle has runs that each have a bound copy, as binding costs more than running most templates.
 	idle sync.Pool
+	// nesting is the depth of its deepest block or parenthesis.
+	nesting int
 }
 
 func (p *parsed) bind(x *run) *template.Template {
 	t, _ := p.Clone() // text/template's never fails
-	return t.Option("missingkey=error").Funcs(x.functions(t))
+	return t.Option("missingkey=error").Funcs(x.functions(t, p.nesting)).Funcs(x.limited(p.nesting))
 }
 
 func (r *Renderer) parse(text string) (*parsed, []Fault) {
 	if t, cached := r.templates.Get(text); cached {
 		return t, nil
 	}
-	t, err := template.New("t").Option("missingkey=error").Funcs(pureFunctions).Funcs(new(run).functions(nil)).
+	if tooManyBlocks(text) {
+		return nil, certain(faultf("%v", errBlocks))
+	}
+	t, err := template.New("t").Option("missingkey=error").Funcs(pureFunctions).Funcs(new(run).functions(nil, 0)).
 		Parse(strings.TrimPrefix(text, "\ufeff"))
 	if err != nil {
 		return nil, certain(templateFault(err))
 	}
+	p := &parsed{Template: t}
 	for _, defined := range t.Templates() {
 		if defined.Tree != nil {
-			rewrite(defined.Root)
+			p.nesting = max(p.nesting, rewrite(defined.Root))
 		}
 	}
-	p := &parsed{Template: t}
 	r.templates.Add(text, p)
 	return p, nil
 }
@@ -65,8 +60,8 @@ type run struct {
 	bound    *template.Template
 	req      Request
 	// standIns are the words that took the place of the query's values, if any did.
-	standIns     *standIns
-	steps, depth int
+	standIns *standIns
+	budget
 }
 
 func (r *Renderer) execute(req Request, q query, replaced *standIns) ([]byte, []Fault) {
@@ -86,9 +81,16 @@ func (r *Renderer) execute(req Request, q query, replaced *standIns) ([]byte, []
 	return out, faults
 }
 
+// spareOutputs has outputs that were only needed to find a config in the cache. They would be
+// nearly half of all that a request allocates.
+var spareOutputs sync.Pool
+
 // template executes t, whose output is expected to have about the given size.
 func (x *run) template(t *template.Template, data any, size int) ([]byte, []Fault) {
 	out := boundedOutput{steps: &x.steps}
+	if spare, found := spareOutputs.Get().(*[]byte); found {
+		out.Buffer = *bytes.NewBuffer((*spare)[:0])
+	}
 	out.Grow(size + size/16)
 	if err := t.Execute(&out, data); err != nil {
 		return nil, templateFault(err)
@@ -103,9 +105,9 @@ func (e includeError) Error() string { return e.Message }
 
 // include runs a template that t defines, or else another of the same folder.
 func (x *run) include(t *template.Template, name string, data any) (string, error) {
-	x.depth++
-	defer func() { x.depth-- }()
-	if x.depth > maxIncludes {
+	x.includes++
+	defer func() { x.includes-- }()
+	if x.includes > maxIncludes {
 		return "", errIncludes
 	}
 	var out []byte
@@ -116,6 +118,7 @@ func (x *run) include(t *template.Template, name string, data any) (string, erro
 	} else if text, found := x.req.include(name); found {
 		var p *parsed
 		if p, faults = x.renderer.parse(text); faults == nil {
+			x.steps += stepsToBind
 			out, faults = x.template(p.bind(x), data, len(text))
 		}
 	} else {
@@ -126,26 +129,10 @@ func (x *run) include(t *template.Template, name string, data any) (string, erro
 		return string(out), nil
 	}
 	fault := faults[0]
-	if x.depth == 1 || fault.Message != errIncludes.Error() {
+	if x.includes == 1 || fault.Message != errIncludes.Error() {
 		fault.Message = (&Error{name, faults}).Error()
 	}
 	return "", includeError{fault}
-}
-
-type boundedOutput struct {
-	bytes.Buffer
-	steps *int
-}
-
-func (o *boundedOutput) Write(p []byte) (int, error) {
-	*o.steps++
-	if *o.steps > maxSteps {
-		return 0, errSteps
-	}
-	if o.Len()+len(p) > maxOutput {
-		return 0, errOutput
-	}
-	return o.Buffer.Write(p)
 }
 
 // keepBraces is for the templates of Docker, Helm, Jinja and the like, in a file that a config contains.
