@@ -7,6 +7,7 @@ package backup
 import (
 	"archive/tar"
 	"bytes"
+	"compress/flate"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
@@ -20,7 +21,6 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/internal/durable"
 	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -44,24 +44,20 @@ type Header struct {
 // Write takes a backup of a running server, which read the keys inUse at its start.
 // The caller must remove no blob until it returns.
 func Write(to io.Writer, s *store.Store, from statedir.Folders, inUse statedir.Keys, version string) error {
-	// The records go through a file, so that a slow client does not block the database.
-	records, err := os.CreateTemp(from.State, durable.TempPrefix)
-	if errors.Is(err, fs.ErrNotExist) { // the state folder is gone, and only this backup can save it
-		records, err = os.CreateTemp("", durable.TempPrefix)
-	}
-	if err != nil {
-		return err
-	}
-	defer func() { _ = records.Close() }()
+	// The records wait in memory, so that a slow client does not block the database and a full disk does no harm.
 	header, _ := json.Marshal(Header{format, version, time.Now().UTC().Truncate(time.Second)})
-	if err := errors.Join(os.Remove(records.Name()), s.Dump(records)); err != nil {
+	var records bytes.Buffer
+	packer, _ := flate.NewWriter(&records, flate.BestSpeed) // these fail only for a wrong level
+	var size byteCount
+	err := s.Dump(io.MultiWriter(packer, &size))
+	if err := errors.Join(err, packer.Close()); err != nil {
 		return err
 	}
-	zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // fails only for a wrong level
+	zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed)
 	archive := tar.NewWriter(zipped)
 	err = add(archive, headerEntry, bytes.NewReader(header))
 	if err == nil {
-		err = add(archive, recordsEntry, records)
+		err = addSized(archive, recordsEntry, flate.NewReader(&records), int64(size))
 	}
 	onDisk := statedir.ReadKeys(from.Keys)
 	for _, name := range statedir.KeyFiles() {
@@ -114,9 +110,21 @@ func add(archive *tar.Writer, name string, content io.ReadSeeker) error {
 	if err == nil {
 		_, err = content.Seek(0, io.SeekStart)
 	}
-	if err == nil {
-		err = archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: time.Now()})
+	if err != nil {
+		return err
 	}
+	return addSized(archive, name, content, size)
+}
+
+type byteCount int64
+
+func (n *byteCount) Write(p []byte) (int, error) {
+	*n += byteCount(len(p))
+	return len(p), nil
+}
+
+func addSized(archive *tar.Writer, name string, content io.Reader, size int64) error {
+	err := archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: time.Now()})
 	if err == nil {
 		_, err = io.Copy(archive, content)
 	}
