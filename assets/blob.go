@@ -2,6 +2,8 @@ package assets
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -55,7 +57,7 @@ func (b *Blob) IsLazy() bool { return b.late != nil }
 
 // FileBlob hashes a regular file. If previous was made from the same large
 // file, and that has not changed, it is returned instead of hashing again.
-func FileBlob(name string, previous *Blob) (*Blob, error) {
+func FileBlob(ctx context.Context, name string, previous *Blob) (*Blob, error) {
 	info, err := os.Stat(name) // before opening, which would block on a pipe
 	switch {
 	case err != nil:
@@ -78,10 +80,11 @@ func FileBlob(name string, previous *Blob) (*Blob, error) {
 		return nil, err
 	}
 	defer f.Close()
+	defer context.AfterFunc(ctx, func() { _ = f.Close() })()
 	hash, keys := sha256.New(), &keyFinder{}
 	size, err := io.Copy(io.MultiWriter(hash, keys), f)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	digest := hex.EncodeToString(hash.Sum(nil))
 	return &Blob{Digest: digest, Size: size, file: name, info: info, privateKey: keys.found}, nil

@@ -14,7 +14,7 @@ func written(t *testing.T, name string, data []byte, previous *Blob) *Blob {
 	if err := os.WriteFile(name, data, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	blob, err := FileBlob(name, previous)
+	blob, err := FileBlob(t.Context(), name, previous)
 	if err != nil || blob.Digest != NewBlob(data).Digest || blob.Size != int64(len(data)) {
 		t.Fatalf("got %v and error %v, want the digest and size of what was written", blob, err)
 	}
@@ -58,7 +58,7 @@ func TestLargeFileIsHashedOnceAndNeverServedChanged(t *testing.T) {
 	if _, small := blob.Small(); small {
 		t.Error("it would be put inside a config")
 	}
-	if again, err := FileBlob(name, blob); again != blob || err != nil {
+	if again, err := FileBlob(t.Context(), name, blob); again != blob || err != nil {
 		t.Errorf("it was hashed again, with error %v", err)
 	}
 	if data, err := readBlob(blob); !bytes.Equal(data, content) || err != nil {
@@ -72,7 +72,7 @@ func TestLargeFileIsHashedOnceAndNeverServedChanged(t *testing.T) {
 
 func TestOnlyARegularFileIsABlob(t *testing.T) {
 	for _, name := range []string{t.TempDir(), os.DevNull, filepath.Join(t.TempDir(), "absent")} {
-		if _, err := FileBlob(name, nil); err == nil || !strings.Contains(err.Error(), name) {
+		if _, err := FileBlob(t.Context(), name, nil); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s gets error %v, want one that names it", name, err)
 		}
 	}

@@ -36,7 +36,7 @@ type Expectation struct {
 
 // Expectations returns the paths in the order in which Compare takes them.
 func (m *Manifest) Expectations() (all []Expectation) {
-	for _, e := range m.entries {
+	for e := range m.entries() {
 		want := Measurement{Type: string(e.kind), Mode: string(e.Mode), User: e.Owner, Group: e.Group, SELinux: e.SELinux}
 		if e.kind == kindFile {
 			want.Digest = e.blob.Digest
@@ -75,7 +75,7 @@ func (m *Manifest) Compare(measured []Measurement) (differences []Difference) {
 	for i := range measured {
 		found[measured[i].Path] = &measured[i]
 	}
-	for _, e := range m.entries {
+	for e := range m.entries() {
 		if reason := e.differs(found[e.path]); reason != "" && e.measured() {
 			differences = append(differences, Difference{e.path, reason, e.describe(found[e.path])})
 		}

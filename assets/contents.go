@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // SourceFile is one file of a bundle's source. Name is its path within the
@@ -32,6 +33,7 @@ type Contents struct {
 	// Bundle has each file's SHA256 in place of its contents or source.
 	Bundle  *Bundle
 	entries []entry
+	laid    func() *laidBundle
 }
 
 // Blobs returns the contents of the files and the script, by digest. Images are left out.
@@ -73,6 +75,7 @@ const (
 // those that cannot be used.
 func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Contents {
 	c := &Contents{Bundle: &Bundle{ID: b.ID, Directories: b.Directories, Script: b.Script}}
+	c.laid = sync.OnceValue(func() *laidBundle { return layBundle(c) })
 	add := func(k kind, field, at string, with Attributes, blob *Blob) {
 		c.entries = append(c.entries, entry{kind: k, path: at, Attributes: with, blob: blob, bundle: b.ID, field: field})
 	}
@@ -86,6 +89,7 @@ func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Conte
 			fault(field+origin, err.Error())
 		}
 		c.Bundle.Files = append(c.Bundle.Files, f.digested(files))
+		parents := map[string]bool{}
 		for _, file := range files {
 			at := path.Join(f.Path, file.Name)
 			if message := checkPath(at); message != "" {
@@ -97,7 +101,8 @@ func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Conte
 				continue
 			}
 			folder := Attributes{Owner: f.Owner, Group: f.Group, SELinux: f.SELinux}.filled("0755")
-			for dir := path.Dir(at); len(dir) >= len(path.Clean(f.Path)); dir = path.Dir(dir) {
+			for dir := path.Dir(at); len(dir) >= len(path.Clean(f.Path)) && !parents[dir]; dir = path.Dir(dir) {
+				parents[dir] = true
 				add(kindParent, field, dir, folder, nil)
 			}
 			add(kindFile, field, at, f.filled(file.Blob.defaultMode()), file.Blob)

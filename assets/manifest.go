@@ -1,16 +1,18 @@
 package assets
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
-	"path"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"iter"
 	"slices"
+	"strings"
+	"sync"
 )
 
-const maxEntries = 10000
-
-// Manifest is all that one machine must have on disk. It does not change once built.
+// Manifest is all that one machine must have on disk: folders, then files, then scripts. It does not
+// change once built. It keeps only its list of bundles, so its size does not depend on theirs.
 //
 // As text, which is what the node's scripts read, it has a line for each entry,
 // with these fields between tabs and "-" for one that does not apply:
@@ -19,96 +21,171 @@ const maxEntries = 10000
 //
 // The digest is a SHA-256, or the SHA-512 of an image that is pinned by one.
 type Manifest struct {
-	entries  []entry
-	text     *Blob
-	blobs    []*Blob
-	byDigest map[string]*Blob
+	bundles  []*Contents
+	revision func() string
 }
 
-// NewManifest lays bundles out in order: folders, then files, then scripts. It
-// calls fault for each path that is claimed twice.
-func NewManifest(bundles []*Contents, fault func(bundle, field, message string)) *Manifest {
-	var folders, files, scripts []entry
-	clash := func(e entry, format string, args ...any) {
-		fault(e.bundle, e.field+".path", fmt.Sprintf(format, args...))
-	}
-	claimed := map[string]entry{}
-	for _, e := range declaredFirst(bundles) {
-		if e.kind == kindScript {
-			scripts = append(scripts, e)
+// laidBundle is a bundle's part of any manifest.
+type laidBundle struct {
+	*layout
+	fileLines []byte
+	// blobs has the first entry with each digest.
+	blobs  map[string]*entry
+	images []Image
+	// smallBytes is the size of its distinct small blobs.
+	smallBytes int
+}
+
+func layBundle(c *Contents) *laidBundle {
+	l := &laidBundle{layout: newLayout([]*Contents{c}, nil), blobs: map[string]*entry{}}
+	l.fileLines = slices.Clip(lines(l.files))
+	for _, e := range slices.Concat(l.files, l.scripts) {
+		if l.blobs[e.blob.Digest] != nil {
 			continue
 		}
-		first, taken := claimed[e.path]
-		switch {
-		case !taken:
-			claimed[e.path] = e
-			if e.kind == kindFile {
-				files = append(files, e)
-			} else {
-				folders = append(folders, e)
-			}
-		case e.kind == kindParent && first.kind != kindFile:
-		case e.kind == kindDirectory && first.kind == kindDirectory && e.Attributes == first.Attributes:
-		default:
-			clash(e, "%s is also claimed by %s of bundle %q; keep one", e.path, first.field, first.bundle)
+		l.blobs[e.blob.Digest] = e
+		l.smallBytes += len(e.blob.data)
+		if e.blob.image != nil {
+			l.images = append(l.images, *e.blob.image)
 		}
 	}
-	slices.SortFunc(folders, func(a, b entry) int { return cmp.Compare(a.path, b.path) })
-	for _, e := range slices.Concat(folders, files) {
-		for dir := path.Dir(e.path); dir != "/"; dir = path.Dir(dir) {
-			if above := claimed[dir]; above.kind == kindFile {
-				clash(e, "%s is below %s, which bundle %q makes a file; move one", e.path, dir, above.bundle)
-			}
-		}
-	}
+	return l
+}
 
-	m := &Manifest{entries: slices.Concat(folders, files, scripts), byDigest: map[string]*Blob{}}
-	if len(m.entries) > maxEntries {
-		last := m.entries[maxEntries]
-		fault(last.bundle, last.field, fmt.Sprintf("takes a machine past the limit of %d paths; "+
-			"ship an archive and unpack it in the script", maxEntries))
-	}
-	var text bytes.Buffer
-	for _, e := range m.entries {
-		digest := "-"
+func lines(entries []*entry) (text []byte) {
+	for _, e := range entries {
+		var digest string
 		if e.blob != nil {
 			digest = e.blob.Digest
-			if m.byDigest[digest] == nil {
-				m.byDigest[digest] = e.blob
-				m.blobs = append(m.blobs, e.blob)
-			}
 		}
-		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.kind,
-			cmp.Or(e.Mode, "-"), cmp.Or(e.Owner, "-"), cmp.Or(e.Group, "-"), cmp.Or(e.SELinux, "-"), digest, e.path)
+		for _, field := range [...]string{string(e.kind), string(e.Mode), e.Owner, e.Group, e.SELinux, digest} {
+			text = append(append(text, cmp.Or(field, "-")...), '\t')
+		}
+		text = append(append(text, e.path...), '\n')
 	}
-	m.text = NewBlob(text.Bytes())
-	m.byDigest[m.text.Digest] = m.text
+	return text
+}
+
+// NewManifest takes bundles in order. It calls fault for each path that is claimed twice.
+func NewManifest(bundles []*Contents, fault func(bundle, field, message string)) *Manifest {
+	if !surelyFit(bundles) {
+		newLayout(bundles, fault)
+	}
+	m := &Manifest{bundles: bundles}
+	m.revision = sync.OnceValue(func() string {
+		hash := sha256.New()
+		_ = m.WriteText(hash) // a hash takes everything
+		return hex.EncodeToString(hash.Sum(nil))
+	})
 	return m
 }
 
-// declaredFirst puts trees' folders last, so that a declared directory wins.
-func declaredFirst(bundles []*Contents) []entry {
-	var declared, implied []entry
-	for _, c := range bundles {
-		for _, e := range c.entries {
-			if e.kind == kindParent {
-				implied = append(implied, e)
-			} else {
-				declared = append(declared, e)
+// folders returns each folder once, as the first bundle that declares it has it, or else the first with a tree in it.
+func (m *Manifest) folders() (all []*entry) {
+	for _, c := range m.bundles {
+		all = append(all, c.laid().folders...)
+	}
+	slices.SortStableFunc(all, func(a, b *entry) int {
+		return cmp.Or(strings.Compare(a.path, b.path), cmp.Compare(a.kind, b.kind)) // "directory" before "parent"
+	})
+	return slices.CompactFunc(all, func(a, b *entry) bool { return a.path == b.path })
+}
+
+func (m *Manifest) scripts() (all []*entry) {
+	for _, c := range m.bundles {
+		all = append(all, c.laid().scripts...)
+	}
+	return all
+}
+
+func (m *Manifest) entries() iter.Seq[*entry] {
+	lists := [][]*entry{m.folders()}
+	for _, c := range m.bundles {
+		lists = append(lists, c.laid().files)
+	}
+	lists = append(lists, m.scripts())
+	return func(yield func(*entry) bool) {
+		for _, list := range lists {
+			for _, e := range list {
+				if !yield(e) {
+					return
+				}
 			}
 		}
 	}
-	return append(declared, implied...)
+}
+
+// pieces returns the text, most of which is shared with other manifests.
+func (m *Manifest) pieces() [][]byte {
+	pieces := [][]byte{lines(m.folders())}
+	for _, c := range m.bundles {
+		pieces = append(pieces, c.laid().fileLines)
+	}
+	return append(pieces, lines(m.scripts()))
 }
 
 // Revision returns the SHA-256 of the manifest's text.
-func (m *Manifest) Revision() string { return m.text.Digest }
+func (m *Manifest) Revision() string { return m.revision() }
 
-// Text returns the manifest as the node reads it. The caller must not change it.
-func (m *Manifest) Text() []byte { return m.text.data }
+// Text returns a copy of the manifest as the node reads it.
+func (m *Manifest) Text() []byte { return slices.Concat(m.pieces()...) }
 
-// Blobs returns the contents of the files and scripts, each once.
-func (m *Manifest) Blobs() []*Blob { return m.blobs }
+// WriteText writes the text without copying it.
+func (m *Manifest) WriteText(w io.Writer) error {
+	for _, piece := range m.pieces() {
+		if _, err := w.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
-// Blob returns the manifest's text or one of its blobs, by digest, or nil.
-func (m *Manifest) Blob(digest string) *Blob { return m.byDigest[digest] }
+// Scripts counts the bundles that have a script.
+func (m *Manifest) Scripts() int { return len(m.scripts()) }
+
+// SmallBytes is at least the size of the contents that are Small.
+func (m *Manifest) SmallBytes() (size int) {
+	for _, c := range m.bundles {
+		size += c.laid().smallBytes
+	}
+	return size
+}
+
+// Images returns the contents that are given by URL.
+func (m *Manifest) Images() (all []Image) {
+	for _, c := range m.bundles {
+		all = append(all, c.laid().images...)
+	}
+	return all
+}
+
+// Blobs yields the contents of the files and scripts, each once.
+func (m *Manifest) Blobs() iter.Seq[*Blob] {
+	return func(yield func(*Blob) bool) {
+		for e := range m.entries() {
+			if e.blob != nil && m.first(e.blob.Digest) == e && !yield(e.blob) {
+				return
+			}
+		}
+	}
+}
+
+// first returns the first file that has the contents, or else the first script, or nil.
+func (m *Manifest) first(digest string) (found *entry) {
+	for _, c := range m.bundles {
+		if e := c.laid().blobs[digest]; e != nil && e.kind == kindFile {
+			return e
+		} else if found == nil {
+			found = e
+		}
+	}
+	return found
+}
+
+// Blob returns the contents of a file or a script, by digest, or nil.
+func (m *Manifest) Blob(digest string) *Blob {
+	if e := m.first(digest); e != nil {
+		return e.blob
+	}
+	return nil
+}

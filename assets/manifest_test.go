@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -69,8 +70,8 @@ script|-|-|-|-|`+sum("reload")+`|pki
 	if string(m.Text()) != want || m.Revision() != sum(want) {
 		t.Errorf("got revision %s of\n%s\nwant\n%s", m.Revision(), m.Text(), want)
 	}
-	if len(m.Blobs()) != 4 || m.Blob(m.Revision()) == nil || m.Blob(sum("reload")) == nil || m.Blob(sum("another's")) != nil {
-		t.Errorf("it has %d blobs, want its own four, each once, and its text", len(m.Blobs()))
+	if len(slices.Collect(m.Blobs())) != 4 || m.Blob(sum("reload")) == nil || m.Blob(sum("another's")) != nil {
+		t.Errorf("it has %d blobs, want its own four, each once", len(slices.Collect(m.Blobs())))
 	}
 }
 

@@ -70,7 +70,7 @@ func (b *Blob) defaultMode() Mode {
 // CheckDownload fails if an image turns out to contain a private key, and the manifest places it
 // with the default mode. The mode cannot follow, as the revision is fixed before the download.
 func (m *Manifest) CheckDownload(image Image, contents io.ReaderAt) error {
-	for _, e := range m.entries {
+	for e := range m.entries() {
 		if !e.modeless || e.blob.image == nil || e.blob.Digest != image.Digest() {
 			continue
 		}

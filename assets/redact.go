@@ -2,6 +2,7 @@ package assets
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,57 +16,65 @@ var (
 	longBase64 = regexp.MustCompile(`[A-Za-z0-9+/]{40,}={0,2}`)
 )
 
-// Secrets are the contents of bundles' files and scripts.
-type Secrets []secret
+// shortestLine is the length from which a line of a longer file counts as a secret.
+const shortestLine = 8
 
-type secret struct {
-	*Blob
-	script bool
-}
-
-// Secrets returns the contents of the manifest's files and scripts.
-func (m *Manifest) Secrets() (s Secrets) {
-	for _, e := range m.entries {
-		if e.blob != nil {
-			s = append(s, secret{e.blob, e.kind == kindScript})
-		}
-	}
-	return s
-}
-
-// Redact removes the contents from a node's log, which may contain them if a script printed a file
-// or ran under "set -x". It finds whole lines of files, and key-like words of files and scripts.
-// It does not read large files, nor undo an encoding, so it also removes all long runs of base64.
-func (s Secrets) Redact(log string) string {
-	log = strings.ReplaceAll(log, "\t", " ") // as may have been done on its way here
-	var files, all [][]byte
-	taken := map[string]bool{}
-	for _, secret := range s {
-		data, small := secret.Small()
-		if !small || taken[secret.Digest] {
-			continue
-		}
-		all = append(all, data)
-		if !secret.script { // a script's lines say where it failed
-			files, taken[secret.Digest] = append(files, data), true
-		}
-	}
-	var quoted []string
-	for _, data := range files {
-		for line := range bytes.Lines(data) {
-			// A short line in a longer file ("fi", "spec:") is no secret, and
-			// removing it would shred the log.
-			line = bytes.TrimSpace(line)
-			if len(line) >= 8 || len(line) >= 4 && len(line) == len(bytes.TrimSpace(data)) {
-				if text := strings.ReplaceAll(string(line), "\t", " "); strings.Contains(log, text) {
-					quoted = append(quoted, text)
+// secrets returns the small contents of the manifests' files, and those of their files and scripts.
+func secrets(manifests []*Manifest) (files, all [][]byte) {
+	seen := map[*Contents]bool{}
+	for _, m := range manifests {
+		for _, c := range m.bundles {
+			if seen[c] {
+				continue
+			}
+			seen[c] = true
+			for _, e := range c.laid().blobs {
+				data, _ := e.blob.Small()
+				all = append(all, data)
+				if e.kind == kindFile { // a script's lines say where it failed
+					files = append(files, data)
 				}
 			}
 		}
 	}
+	return files, all
+}
+
+// quotedLines returns the lines of the files that are in a log which has no tabs.
+func quotedLines(files [][]byte, log string) (quoted []string) {
+	// Few lines begin as any part of the log does, so few need a search.
+	beginnings := map[string]bool{}
+	for i := 0; i+shortestLine <= len(log); i++ {
+		beginnings[log[i:i+shortestLine]] = true
+	}
+	for _, data := range files {
+		whole := len(bytes.TrimSpace(data))
+		for line := range bytes.Lines(data) {
+			line = bytes.TrimSpace(line)
+			if bytes.IndexByte(line, '\t') >= 0 {
+				line = bytes.ReplaceAll(line, []byte("\t"), []byte(" "))
+			}
+			// A short line in a longer file ("fi", "spec:") is no secret, and removing it would shred the log.
+			possible := len(line) >= 4 && len(line) == whole ||
+				len(line) >= shortestLine && beginnings[string(line[:shortestLine])]
+			if possible && strings.Contains(log, string(line)) {
+				quoted = append(quoted, string(line))
+			}
+		}
+	}
+	return quoted
+}
+
+// Redact removes the manifests' contents from a node's log, which may contain them if a script printed a file
+// or ran under "set -x". It finds whole lines of files, and key-like words of files and scripts.
+// It does not read large files, nor undo an encoding, so it also removes all long runs of base64.
+func Redact(log string, manifests ...*Manifest) string {
+	log = strings.ReplaceAll(log, "\t", " ") // as may have been done on its way here
+	files, all := secrets(manifests)
+	quoted := quotedLines(files, log)
 	// The longest first, or a line that is part of another would break it up.
-	slices.SortStableFunc(quoted, func(a, b string) int { return len(b) - len(a) })
-	for _, line := range quoted {
+	slices.SortFunc(quoted, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	for _, line := range slices.Compact(quoted) {
 		log = strings.ReplaceAll(log, line, redacted)
 	}
 	log = longBase64.ReplaceAllStringFunc(log, func(run string) string {

@@ -7,8 +7,11 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 //go:embed node
@@ -51,9 +54,19 @@ func (f *fragment) add(name string, contents []byte) {
 	f.files = append(f.files, file{path: assets.NodeDir + "/" + name, mode: 0o600, contents: contents})
 }
 
+// scriptURLs has each script's data URL, as escaping them is half the cost of a sealed config.
+var scriptURLs = sync.OnceValue(func() map[string]string {
+	urls := map[string]string{}
+	scripts, _ := nodeFiles.ReadDir("node/bin") // it is embedded
+	for _, script := range scripts {
+		urls[script.Name()] = dataURL(embedded("bin/" + script.Name()))
+	}
+	return urls
+})
+
 func (f *fragment) addScripts(names ...string) {
 	for _, name := range names {
-		f.add("bin/"+name, embedded("bin/"+name))
+		f.files = append(f.files, file{path: assets.NodeDir + "/bin/" + name, mode: 0o600, url: scriptURLs()[name]})
 	}
 }
 
@@ -130,11 +143,19 @@ func nodeFragment(req Request, ticket string) *fragment {
 	return f
 }
 
+// InlineSize returns about how many bytes of a plan's config are its bundles' contents.
+func InlineSize(plan *lifecycle.Plan) int {
+	if !plan.Managed() || plan.Group.Policy() != groups.ReleaseAlways {
+		return 0
+	}
+	return 2 * min(plan.Manifest.SmallBytes(), maxInline) // they are encoded twice
+}
+
 // staged yields the digests and contents that travel with the config.
 func staged(req Request) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		room := maxInline
-		for _, blob := range req.Plan.Manifest.Blobs() {
+		for blob := range req.Plan.Manifest.Blobs() {
 			data, small := blob.Small()
 			if !small || len(data) > room {
 				continue

@@ -83,7 +83,7 @@ func (n *scriptNode) stage(b assets.Bundle) {
 	contents := b.Resolve(assets.Sources{}, fault)
 	manifest := assets.NewManifest([]*assets.Contents{contents}, func(_, field, message string) { fault(field, message) })
 	n.write("home/manifest", string(manifest.Text()))
-	for _, blob := range manifest.Blobs() {
+	for blob := range manifest.Blobs() {
 		data, _ := blob.Small() // a blob that was made in memory has its data at any size
 		n.write("home/staged/"+blob.Digest, string(data))
 	}

@@ -53,7 +53,7 @@ func WriteSealedFile(w io.Writer, req Request, name, ticket string) (err error) 
 	case settingsFile:
 		_, err = w.Write(settings(req, "ticket", ticket))
 	case manifestFile:
-		_, err = w.Write(req.Plan.Manifest.Text())
+		err = req.Plan.Manifest.WriteText(w)
 	case archiveFile:
 		err = writeArchive(w, req)
 	default:

@@ -23,7 +23,7 @@ type file struct {
 	path     string
 	mode     int
 	contents []byte
-	// url is where Ignition fetches the contents, if they are not inline.
+	// url takes the place of contents.
 	url string
 }
 

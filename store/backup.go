@@ -16,7 +16,7 @@ import (
 const restoreBatch = 16 << 20
 
 // Dump writes the records of a backup, as they were at one moment. The database cannot
-// grow meanwhile, so give it a file and not a connection.
+// grow meanwhile, so do not give it a connection.
 func (s *Store) Dump(to io.Writer) error {
 	buffered := bufio.NewWriter(to)
 	err := s.db.each(func(w write) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -24,13 +25,17 @@ type database struct {
 	fileSize atomic.Int64
 	// overwritten stays true once another program has written to the open file.
 	overwritten atomic.Bool
+	// lostHeader is true if one of the headers was damaged when the file was opened.
+	lostHeader bool
 }
 
 func openDatabase(path string, readOnly bool) (db *database, err error) {
 	// bbolt would start afresh in an empty file, and every machine would be installed again.
-	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+	info, err := os.Stat(path)
+	if err == nil && info.Size() == 0 {
 		return nil, errors.New("it is empty; restore a backup")
 	}
+	isNew := errors.Is(err, os.ErrNotExist)
 	db = &database{path: path}
 	db.bolt, err = bolt.Open(path, 0o600, &bolt.Options{
 		OpenFile: func(path string, flags int, mode os.FileMode) (_ *os.File, err error) {
@@ -45,6 +50,9 @@ func openDatabase(path string, readOnly bool) (db *database, err error) {
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, errors.New("another process has it open; stop that server, or choose another --state-path")
+	case isNew && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)):
+		// What was written of it would look like damage to every later start.
+		return nil, errors.Join(fmt.Errorf("%w; make room on its disk", err), os.Remove(path))
 	case fromSystem:
 		return nil, err
 	case err != nil:
@@ -53,6 +61,7 @@ func openDatabase(path string, readOnly bool) (db *database, err error) {
 	// The default of 16 MiB a step would refuse reports on a disk with that much free.
 	db.bolt.AllocSize = 1 << 20
 	db.rememberFile()
+	db.lostHeader = !db.headersAreWhole()
 	return db, nil
 }
 
@@ -122,8 +131,10 @@ func (db *database) commit(writes []write) error {
 		return err
 	}
 	defer db.rememberFile()
+	// bbolt splits no page until the commit, so many keys in any other order take quadratic time.
+	byKey := slices.SortedStableFunc(slices.Values(writes), func(a, b write) int { return bytes.Compare(a.key, b.key) })
 	return db.bolt.Update(func(tx *bolt.Tx) error {
-		for _, w := range writes {
+		for _, w := range byKey {
 			stored, err := tx.CreateBucketIfNotExists([]byte(w.bucket.name))
 			if err == nil && w.value == nil {
 				err = stored.Delete(w.key)

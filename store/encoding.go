@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 )
 
 // maxPart is above the largest document that the API accepts.
@@ -47,7 +49,8 @@ func decodeWrites(from io.Reader, visit func(write) error) error {
 		}
 		b, err := bucketNamed(parts[0])
 		if err == nil {
-			err = visit(write{b, parts[1], parts[2]})
+			// The first version could put a key in the journal that no replica could store.
+			err = visit(write{b, []byte(definitions.ShortKey(string(parts[1]))), parts[2]})
 		}
 		if err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/store/internal/journal"
 )
 
@@ -58,6 +59,10 @@ type shared struct {
 	// suspectRewind is nil once it has been called. startedAt is the copy's position at the start.
 	suspectRewind func(Rejoining) string
 	startedAt     journal.Position
+
+	heard heardHere
+	// refused is why the last append failed. Only a write clears it, as etcd can be read while it is full.
+	refused error
 
 	checkpointing atomic.Bool
 	background    sync.WaitGroup
@@ -118,6 +123,9 @@ func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {
 	if err != nil {
 		return err
 	}
+	if s.db.lostHeader {
+		s.log.Warn(lostHeaderNotice + ", so that is read from etcd again")
+	}
 	fresh := at == journal.Position{}
 	if fresh && s.working.seq > 0 {
 		return errors.New("it is a single server's, whose records would be left behind; " +
@@ -130,12 +138,13 @@ func (s *Store) join(ctx context.Context, e Etcd, self Replica) error {
 	self.Format = formatVersion
 	forked, _ := s.db.meta(forkedKey)
 	s.shared = &shared{journal: j, self: self, forked: forked != nil, suspectRewind: e.SuspectRewind, startedAt: at}
+	s.shared.heard.at, s.shared.heard.fetched = map[groups.MAC]time.Time{}, map[string]time.Time{}
 	s.shared.ctx, s.shared.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.migrate(); err != nil {
 		return err
 	}
 	for _, m := range s.working.machines {
-		s.noteRemoteReport(m, span{latest: s.now()})
+		s.noteReport(m, span{latest: s.now()})
 	}
 	if fresh && e.Begin {
 		if _, err := j.Create(ctx, s.Dump); err != nil {

@@ -53,6 +53,7 @@ func (s *Store) append(writes []write) error {
 		return err
 	} else if err != nil {
 		err = noQuorum(err)
+		s.shared.refused = err
 	} else {
 		err = s.commitLocally(append(writes, positionWrite(at))...)
 	}
@@ -67,7 +68,12 @@ func (s *Store) append(writes []write) error {
 	return nil
 }
 
-func noQuorum(cause error) error { return fmt.Errorf("%w: %w", ErrNoQuorum, cause) }
+func noQuorum(cause error) error {
+	if errors.Is(cause, journal.ErrNoSpace) {
+		return fmt.Errorf("%w: %w", errNoSpace, cause)
+	}
+	return fmt.Errorf("%w: %w", ErrNoQuorum, cause)
+}
 
 // follow is a replica's probe. It commits nothing before it has checked that etcd was not rewound.
 func (s *Store) follow(journalChanged bool) {
@@ -101,6 +107,10 @@ func (s *Store) catchUp(read func(context.Context, func(journal.Batch) error) er
 		if errors.Is(err, journal.ErrForked) && s.commitLocally(metaWrite(forkedKey, "yes")) == nil {
 			s.shared.forked = true
 		}
+	}
+	if err == nil && s.shared.refused != nil {
+		err = s.shared.journal.Probe(s.shared.ctx)
+		s.shared.refused = err
 	}
 	switch {
 	case err == nil:

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -40,6 +39,7 @@ func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 	s.indexSeen(mac, cmp.Or(s.machines[mac], &noRecord), cmp.Or(m, &noRecord))
 	if old := s.machines[mac]; old != nil {
 		delete(s.members[old.Node.Gate], mac)
+		s.touch(old)
 		for _, other := range old.Listed() {
 			isOld := func(listed *lifecycle.Machine) bool { return listed == old }
 			s.listing[other] = slices.DeleteFunc(slices.Clone(s.listing[other]), isOld)
@@ -51,6 +51,7 @@ func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 	delete(s.undeclared, mac)
 	if m == nil {
 		delete(s.machines, mac)
+		delete(s.heard, mac)
 		return
 	}
 	s.machines[mac] = m
@@ -60,9 +61,10 @@ func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 	}
 	if gate := m.Node.Gate; gate != "" {
 		if s.members[gate] == nil {
-			s.members[gate] = map[groups.MAC]*lifecycle.Machine{}
+			s.members[gate], s.censuses[gate] = map[groups.MAC]*lifecycle.Machine{}, new(census)
 		}
 		s.members[gate][mac] = m
+		s.touch(m)
 	}
 	if m.Lasting() && !s.declared(mac) {
 		s.undeclared[mac] = struct{}{}
@@ -94,8 +96,9 @@ func (s *state) indexSeen(mac groups.MAC, old, m *lifecycle.Machine) {
 }
 
 func (tx txWriter) PutMachine(m lifecycle.Machine) {
-	tx.signal(tx.store.machineChanged(tx.state.machines[m.MAC], &m)...)
+	old := tx.state.machines[m.MAC]
 	tx.setMachine(m.MAC, &m)
+	tx.signal(tx.store.machineChanged(old, &m)...)
 	tx.put(machinesBucket, []byte(m.MAC), &m)
 	for tx.store.discovered.Len() > maxDiscovered {
 		oldest, _, _ := tx.store.discovered.RemoveOldest()
@@ -134,8 +137,8 @@ func (s *Store) machineChanged(old, m *lifecycle.Machine) []Topic {
 	if old != nil && old.Attempt != m.Attempt {
 		s.sightings.slot(m.MAC).Store(0) // the next sighting counts, even if it repeats the last
 	}
-	if m.Node.Ready && (old == nil || !old.Node.Ready) {
-		return []Topic{GateTopic(m.Node.Gate)} // for the gates that come after this one
+	if m.Node.Ready && (old == nil || !old.Node.Ready) && s.viewOf(s.working, s.now()).IsReady(m.Node.Gate) {
+		return []Topic{ReadyTopic(m.Node.Gate)}
 	}
 	return nil
 }
@@ -148,26 +151,10 @@ func (s *Store) followMachine(w write, received span) []Topic {
 		return nil
 	}
 	if !m.Node.ReportedAt.Equal(old.Node.ReportedAt) {
-		s.noteRemoteReport(m, received)
+		s.noteReport(m, received)
 	}
 	if m.Seen.Address != old.Seen.Address && m.Seen.Address.IsValid() {
 		s.Locate(mac, m.Seen.Address)
 	}
 	return s.machineChanged(old, m)
-}
-
-// span bounds a moment by this replica's own clock.
-type span struct{ earliest, latest time.Time }
-
-// remoteReport is when another replica received a report, by its clock and by ours.
-type remoteReport struct {
-	reportedAt time.Time
-	span
-}
-
-func (s *Store) noteRemoteReport(m *lifecycle.Machine, received span) {
-	if !m.Node.ReportedAt.IsZero() {
-		s.working.remote[m.MAC] = remoteReport{m.Node.ReportedAt, received}
-		s.published.remote[m.MAC] = s.working.remote[m.MAC]
-	}
 }

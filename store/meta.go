@@ -8,6 +8,7 @@ const (
 	seqKey        = "seq"       // of the latest event, which may since have been dropped
 	sessionPrefix = "session/"  // and a digest: a Session
 	stampKey      = "stamp"     // on a single server: see stamp
+	fillerKey     = "filler"    // on a single server: see probeRoom
 	directoryKey  = "directory" // on a replica: the digest of the active data directory
 	positionKey   = "position"  // on a replica: how far it has read the journal
 	forkedKey     = "forked"    // on a replica: see shared.forked

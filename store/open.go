@@ -51,7 +51,10 @@ func (s *Store) startSingle() error {
 	if err := s.migrate(); err != nil {
 		return err
 	}
-	s.commit(nil) // acts on s.copied; if it fails, the next commit does
+	for _, m := range s.working.machines { // it may have reported until the last run ended
+		s.noteReport(m, span{m.Node.ReportedAt, s.now()})
+	}
+	s.commit(nil) // acts on s.suspicion; if it fails, the next commit does
 	return nil
 }
 
@@ -98,6 +101,9 @@ func (s *Store) load(path string, readOnly bool) (err error) {
 		}
 		return nil
 	})
+	if err == nil && !s.db.lostHeader { // bbolt's check needs both, so it waits for the next start
+		err = s.db.checkPages()
+	}
 	bySeen := func(a, b *lifecycle.Machine) int { return a.Seen.At.Compare(b.Seen.At) }
 	for _, m := range slices.SortedFunc(maps.Values(s.working.machines), bySeen) {
 		s.track(m.MAC, m)

@@ -34,18 +34,22 @@ func TestUnusableFileIsRefusedAndUntouched(t *testing.T) {
 		damage func([]byte) []byte
 		want   string
 	}{
-		"newer":              {writes: put(metaBucket, formatKey, []byte("3")), want: "run the newer version"},
-		"an unknown bucket":  {writes: put(unknownBucket, "key", []byte("{}")), want: `"later", which this Pilotlight does not know; run the newer`},
-		"even an empty one":  {writes: put(unknownBucket, "key", nil), want: "run the newer version"},
-		"format unreadable":  {writes: put(metaBucket, formatKey, []byte("one")), want: "restore a backup"},
-		"format lost":        {writes: put(metaBucket, formatKey, nil), want: "restore a backup"},
-		"a record is broken": {writes: put(machinesBucket, string(declaredMAC), []byte(`{"mac":`)), want: "restore a backup"},
-		"an event's key":     {writes: put(eventsBucket, "short", []byte("{}")), want: "restore a backup"},
-		"not a database":     {damage: func(b []byte) []byte { return bytes.Repeat([]byte("text"), len(b)/4) }, want: "restore a backup"},
-		"emptied":            {damage: func([]byte) []byte { return nil }, want: "restore a backup"},
-		"cut to a page":      {damage: func(b []byte) []byte { return b[:page] }, want: "restore a backup"},
-		"cut to its headers": {damage: func(b []byte) []byte { return b[:2*page] }, want: "restore a backup"},
-		"pages zeroed":       {damage: func(b []byte) []byte { clear(b[2*page:]); return b }, want: "restore a backup"},
+		"newer":                       {writes: put(metaBucket, formatKey, []byte("3")), want: "run the newer version"},
+		"an unknown bucket":           {writes: put(unknownBucket, "key", []byte("{}")), want: `"later", which this Pilotlight does not know; run the newer`},
+		"even an empty one":           {writes: put(unknownBucket, "key", nil), want: "run the newer version"},
+		"format unreadable":           {writes: put(metaBucket, formatKey, []byte("one")), want: "restore a backup"},
+		"format lost":                 {writes: put(metaBucket, formatKey, nil), want: "restore a backup"},
+		"a record is broken":          {writes: put(machinesBucket, string(declaredMAC), []byte(`{"mac":`)), want: "restore a backup"},
+		"an event's key":              {writes: put(eventsBucket, "short", []byte("{}")), want: "restore a backup"},
+		"not a database":              {damage: func(b []byte) []byte { return bytes.Repeat([]byte("text"), len(b)/4) }, want: "restore a backup"},
+		"emptied":                     {damage: func([]byte) []byte { return nil }, want: "restore a backup"},
+		"cut to a page":               {damage: func(b []byte) []byte { return b[:page] }, want: "restore a backup"},
+		"cut to its headers":          {damage: func(b []byte) []byte { return b[:2*page] }, want: "restore a backup"},
+		"a page in use is free":       {damage: damageFreelist(func(ids []uint64, inUse uint64) []uint64 { return append(ids, inUse) }), want: "restore a backup"},
+		"a page is free twice":        {damage: damageFreelist(func(ids []uint64, _ uint64) []uint64 { return append(ids, ids[0]) }), want: "restore a backup"},
+		"a header is free":            {damage: damageFreelist(func(ids []uint64, _ uint64) []uint64 { return append(ids, 1) }), want: "restore a backup"},
+		"a free page is past the end": {damage: damageFreelist(func(ids []uint64, _ uint64) []uint64 { return append(ids, 1<<40) }), want: "restore a backup"},
+		"pages zeroed":                {damage: func(b []byte) []byte { clear(b[2*page:]); return b }, want: "restore a backup"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)

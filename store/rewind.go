@@ -79,10 +79,8 @@ func (s *Store) announceFork() {
 func (s *Store) rewindNotice() string {
 	if s.shared != nil {
 		return s.shared.journal.Notice()
-	} else if s.copied {
-		return copiedNotice
 	}
-	return ""
+	return s.suspicion
 }
 
 // rewound does what a restore does, and emits an event that says why.

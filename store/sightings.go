@@ -75,11 +75,13 @@ func (s *Store) See(sighting lifecycle.Sighting) {
 	s.Queue(func(tx *Tx) { tx.See(queued) })
 }
 
-// Queue is like Update, but does not wait, and does nothing if the queue is full.
-func (s *Store) Queue(decide func(*Tx)) {
+// Queue is like Update, but does not wait, and returns false if the queue is full.
+func (s *Store) Queue(decide func(*Tx)) bool {
 	select {
 	case s.queue <- request{decide: func(tx *Tx) error { decide(tx); return nil }}:
+		return true
 	default:
+		return false
 	}
 }
 

@@ -26,7 +26,7 @@ func stampOf(path string) (stamp, error) {
 	return stamp{info.Ino, time.Unix(info.Ctim.Unix())}, err
 }
 
-// checkStamp sets s.copied if the file does not match its stamp. The first version stored none.
+// checkStamp sets s.suspicion if the file does not match its stamp. The first version stored none.
 func (s *Store) checkStamp() error {
 	file, err := stampOf(s.db.path)
 	if err != nil {
@@ -37,8 +37,13 @@ func (s *Store) checkStamp() error {
 	var stored stamp
 	if value != nil && (json.Unmarshal(value, &stored) != nil ||
 		file.Inode != stored.Inode || file.At.After(stored.At.Add(commitWithin))) {
-		s.copied = true
-		s.log.Warn(copiedNotice + ", so it is treated as a restored backup")
+		s.suspicion = copiedNotice
+	}
+	if s.db.lostHeader {
+		s.suspicion = lostHeaderNotice
+	}
+	if s.suspicion != "" {
+		s.log.Warn(s.suspicion + ", so it is treated as a restored backup")
 	}
 	return err
 }

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"maps"
 	"net/netip"
-	"time"
+	"sync"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -18,6 +18,7 @@ type state struct {
 	machines map[groups.MAC]*lifecycle.Machine
 	gates    map[string]lifecycle.Gate
 	members  map[string]map[groups.MAC]*lifecycle.Machine
+	censuses map[string]*census
 	// listing has the records, in order, that are Listed under each address.
 	listing map[groups.MAC][]*lifecycle.Machine
 	// fetching has the records that await something, by address. uuids has all records, by UUID.
@@ -25,8 +26,8 @@ type state struct {
 	uuids    map[string][]groups.MAC
 	// undeclared are the lasting records that no group named when they were last written.
 	undeclared map[groups.MAC]struct{}
-	// remote has each machine's latest report that another replica received.
-	remote map[groups.MAC]remoteReport
+	// heard has the time of each machine's latest report, where that is not the one in its record.
+	heard map[groups.MAC]lastReport
 	// history has the Seq of each kept event, by subject, oldest first.
 	history map[string][]uint64
 	// tables has the records[T] of each table, by its bucket's index.
@@ -50,7 +51,8 @@ func newState(snapshot *definitions.Snapshot) *state {
 		fetching:   map[netip.Addr]map[groups.MAC]*lifecycle.Machine{},
 		uuids:      map[string][]groups.MAC{},
 		undeclared: map[groups.MAC]struct{}{},
-		remote:     map[groups.MAC]remoteReport{},
+		heard:      map[groups.MAC]lastReport{},
+		censuses:   map[string]*census{},
 		history:    map[string][]uint64{},
 		tables:     make([]any, len(buckets)),
 	}
@@ -93,11 +95,41 @@ func (s *state) WithUUID(uuid string) iter.Seq[*lifecycle.Machine] {
 	}
 }
 
-func (s *state) LastReport(m *lifecycle.Machine) (earliest, latest time.Time) {
-	if r, found := s.remote[m.MAC]; found && r.reportedAt.Equal(m.Node.ReportedAt) {
-		return r.earliest, r.latest
+// census has a lock because readers, which share a state, bring it up to date.
+type census struct {
+	mu sync.Mutex
+	lifecycle.Census
+}
+
+func (s *state) Census(id string, use func(*lifecycle.Census)) {
+	c := s.censuses[id]
+	if c == nil {
+		c = new(census)
 	}
-	return m.Node.ReportedAt, m.Node.ReportedAt
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	use(&c.Census)
+}
+
+// touch must follow each change to a record at a gate, with the record as it was and as it is.
+func (s *state) touch(m *lifecycle.Machine) {
+	if c := s.censuses[m.Node.Gate]; c != nil {
+		c.Touch(m.MAC)
+	}
+}
+
+func (s *state) setSnapshot(snapshot *definitions.Snapshot) {
+	s.snapshot = snapshot
+	for _, c := range s.censuses {
+		c.Reset()
+	}
+}
+
+func (s *state) Mark() uint64 {
+	if s.format < formatVersion {
+		return 0
+	}
+	return s.seq
 }
 
 func (s *state) declared(mac groups.MAC) bool { return len(s.snapshot.Index.Naming(mac)) > 0 }

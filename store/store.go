@@ -40,12 +40,16 @@ var (
 	ErrBehind = unavailablef("this replica is not yet serving the latest definitions: " +
 		"if that lasts, pilotlight status says why")
 
+	errNoSpace  = unavailable{"etcd is full and has raised its NOSPACE alarm", ErrNoQuorum}
 	errOutdated = unavailable{"this replica is out of service until it is upgraded", ErrNoQuorum}
 	errClosed   = unavailablef("the server is stopping")
 )
 
 // Reason returns the part of an ErrUnavailable that is safe to show to anyone.
 func Reason(err error) string {
+	if errors.Is(err, errNoSpace) { // which is also in doubt
+		return errNoSpace.Error()
+	}
 	reason, _, _ := strings.Cut(err.Error(), ":")
 	return reason
 }
@@ -86,7 +90,7 @@ type Store struct {
 	discovered *simplelru.LRU[groups.MAC, struct{}]
 	lastBegun  Version
 	inode      uint64
-	copied     bool // the file did not match its stamp, and no commit has acted on that
+	suspicion  string // why the file may have gone back, until a commit has acted on that
 
 	// Only the writer changes these.
 	mu        sync.RWMutex

@@ -3,8 +3,11 @@ package store
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
+
+	bolt "go.etcd.io/bbolt"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -47,11 +50,11 @@ func (tx *Tx) Snapshot() *definitions.Snapshot { return tx.state.snapshot }
 func (tx *Tx) setSnapshot(snapshot *definitions.Snapshot) {
 	old := tx.Snapshot()
 	tx.do(func(s *state) {
-		s.snapshot = snapshot
+		s.setSnapshot(snapshot)
 		if old == tx.store.empty { // only then, so that an edit costs the same in any fleet
 			maps.DeleteFunc(s.undeclared, func(mac groups.MAC, _ struct{}) bool { return s.declared(mac) })
 		}
-	}, func(s *state) { s.snapshot = old })
+	}, func(s *state) { s.setSnapshot(old) })
 	tx.Definitions = snapshot
 	if snapshot.Touched() == nil || snapshot == old {
 		tx.signal(DefinitionsTopic)
@@ -72,10 +75,27 @@ func (tx *Tx) write(w write) {
 	if w.bucket.index >= format1Buckets {
 		tx.raiseFormat() // a replica of the first version must stop, and not ignore this write
 	}
+	tx.err = cmp.Or(tx.err, tx.store.checkApplicable(w))
 	tx.writes = append(tx.writes, w)
 	if w.bucket.topic != nil {
 		tx.signal(w.bucket.topic(string(w.key)))
 	}
+}
+
+// checkApplicable refuses a write that bbolt or another replica would. In a journal, that would stop them all for good.
+func (s *Store) checkApplicable(w write) (err error) {
+	switch {
+	case len(w.key) == 0 || len(w.key) > bolt.MaxKeySize:
+		err = fmt.Errorf("its key has %d bytes, and may have from 1 to %d", len(w.key), bolt.MaxKeySize)
+	case len(w.value) > maxPart || w.value != nil && len(w.value) == 0:
+		err = fmt.Errorf("it has %d bytes, and may have from 1 to %d", len(w.value), maxPart)
+	case s.shared != nil:
+		_, err = w.bucket.decode(w)
+	}
+	if err != nil {
+		return fmt.Errorf("the record %.64q cannot be stored in %s: %w", w.key, w.bucket.name, err)
+	}
+	return nil
 }
 
 func (tx *Tx) put(b *bucket, key []byte, record any) {

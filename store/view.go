@@ -48,5 +48,8 @@ func (v View) Bootstraps() []lifecycle.BootstrapStatus {
 	return statuses
 }
 
+// Count returns the number of machines that have a record.
+func (v View) Count() int { return len(v.state.machines) }
+
 // Seq returns the number of the latest event.
 func (v View) Seq() uint64 { return v.state.seq }

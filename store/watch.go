@@ -27,8 +27,11 @@ const (
 // MachineTopic changes with each of a machine's events.
 func MachineTopic(mac groups.MAC) Topic { return Topic("machine/" + mac) }
 
-// GateTopic changes with a gate's record, and when a member becomes ready.
+// GateTopic changes with a gate's record.
 func GateTopic(id string) Topic { return Topic("gate/" + id) }
+
+// ReadyTopic changes when a member becomes ready, and the bootstrap then is.
+func ReadyTopic(id string) Topic { return Topic("ready/" + id) }
 
 type watchers struct {
 	mu   sync.Mutex

@@ -32,9 +32,6 @@ func waitWakesOnItsTopic(f *fixture) {
 		MachineTopic(declaredMAC): emit,
 		DefinitionsTopic:          func(tx *Tx) { tx.setSnapshot(tx.Snapshot()) },
 		GateTopic("control"):      func(tx *Tx) { tx.Changes.PutGate(lifecycle.Gate{ID: "control", Generation: 1}) },
-		GateTopic("earlier"): func(tx *Tx) {
-			tx.Changes.PutMachine(lifecycle.Machine{MAC: declaredMAC, Node: lifecycle.Node{Gate: "earlier", Ready: true}})
-		},
 	} {
 		since, result := f.startWait(t.Context(), topic)
 		var version Version

@@ -14,6 +14,7 @@ const (
 	// linger is how long a batch stays open while no caller waits for it.
 	linger     = 20 * time.Millisecond
 	probeEvery = time.Second
+	probeBytes = 1 << 20
 )
 
 type request struct {
@@ -99,11 +100,21 @@ func (s *Store) probe(journalChanged bool) {
 		s.setFailure(err)
 	case s.shared != nil:
 		s.follow(journalChanged)
-	case s.copied:
+	case s.suspicion != "":
 		s.commit(nil)
 	case s.failure() != nil:
-		s.setFailure(s.commitLocally(s.stamped(nil)...))
+		s.setFailure(s.probeRoom())
 	}
+}
+
+// probeRoom writes as much as many reports would. A smaller write fits in the file's free pages on a full disk.
+func (s *Store) probeRoom() error {
+	key := []byte(fillerKey)
+	if err := s.commitLocally(s.stamped([]write{{metaBucket, key, make([]byte, probeBytes)}})...); err != nil {
+		s.log.Debug("the database still cannot be written", "reason", err)
+		return err
+	}
+	return s.commitLocally(s.stamped([]write{{metaBucket, key, nil}})...)
 }
 
 func (s *Store) gather(first request) []request {
@@ -154,7 +165,7 @@ func (s *Store) commitSingle(batch []request) *round {
 	if err != nil {
 		return r.fail(err)
 	}
-	s.copied = false
+	s.suspicion = ""
 	return r
 }
 

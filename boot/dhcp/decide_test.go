@@ -109,6 +109,16 @@ func TestAdvertisedAddressReplacesOurs(t *testing.T) {
 	}
 }
 
+func TestLimitOfAFilesName(t *testing.T) {
+	for length, outcome := range map[int]bool{127: true, 128: false} {
+		cfg := testConfig()
+		cfg.Loader = func(Firmware) (string, bool) { return strings.Repeat("x", length), true }
+		if offered := ask(t, offline(t, cfg), bootPacket(discover, 0), on67(), 0).reply != nil; offered != outcome {
+			t.Errorf("a name of %d bytes is offered: %t", length, offered)
+		}
+	}
+}
+
 func TestSilenceIsExplained(t *testing.T) {
 	noLoader, longName, closed := testConfig(), testConfig(), testConfig()
 	noLoader.Loader = func(Firmware) (string, bool) { return "", false }

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// maxTransfers is the number of loaders that may be on their way at once.
+	// maxTransfers is the default of Config.MaxTransfers.
 	maxTransfers = 1024
 	// A block is sent again after each ackTimeout and its pause, so a silent
 	// client keeps its slot for 18 seconds.
@@ -58,7 +58,7 @@ func Listen(cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, explainBind(cfg.Address, err)
 	}
-	s := &Server{cfg: cfg, conn: conn, slots: semaphore.NewWeighted(maxTransfers)}
+	s := &Server{cfg: cfg, conn: conn, slots: semaphore.NewWeighted(int64(cmp.Or(cfg.MaxTransfers, maxTransfers)))}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.engine = pin.NewServer(s.read, refuseWrite)
 	s.engine.SetTimeout(ackTimeout)

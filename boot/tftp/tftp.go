@@ -20,6 +20,8 @@ type Config struct {
 	// Observe, if set, is called when a read request ends. It is called from
 	// several goroutines and must not block.
 	Observe func(Transfer)
+	// MaxTransfers is the number of loaders that may be on their way at once. Each has a socket.
+	MaxTransfers int
 	// Log defaults to discarding.
 	Log *slog.Logger
 }

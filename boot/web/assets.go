@@ -16,6 +16,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
+	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
@@ -34,16 +35,19 @@ func (s *server) hasAsset(f profiles.Fetch) bool {
 }
 
 // serveImage serves a kernel or another file of a boot, and records that it was asked for, and that it arrived.
-func (s *server) serveImage(c echo.Context, name string, info fs.FileInfo, f io.ReadSeeker) {
-	r := c.Request()
-	mac := whoIsAt(s.Store, peer(c))
-	s.Store.See(imageSighting(mac, peer(c), r.URL.Path, false))
-	serveContent(c, name, info.ModTime(), f)
-	// A cache on the way is sent nothing if it has the file.
-	cached := r.Header.Get("If-Modified-Since") != ""
-	if sent, _ := f.Seek(0, io.SeekCurrent); r.Method != http.MethodHead && (sent == info.Size() || cached) {
-		s.Store.See(imageSighting(mac, peer(c), r.URL.Path, true))
-	}
+func (s *server) serveImage(c echo.Context, name string, info fs.FileInfo, f io.ReadSeeker) error {
+	return s.download(c, info.Size(), func() error {
+		r := c.Request()
+		mac := whoIsAt(s.Store, peer(c))
+		s.Store.See(imageSighting(mac, peer(c), r.URL.Path, false))
+		serveContent(c, name, info.ModTime(), f)
+		// A cache on the way is sent nothing if it has the file.
+		cached := r.Header.Get("If-Modified-Since") != ""
+		if sent, _ := f.Seek(0, io.SeekCurrent); r.Method != http.MethodHead && (sent == info.Size() || cached) {
+			s.Store.See(imageSighting(mac, peer(c), r.URL.Path, true))
+		}
+		return nil
+	})
 }
 
 func imageSighting(guess groups.MAC, from netip.Addr, path string, fetched bool) lifecycle.Sighting {
@@ -60,8 +64,9 @@ func (s *server) asset(c echo.Context) error {
 	name := strings.TrimLeft(strings.TrimPrefix(asked, "/assets"), "/")
 	if f, info, err := compose.OpenAsset(s.AssetFolders, name); err == nil {
 		defer f.Close()
-		s.serveImage(c, info.Name(), info, f)
-		return nil
+		return s.serveImage(c, info.Name(), info, f)
+	} else if descriptors.RanOut(err) {
+		return s.ranOut(c)
 	}
 	names, found := compose.ListAssets(s.AssetFolders, name)
 	switch {
@@ -79,17 +84,21 @@ func (s *server) asset(c echo.Context) error {
 }
 
 func (s *server) loader(c echo.Context) error {
+	var content []byte
 	if s.Loader != nil {
-		if content, ok := s.Loader(c.Param("name")); ok {
-			// UEFI HTTP Boot goes by the type, or failing that by the extension.
-			c.Response().Header().Set("Content-Type", "application/efi")
-			serveContent(c, "", time.Time{}, bytes.NewReader(content))
-			s.Store.See(lifecycle.Sighting{Step: lifecycle.StepLoader, Address: peer(c),
-				Reached: lifecycle.GotLoader, Message: "got " + c.Param("name")})
-			return nil
-		}
+		content, _ = s.Loader(c.Param("name"))
 	}
-	return failf(http.StatusNotFound, "there is no such loader")
+	if content == nil {
+		return failf(http.StatusNotFound, "there is no such loader")
+	}
+	return s.download(c, int64(len(content)), func() error {
+		// UEFI HTTP Boot goes by the type, or failing that by the extension.
+		c.Response().Header().Set("Content-Type", "application/efi")
+		serveContent(c, "", time.Time{}, bytes.NewReader(content))
+		s.Store.See(lifecycle.Sighting{Step: lifecycle.StepLoader, Address: peer(c),
+			Reached: lifecycle.GotLoader, Message: "got " + c.Param("name")})
+		return nil
+	})
 }
 
 // serveContent bypasses echo's Response, which lacks ReadFrom and so would

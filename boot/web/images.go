@@ -25,10 +25,8 @@ const downloadWithin = 30 * time.Second
 // wantImages starts the downloads of a plan's images, and says why the machine cannot boot yet.
 // The machine is held at its script, which it retries: a loader that waits for a kernel gives up.
 func (s *server) wantImages(plan *lifecycle.Plan) (err error) {
-	for _, blob := range plan.Manifest.Blobs() {
-		if image := blob.Image(); image != nil {
-			s.Images.Want(*image)
-		}
+	for _, image := range plan.Manifest.Images() {
+		s.Images.Want(image)
 	}
 	for _, name := range slices.Sorted(maps.Keys(plan.Profile.Images)) {
 		status := s.Images.Want(plan.Profile.Images[name])
@@ -64,15 +62,22 @@ func (s *server) image(c echo.Context) error {
 	info, err := f.Stat()
 	if err == nil {
 		c.Response().Header().Set("Content-Type", echo.MIMEOctetStream)
-		s.serveImage(c, "", info, f)
+		err = s.serveImage(c, "", info, f)
 	}
 	return err
 }
 
-func serveAndClose(c echo.Context, f io.ReadSeekCloser) error {
-	c.Response().Header().Set("Content-Type", echo.MIMEOctetStream)
-	serveContent(c, "", time.Time{}, f)
-	return f.Close()
+func (s *server) serveAndClose(c echo.Context, f io.ReadSeekCloser) error {
+	defer f.Close()
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	return s.download(c, size, func() error {
+		c.Response().Header().Set("Content-Type", echo.MIMEOctetStream)
+		serveContent(c, "", time.Time{}, f)
+		return nil
+	})
 }
 
 // bundleImage serves a node one of its files that has a URL.
@@ -93,7 +98,7 @@ func (s *server) bundleImage(c echo.Context, mac groups.MAC, image assets.Image)
 	if err != nil {
 		return err
 	}
-	return serveAndClose(c, f)
+	return s.serveAndClose(c, f)
 }
 
 // checkDownload uses the machine's revision as it is now, after the wait for the download.

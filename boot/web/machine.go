@@ -133,12 +133,22 @@ func (s *server) replicas() (urls []string) {
 func (s *server) forMachine(step lifecycle.Step, answer route) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		m, err := s.identify(originOf(c))
+		memory := held{server: s}
+		defer memory.release()
+		if err == nil && step == lifecycle.StepConfig && m.Plan != nil {
+			if err := memory.grow(c, s.composer(m).ExpectedSize(m.Plan)); err != nil {
+				return err
+			}
+		}
 		var r reply
 		if err == nil {
 			r, err = answer(m)
 		}
 		if err == nil {
-			if err := send(c, r.contentType, r.body); err != nil {
+			if err := memory.take(c, len(r.body)); err != nil {
+				return err
+			}
+			if err := s.download(c, int64(len(r.body)), func() error { return send(c, r.contentType, r.body) }); err != nil {
 				return err
 			}
 		}

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -19,13 +19,6 @@ import (
 const (
 	maxReportBytes = 16 << 20
 	maxOtherBytes  = 64 << 10
-
-	// A node with nothing to do gets its answer when something changes, or when its long poll
-	// ends. One at a gate must report often enough to count as recent.
-	waitingPoll = 10 * time.Second
-	readyPoll   = 30 * time.Second
-	// maxPolls bounds the open long polls. Past it, nodes sleep instead.
-	maxPolls = 2048
 )
 
 // credential reads "Bearer MAC/KEY". Only that identifies a node, never its address.
@@ -127,13 +120,7 @@ func (s *server) report(c echo.Context) error {
 		return err
 	}
 	report.Failure.Log, report.Server = s.redact(mac, key, report), s.TLSURL(local(c))
-	var answer lifecycle.Answer
-	var version store.Version
-	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) (err error) {
-		version = tx.Version
-		answer, err = tx.Report(mac, key, report)
-		return err
-	})
+	answer, version, err := s.Store.Report(c.Request().Context(), mac, key, report)
 	if err != nil {
 		return err
 	}
@@ -167,51 +154,29 @@ func (s *server) noteStray(c echo.Context, mac groups.MAC, key string) {
 	}
 }
 
-// longPoll returns when the node may have something to do, or at once with a time for it to sleep.
-func (s *server) longPoll(c echo.Context, mac groups.MAC, answer lifecycle.Answer, since store.Version) time.Duration {
-	limit := waitingPoll
-	if answer.Stage == lifecycle.Ready {
-		limit = readyPoll
-	}
-	select {
-	case s.polls <- struct{}{}:
-		defer func() { <-s.polls }()
-	default:
-		return limit
-	}
-	topics := []store.Topic{store.MachineTopic(mac)}
-	s.Store.Read(func(v store.View) { topics = append(topics, store.MachineTopic(v.Key(mac))) })
-	if answer.Stage != lifecycle.Ready { // which only an operator's action on the machine undoes
-		topics = append(topics, store.DefinitionsTopic)
-		if b := answer.Bootstrap; b != nil {
-			for _, id := range append([]string{b.ID}, b.After...) {
-				topics = append(topics, store.GateTopic(id))
-			}
-		}
-	}
-	ctx, cancel := context.WithTimeout(c.Request().Context(), limit)
-	defer cancel()
-	s.Store.Wait(ctx, since, topics...)
-	return 0
-}
-
 func (s *server) blob(c echo.Context) error {
 	mac, _, plan, err := s.entitlement(c, true)
 	if err != nil {
 		return err
 	}
 	digest := c.Param("digest")
-	if plan == nil || plan.Manifest.Blob(digest) == nil {
+	if plan == nil || plan.Manifest.Blob(digest) == nil && plan.Manifest.Revision() != digest {
 		return failf(http.StatusNotFound, "this machine's current revision has no such file")
 	}
 	s.secrets.remember(plan.Manifest)
+	if plan.Manifest.Revision() == digest {
+		return s.stream(c, plan.Manifest.WriteText)
+	}
 	if image := plan.Manifest.Blob(digest).Image(); image != nil {
 		return s.bundleImage(c, mac, *image)
 	}
 	content, err := plan.Manifest.Blob(digest).Open()
 	if err != nil {
+		if descriptors.RanOut(err) {
+			return s.ranOut(c)
+		}
 		s.Log.Warn("cannot serve a bundle's file", "error", err)
 		return failf(http.StatusServiceUnavailable, "the file has changed or gone on the server")
 	}
-	return serveAndClose(c, content)
+	return s.serveAndClose(c, content)
 }

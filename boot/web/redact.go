@@ -16,7 +16,7 @@ const (
 // secrets has the files of the revisions that machines were recently given, in memory only. A
 // node may quote a file long after it was replaced here.
 type secrets struct {
-	*lru.Cache[string, assets.Secrets]
+	*lru.Cache[string, *assets.Manifest]
 }
 
 func (s secrets) remember(m *assets.Manifest) {
@@ -25,7 +25,7 @@ func (s secrets) remember(m *assets.Manifest) {
 	}
 	revision := lifecycle.ShortRevision(m.Revision())
 	if _, known := s.Get(revision); !known {
-		s.Add(revision, m.Secrets())
+		s.Add(revision, m)
 	}
 }
 
@@ -34,13 +34,13 @@ func (s secrets) redact(log string, revisions []string) string {
 	if log == "" {
 		return ""
 	}
-	var all assets.Secrets
+	var all []*assets.Manifest
 	for _, revision := range revisions {
-		files, known := s.Get(revision)
+		m, known := s.Get(revision)
 		if !known {
 			return logWithheld
 		}
-		all = append(all, files...)
+		all = append(all, m)
 	}
-	return all.Redact(log)
+	return assets.Redact(log, all...)
 }

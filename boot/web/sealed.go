@@ -42,22 +42,24 @@ func (s *server) sealedFile(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return stream(c, func(w io.Writer) error { return ignition.WriteSealedFile(w, req, c.Param("name"), ticket) })
+	return s.stream(c, func(w io.Writer) error { return ignition.WriteSealedFile(w, req, c.Param("name"), ticket) })
 }
 
 // stream is send for a body that is too large to copy for each client. It calls write
 // twice, first only to learn the length.
-func stream(c echo.Context, write func(io.Writer) error) error {
+func (s *server) stream(c echo.Context, write func(io.Writer) error) error {
 	var length byteCount
 	if err := write(&length); err != nil {
 		return err
 	}
-	header := c.Response().Header()
-	header.Set("Cache-Control", "no-store")
-	header.Set("Content-Type", echo.MIMEOctetStream)
-	header.Set("Content-Length", strconv.Itoa(int(length)))
-	body := bufio.NewWriterSize(c.Response(), min(int(length), tlsRecordSize))
-	return errors.Join(write(body), body.Flush())
+	return s.download(c, int64(length), func() error {
+		header := c.Response().Header()
+		header.Set("Cache-Control", "no-store")
+		header.Set("Content-Type", echo.MIMEOctetStream)
+		header.Set("Content-Length", strconv.Itoa(int(length)))
+		body := bufio.NewWriterSize(c.Response(), min(int(length), tlsRecordSize))
+		return errors.Join(write(body), body.Flush())
+	})
 }
 
 const tlsRecordSize = 16 << 10

@@ -18,12 +18,15 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/labstack/echo/v4"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -56,6 +59,9 @@ type Config struct {
 	WaitForGroup bool
 	// AnswerAtOnce tells a node with nothing to do to pause, instead of delaying its answer.
 	AnswerAtOnce bool
+	// Shares bounds the downloads and the long polls, and Pressure is told when there is no room.
+	Shares   descriptors.Shares
+	Pressure *descriptors.Pressure
 	// RateLimit is the requests a second allowed to each address. Zero is no limit.
 	RateLimit int
 	// Observe is called after each request, with the pattern that it matched on the listener "boot" or "tls".
@@ -65,7 +71,10 @@ type Config struct {
 
 type server struct {
 	Config
-	polls      chan struct{}                 // a slot for each report whose answer is being delayed
+	waitingPolls, readyPolls *polls
+	wakes                    *rate.Limiter
+	downloads, memory        *semaphore.Weighted
+
 	assetsSeen *lru.Cache[string, time.Time] // when each asset was last found
 	scripts    *lru.Cache[scriptKey, compose.Script]
 	secrets    secrets
@@ -75,10 +84,10 @@ func newServer(cfg Config) *server {
 	s := &server{Config: cfg}
 	s.assetsSeen, _ = lru.New[string, time.Time](1024) // these fail only for a size below one
 	s.scripts, _ = lru.New[scriptKey, compose.Script](1024)
-	s.secrets.Cache, _ = lru.New[string, assets.Secrets](rememberedRevisions)
-	if !cfg.AnswerAtOnce {
-		s.polls = make(chan struct{}, maxPolls)
-	}
+	s.secrets.Cache, _ = lru.New[string, *assets.Manifest](rememberedRevisions)
+	s.waitingPolls, s.readyPolls = newPolls(cfg.Shares.WaitingPolls), newPolls(cfg.Shares.ReadyPolls)
+	s.wakes = rate.NewLimiter(wakesPerSecond, wakesAtOnce)
+	s.downloads, s.memory = semaphore.NewWeighted(int64(cfg.Shares.Downloads)), semaphore.NewWeighted(maxHeldBytes)
 	return s
 }
 

@@ -42,7 +42,9 @@ type Config struct {
 	Backup  func(io.Writer) error
 	Metrics *metrics.Metrics
 	Version string
-	Log     *slog.Logger
+	// Descriptors is how many files the server may have open.
+	Descriptors int
+	Log         *slog.Logger
 }
 
 type server struct {

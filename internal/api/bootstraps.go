@@ -21,7 +21,8 @@ func (s *server) addBootstraps() {
 type bootstrapReply = reply[lifecycle.BootstrapStatus]
 
 func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error) {
-	status := wire.Status{Version: s.Version, DataPath: s.Catalog.DataPath, Replicas: s.replicas()}
+	status := wire.Status{Version: s.Version, DataPath: s.Catalog.DataPath, Replicas: s.replicas(),
+		Descriptors: s.Descriptors}
 	status.Errors, status.Warnings = s.Catalog.Faults()
 	health := s.Store.Health()
 	if health.Err != nil {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/pilotlight-boot/pilotlight/internal/blobs"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
@@ -42,6 +44,9 @@ type Upload struct{ body io.Reader }
 // Resolve is huma's way to reach the request.
 func (u *Upload) Resolve(ctx huma.Context) []error {
 	u.body = ctx.BodyReader()
+	if size, _ := strconv.ParseInt(ctx.Header("Content-Length"), 10, 64); size > blobs.MaxUpload {
+		return []error{wire.Problemf(http.StatusRequestEntityTooLarge, "%v", blobs.ErrTooLarge)}
+	}
 	return nil
 }
 

@@ -23,18 +23,24 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
+	"github.com/pilotlight-boot/pilotlight/internal/peers"
 )
 
 const (
-	maxUpload = 16 << 30
+	// MaxUpload is in bytes.
+	MaxUpload = 16 << 30
 	// GracePeriod is how long an upload may wait for a bundle to name it.
 	GracePeriod = time.Hour
 )
 
+// ErrTooLarge refuses an upload of more than MaxUpload.
+var ErrTooLarge = definitions.TooLarge.Refusef("the upload is over the limit of %d GiB", MaxUpload>>30)
+
 // Folder is one server's blobs. It is safe for concurrent use.
 type Folder struct {
+	running  context.Context // hashing stops when it ends
 	path     string
-	peers    *Peers // nil for a single server
+	peers    *peers.Peers // nil for a single server
 	hashed   *lru.Cache[string, *assets.Blob]
 	fetching singleflight.Group
 	pinned   sync.RWMutex // read-locked while nothing may be removed
@@ -44,14 +50,14 @@ type Folder struct {
 }
 
 // Open returns the folder at path, and removes the uploads that a crash cut short. Only one
-// server may have it open. A single server passes nil for peers.
-func Open(path string, peers *Peers) *Folder {
+// server may have it open. A single server passes nil for others.
+func Open(ctx context.Context, path string, others *peers.Peers) *Folder {
 	partials, _ := filepath.Glob(filepath.Join(path, durable.TempPrefix+"*"))
 	for _, partial := range partials {
 		_ = os.Remove(partial) // it is never served, so it only wastes room
 	}
 	hashed, _ := lru.New[string, *assets.Blob](4096) // fails only for a size below one
-	return &Folder{path: path, peers: peers, hashed: hashed, wanted: map[string]time.Time{}}
+	return &Folder{running: ctx, path: path, peers: others, hashed: hashed, wanted: map[string]time.Time{}}
 }
 
 func (f *Folder) file(digest string) string { return filepath.Join(f.path, digest) }
@@ -59,7 +65,7 @@ func (f *Folder) file(digest string) string { return filepath.Join(f.path, diges
 // Hash returns the blob of a file anywhere. A large file is hashed again only if it has changed.
 func (f *Folder) Hash(file string) (*assets.Blob, error) {
 	previous, _ := f.hashed.Get(file)
-	blob, err := assets.FileBlob(file, previous)
+	blob, err := assets.FileBlob(f.running, file, previous)
 	if err != nil {
 		return nil, err
 	}
@@ -205,15 +211,15 @@ func checkDigest(digest string) error {
 func verifiedCopy(body io.Reader, digest string) func(io.Writer) error {
 	return func(w io.Writer) error {
 		hash := sha256.New()
-		size, err := io.Copy(io.MultiWriter(w, hash), io.LimitReader(body, maxUpload+1))
+		size, err := io.Copy(io.MultiWriter(w, hash), io.LimitReader(body, MaxUpload+1))
 		_, onDisk := errors.AsType[*os.PathError](err)
 		switch got := hex.EncodeToString(hash.Sum(nil)); {
 		case onDisk:
 			return err
 		case err != nil:
 			return definitions.Truncated.Refusef("the upload was cut short after %d bytes; send it again", size)
-		case size > maxUpload:
-			return definitions.TooLarge.Refusef("the upload is over the limit of %d GiB", maxUpload>>30)
+		case size > MaxUpload:
+			return ErrTooLarge
 		case got != digest:
 			message := fmt.Sprintf("the %d bytes that arrived have the digest %s", size, got)
 			return definitions.Invalid.Refusef("the upload is not what its digest says, and was dropped").

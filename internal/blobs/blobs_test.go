@@ -33,7 +33,7 @@ func putOld(t *testing.T, f *Folder, text string) string {
 }
 
 func TestABadUploadLeavesNothing(t *testing.T) {
-	f := Open(t.TempDir(), nil)
+	f := Open(t.Context(), t.TempDir(), nil)
 	for name, test := range map[string]struct {
 		digest string
 		body   io.Reader
@@ -51,7 +51,7 @@ func TestABadUploadLeavesNothing(t *testing.T) {
 }
 
 func TestADamagedBlobIsMissingUntilItIsUploadedAgain(t *testing.T) {
-	f := Open(t.TempDir(), nil)
+	f := Open(t.Context(), t.TempDir(), nil)
 	used := map[string]bool{putOld(t, f, "a"): true}
 	must(t, os.WriteFile(f.file(digestOf("a")), []byte("b"), 0o600))
 	if f.Pinned(func() map[string]bool { return used }, func() error { return nil }) == nil {
@@ -64,7 +64,7 @@ func TestADamagedBlobIsMissingUntilItIsUploadedAgain(t *testing.T) {
 }
 
 func TestSweepRemovesOnlyWhatIsOldUnusedAndUnpinned(t *testing.T) {
-	f := Open(t.TempDir(), nil)
+	f := Open(t.Context(), t.TempDir(), nil)
 	used, wanted, unused := putOld(t, f, "used"), putOld(t, f, "wanted"), putOld(t, f, "unused")
 	must(t, f.Put(t.Context(), digestOf("new"), strings.NewReader("new")))
 	f.Want(wanted)
@@ -81,7 +81,7 @@ func TestSweepRemovesOnlyWhatIsOldUnusedAndUnpinned(t *testing.T) {
 }
 
 func TestLinkNeverLeavesEarlierContents(t *testing.T) {
-	f, folder := Open(t.TempDir(), nil), t.TempDir()
+	f, folder := Open(t.Context(), t.TempDir(), nil), t.TempDir()
 	a := putOld(t, f, "a")
 	must(t, f.Link(folder, map[string]string{"kept": a, "os/deleted": a, "replaced": a}))
 	must(t, f.Link(folder, map[string]string{"kept": a, "replaced": digestOf("not here yet")}))
@@ -91,10 +91,10 @@ func TestLinkNeverLeavesEarlierContents(t *testing.T) {
 }
 
 func TestOpenRemovesUploadsThatACrashCutShort(t *testing.T) {
-	f := Open(t.TempDir(), nil)
+	f := Open(t.Context(), t.TempDir(), nil)
 	kept := putOld(t, f, "a")
 	must(t, os.WriteFile(f.file(durable.TempPrefix+"1"), nil, 0o600))
-	if left, _ := os.ReadDir(Open(f.path, nil).path); len(left) != 1 || left[0].Name() != kept {
+	if left, _ := os.ReadDir(Open(t.Context(), f.path, nil).path); len(left) != 1 || left[0].Name() != kept {
 		t.Errorf("the folder has %v", left)
 	}
 }

@@ -2,67 +2,17 @@ package blobs
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/internal/keys"
-	"github.com/pilotlight-boot/pilotlight/store"
 )
 
-const (
-	route = "/peer/v1/blobs/"
-	// dialTimeout is how long a replica that is down delays an upload.
-	dialTimeout     = 3 * time.Second
-	transferTimeout = 30 * time.Minute
-)
-
-// Peers calls the other replicas, on their TLS listeners.
-type Peers struct {
-	store      *store.Store
-	credential string
-	transport  *http.Transport
-	log        *slog.Logger
-}
-
-// NewPeers returns a client for the replicas that the store lists. Whoever has the authority's key is a peer.
-func NewPeers(s *store.Store, authority *keys.Authority, log *slog.Logger) *Peers {
-	keepAlive := net.KeepAliveConfig{Enable: true, Idle: dialTimeout, Interval: dialTimeout, Count: 3}
-	dialer := &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: keepAlive}
-	return &Peers{s, fmt.Sprintf("Bearer %x", authority.Derive("peers")), &http.Transport{
-		DialContext: dialer.DialContext, TLSHandshakeTimeout: dialTimeout, DisableKeepAlives: true,
-		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS13, RootCAs: authority.Roots()},
-	}, log}
-}
-
-func (p *Peers) call(ctx context.Context, method, url string, read func(io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, url, nil)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Authorization", p.credential)
-	response, err := p.transport.RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		reason, _ := io.ReadAll(io.LimitReader(response.Body, 500)) // the status says enough
-		return fmt.Errorf("%s: %s", response.Status, strings.TrimSpace(string(reason)))
-	}
-	return read(response.Body)
-}
+const route = "/peer/v1/blobs/"
 
 // Fetch gets a blob from the first replica that has it. It does nothing if the blob is here
 // already, or if this is a single server.
@@ -73,8 +23,8 @@ func (f *Folder) Fetch(ctx context.Context, digest string) error {
 	write := func(body io.Reader) error { return f.write(digest, body) }
 	_, err, _ := f.fetching.Do(digest, func() (any, error) {
 		err := errors.New("there is none")
-		for _, peer := range f.peers.store.Peers() {
-			if err = f.peers.call(ctx, http.MethodGet, peer.TLSURL+route+digest, write); err == nil {
+		for _, peer := range f.peers.Store.Peers() {
+			if err = f.peers.Call(ctx, http.MethodGet, peer.TLSURL+route+digest, write); err == nil {
 				return nil, nil
 			}
 			err = fmt.Errorf("%s: %w", peer.Name, err)
@@ -104,11 +54,11 @@ func (f *Folder) offer(ctx context.Context, digest string) {
 		return
 	}
 	var all sync.WaitGroup
-	for _, peer := range f.peers.store.Peers() {
+	for _, peer := range f.peers.Store.Peers() {
 		all.Go(func() {
-			err := f.peers.call(ctx, http.MethodPost, peer.TLSURL+route+digest, func(io.Reader) error { return nil })
+			err := f.peers.Call(ctx, http.MethodPost, peer.TLSURL+route+digest, func(io.Reader) error { return nil })
 			if err != nil {
-				f.peers.log.Warn("a replica did not take an upload, and will fetch it when it can",
+				f.peers.Log.Warn("a replica did not take an upload, and will fetch it when it can",
 					"replica", peer.Name, "error", err)
 			}
 		})
@@ -116,20 +66,12 @@ func (f *Folder) offer(ctx context.Context, digest string) {
 	all.Wait()
 }
 
-// Handler answers the other replicas, and passes all other requests to next.
+// Handler answers the other replicas, and passes all other requests to next. A single server has none.
 func (f *Folder) Handler(next http.Handler) http.Handler {
-	if f.peers == nil {
-		return next
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		digest, ours := strings.CutPrefix(r.URL.Path, route)
-		switch {
-		case !ours:
-			next.ServeHTTP(w, r)
-		case !hmac.Equal([]byte(r.Header.Get("Authorization")), []byte(f.peers.credential)):
-			http.Error(w, "this route is for replicas", http.StatusUnauthorized)
+	return f.peers.Route(route, func(w http.ResponseWriter, r *http.Request) {
+		switch digest := strings.TrimPrefix(r.URL.Path, route); {
 		case r.Method == http.MethodPost:
-			err := f.peers.store.Sync(r.Context()) // the replica that offers may have only just joined
+			err := f.peers.Store.Sync(r.Context()) // the replica that offers may have only just joined
 			if err == nil {
 				err = f.Fetch(r.Context(), digest)
 			}
@@ -141,5 +83,5 @@ func (f *Folder) Handler(next http.Handler) http.Handler {
 		default:
 			http.ServeFile(w, r, f.file(digest)) // the peer checks what it gets
 		}
-	})
+	}, next)
 }

@@ -30,7 +30,7 @@ func (a *app) apply() *cobra.Command {
 }
 
 func (a *app) runApply(ctx context.Context, api *client.Client, path string, request wire.Apply) error {
-	dir := datadir.Load(path)
+	dir := datadir.Load(ctx, path)
 	if err := fillRequest(ctx, api, &request, dir); err != nil {
 		return fmt.Errorf("nothing was applied:\n%w", err)
 	}

@@ -31,7 +31,7 @@ func (a *app) pushAsset(ctx context.Context, api *client.Client, args []string) 
 	if len(args) == 2 {
 		ref.ID = args[1]
 	}
-	blob, err := assets.FileBlob(args[0], nil)
+	blob, err := assets.FileBlob(ctx, args[0], nil)
 	if err != nil {
 		return err
 	}

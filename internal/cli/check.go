@@ -23,20 +23,20 @@ type checked struct {
 func (a *app) check() *cobra.Command {
 	var assetsPath string
 	c := command("check DIR", "Find every fault in a data directory",
-		func(_ context.Context, args []string) error { return a.runCheck(args[0], assetsPath) })
+		func(ctx context.Context, args []string) error { return a.runCheck(ctx, args[0], assetsPath) })
 	c.Flags().StringVar(&assetsPath, "assets-path", "",
 		"the `folder` in which to look for kernels and initrds (default: DIR/assets, if it exists)")
 	return takesFolder(a.printsData(c))
 }
 
-func (a *app) runCheck(dir, assetsPath string) error {
+func (a *app) runCheck(ctx context.Context, dir, assetsPath string) error {
 	folder := cmp.Or(assetsPath, filepath.Join(dir, "assets"))
 	if _, err := os.Stat(folder); err != nil && assetsPath != "" {
 		return usagef("--assets-path: %v; correct the path", err)
 	} else if err != nil {
 		folder = ""
 	}
-	s, faults := catalog.Check(dir, folder, ignition.NewRenderer())
+	s, faults := catalog.Check(ctx, dir, folder, ignition.NewRenderer())
 	present := func(kind definitions.Kind) bool { return s.Count(kind) > 0 }
 	if !slices.ContainsFunc(definitions.Kinds(), present) && faults.Err() == nil {
 		faults = append(faults, definitions.Fault{

@@ -21,8 +21,10 @@ const shownRivals = 20
 const addLabels = "add any other labels that the machine sends, like os=installed"
 
 // askDirectory loads a data directory, and looks up the machine that args give as a MAC and labels.
-func askDirectory(renderer *ignition.Renderer, dir string, args []string) (explain.Question, error) {
-	snapshot, faults := catalog.Check(dir, "", renderer)
+func askDirectory(ctx context.Context, renderer *ignition.Renderer, dir string, args []string) (
+	explain.Question, error,
+) {
+	snapshot, faults := catalog.Check(ctx, dir, "", renderer)
 	if err := faults.Err(); err != nil {
 		return explain.Question{}, fmt.Errorf("%s cannot be served:\n%w", dir, err)
 	}
@@ -35,9 +37,9 @@ func askDirectory(renderer *ignition.Renderer, dir string, args []string) (expla
 
 func (a *app) render() *cobra.Command {
 	var contents bool
-	render := func(_ context.Context, args []string) error {
+	render := func(ctx context.Context, args []string) error {
 		renderer := ignition.NewRenderer()
-		question, err := askDirectory(renderer, args[0], args[1:])
+		question, err := askDirectory(ctx, renderer, args[0], args[1:])
 		if err != nil {
 			return err
 		}
@@ -79,7 +81,7 @@ func (a *app) explain() *cobra.Command {
 func (a *app) explainMachine(ctx context.Context, dir string, args []string) (none wire.Explanation, _ error) {
 	if dir != "" {
 		renderer := ignition.NewRenderer()
-		question, err := askDirectory(renderer, dir, args)
+		question, err := askDirectory(ctx, renderer, dir, args)
 		if err != nil {
 			return none, err
 		}

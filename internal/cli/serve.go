@@ -134,7 +134,9 @@ func (a *app) runServer(ctx context.Context, config server.Config, extra serveFl
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
 	s, err := server.Open(ctx, config)
-	if err != nil {
+	if err != nil && ctx.Err() != nil { // it was stopped while it was loading
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if extra.dashboardLink {

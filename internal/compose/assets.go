@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -75,6 +76,8 @@ func OpenAsset(folders []string, name string) (*os.File, fs.FileInfo, error) {
 				return f, info, nil
 			}
 			_ = f.Close()
+		} else if descriptors.RanOut(err) {
+			return nil, nil, err
 		}
 	}
 	return nil, nil, fs.ErrNotExist
@@ -107,6 +110,7 @@ func ListAssets(folders []string, subfolder string) (names []string, found bool)
 
 // HasAsset reports whether /assets/ can serve a fetch. A kernel or an initrd must be a file, and an argument
 // may name a folder. Of a path with a variable in it, only the folder is looked for.
+// What cannot be looked for, for want of a descriptor, is not called missing.
 func HasAsset(folders []string, fetch profiles.Fetch) bool {
 	name, _ := fetch.Asset()
 	mayBeFolder := fetch.Role == profiles.Config
@@ -115,7 +119,7 @@ func HasAsset(folders []string, fetch profiles.Fetch) bool {
 	}
 	return slices.ContainsFunc(folders, func(folder string) bool {
 		f, info, err := openIn(folder, strings.TrimPrefix(path.Clean("/"+name), "/"))
-		return err == nil && f.Close() == nil && (mayBeFolder || !info.IsDir())
+		return descriptors.RanOut(err) || err == nil && f.Close() == nil && (mayBeFolder || !info.IsDir())
 	})
 }
 

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"time"
 
@@ -62,4 +63,13 @@ func aliasesOf(g *groups.Group) (aliases []groups.MAC) {
 func (v *Vacancy) Group() *groups.Group { return &groups.Group{ID: v.ID, Selector: v.Selector} }
 
 // Key tells vacancies apart. A group's id may leave several, if each replacement selects others.
-func (v *Vacancy) Key() string { return fmt.Sprintf("%s\n%s", v.Ref.Key(), v.Selector.Query()) }
+func (v *Vacancy) Key() string { return ShortKey(v.Ref.Key() + "\n" + v.Selector.Query()) }
+
+// ShortKey returns a key as it is, or its beginning and its digest if it is too long for the database.
+func ShortKey(key string) string {
+	const longest = 32768
+	if len(key) <= longest {
+		return key
+	}
+	return fmt.Sprintf("%s %x", key[:1000], sha256.Sum256([]byte(key)))
+}

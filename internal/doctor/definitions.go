@@ -22,7 +22,7 @@ import (
 func (e *exam) readDefinitions(ctx context.Context) {
 	faults := e.askServer(ctx)
 	if !e.running {
-		faults = e.readDirectory()
+		faults = e.readDirectory(ctx)
 	}
 	for _, fault := range faults {
 		e.note(Fault, "definitions", "%s", fault)
@@ -52,7 +52,7 @@ func (e *exam) askServer(ctx context.Context) definitions.Faults {
 		return nil
 	}
 	e.note(OK, "server", "it is running, so its definitions are the ones checked")
-	e.running, e.replicas = true, status.Replicas
+	e.running, e.replicas, e.Descriptors = true, status.Replicas, status.Descriptors
 	e.machines, _ = api.Machines(ctx, client.MachineFilter{}) // what follows would fail too, and says why
 	objects, err := api.List(ctx, definitions.KindProfile)
 	e.profiles = map[string]*profiles.Profile{}
@@ -74,12 +74,12 @@ func (e *exam) askServer(ctx context.Context) definitions.Faults {
 	return status.Errors
 }
 
-func (e *exam) readDirectory() definitions.Faults {
+func (e *exam) readDirectory(ctx context.Context) definitions.Faults {
 	if _, err := os.Stat(e.DataPath); err != nil {
 		return nil
 	}
-	snapshot, faults := catalog.Check(e.DataPath, "", ignition.NewRenderer())
-	e.profiles = snapshot.Profiles
+	snapshot, faults := catalog.Check(ctx, e.DataPath, "", ignition.NewRenderer())
+	e.profiles, e.declared = snapshot.Profiles, len(snapshot.Index.Declared())
 	cache, named := assets.NewCache(e.ImagesPath()), catalog.NamedImages(snapshot)
 	defer cache.Close()
 	for _, digest := range slices.Sorted(maps.Keys(named)) {

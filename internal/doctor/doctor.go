@@ -3,6 +3,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
@@ -55,6 +57,7 @@ type exam struct {
 	images   []assets.ImageStatus
 	replicas []wire.Replica
 	machines []lifecycle.MachineStatus
+	declared int // the machines that a directory names, if no server is running
 }
 
 func (e *exam) note(level Level, subject, format string, args ...any) {
@@ -73,6 +76,7 @@ func Examine(ctx context.Context, options Options) []Finding {
 	e.checkInterfaces()
 	e.checkLoaders()
 	e.checkPorts()
+	e.checkDescriptors()
 	e.checkImages()
 	e.checkURLs(ctx)
 	e.checkClaims()
@@ -86,6 +90,15 @@ func (e *exam) profileIDs() []string { return slices.Sorted(maps.Keys(e.profiles
 
 func (e *exam) secureBoot() bool {
 	return slices.ContainsFunc(e.profileIDs(), func(id string) bool { return e.profiles[id].SecureBoot })
+}
+
+func (e *exam) checkDescriptors() {
+	limit, machines := cmp.Or(e.Descriptors, descriptors.Limit()), max(len(e.machines), e.declared)
+	if needed := descriptors.Needed(machines); limit < needed {
+		e.note(Warning, "descriptors", "the limit of %d open files lets %d machines download at once, and the rest must "+
+			"try again; %d machines need %d, so raise LimitNOFILE in the unit, or ulimit -Hn",
+			limit, descriptors.Share(limit).Downloads, machines, needed)
+	}
 }
 
 func (e *exam) checkLoaders() {

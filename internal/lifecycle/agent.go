@@ -67,10 +67,19 @@ func (v View) activity(m *Machine) string {
 	return ""
 }
 
+// lastHeard returns the latest time at which the machine is known to have reported.
+func (v View) lastHeard(m *Machine) time.Time {
+	if earliest, _ := v.Records.LastReport(m); earliest.After(m.Node.ReportedAt) {
+		return earliest.UTC()
+	}
+	return m.Node.ReportedAt
+}
+
 func (v View) silence(m *Machine) string {
 	if m.Node.ReportedAt.IsZero() || !v.overdue(m) {
 		return ""
 	}
+	_, latest := v.Records.LastReport(m)
 	return fmt.Sprintf("it has not reported since %s%s; check its power and network, and journalctl -u pilotlight-agent",
-		m.Node.ReportedAt.UTC().Format(time.RFC3339), prefixed(", when it was ", m.Node.Busy))
+		latest.UTC().Format(time.RFC3339), prefixed(", when it was ", m.Node.Busy))
 }

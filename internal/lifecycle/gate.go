@@ -80,43 +80,36 @@ func (v View) confirmed(m *Machine) bool {
 // counts reports whether a member helps to open its gate.
 func (v View) counts(m *Machine) bool { return (m.Node.Passed || v.recent(m)) && v.confirmed(m) }
 
-// enough reports whether at least want members of a gate pass a test. It stops
-// as soon as the answer is certain, so a closed gate is cheap to ask about.
-func (v View) enough(id string, want int, test func(*Machine) bool) bool {
-	members, left := v.Records.Members(id)
-	for m := range members {
-		if want <= 0 || left < want {
-			break
-		}
-		left--
-		if test(m) {
-			want--
-		}
-	}
-	return want <= 0
+// IsReady reports whether what comes after a bootstrap may go on.
+func (v View) IsReady(id string) bool {
+	b := v.Definitions.Bootstrap(id)
+	return b != nil && (v.Records.Gate(id).Skipped || v.tallyFor(b).Ready >= b.Members)
 }
 
-func (v View) ready(id string) bool {
-	b := v.Definitions.Bootstrap(id)
-	return b != nil && (v.Records.Gate(id).Skipped ||
-		v.enough(id, b.Members, func(m *Machine) bool { return m.Node.Ready && v.memberPlan(m) != nil }))
+// awaited returns the first bootstrap that b comes after and that is not ready, or "".
+func (v View) awaited(b *Bootstrap) string {
+	for _, id := range b.After {
+		if !v.IsReady(id) {
+			return id
+		}
+	}
+	return ""
 }
 
 // checkGate decides whether a member that has just confirmed runs the bootstrap. So a grant is
 // only ever sent in answer to its holder's own fresh measurement.
 func (w World) checkGate(m *Machine, b *Bootstrap) Action {
-	w.put(*m) // so that it is counted as it is now
-	gate, granted := w.Records.Gate(b.ID), w.hasGrant(m)
-	counts := w.counts
-	if granted {
-		// The gate has opened. To run again after a crash, the others' files
-		// must still be right, but they need not have reported recently.
-		counts = w.confirmed
+	if !w.repeats(*m) {
+		w.put(*m) // so that it is counted as it is now
 	}
-	if !granted && gate.runs(b) == RunsOnce && gate.Holder.MAC != "" ||
-		slices.ContainsFunc(b.After, func(id string) bool { return !w.ready(id) }) ||
-		!w.enough(b.ID, b.Members, counts) ||
-		gate.runs(b) == RunsOnce && (w.mustYield(m, gate) || w.doubted(gate) || w.unsettled(b.ID) != "") {
+	gate, granted := w.Records.Gate(b.ID), w.hasGrant(m)
+	once := gate.runs(b) == RunsOnce
+	if !granted && once && gate.Holder.MAC != "" || w.awaited(b) != "" {
+		return Wait
+	}
+	// To run again after a crash, the others' files must still be right, but they need not have reported recently.
+	if t := w.tallyFor(b); t.Confirmed < b.Members || !granted && t.Counting < b.Members ||
+		once && (w.mustYield(m, gate) || w.doubted(gate) || w.unsettled(b.ID) != "") {
 		return Wait
 	}
 	return Run
@@ -130,7 +123,9 @@ func (w World) grant(m *Machine, b *Bootstrap) string {
 		if gate.Runs == RunsOnce {
 			gate.Holder = Runner{m.MAC, m.Attempt, w.Now}
 		}
-		w.Changes.PutGate(gate)
+		if gate != w.Records.Gate(b.ID) { // which wakes every member
+			w.Changes.PutGate(gate)
+		}
 		w.emit(m, "granted", "granted bootstrap %q", b.ID)
 	}
 	return m.Node.Grant
@@ -148,9 +143,13 @@ func (v View) unsettled(id string) (why string) {
 // stopping, or the grant was taken from this one and another member can have it.
 func (v View) mustYield(m *Machine, gate Gate) bool {
 	taken := gate.Released == m.MAC && gate.Holder.MAC == ""
-	return v.enough(gate.ID, 1, func(other *Machine) bool {
-		return other.MAC != m.MAC && (other.Node.Running && !v.silent(other) || taken && v.counts(other))
-	})
+	members, _ := v.Records.Members(gate.ID)
+	for other := range members {
+		if other.MAC != m.MAC && (other.Node.Running && !v.silent(other) || taken && v.counts(other)) {
+			return true
+		}
+	}
+	return false
 }
 
 // succeed records the success of the machine's run, even if the definitions have changed since.

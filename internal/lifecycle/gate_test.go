@@ -34,15 +34,15 @@ func TestReplayedReportsChangeNothing(t *testing.T) {
 		writes := s.records.writes
 		for _, r := range sent {
 			answer, err := s.Report(macOf(1), keyOf(1), r)
-			if want := (lifecycle.Answer{Action: lifecycle.Again, Turn: s.validReport(1).Turn}); err != nil || answer != want || s.records.writes != writes {
+			if want := (lifecycle.Answer{Action: lifecycle.Again, Turn: s.records.Seq<<32 | s.validReport(1).Turn}); err != nil || answer != want || s.records.writes != writes {
 				t.Fatalf("turn %d again got %+v and error %v, want %+v and no write", r.Turn, answer, err, want)
 			}
 		}
 	}
 	s.report(1, lifecycle.Repair, missing, keep)
 	grant := s.report(1, lifecycle.Run, keep).Grant
-	s.report(1, lifecycle.Watch, running(grant), keep)
 	replay()
+	s.report(1, lifecycle.Watch, running(grant), keep) // which changes nothing, and so may be repeated
 	s.report(1, lifecycle.Probe, succeeded(grant), keep)
 	replay()
 	sent = append(sent, s.validReport(1)) // on its way during the reset

@@ -178,10 +178,8 @@ func (v View) summarise(s *BootstrapStatus, gate Gate, b *Bootstrap) (GateState,
 		}
 		return GateWaiting, summary
 	}
-	for _, before := range b.After {
-		if !v.ready(before) {
-			return GateWaiting, fmt.Sprintf("comes after bootstrap %q, which %s", before, v.Bootstrap(before).Summary)
-		}
+	if before := v.awaited(b); before != "" {
+		return GateWaiting, fmt.Sprintf("comes after bootstrap %q, which %s", before, v.Bootstrap(before).Summary)
 	}
 	switch unsettled := v.unsettled(b.ID); {
 	case unsettled != "":

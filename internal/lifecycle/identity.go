@@ -130,13 +130,18 @@ func (w World) put(m Machine) {
 	if stored := w.Records.Machine(m.MAC); stored != nil && len(m.Addresses) == 0 && !w.isRecordOf(stored, m.MAC) {
 		w.move(*stored)
 	}
-	if named := w.namedAs(&m); named != "" && m.Lasting() {
-		m.Addresses = w.addresses(named)
+	w.Changes.PutMachine(w.addressed(m))
+}
+
+// addressed returns the record with the addresses that its groups now give it.
+func (v View) addressed(m Machine) Machine {
+	if named := v.namedAs(&m); named != "" && m.Lasting() {
+		m.Addresses = v.addresses(named)
 		if len(m.Addresses) == 1 && named == m.MAC {
 			m.Addresses = nil
 		}
 	}
-	w.Changes.PutMachine(m)
+	return m
 }
 
 // move stores a record under its machine's present address, as another machine has its old one.

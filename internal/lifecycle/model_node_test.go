@@ -207,7 +207,7 @@ func (h *history) obey(n *node, answer lifecycle.Answer) {
 
 func (h *history) repair(n *node, revision string) {
 	plan, _ := h.world.Entitlement(n.mac, n.disk.key)
-	if plan == nil || plan.Manifest.Blob(revision) == nil {
+	if plan == nil || plan.Manifest.Revision() != revision {
 		return
 	}
 	version := h.edition.groups[n.index].version

@@ -106,7 +106,10 @@ func (h *history) judgeReport(r request, answer lifecycle.Answer) {
 	if r.key != system.key || r.serial <= system.serial {
 		h.breach("replay: report #%d is a repeat, was overtaken or has an old key, and was accepted", r.serial)
 	}
-	system.serial, system.heardAt, system.probed = r.serial, h.world.Now, r.report.Probed
+	if uint32(answer.Turn) != uint32(r.report.Turn) { // one that changed nothing overtakes no other
+		system.serial = r.serial
+	}
+	system.heardAt, system.probed = h.world.Now, r.report.Probed
 	switch {
 	case r.report.Running == "":
 		system.proved, system.provedAt = r.proves, h.world.Now

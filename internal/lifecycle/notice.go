@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
@@ -14,10 +15,18 @@ func (v View) newProblem(m *Machine) string {
 	if cmp.Or(problem, m.Seen.Problem, m.Install.Failure.Message, v.diskProblem(m), v.callerProblem(m)) == "" {
 		problem = v.stalled(m, plan)
 	}
-	if problem == "" || shortHash(problem) == m.Told.Problem {
+	if problem == "" || v.identify(m, problem) == m.Told.Problem {
 		return ""
 	}
 	return problem
+}
+
+// identify tells one problem from the next. A silence goes by its turn, as replicas differ on when it began.
+func (v View) identify(m *Machine, problem string) string {
+	if problem == v.silence(m) {
+		problem = fmt.Sprint("silent at turn ", m.Node.Turn)
+	}
+	return shortHash(problem)
 }
 
 // HasNewProblem reports whether RecordProblem would record anything.
@@ -31,7 +40,7 @@ func (w World) RecordProblem(mac groups.MAC) {
 	m := w.machine(mac)
 	if problem := w.newProblem(&m); problem != "" {
 		w.emit(&m, "problem", "%s", problem)
-		m.Told.Problem = shortHash(problem)
+		m.Told.Problem = w.identify(&m, problem)
 		w.put(m)
 	}
 }

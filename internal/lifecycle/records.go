@@ -132,7 +132,8 @@ type Node struct {
 	// Server is the URL of the TLS listener, as it was when the node last reported.
 	Server string `json:"server,omitempty"`
 
-	// Turn is the number that the next report must carry.
+	// Turn is the number that the next report must carry. A report that changes nothing else
+	// changes neither it nor ReportedAt.
 	Turn       uint64    `json:"turn,omitempty"`
 	ReportedAt time.Time `json:"reported_at,omitzero"`
 	// Confirmed is the revision that the latest measurement matched, if any.
@@ -240,8 +241,12 @@ type Reader interface {
 	Gate(id string) Gate
 	// Members returns the machines whose Node.Gate is id, and their number.
 	Members(id string) (iter.Seq[*Machine], int)
+	// Census lends that gate's to use, which has it to itself.
+	Census(id string, use func(*Census))
+	// Mark returns the Seq of the latest event, or 0 while some replica needs every report to be stored.
+	Mark() uint64
 	// LastReport returns the times between which a machine's latest report came, by the clock
-	// that gives View.Now. They differ if another replica took it.
+	// that gives View.Now. They differ if another replica took it, or the server has started since.
 	LastReport(*Machine) (earliest, latest time.Time)
 	// Undeclared counts the lasting records of machines that no group names.
 	Undeclared() int
@@ -253,6 +258,8 @@ type Writer interface {
 	PutMachine(Machine)
 	PutGate(Gate)
 	Emit(Event)
+	// Heard notes, for LastReport, a report that has changed nothing.
+	Heard(groups.MAC, time.Time)
 }
 
 // Lasting reports whether the record has more than sightings, so that losing

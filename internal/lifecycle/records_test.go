@@ -17,6 +17,7 @@ import (
 type records struct {
 	Machines   []*lifecycle.Machine
 	Bootstraps []lifecycle.Gate
+	Seq        uint64
 
 	undeclared int
 	unsettled  string
@@ -76,6 +77,12 @@ func (*records) LastReport(m *lifecycle.Machine) (_, _ time.Time) {
 	return m.Node.ReportedAt, m.Node.ReportedAt
 }
 
+// Heard keeps the time in the record, as a replica does that cannot share it.
+func (r *records) Heard(mac groups.MAC, at time.Time) { r.Machine(mac).Node.ReportedAt = at }
+
+func (*records) Census(_ string, use func(*lifecycle.Census)) { use(new(lifecycle.Census)) }
+func (r *records) Mark() uint64                               { return r.Seq }
+
 func (r *records) Undeclared() int { return r.undeclared }
 
 func (r *records) PutMachine(m lifecycle.Machine) {
@@ -95,6 +102,7 @@ func (r *records) PutGate(gate lifecycle.Gate) {
 
 func (r *records) Emit(e lifecycle.Event) {
 	r.writes++
+	r.Seq++
 	if r.onEvent != nil {
 		r.onEvent(e)
 	}

@@ -134,7 +134,7 @@ func (w World) SeeCaller(mac groups.MAC, key string, from netip.Addr) {
 // calling returns why a system that still calls is turned away, or "".
 func (v View) calling(m *Machine) Rejection {
 	c := m.Seen.Caller
-	if !v.within(c.At, newBootAfter) || m.Seen.ReachedAt.After(c.At) || m.Node.ReportedAt.After(c.At) {
+	if !v.within(c.At, newBootAfter) || m.Seen.ReachedAt.After(c.At) || v.lastHeard(m).After(c.At) {
 		return ""
 	}
 	return c.Why

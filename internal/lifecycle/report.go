@@ -49,7 +49,7 @@ type Answer struct {
 	Turn   uint64
 	// Stage is empty if the report was not accepted.
 	Stage Stage
-	// Advanced is true if the report changed the stage.
+	// Advanced is true if the report changed the stage, or shows that the node missed the answer that made it ready.
 	Advanced bool
 	Revision string
 	Grant    string
@@ -57,6 +57,8 @@ type Answer struct {
 	Passed string
 	// Bootstrap is the gate that the node is at, if any.
 	Bootstrap *Bootstrap
+	// After is a bootstrap that has to be ready before that gate opens, and is not.
+	After string
 }
 
 // Report records what a node reported and decides what it does next.
@@ -66,7 +68,7 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 		return Answer{}, err
 	}
 	// Anyone can enrol under release: always, so such a node's turn proves nothing.
-	if r.Turn > m.Node.Turn && !m.Node.Unheard && m.Node.Release != groups.ReleaseAlways {
+	if w.IsAhead(&m, r.Turn) && !m.Node.Unheard && m.Node.Release != groups.ReleaseAlways {
 		w.Restored()
 		w.Changes.Emit(Event{Time: w.Now, Kind: "rewound",
 			Message: fmt.Sprintf("the records have gone back: %s has had an answer that they do not show", w.Address(&m))})
@@ -77,8 +79,8 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	}
 	m = *w.Records.Machine(m.MAC)
 	node := &m.Node
-	if r.Turn != node.Turn {
-		return Answer{Action: Again, Turn: node.Turn}, nil
+	if lowerHalf(r.Turn) != lowerHalf(node.Turn) {
+		return Answer{Action: Again, Turn: w.turnFor(&m)}, nil
 	}
 	before := node.Failure
 	node.Turn++
@@ -106,13 +108,21 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	if node.Failure.Message != "" && node.Failure.Message != before.Message {
 		w.emit(&m, "problem", "%s", node.Failure)
 	}
-	w.put(m)
-	answer.Turn, answer.Stage = node.Turn, nodeStage(&m, plan)
-	answer.Advanced = answer.Stage != stage
+	if stored := w.Records.Machine(m.MAC); !w.repeats(m) {
+		w.put(m)
+	} else if stored.Node.Turn != node.Turn { // or else checkGate has stored it
+		node.Turn = stored.Node.Turn
+		w.Changes.Heard(m.MAC, w.Now)
+	}
+	answer.Turn, answer.Stage = w.turnFor(&m), nodeStage(&m, plan)
+	answer.Advanced = answer.Stage != stage || answer.Stage == Ready && r.Probed
 	if node.Passed && node.Gate != "" && !node.Lapsed {
 		answer.Passed = w.Records.Gate(node.Gate).grant()
 	}
 	answer.Bootstrap = w.Definitions.Bootstrap(node.Gate)
+	if answer.Bootstrap != nil && !node.Passed {
+		answer.After = w.awaited(answer.Bootstrap)
+	}
 	return answer, nil
 }
 
@@ -129,7 +139,7 @@ func (w World) ask(m *Machine, plan *Plan, can Capabilities, wanted Action) Answ
 		answer.Revision = plan.Manifest.Revision()
 		m.addGiven(answer.Revision)
 		if can == nil {
-			m.Node.BlockingScripts = strings.Count("\n"+string(plan.Manifest.Text()), "\nscript\t")
+			m.Node.BlockingScripts = plan.Manifest.Scripts()
 		}
 	case Run:
 		answer.Grant = w.grant(m, plan.Bootstrap)

@@ -78,7 +78,7 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 			Unapproved: v.awaitsApproval(&m, plan), Hostname: cmp.Or(m.Seen.Hostname, m.Seen.Labels["hostname"]),
 			Serial: m.Seen.Serial, Refused: m.Seen.Refused, Differing: m.Node.Differing, AskingSince: m.Seen.Since,
 			Approvable: len(v.asking(&m, plan)) > 0 && v.checkApprovable(&m, plan) == nil,
-			LastSeen:   slices.MaxFunc([]time.Time{m.Seen.At, m.Seen.Caller.At, m.Node.ReportedAt}, time.Time.Compare),
+			LastSeen:   slices.MaxFunc([]time.Time{m.Seen.At, m.Seen.Caller.At, v.lastHeard(&m)}, time.Time.Compare),
 		}
 		if s.MAC != m.MAC {
 			s.FormerMAC = m.MAC
@@ -172,8 +172,8 @@ func (v View) waitingAtGate(m *Machine, plan *Plan, gate *BootstrapStatus) strin
 		return fmt.Sprintf("bootstrap %q has succeeded, and it passes the gate at its next report", gate.ID)
 	}
 	if b := v.Definitions.Bootstrap(gate.ID); b != nil {
-		if i := slices.IndexFunc(b.After, func(id string) bool { return !v.ready(id) }); i >= 0 {
-			return fmt.Sprintf("its run of bootstrap %q comes after bootstrap %q, which is not ready", gate.ID, b.After[i])
+		if before := v.awaited(b); before != "" {
+			return fmt.Sprintf("its run of bootstrap %q comes after bootstrap %q, which is not ready", gate.ID, before)
 		}
 	}
 	if gate.Confirmed < gate.Required {

@@ -79,7 +79,7 @@ func (a *asset) ModifyPlan(ctx context.Context, req planRequest, resp *planRespo
 	case config.SHA256.IsNull() && a.readsLate(ctx, config.ref(), config.SourceTrigger, req.State, &resp.Diagnostics):
 		m.SHA256 = types.StringUnknown()
 	default:
-		blob, err := assets.FileBlob(config.Source.ValueString(), nil)
+		blob, err := assets.FileBlob(ctx, config.Source.ValueString(), nil)
 		if err != nil {
 			fault("source", "cannot be read: "+err.Error())
 			break
@@ -93,11 +93,11 @@ func (a *asset) ModifyPlan(ctx context.Context, req planRequest, resp *planRespo
 }
 
 // readSource returns nil for an asset that the server downloads.
-func (m *assetModel) readSource() (*assets.Blob, error) {
+func (m *assetModel) readSource(ctx context.Context) (*assets.Blob, error) {
 	if m.Source.IsNull() {
 		return nil, nil
 	}
-	blob, err := assets.FileBlob(m.Source.ValueString(), nil)
+	blob, err := assets.FileBlob(ctx, m.Source.ValueString(), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func (m *assetModel) readSource() (*assets.Blob, error) {
 }
 
 func (m *assetModel) put(ctx context.Context, api *client.Client, own ownership) (wire.OwnedAsset, error) {
-	blob, err := m.readSource()
+	blob, err := m.readSource(ctx)
 	if err != nil {
 		return wire.OwnedAsset{}, err
 	}

@@ -68,7 +68,7 @@ type Bootstrap struct {
 
 // Run rehearses the data directory. Its error is about the directory or this host, never about a machine.
 func Run(ctx context.Context, options Options) (result Result, err error) {
-	snapshot, faults := catalog.Check(options.DataPath, "", ignition.NewRenderer())
+	snapshot, faults := catalog.Check(ctx, options.DataPath, "", ignition.NewRenderer())
 	if err := faults.Err(); err != nil {
 		return result, fmt.Errorf("%s cannot be served:\n%w", options.DataPath, err)
 	}

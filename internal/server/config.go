@@ -47,6 +47,7 @@ type Config struct {
 
 	WebhookURLs []string      // they are told of stage changes and problems
 	NoticeEvery time.Duration // how often to check for stalled and silent machines; zero means noticeEvery
+	Descriptors int           // how many files it may have open; zero means the process's limit
 	// Rehearsal puts ProxyDHCP and TFTP on free ports of loopback, and answers every report at once,
 	// so that a caller can tell when nothing more will happen.
 	Rehearsal  bool

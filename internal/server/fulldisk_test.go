@@ -3,6 +3,7 @@
 package server_test
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/backup"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
@@ -51,7 +53,19 @@ func TestFullDiskRefusesAndRecovers(t *testing.T) {
 	wantReply(t, s.API(http.MethodPut, "/templates/generic/g", `{"content":"`+image+`"}`), 503, "nothing was changed")
 	wantReply(t, s.API(http.MethodGet, "/templates/generic/g", ""), 404)
 
+	download, err := s.Client().Backup(t.Context(), false)
+	st.Must(t, err)
+	_, err = backup.Verify(download)
+	st.Must(t, errors.Join(err, download.Close()))
+	said := strings.Count(s.Log(), "can be written again")
+	st.Eventually(t, "two probes", func() bool { return strings.Count(s.Log(), "still cannot be written") >= 2 })
+	wantReply(t, s.Do(http.MethodGet, s.APIURL+"/readyz", ""), 503, "cannot write")
+	if strings.Count(s.Log(), "can be written again") != said {
+		t.Error("the log says that all is well")
+	}
+
 	st.Must(t, os.Remove(ballast))
+	st.Eventually(t, "readiness", func() bool { return s.Do(http.MethodGet, s.APIURL+"/readyz", "").Status == http.StatusOK })
 	wantReply(t, s.API(http.MethodPut, "/templates/generic/g", `{"content":"`+image+`"}`), 201)
 	s.Stop()
 	s.Start()
@@ -67,6 +81,27 @@ func TestFullDiskRefusesAndRecovers(t *testing.T) {
 	}
 	if stage(refused.MAC).Reached(lifecycle.Confirmed) {
 		t.Error("a refused report was recorded")
+	}
+}
+
+func TestAFirstStartOnAFullDiskBlocksNoLaterOne(t *testing.T) {
+	for free := 0; free <= 64<<10; free += 4 << 10 {
+		s := st.New(t, st.Cluster(1))
+		st.Must(t, os.Mkdir(s.Config.StatePath, 0o700))
+		st.Must(t, syscall.Mount("tmpfs", s.Config.StatePath, "tmpfs", 0, "size=4m,mode=700"))
+		t.Cleanup(func() { st.Must(t, syscall.Unmount(s.Config.StatePath, syscall.MNT_DETACH)) })
+		ballast := filepath.Join(s.Config.StatePath, "ballast")
+		st.Must(t, os.WriteFile(ballast, make([]byte, 4<<20-free), 0o600))
+		if err := s.TryStart(); err != nil {
+			st.Contains(t, err.Error(), "no space left")
+		} else if free == 0 {
+			t.Error("it started with no room")
+		}
+		s.Stop()
+		st.Must(t, os.Remove(ballast))
+		s.Start()
+		st.Must(t, s.Node(st.MAC(1), "127.0.0.1").Boot(t.Context()))
+		s.Stop()
 	}
 }
 

@@ -13,10 +13,13 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 )
 
 const (
 	maxHeaderBytes = 16 << 10
+	headerSlack    = 4 << 10          // which net/http adds
 	stallTimeout   = 30 * time.Second // how long a client may send nothing in mid-request
 	drainTimeout   = 2 * time.Second  // how long requests in progress may delay a stop
 )
@@ -43,7 +46,13 @@ func (s *Server) serveHTTP(l net.Listener, handler http.Handler, secure *tls.Con
 	}
 	s.loops = append(s.loops, func(ctx context.Context) error {
 		server := &http.Server{
-			Handler: dropStalled(handler), MaxHeaderBytes: maxHeaderBytes, ConnState: watch,
+			Handler: dropStalled(handler), MaxHeaderBytes: maxHeaderBytes - headerSlack,
+			ConnState: func(c net.Conn, state http.ConnState) {
+				descriptors.Watch(c, state)
+				if watch != nil {
+					watch(c, state)
+				}
+			},
 			ReadHeaderTimeout: stallTimeout, IdleTimeout: 2 * time.Minute,
 			BaseContext: func(net.Listener) context.Context { return ctx }, // ends long polls and streams
 			// Anyone can cause a failed handshake, so it is no warning.

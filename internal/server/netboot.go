@@ -58,7 +58,7 @@ func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 func (s *Server) listenTFTP(loaders *tftp.Loaders) error {
 	open := func(address netip.AddrPort) (*tftp.Server, error) {
 		return tftp.Listen(tftp.Config{Address: address, Loaders: loaders, Open: s.grubFiles, Log: s.config.Log,
-			Observe: func(t tftp.Transfer) { s.sawTFTP(loaders, t) }})
+			MaxTransfers: s.shares.TFTP, Observe: func(t tftp.Transfer) { s.sawTFTP(loaders, t) }})
 	}
 	if s.config.Rehearsal {
 		files, err := open(netip.AddrPortFrom(loopback, 0))

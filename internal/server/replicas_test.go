@@ -3,12 +3,15 @@
 package server_test
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -319,4 +322,41 @@ func TestOneReplicaSendsWebhooksAndAnotherTakesOver(t *testing.T) {
 	if _, got := r.await(t, 0, 5); strings.Join(got, " ") != "booting enrolled confirmed bootstrapped ready" {
 		t.Errorf("it was told: %v", got)
 	}
+}
+
+func TestEtcdIsNotReachedThroughTheProxyForDownloads(t *testing.T) {
+	proxy := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("the proxy was asked for %s", r.Host)
+	}))
+	defer proxy.Close()
+	t.Setenv("HTTPS_PROXY", proxy.URL)
+	t.Setenv("NO_PROXY", "none.invalid")
+	// This address leads to loopback, and does not look like it.
+	endpoint := strings.Replace(etcdtest.Start(t, "http").URL, "127.0.0.1", "0.0.0.0", 1)
+	s := st.New(t, st.Cluster(1))
+	newProcess(t, s, "--etcd-endpoints", endpoint)
+	st.Must(t, s.Node(st.MAC(1), "127.0.0.1").Boot(t.Context()))
+}
+
+func TestAReadyMachineMakesNoEntryOnceTheReplicasHaveMet(t *testing.T) {
+	a, b, _ := twoReplicas(t, st.Cluster(1))
+	node := a.Node(st.MAC(1), "127.0.0.1")
+	st.Must(t, node.Boot(t.Context()))
+	st.Must(t, node.StepUntil(t.Context(), "ready"))
+	commits := regexp.MustCompile(`pilotlight_store_commit_duration_seconds_count \d+`)
+	lastSeen := func(s *st.Server) time.Time {
+		m, err := s.Client().Machine(t.Context(), node.MAC)
+		st.Must(t, err)
+		return m.LastSeen
+	}
+	st.Eventually(t, "a report that makes no commit", func() bool {
+		before, seen := commits.FindString(scrape(a)), lastSeen(a)
+		ctx, hangUp := context.WithCancel(t.Context())
+		defer hangUp()
+		reporter := *node
+		go func() { _, _ = reporter.Report(ctx) }()
+		st.Eventually(t, "the report", func() bool { return lastSeen(a).After(seen) })
+		return commits.FindString(scrape(a)) == before
+	})
+	st.Eventually(t, "the other replica to hear of it", func() bool { return lastSeen(a).Sub(lastSeen(b)).Abs() < time.Second })
 }

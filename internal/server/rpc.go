@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
 )
 
@@ -28,7 +29,8 @@ func (s *Server) listenRPC() error {
 	server := matchbox.NewServer(s.catalog, secure, s.metrics.GRPC, cfg.Log)
 	s.loops = append(s.loops, func(ctx context.Context) error {
 		defer server.Stop()
-		if err := serveUntilDone(ctx, l, server.Serve); err != nil {
+		pool := descriptors.NewPool("Matchbox's API", s.shares.API, s.pressure)
+		if err := serveUntilDone(ctx, pool.Listener(l), server.Serve); err != nil {
 			return err
 		}
 		defer time.AfterFunc(drainTimeout, server.Stop).Stop()

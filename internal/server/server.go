@@ -25,9 +25,11 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
 	"github.com/pilotlight-boot/pilotlight/internal/blobs"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
 	"github.com/pilotlight-boot/pilotlight/internal/metrics"
+	"github.com/pilotlight-boot/pilotlight/internal/peers"
 	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -52,6 +54,10 @@ type Server struct {
 	webhookKey []byte
 	keyFiles   statedir.Keys // as they were at the start, for a backup after their folder is lost
 	self       store.Replica // set only for a replica
+	peers      *peers.Peers  // likewise
+
+	shares   descriptors.Shares
+	pressure *descriptors.Pressure
 
 	boot, sealed, api *listener
 	grubFiles         func(name string, client, local netip.Addr) (io.ReadSeekCloser, bool)
@@ -63,6 +69,9 @@ type Server struct {
 func Open(ctx context.Context, config Config) (*Server, error) {
 	s := &Server{config: config, renderer: ignition.NewRenderer(), links: api.NewLinks()}
 	s.folders = statedir.Folders{State: config.StatePath, Keys: cmp.Or(config.KeyPath, config.StatePath)}
+	s.config.Descriptors = cmp.Or(config.Descriptors, descriptors.Limit())
+	s.shares = descriptors.Share(s.config.Descriptors)
+	s.pressure = &descriptors.Pressure{Log: config.Log}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -141,12 +150,12 @@ func (s *Server) openCatalog(ctx context.Context) (err error) {
 		Store: s.store, Renderer: s.renderer, Images: images, Hold: cfg.RPCHold, Rehearsal: cfg.Rehearsal, Log: cfg.Log,
 		DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath, AbsentPath: absent,
 	}
-	var peers *blobs.Peers
 	if len(cfg.Etcd.Endpoints) > 0 {
-		peers = blobs.NewPeers(s.store, s.authority, cfg.Log)
+		s.peers = peers.New(s.store, s.authority, cfg.Log)
+		s.background(func(ctx context.Context) { s.peers.FetchHeard(ctx, s.self.Name) })
 		config.DirectoryKey = s.authority.Derive("directory")
 	}
-	config.Blobs = blobs.Open(s.folders.Path(statedir.BlobsFolder), peers)
+	config.Blobs = blobs.Open(ctx, s.folders.Path(statedir.BlobsFolder), s.peers)
 	s.catalog, err = catalog.Open(ctx, config)
 	s.background(s.catalog.Run)
 	return err
@@ -156,7 +165,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	cfg := &s.config
 	config := web.Config{
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
-		BootURL: s.bootURL(), TLSURL: s.tlsURL(),
+		BootURL: s.bootURL(), TLSURL: s.tlsURL(), Shares: s.shares, Pressure: s.pressure,
 		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Log: cfg.Log,
 		BootNetworks: cfg.BootNetworks, OnLoopback: s.sealed.address.Addr().IsLoopback(), Observe: s.metrics.HTTP,
 		// Without ProxyDHCP, the site's DHCP server sends every machine here, even those meant to boot from disk.
@@ -182,7 +191,9 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 		config.Loader = loaders.Content
 	}
 	plain, sealed := web.Handlers(config)
-	sealed = s.catalog.Blobs.Handler(sealed)
+	if s.peers != nil {
+		sealed = s.peers.ServeHeard(s.catalog.Blobs.Handler(sealed))
+	}
 	s.grubFiles = web.GRUBFiles(config)
 	if cfg.Rehearsal {
 		s.RehearsalSecret = rand.Text()
@@ -190,8 +201,9 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 		s.grubFiles = nil // TFTP can carry no secret, so it serves only the stand-in loader
 	}
 	s.BootURL, s.TLSURL = s.boot.localURL(cfg.bootScheme()), s.sealed.localURL("https")
-	s.serveHTTP(s.boot, plain, secure, nil)
-	s.serveHTTP(s.sealed, sealed, s.authority.TLSConfig(cfg.AdvertisedHost(), cfg.ReplicaAddress),
+	pool := descriptors.NewPool("machines' connections", s.shares.Machines, s.pressure)
+	s.serveHTTP(pool.Listener(s.boot), plain, secure, nil)
+	s.serveHTTP(pool.Listener(s.sealed), sealed, s.authority.TLSConfig(cfg.AdvertisedHost(), cfg.ReplicaAddress),
 		web.WatchHandshakes(config))
 	if len(cfg.Etcd.Endpoints) == 0 {
 		s.watchStranded()
@@ -212,9 +224,10 @@ func (s *Server) serveAPI() (err error) {
 	handler := api.Handler(api.Config{
 		Store: s.store, Catalog: s.catalog, AdminToken: s.AdminToken, DigestKey: s.authority.DigestKey(),
 		Replica: s.self.Name, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
-		Backup: func(to io.Writer) error { return backup.Write(to, s.store, s.folders, s.keyFiles, cfg.Version) },
+		Descriptors: cfg.Descriptors,
+		Backup:      func(to io.Writer) error { return backup.Write(to, s.store, s.folders, s.keyFiles, cfg.Version) },
 	})
-	s.serveHTTP(s.api, handler, secure, nil)
+	s.serveHTTP(descriptors.NewPool("the API", s.shares.API, s.pressure).Listener(s.api), handler, secure, nil)
 	s.writeClientFiles()
 	return nil
 }

@@ -22,7 +22,7 @@ type node struct {
 	// Stage is from the server's latest answer.
 	Stage string
 
-	turn      int
+	turn      uint64
 	has       map[string]bool // the digests of the contents that it has verified
 	succeeded string
 	passed    string
@@ -154,8 +154,10 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 		if err != nil {
 			return 0, err
 		}
-		turn, err := strconv.Atoi(Field(answer, "turn"))
-		if err != nil || turn != m.turn+1 && m.Reports > 0 {
+		// The lower half counts the reports that changed something. One that was not accepted must have been before.
+		turn, err := strconv.ParseUint(Field(answer, "turn"), 10, 64)
+		step := uint32(turn) - uint32(m.turn)
+		if err != nil || m.Reports > 0 && step != 1 && (step != 0 || Field(answer, "stage") == "") {
 			return 0, fmt.Errorf("%w: after turn %d the server gives %q", ErrLostReport, m.turn, Field(answer, "turn"))
 		}
 		m.turn = turn

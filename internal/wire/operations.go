@@ -18,13 +18,14 @@ type List[T any] struct {
 
 // Status is the state of the server as a whole.
 type Status struct {
-	Version    string                      `json:"version"`
-	DataPath   string                      `json:"data_path,omitempty"`
-	Errors     definitions.Faults          `json:"errors,omitempty" doc:"Why the data directory is invalid. Its last valid state is served."`
-	Warnings   definitions.Faults          `json:"warnings,omitempty"`
-	Bootstraps []lifecycle.BootstrapStatus `json:"bootstraps"`
-	Unready    string                      `json:"unready,omitempty" doc:"Why /readyz answers 503. The other fields may then be stale."`
-	Replicas   []Replica                   `json:"replicas,omitempty"`
+	Version     string                      `json:"version"`
+	DataPath    string                      `json:"data_path,omitempty"`
+	Errors      definitions.Faults          `json:"errors,omitempty" doc:"Why the data directory is invalid. Its last valid state is served."`
+	Warnings    definitions.Faults          `json:"warnings,omitempty"`
+	Bootstraps  []lifecycle.BootstrapStatus `json:"bootstraps"`
+	Unready     string                      `json:"unready,omitempty" doc:"Why /readyz answers 503. The other fields may then be stale."`
+	Replicas    []Replica                   `json:"replicas,omitempty"`
+	Descriptors int                         `json:"descriptors,omitempty" doc:"How many files the server may have open."`
 }
 
 // ReplicaHeader names the reply header that gives each other replica's API URL.

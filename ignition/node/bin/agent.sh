@@ -15,7 +15,7 @@ capabilities='again wait repair run watch stop probe'
 declare -A answer=()
 running='' probed='' measurer=''
 failed_step='' failure='' failure_log=''
-tries=0 tried='' not_before=0
+tries=0 tried='' not_before=0 reported=0
 
 # set_failure STEP MESSAGE LOG
 set_failure() {
@@ -131,8 +131,12 @@ run_bootstrap() {
 # reported without its result.
 write_report() {
   local laid succeeded passed busy='' measured='' patience=5
-  # A report without measurements ends a confirmation, so a node that may have one waits longer.
-  [[ ! -e $state/laid || ${answer[stage]-confirmed} != confirmed ]] || patience=40
+  # A report without measurements ends a confirmation, so a node that may have one waits longer,
+  # but not so long that it is silent for a minute.
+  if [[ -e $state/laid && ${answer[stage]-confirmed} == confirmed ]]; then
+    patience=$((reported + 50 - SECONDS))
+    patience=$((patience > 40 ? 40 : patience < 5 ? 5 : patience))
+  fi
   check_run
   if ! check_step "$patience"; then
     recall busy "$run/doing"
@@ -205,6 +209,7 @@ due() {
 report_and_act() {
   if enrol; then
     write_report
+    reported=$SECONDS
     call report "$run/answer" --header "@$state/credential" --data-binary "@$run/request"
   fi
   case $status in

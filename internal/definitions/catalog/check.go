@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -18,8 +19,10 @@ import (
 
 // Check validates a data directory as a server would. The snapshot may be served only if all the
 // faults are warnings. If assetsPath is empty, the assets that profiles name are not looked for.
-func Check(dataPath, assetsPath string, renderer *ignition.Renderer) (*definitions.Snapshot, definitions.Faults) {
-	dir := datadir.Read(dataPath, nil)
+func Check(ctx context.Context, dataPath, assetsPath string, renderer *ignition.Renderer) (
+	*definitions.Snapshot, definitions.Faults,
+) {
+	dir := datadir.Read(ctx, dataPath, nil)
 	e, faults := newChecker(renderer, nil).check(sources{dir: dir}, tryAll)
 	faults = append(faults, dir.Partials...)
 	if os.Getenv("GIT_INDEX_FILE") == "" { // git sets it for a commit's hooks, and keeps its lock while they run

@@ -12,13 +12,13 @@ func TestCheckNamesGitsLockUnlessItIsGitsHook(t *testing.T) {
 	dir := t.TempDir()
 	st.Write(t, dir, st.Cluster(1).With(st.Files{".git/index.lock": ""}))
 	t.Setenv("GIT_INDEX_FILE", "")
-	_, faults := catalog.Check(dir, "", ignition.NewRenderer())
+	_, faults := catalog.Check(t.Context(), dir, "", ignition.NewRenderer())
 	if faults.Err() == nil {
 		t.Fatal("the directory passed")
 	}
 	st.Contains(t, faults.Error(), ".git/index.lock", "remove it")
 
 	t.Setenv("GIT_INDEX_FILE", ".git/index.lock")
-	_, faults = catalog.Check(dir, "", ignition.NewRenderer())
+	_, faults = catalog.Check(t.Context(), dir, "", ignition.NewRenderer())
 	st.Must(t, faults.Err())
 }

@@ -23,6 +23,8 @@ const (
 
 // directory is what the catalog knows of the data directory on disk, which may not be what it serves.
 type directory struct {
+	// running is the server's context. No request's may cut a reading short.
+	running context.Context
 	// writes counts the writes that the watcher has seen. It alone is not guarded by the catalog's lock.
 	writes atomic.Uint64
 
@@ -61,8 +63,11 @@ func (c *Catalog) readFirst(ctx context.Context) (*datadir.Set, error) {
 	if c.DataPath == "" {
 		return d.last.Set, nil
 	}
-	d.reader = datadir.NewReader(c.DataPath)
-	set, changing := d.reader.ReadStable(func() bool { return ctx.Err() != nil })
+	d.reader, d.running = datadir.NewReader(c.DataPath), ctx
+	set, changing := d.reader.ReadStable(ctx)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	if changing != nil {
 		return nil, fmt.Errorf("the data directory does not stop changing:\n%w", changing)
 	}
@@ -77,7 +82,7 @@ func (c *Catalog) read(before *edition) reading {
 		return d.last
 	}
 	l := reading{began: time.Now(), writes: d.writes.Load()}
-	l.Set, l.busy = d.reader.Read()
+	l.Set, l.busy = d.reader.Read(d.running)
 	l.took, l.changing = time.Since(l.began), l.busy != nil
 	if !l.changing {
 		l.busy = l.Partials

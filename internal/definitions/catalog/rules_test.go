@@ -44,7 +44,7 @@ func (b *bare) open() {
 	s, err := store.Open(filepath.Join(b.state, "db"), log)
 	st.Must(b.t, err)
 	b.Catalog, err = catalog.Open(b.t.Context(), catalog.Config{
-		Store: s, Renderer: ignition.NewRenderer(), Blobs: blobs.Open(filepath.Join(b.state, "blobs"), nil),
+		Store: s, Renderer: ignition.NewRenderer(), Blobs: blobs.Open(b.t.Context(), filepath.Join(b.state, "blobs"), nil),
 		DataPath: b.data, StatePath: b.state, Hold: time.Hour, Log: log,
 	})
 	st.Must(b.t, err)

@@ -2,6 +2,7 @@ package datadir
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ const maxDefinitionBytes = 4 << 20
 // loader fills one Set.
 type loader struct {
 	*Set
+	ctx      context.Context
 	previous *Set
 	// dir is the directory as the operator spelt it, and root is where it is.
 	dir  string
@@ -29,8 +31,9 @@ type loader struct {
 
 // Read reads a data directory as it is now. It never fails: what cannot be read is a fault. Given the
 // previous set, it parses and hashes only what has changed, and an unchanged object keeps its pointer.
-func Read(dir string, previous *Set) *Set {
-	l := loader{Set: Empty(), previous: cmp.Or(previous, Empty()), dir: dir, root: openRoot(dir)}
+// If ctx ends, large files cannot be read.
+func Read(ctx context.Context, dir string, previous *Set) *Set {
+	l := loader{ctx: ctx, Set: Empty(), previous: cmp.Or(previous, Empty()), dir: dir, root: openRoot(dir)}
 	entries, err := l.root.list()
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("the data directory does not exist; create it, or correct the path")

@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -109,7 +110,7 @@ func ReadSource(source string) ([]assets.SourceFile, error) {
 }
 
 func readBlob(e entry) (*assets.Blob, error) {
-	blob, err := assets.FileBlob(e.real, nil)
+	blob, err := assets.FileBlob(context.Background(), e.real, nil)
 	if err != nil {
 		return nil, unreadable(err)
 	}
@@ -199,7 +200,7 @@ func (e entry) checkReadable() error {
 // blob reads a file once, however many bundles contain it.
 func (l *loader) blob(e entry) (*assets.Blob, error) {
 	if l.blobs[e.real] == nil {
-		blob, err := assets.FileBlob(e.real, l.previous.blobs[e.real])
+		blob, err := assets.FileBlob(l.ctx, e.real, l.previous.blobs[e.real])
 		if err != nil {
 			return nil, unreadable(err)
 		}

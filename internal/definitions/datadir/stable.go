@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,21 +43,21 @@ func NewReader(dir string) *Reader {
 	return r
 }
 
-// Read returns the directory as it is now. If it changed during the reading or just before,
+// Read returns the directory as it is now. If it changed during the reading or just before, or ctx has ended,
 // unstable has a fault, and the set may be a half-finished edit.
-func (r *Reader) Read() (set *Set, unstable definitions.Faults) {
-	if left := r.read(time.Now()); left > 0 {
+func (r *Reader) Read(ctx context.Context) (set *Set, unstable definitions.Faults) {
+	if left := r.read(ctx, time.Now()); left > 0 || ctx.Err() != nil {
 		unstable = r.unstable()
 	}
 	r.set.Partials = append(r.set.Partials, GitLock(r.dir)...)
 	return r.set, unstable
 }
 
-// ReadStable calls Read until the directory is stable, a minute has passed, or stop returns true.
-func (r *Reader) ReadStable(stop func() bool) (set *Set, unstable definitions.Faults) {
+// ReadStable calls Read until the directory is stable, a minute has passed, or ctx ends.
+func (r *Reader) ReadStable(ctx context.Context) (set *Set, unstable definitions.Faults) {
 	awaitStable(func(time.Time) time.Duration {
-		set, unstable = r.Read()
-		if unstable == nil || stop() {
+		set, unstable = r.Read(ctx)
+		if unstable == nil || ctx.Err() != nil {
 			return 0
 		}
 		return quiet
@@ -66,8 +67,8 @@ func (r *Reader) ReadStable(stop func() bool) (set *Set, unstable definitions.Fa
 
 // read reads the directory, and returns how much longer it must stay unchanged. The survey
 // comes after the reading, so that it shows any change that was made during it.
-func (r *Reader) read(began time.Time) time.Duration {
-	r.set = Read(r.dir, r.set)
+func (r *Reader) read(ctx context.Context, began time.Time) time.Duration {
+	r.set = Read(ctx, r.dir, r.set)
 	last := r.last.Load()
 	now := takeSurvey(r.dir, last, func(string) {})
 	if !now.same(last) {
@@ -86,10 +87,10 @@ func (r *Reader) unstable() definitions.Faults {
 
 // Load reads a data directory for a client that will send it to a server. It waits for the
 // directory and the bundles' sources to stop changing, and adds any partial file to the faults.
-func Load(dir string) *Set {
+func Load(ctx context.Context, dir string) *Set {
 	r := NewReader(dir)
 	stable := awaitStable(func(began time.Time) time.Duration {
-		left := r.read(began)
+		left := r.read(ctx, began)
 		for _, a := range r.set.activity {
 			left = max(left, a.stableIn(began))
 		}

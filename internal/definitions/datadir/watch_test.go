@@ -30,7 +30,7 @@ func startReloader(t *testing.T, dir string, watch func(ctx context.Context, cha
 		defer close(done)
 		watch(t.Context(), func() {
 			select {
-			case r.sets <- Read(dir, nil):
+			case r.sets <- Read(t.Context(), dir, nil):
 			case <-t.Context().Done():
 			}
 		})
@@ -52,7 +52,7 @@ func watchEvents(t *testing.T, dir string) *reloader {
 // catchUp waits for a load that agrees with the directory as it is now.
 func (r *reloader) catchUp() {
 	r.t.Helper()
-	want, limit := Read(r.dir, nil), time.After(20*time.Second)
+	want, limit := Read(context.Background(), r.dir, nil), time.After(20*time.Second)
 	for {
 		select {
 		case got := <-r.sets:
@@ -90,7 +90,7 @@ func TestWatchReportsAWriteAtItsStartOnlyIfSomethingHasChanged(t *testing.T) {
 	for _, edited := range []bool{false, true} {
 		dir := cluster().writeTo(t, t.TempDir())
 		reader := NewReader(dir)
-		set, _ := reader.Read() // it was only just written, so it is not stable
+		set, _ := reader.Read(t.Context()) // it was only just written, so it is not stable
 		must(t, set.Faults.Err())
 		if edited {
 			files{"groups/new.yaml": "profile: a"}.writeTo(t, dir)

@@ -46,7 +46,7 @@ func compare(t *testing.T, dir string, config []byte) (valid bool, difference st
 		want = again
 	}
 	renderer := ignition.NewRenderer()
-	snapshot, faults := catalog.Check(dir, "", renderer)
+	snapshot, faults := catalog.Check(t.Context(), dir, "", renderer)
 	if err := faults.Err(); err != nil {
 		return true, err.Error()
 	}

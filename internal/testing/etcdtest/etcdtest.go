@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -100,6 +101,20 @@ func (m *Member) Start() {
 			m.t.Fatalf("etcd did not start:\n%s", said)
 		}
 	}
+}
+
+// AddFlags gives the member more flags from its next start on.
+func (m *Member) AddFlags(flags ...string) { m.flags = append(m.flags, flags...) }
+
+// Pause freezes the member for a while. The channel is closed when it runs again.
+func (m *Member) Pause(while time.Duration) <-chan struct{} {
+	m.check(m.cmd.Process.Signal(syscall.SIGSTOP))
+	resumed, process := make(chan struct{}), m.cmd.Process
+	time.AfterFunc(while, func() {
+		_ = process.Signal(syscall.SIGCONT) // it may have been killed
+		close(resumed)
+	})
+	return resumed
 }
 
 // Stop kills the member, if it is running.

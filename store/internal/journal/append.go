@@ -47,7 +47,7 @@ func (j *Journal) Append(ctx context.Context, body []byte) (at Position, checkpo
 	if err == nil {
 		atHead := etcd.Compare(etcd.Value(head), "=", j.At.String())
 		noticeRead := etcd.Compare(etcd.ModRevision(notice), "=", j.notice.ModRevision)
-		got, err = j.members.txn(ctx, conditions{atHead, nobodyBefore, noticeRead},
+		got, err = j.members.largeTxn(ctx, uint64(len(value)), conditions{atHead, nobodyBefore, noticeRead},
 			ops{etcd.OpPut(entry, value), etcd.OpPut(head, at.String()), etcd.OpDelete(own), etcd.OpDelete(notice)},
 			append(enqueue, etcd.OpGet(entry), etcd.OpGet(j.key(checkpointKey))))
 	}

@@ -152,7 +152,7 @@ func createdOnce(t *testing.T, a *replica) {
 
 func readInOrder(t *testing.T, a *replica) {
 	b := a.peer()
-	for i := range entriesAtOnce + 2 {
+	for i := range mostEntries + 2 {
 		a.write(fmt.Sprint(",", i))
 	}
 	refused, before := errors.New("the disk is full"), b.At

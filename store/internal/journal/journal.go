@@ -72,6 +72,7 @@ type Journal struct {
 	// notice and checkpoint are the last that it has read.
 	notice     *keyValue
 	checkpoint header
+	readFailed bool
 	// ticket is the revision at which this writer joined the queue, or 0 if it is not in it.
 	ticket        int64
 	stopHeartbeat func()

@@ -20,6 +20,8 @@ const (
 	// electWithin is how long all members have, which is enough for an election.
 	electWithin = 5 * time.Second
 	retryPause  = 100 * time.Millisecond
+	// slowestLink is in bytes a second.
+	slowestLink = 256 << 10
 )
 
 type (
@@ -50,7 +52,9 @@ func (m *members) current() (_ *etcd.Client, index int, err error) {
 	if c := m.config; m.client == nil {
 		config := etcd.Config{
 			Endpoints: []string{m.endpoint(m.index)}, TLS: c.TLS, Username: c.Username, Password: c.Password,
-			MaxUnaryRetries: 2, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(failFast)},
+			MaxUnaryRetries: 2, Logger: zap.NewNop(),
+			// HTTPS_PROXY is for downloads.
+			DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(failFast), grpc.WithNoProxy()},
 		}
 		if c.Username != "" { // it signs in before it returns
 			config.DialTimeout = answerWithin
@@ -97,12 +101,21 @@ func (m *members) do(ctx context.Context, all ...etcd.Op) (reply, error) {
 	return m.txn(ctx, nil, all, nil)
 }
 
+// ErrNoSpace means that etcd has reached its quota, and refuses every write.
+var ErrNoSpace = rpctypes.ErrNoSpace
+
 // txn runs a transaction, which must be idempotent: a try that failed may have been applied.
 func (m *members) txn(ctx context.Context, when conditions, then, otherwise ops) (reply, error) {
+	return m.largeTxn(ctx, 0, when, then, otherwise)
+}
+
+// largeTxn is txn with time for that many bytes to cross a slow link.
+func (m *members) largeTxn(ctx context.Context, size uint64, when conditions, then, otherwise ops) (reply, error) {
+	patience := answerWithin + time.Duration(size)*time.Second/slowestLink
 	for began, tries := time.Now(), 1; ; tries++ {
 		client, index, err := m.current()
 		if err == nil {
-			call, cancel := context.WithTimeout(etcd.WithRequireLeader(ctx), answerWithin)
+			call, cancel := context.WithTimeout(etcd.WithRequireLeader(ctx), patience)
 			var response *etcd.TxnResponse
 			response, err = client.Txn(call).If(when...).Then(then...).Else(otherwise...).Commit()
 			cancel()
@@ -131,7 +144,7 @@ func remedyFor(err error) string {
 	case errors.Is(err, rpctypes.ErrPermissionDenied):
 		return "; let this user read and write all keys below --etcd-prefix"
 	case errors.Is(err, rpctypes.ErrNoSpace):
-		return "; compact and defragment etcd, and disarm its alarm"
+		return "; compact and defragment etcd, and then run etcdctl alarm disarm"
 	}
 	return ""
 }

@@ -17,6 +17,12 @@ func (j *Journal) Announce(ctx context.Context, text string) error {
 	return err
 }
 
+// Probe makes a write that changes nothing, to find out whether etcd takes writes.
+func (j *Journal) Probe(ctx context.Context) error {
+	_, err := j.members.do(ctx, j.touch())
+	return err
+}
+
 // Notice returns the notice that was last read, or "". The next Append removes it, so the
 // caller must act on it in that entry.
 func (j *Journal) Notice() string { return string(j.notice.Value) }

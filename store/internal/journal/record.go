@@ -72,7 +72,8 @@ func (j *Journal) pack(ctx context.Context, h header, body []byte) (string, erro
 	sealed := j.cipher.Seal(nonce, nonce, body, h.associatedData())
 	if len(sealed) > partBytes || h.Previous == "" { // a checkpoint's header is read often, and its body seldom
 		for part := range slices.Chunk(sealed, partBytes) {
-			if _, err := j.members.do(ctx, etcd.OpPut(j.partKey(h, h.Parts), string(part))); err != nil {
+			put := ops{etcd.OpPut(j.partKey(h, h.Parts), string(part))}
+			if _, err := j.members.largeTxn(ctx, uint64(len(part)), nil, put, nil); err != nil {
 				return "", err
 			}
 			h.Parts++
@@ -102,7 +103,7 @@ func (j *Journal) unpack(ctx context.Context, value []byte) (header, io.Reader, 
 		return h, nil, err
 	}
 	for i := range h.Parts {
-		got, err := j.members.do(ctx, etcd.OpGet(j.partKey(h, i)))
+		got, err := j.members.largeTxn(ctx, partBytes, nil, ops{etcd.OpGet(j.partKey(h, i))}, nil)
 		if err != nil {
 			return h, nil, err
 		} else if got.first(0).Value == nil {

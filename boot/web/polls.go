@@ -1,0 +1,93 @@
+package web
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/store"
+)
+
+// A node with nothing to do gets its answer when something changes, or when its long poll ends.
+// If there is no room for that, it is told to sleep.
+const (
+	waitingPoll = 10 * time.Second
+	readyPoll   = 30 * time.Second
+	// Each report costs a TLS handshake, so a large fleet waits for longer. A node at a gate must
+	// still report often enough to count as recent, and no poll may outlast the agent's patience.
+	waitingPerSecond, longestWaitingPause = 250, 30 * time.Second
+	readyPerSecond, longestReadyPause     = 20, 10 * time.Minute
+	// pollsOfEachGate is how many polls of one gate may use the last quarter of the room.
+	pollsOfEachGate = 16
+	// A change may end thousands of polls. They are answered at a pace, so that the first to come back
+	// does not queue behind the rest.
+	wakesPerSecond, wakesAtOnce = 500, 4
+)
+
+// polls counts the open long polls, and keeps room for a small gate beside a large one.
+type polls struct {
+	mu          sync.Mutex
+	limit, open int
+	byGate      map[string]int
+}
+
+func newPolls(limit int) *polls { return &polls{limit: limit, byGate: map[string]int{}} }
+
+func (p *polls) enter(gate string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.open >= p.limit || p.open >= p.limit*3/4 && p.byGate[gate] >= pollsOfEachGate {
+		return false
+	}
+	p.open++
+	p.byGate[gate]++
+	return true
+}
+
+func (p *polls) leave(gate string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open--
+	if p.byGate[gate]--; p.byGate[gate] == 0 {
+		delete(p.byGate, gate)
+	}
+}
+
+func pauseFor(stage lifecycle.Stage, machines int) time.Duration {
+	fleet := time.Duration(machines) * time.Second
+	if stage == lifecycle.Ready {
+		return min(max(readyPoll, fleet/readyPerSecond), longestReadyPause)
+	}
+	return min(max(waitingPoll, fleet/waitingPerSecond), longestWaitingPause)
+}
+
+// longPoll returns when the node may have something to do, or at once with a time for it to sleep.
+func (s *server) longPoll(c echo.Context, mac groups.MAC, answer lifecycle.Answer, since store.Version) time.Duration {
+	topics, machines, gate := []store.Topic{store.MachineTopic(mac)}, 0, ""
+	s.Store.Read(func(v store.View) { topics, machines = append(topics, store.MachineTopic(v.Key(mac))), v.Count() })
+	if answer.Bootstrap != nil {
+		gate = answer.Bootstrap.ID
+	}
+	room, limit := s.readyPolls, readyPoll
+	if answer.Stage != lifecycle.Ready { // which only an operator's action on the machine undoes
+		room, limit = s.waitingPolls, pauseFor(answer.Stage, machines)
+		topics = append(topics, store.DefinitionsTopic, store.GateTopic(gate))
+		if answer.After != "" {
+			topics = append(topics, store.GateTopic(answer.After), store.ReadyTopic(answer.After))
+		}
+	}
+	if s.AnswerAtOnce || !room.enter(gate) {
+		return pauseFor(answer.Stage, machines)
+	}
+	defer room.leave(gate)
+	ctx, cancel := context.WithTimeout(c.Request().Context(), limit)
+	defer cancel()
+	if s.Store.Wait(ctx, since, topics...) {
+		_ = s.wakes.Wait(ctx) // the poll's end is soon enough
+	}
+	return 0
+}

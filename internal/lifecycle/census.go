@@ -1,0 +1,95 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// Census keeps the counts of one gate's members, so that a report costs the same at a gate of any size.
+// Whoever keeps it must call Touch or Reset after each change. The zero value knows nothing yet.
+type Census struct {
+	standings map[groups.MAC]standing
+	touched   map[groups.MAC]struct{}
+	// waiting counts the confirmed members that have not passed, by the second of their last report.
+	waiting                  map[int64]int
+	confirmed, passed, ready int
+}
+
+// standing is what one member adds to the counts.
+type standing struct {
+	confirmed, passed, ready bool
+	reported                 int64
+}
+
+// Touch notes that a record which is or was at the gate has changed, or that its machine has been heard.
+func (c *Census) Touch(mac groups.MAC) {
+	if c.standings != nil {
+		c.touched[mac] = struct{}{}
+	}
+}
+
+// Reset notes that the definitions have changed.
+func (c *Census) Reset() { *c = Census{} }
+
+func (c *Census) add(s standing, n int) {
+	if s.ready {
+		c.ready += n
+	}
+	if !s.confirmed {
+		return
+	}
+	c.confirmed += n
+	if s.passed {
+		c.passed += n
+	} else if c.waiting[s.reported] += n; c.waiting[s.reported] == 0 {
+		delete(c.waiting, s.reported)
+	}
+}
+
+func (c *Census) recount(v View, id string, mac groups.MAC) {
+	c.add(c.standings[mac], -1)
+	delete(c.standings, mac)
+	if m := v.Records.Machine(mac); m != nil && m.Node.Gate == id {
+		earliest, _ := v.Records.LastReport(m)
+		s := standing{v.confirmed(m), m.Node.Passed, m.Node.Ready && v.memberPlan(m) != nil, earliest.Unix()}
+		c.standings[mac] = s
+		c.add(s, 1)
+	}
+}
+
+// Tally is how many of a gate's members are confirmed, how many of those help to open it, and how many are ready.
+type Tally struct{ Confirmed, Counting, Ready int }
+
+// Tally counts a gate's members. It takes a report to have come at the start of its second.
+func (v View) Tally(id string) (t Tally) {
+	v.Records.Census(id, func(c *Census) { t = c.tally(v, id) })
+	return t
+}
+
+func (c *Census) tally(v View, id string) Tally {
+	if c.standings == nil {
+		c.standings, c.waiting = map[groups.MAC]standing{}, map[int64]int{}
+		members, _ := v.Records.Members(id)
+		for m := range members {
+			c.recount(v, id, m.MAC)
+		}
+	}
+	for mac := range c.touched {
+		c.recount(v, id, mac)
+	}
+	c.touched = map[groups.MAC]struct{}{}
+	t := Tally{c.confirmed, c.passed, c.ready}
+	for second := v.Now.Unix(); v.within(time.Unix(second, 0), recentWithin); second-- {
+		t.Counting += c.waiting[second]
+	}
+	return t
+}
+
+// tallyFor returns no counts for a gate that has too few members, so that it is cheap to ask about.
+func (v View) tallyFor(b *Bootstrap) Tally {
+	if _, present := v.Records.Members(b.ID); present < b.Members {
+		return Tally{}
+	}
+	return v.Tally(b.ID)
+}
