@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,8 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"sync"
+	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -43,9 +45,9 @@ func network() (*sim.Network, error) {
 const fleetSize = 10_000
 
 // startProber returns a function that stops the prober, and gives its slowest offer.
-func (b *bench) startProber() func() time.Duration {
+func (b *bench) startProber(machine int) func() time.Duration {
 	var out bytes.Buffer
-	cmd := exec.Command(os.Args[0], "prober")
+	cmd := exec.Command(os.Args[0], "prober", strconv.Itoa(machine))
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &out, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	b.check(cmd.Start())
 	return func() (slowest time.Duration) {
@@ -57,16 +59,15 @@ func (b *bench) startProber() func() time.Duration {
 	}
 }
 
-// boot takes a range of machines from DHCP to a stage, some at once. It returns the number of their reports, and
-// the longest that any waited for an offer.
-func (b *bench) boot(n *sim.Network, from, to, atOnce int, stage string) (reports int, slowestOffer time.Duration) {
-	var mu sync.Mutex
+// boot takes a range of machines from DHCP to a stage, some at once. With no stage, it stops before their agents start.
+func (b *bench) boot(n *sim.Network, from, to, atOnce int, stage string) []*sim.Machine {
+	machines := make([]*sim.Machine, to-from)
 	all, ctx := errgroup.WithContext(b.t.Context())
 	all.SetLimit(atOnce)
 	for i := from; i < to && ctx.Err() == nil; i++ {
+		m := &sim.Machine{Network: n, MAC: macOf(i), Address: addressOf(i), Settings: map[string]string{"buildarch": "i386"}}
+		machines[i-from] = m
 		all.Go(func() error {
-			m := &sim.Machine{Network: n, MAC: macOf(i), Address: addressOf(i)}
-			m.Settings = map[string]string{"buildarch": "i386"}
 			err := m.PowerOn(ctx)
 			for pause := 0; err == nil && m.Stage != stage; {
 				time.Sleep(time.Duration(pause) * time.Second)
@@ -75,23 +76,27 @@ func (b *bench) boot(n *sim.Network, from, to, atOnce int, stage string) (report
 			if err != nil {
 				return fmt.Errorf("%s, after %v: %w", m.MAC, m.Way, err)
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			reports += m.Reports
-			slowestOffer = max(slowestOffer, m.SlowestOffer)
 			return nil
 		})
 	}
 	b.check(all.Wait())
-	return reports, slowestOffer
+	return machines
 }
 
-func (b *bench) fleetSite(name string) string {
+func reportsOf(machines []*sim.Machine) (reports int) {
+	for _, m := range machines {
+		reports += m.Reports
+	}
+	return reports
+}
+
+// fleetSite has one group more than its size, for the prober.
+func (b *bench) fleetSite(name string, size int) string {
 	return b.site(name, bundle(), files{
 		"loaders/undionly.kpxe":        string(noise(74_000, 3)),
 		"data/bootstraps/control.yaml": "{members: 3, command: bootstrap, ready: probe}",
 		"data/bootstraps/workers.yaml": "{members: 500, runs: each, command: join, after: [control]}",
-	}, fleetOf(fleetSize+1, func(n int) string {
+	}, fleetOf(size+1, func(n int) string {
 		if n < 3 {
 			return `, "bundles": ["pki"], "bootstrap": "control"`
 		}
@@ -99,36 +104,58 @@ func (b *bench) fleetSite(name string) string {
 	}))
 }
 
-func (b *bench) fleet() {
-	site := b.fleetSite("fleet")
+// bootFleet returns the server, the machines, and the CPU time for each.
+func (b *bench) bootFleet(site string, size int, megabytes float64) (*process, []*sim.Machine, time.Duration) {
 	p := b.startPilotlight(site)
-	stopProber, peak := b.startProber(), p.watchMemory()
+	stopProber, peak := b.startProber(size), p.watchMemory()
 	cpu, began := p.cpu(), time.Now()
-	reports, slowestToMachine := b.boot(b.network, 0, fleetSize, 1000, "ready")
-	each, took := (p.cpu()-cpu)/fleetSize, time.Since(began)
-	memory := peak()
-	slowestToProber := stopProber()
+	machines := b.boot(b.network, 0, size, 1000, "ready")
+	each := (p.cpu() - cpu) / time.Duration(size)
+	fmt.Printf("       %s machines were ready in %.0f s, with %d reports: %.1f CPU ms each\n",
+		thousands(size), time.Since(began).Seconds(), reportsOf(machines), ms(each))
+	b.atMost("MB resident at the peak", peak(), megabytes)
+	b.atMost("seconds for the slowest DHCP offer to the prober", stopProber().Seconds(), 1)
+	slowest := slices.MaxFunc(machines, func(a, b *sim.Machine) int { return cmp.Compare(a.SlowestOffer, b.SlowestOffer) })
+	b.atMost("and to a machine, with the simulator's own delays", slowest.SlowestOffer.Seconds(), 2)
+	return p, machines, each
+}
+
+func (b *bench) checkAfterKill(p *process, site string, size int) {
 	if b.profiles != "" {
 		p.stop(syscall.SIGTERM) // which has it write its profile
 	}
 	p.stop(syscall.SIGKILL)
-
-	fmt.Printf("       10,000 machines were ready in %.0f s, with %d reports: %.1f CPU ms each\n",
-		took.Seconds(), reports, ms(each))
-	b.atMost("machines not ready after kill -9 and a restart", b.notReady(b.startPilotlight(site)), 0)
-	if b.matchboxCPU > 0 {
-		b.atMost("CPU a machine, times Matchbox's for one /ignition", ms(each)/ms(b.matchboxCPU), 0.5)
-	}
-	b.atMost("MB resident at the peak", memory, 500)
-	b.atMost("seconds for the slowest DHCP offer to the prober", slowestToProber.Seconds(), 1)
-	b.atMost("and to a machine, with the simulator's own delays", slowestToMachine.Seconds(), 2)
+	b.atMost("machines not ready after kill -9 and a restart", b.notReady(b.startPilotlight(site), size), 0)
 }
 
-// notReady counts the fleet's machines that the server does not list as ready.
-func (b *bench) notReady(p *process) float64 {
+func (b *bench) fleet() {
+	site := b.fleetSite("fleet", fleetSize)
+	p, machines, each := b.bootFleet(site, fleetSize, 500)
+	b.fleetCPU = each
+	if b.matchboxCPU > 0 {
+		b.atMost("CPU a machine, times Matchbox's for one /ignition", ms(each)/ms(b.matchboxCPU), 0.2)
+	}
+	if b.wanted.MatchString("idle") {
+		b.idle(machines, []*process{p})
+	}
+	b.checkAfterKill(p, site, fleetSize)
+}
+
+func (b *bench) huge() {
+	const size = 100_000
+	site := b.fleetSite("huge", size)
+	p, _, each := b.bootFleet(site, size, 2000)
+	if b.fleetCPU > 0 {
+		b.atMost("CPU a machine, times that among 10,000", ms(each)/ms(b.fleetCPU), 1.3)
+	}
+	b.checkAfterKill(p, site, size)
+}
+
+// notReady counts a fleet's machines that the server does not list as ready.
+func (b *bench) notReady(p *process, size int) float64 {
 	ready, err := b.api(p).Machines(b.t.Context(), client.MachineFilter{Stage: "ready"})
 	b.check(err)
-	return float64(fleetSize - len(ready))
+	return float64(size - len(ready))
 }
 
 func member(n int) *definitions.Group {
@@ -136,17 +163,10 @@ func member(n int) *definitions.Group {
 	return &definitions.Group{Group: groups.Group{ID: nameOf(n), Profile: "node", Selector: selector, Bootstrap: "all"}}
 }
 
-// growth uses a config that costs next to nothing, so that the config cannot hide a cost that grows with the fleet.
 func (b *bench) growth() {
 	const more = 500
-	p := b.startPilotlight(b.site("growth", files{
-		"loaders/undionly.kpxe":    "loader",
-		"assets/vmlinuz":           "kernel",
-		"data/bootstraps/all.yaml": "{members: 20000, command: join}",
-		"data/bundles/key.yaml":    "files: [{path: /etc/key, content: key}]",
-		"data/profiles/node.yaml": "{bundles: [key], boot: {kernel: /assets/vmlinuz, " +
-			"args: [flatcar.first_boot=1, 'ignition.config.url=${pilotlight_url}/ignition?mac=${mac}']}}",
-	}))
+	p := b.startPilotlight(b.site("growth", lightSite(0, nil),
+		files{"data/bootstraps/all.yaml": "{members: 20000, command: join}"}))
 	api := b.api(p)
 	write := func(from, to, atOnce int) {
 		for ; from < to; from += atOnce {

@@ -32,6 +32,7 @@ type bench struct {
 	rounds                     int
 	turn                       time.Duration
 
+	wanted  *regexp.Regexp
 	t       lab.T
 	network *sim.Network
 	folder  string
@@ -40,6 +41,8 @@ type bench struct {
 	missed  int
 	// matchboxCPU is what one /ignition costs Matchbox at 1,000 groups, once that is measured.
 	matchboxCPU time.Duration
+	// fleetCPU is what a machine costs among 10,000, likewise.
+	fleetCPU time.Duration
 }
 
 func main() {
@@ -59,7 +62,8 @@ func run() error {
 	flag.IntVar(&b.rounds, "rounds", 3, "how many turns each server gets")
 	flag.DurationVar(&b.turn, "turn", 2*time.Second, "the length of a turn of requests")
 	only := flag.String("only", "",
-		"run the parts that match this `pattern`: requests, scale, image, tftp, fleet, start, growth, etcd")
+		"run the parts that match this `pattern`: requests, scale, image, tftp, memory, fleet, huge, start, growth, "+
+			"each, latency, etcd; and idle, which is a part of fleet and of etcd")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	switch {
@@ -71,12 +75,12 @@ func run() error {
 		return enterNamespace()
 	}
 	return lab.Run(context.Background(), "bench", func(t lab.T) {
-		b.t = t
-		b.measure(wanted)
+		b.t, b.wanted = t, wanted
+		b.measure()
 	})
 }
 
-func (b *bench) measure(wanted *regexp.Regexp) {
+func (b *bench) measure() {
 	loopback := exec.Command("sh", "-ec", "ip link set lo up; ip address add "+serverAddr+"/8 dev lo")
 	loopback.Stderr = os.Stderr
 	b.check(loopback.Run())
@@ -94,9 +98,10 @@ func (b *bench) measure(wanted *regexp.Regexp) {
 		run  func()
 	}{
 		{"requests", b.requests}, {"scale", b.scale}, {"image", b.image}, {"tftp", b.tftp},
-		{"fleet", b.fleet}, {"start", b.start}, {"growth", b.growth}, {"etcd", b.etcd},
+		{"memory", b.memory}, {"fleet", b.fleet}, {"huge", b.huge}, {"start", b.start}, {"growth", b.growth},
+		{"each", b.each}, {"latency", b.latency}, {"etcd", b.etcd},
 	} {
-		if wanted.MatchString(part.name) {
+		if b.wanted.MatchString(part.name) {
 			fmt.Printf("\n== %s\n", part.name)
 			part.run()
 			b.stopAll()

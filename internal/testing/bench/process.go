@@ -3,7 +3,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -102,6 +104,27 @@ func (b *bench) api(p *process) *client.Client {
 	api, err := client.New(client.Config{URL: p.apiURL, Token: token, StatePath: p.state, Patience: 5 * time.Second})
 	b.check(err)
 	return api
+}
+
+// commits returns how many the servers have made in all.
+func (b *bench) commits(servers []*process) (total float64) {
+	for _, p := range servers {
+		token, err := keys.AdminToken(p.state)
+		b.check(err)
+		request, err := http.NewRequest(http.MethodGet, p.apiURL+"/metrics", nil)
+		b.check(err)
+		request.Header.Set("Authorization", "Bearer "+token)
+		response, err := http.DefaultClient.Do(request)
+		b.check(err)
+		text, err := io.ReadAll(response.Body)
+		b.check(errors.Join(err, response.Body.Close()))
+		var count float64
+		_, rest, _ := strings.Cut(string(text), "\npilotlight_store_commit_duration_seconds_count ")
+		_, err = fmt.Sscan(rest, &count)
+		b.check(err)
+		total += count
+	}
+	return total
 }
 
 func (b *bench) startMatchbox(site string) *process {

@@ -46,7 +46,7 @@ func totalCPU(processes []*process) (total time.Duration) {
 	return total
 }
 
-// etcd shows what replicas cost. It has no targets for speed.
+// etcd shows what replicas cost. It has a target only for a fleet that is ready.
 func (b *bench) etcd() {
 	_, replicas := b.startReplicas(b.site("etcd-requests", fleetOf(1000, plain)))
 	replicas[0].groups = 1000
@@ -55,7 +55,7 @@ func (b *bench) etcd() {
 	}
 	b.stopAll()
 
-	site := b.fleetSite("etcd-fleet")
+	site := b.fleetSite("etcd-fleet", fleetSize)
 	members, replicas := b.startReplicas(site)
 	var turn atomic.Int64
 	network := *b.network
@@ -68,13 +68,17 @@ func (b *bench) etcd() {
 		return send(r)
 	}
 	ours, theirs, began, peak := totalCPU(replicas), totalCPU(members), time.Now(), replicas[0].watchMemory()
-	b.boot(&network, 0, fleetSize, 1000, "ready")
+	machines := b.boot(&network, 0, fleetSize, 1000, "ready")
 	fmt.Printf("       10,000 machines were ready in %.0f s: %.1f CPU ms each in the replicas and %.1f in etcd; "+
 		"a replica peaked at %.0f MB, and a member's database is %.0f MB\n", time.Since(began).Seconds(),
 		ms(totalCPU(replicas)-ours)/fleetSize, ms(totalCPU(members)-theirs)/fleetSize,
 		peak(), sizeOf(site+"/etcd/0/member/snap"))
 	for _, p := range replicas {
-		b.atMost("machines not ready at a replica", b.notReady(p), 0)
+		b.atMost("machines not ready at a replica", b.notReady(p, fleetSize), 0)
+	}
+	if b.wanted.MatchString("idle") {
+		_, etcd := b.idle(machines, replicas, members...)
+		fmt.Printf("       etcd uses another %.2f twentieths\n", 20*etcd)
 	}
 }
 

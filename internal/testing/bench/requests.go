@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -54,6 +55,7 @@ func (c *connection) get(target string) ([]byte, error) {
 type route struct {
 	name, path string
 	first      bool // each request has a new serial, so no cache has its answer
+	machines   int  // how many ask, if not asking
 }
 
 var serials atomic.Int64
@@ -86,7 +88,7 @@ func (r route) ask(c *connection, n int, bare bool) error {
 func (b *bench) load(r route, p *process, enough func(sent int) bool) float64 {
 	var sent, answered atomic.Int64
 	var all errgroup.Group
-	machines := min(p.groups, asking)
+	machines := min(p.groups, cmp.Or(r.machines, asking))
 	for range clients {
 		all.Go(func() error {
 			c, err := dial(p.address)
@@ -125,7 +127,7 @@ func (b *bench) compare(r route, servers []*process) []tally {
 		return b.load(r, p, func(int) bool { return time.Now().After(end) })
 	})
 	for i, t := range tallies {
-		fmt.Printf("       %-20s %-11s %7s groups %8.0f req/s %9.3f CPU ms each\n",
+		fmt.Printf("       %-27s %-11s %7s groups %8.0f req/s %9.3f CPU ms each\n",
 			r.name, servers[i].name, thousands(servers[i].groups), t.rate(), ms(t.each()))
 	}
 	return tallies
@@ -192,8 +194,12 @@ func (b *bench) scale() {
 		t := b.compare(r, servers)
 		for i, p := range servers[1:] {
 			what := fmt.Sprintf("%s at %s groups, times the CPU at 10", r.name, thousands(p.groups))
-			b.atMost(what, ms(t[1+i].each())/ms(t[0].each()), 1.3)
+			b.atMost(what, ms(t[1+i].each())/ms(t[0].each()), 1.2)
 		}
+		// More machines ask of the larger servers, and each machine's requests are recorded. This leaves that out.
+		r.name, r.machines = r.name+", by ten", 10
+		t = b.compare(r, servers)
+		b.atMost(r.name+", at 100,000 groups, times the CPU at 10", ms(t[2].each())/ms(t[0].each()), 1.2)
 	}
 }
 

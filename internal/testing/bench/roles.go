@@ -3,12 +3,15 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/signal"
 	"runtime/pprof"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -34,7 +37,7 @@ func bareEcho(args []string) int {
 	return 1
 }
 
-// profiled takes a file for a CPU profile, and pilotlight's arguments.
+// profiled takes a file for a CPU profile, and pilotlight's arguments. It writes a heap profile beside that file.
 func profiled(args []string) int {
 	f, err := os.Create(args[0])
 	if err == nil {
@@ -45,19 +48,29 @@ func profiled(args []string) int {
 		return 1
 	}
 	defer pprof.StopCPUProfile()
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	signalled, release := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer release()
+	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
+	context.AfterFunc(signalled, func() {
+		defer stop()
+		var heap bytes.Buffer
+		if err := errors.Join(pprof.WriteHeapProfile(&heap), os.WriteFile(args[0]+".heap", heap.Bytes(), 0o644)); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+		}
+	})
 	return cli.Run(ctx, cli.Process{Args: args, Getenv: os.Getenv, Stdout: os.Stdout, Stderr: os.Stderr})
 }
 
-// prober boots one machine as far as its offer, ten times a second until SIGTERM, and
+// prober takes a machine's number. It boots that as far as its offer, ten times a second until SIGTERM, and
 // prints the slowest in nanoseconds. It is a separate process because the fleet's own
 // clocks include the wait for the simulator's scheduler.
-func prober([]string) int {
+func prober(args []string) int {
+	number, _ := strconv.Atoi(args[0])
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	n, err := network()
-	m := &sim.Machine{Network: n, MAC: macOf(fleetSize), Address: addressOf(fleetSize)}
+	m := &sim.Machine{Network: n, MAC: macOf(number), Address: addressOf(number)}
 	for ; err == nil; time.Sleep(100 * time.Millisecond) {
 		err = m.AwaitOffer(ctx)
 	}

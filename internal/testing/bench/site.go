@@ -20,7 +20,7 @@ func macOf(n int) net.HardwareAddr {
 }
 
 func addressOf(n int) netip.Addr {
-	return netip.AddrFrom4([4]byte{10, 1, byte(n / 250), byte(1 + n%250)})
+	return netip.AddrFrom4([4]byte{10, byte(1 + n/62500), byte(n / 250 % 250), byte(1 + n%250)})
 }
 
 // nameOf returns a name that is in one machine's config, and in no other's.
