@@ -23,7 +23,7 @@ E2E_PACKAGES_AT_ONCE   ?= 4
 E2E_CONTAINERS_AT_ONCE ?= 8
 
 .PHONY: build run test race lint guest e2e e2e-vms e2e-packages e2e-containers e2e-long e2e-firmware e2e-accidents
-.PHONY: peers bench demo fuzz kills promises dist install install-provider clean help
+.PHONY: peers limits bench demo fuzz kills promises dist install install-provider clean help
 
 build: ## Build bin/pilotlight
 	go build -o bin/pilotlight ./cmd/pilotlight
@@ -45,7 +45,7 @@ race: ## Run them under the race detector
 
 lint: ## Run go vet, golangci-lint (fetched on first use) and shellcheck
 	go vet ./...
-	go vet -tags e2e,firmware,accidents,peers ./...
+	go vet -tags e2e,firmware,accidents,peers,limits ./...
 	.ci/golangci-lint run ./...
 	.ci/shellcheck
 
@@ -81,6 +81,13 @@ e2e-accidents: guest ## Lose records, change MACs and remove groups under instal
 
 peers: ## Compare with the real Matchbox and with Butane's tests, and run Matchbox's clients; see docs/testing.md
 	go test -tags peers -count=1 -v -run Peer $(TESTFLAGS) ./internal/matchbox ./internal/testing/butanetest
+
+# These tests are not named for it, and try a limit from both sides too.
+LIMIT_TESTS = TestConformanceOnBolt|TestTransfersAreCapped
+
+limits: ## Try each limit just under and just over, with 4 GB of memory (needs 17 GB of disk)
+	go test -tags e2e,limits -count=1 -timeout 30m -parallel 8 -exec 'prlimit --data=4000000000' -v \
+	  -run '^(TestLimit|($(LIMIT_TESTS))$$)' $(TESTFLAGS) ./boot/... ./ignition ./internal/api ./internal/testing/limits ./store
 
 bench: build ## Measure beside Matchbox, dnsmasq and nginx (root, Debian); see docs/performance.md
 	internal/testing/lab/guest/install-packages nginx-light
