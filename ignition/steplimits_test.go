@@ -27,7 +27,7 @@ func TestLimitsOfScriptsAndProbes(t *testing.T) {
 			n.write("home/bin/step.sh", string(embedded("bin/step.sh")))
 			n.write("home/state/none", "")
 			n.write("run/step.environment", "")
-			n.write("run/step", "probe\t"+base64.StdEncoding.EncodeToString(fmt.Append(nil, "sleep ", 30+by))+"\n")
+			n.write("run/step", "server\tnone\nprobe\t"+base64.StdEncoding.EncodeToString(fmt.Append(nil, "sleep ", 30+by))+"\n")
 			step := n.command("probe")
 			step.Args[1] = n.path("home/bin/step.sh")
 			n.check(step.Run())

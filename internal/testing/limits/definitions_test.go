@@ -111,11 +111,11 @@ func TestLimitsOfDefinitions(t *testing.T) {
 			return generic(strings.Repeat("{{if 1}}", n) + strings.Repeat("{{end}}", n))
 		}},
 		{"calls", 50_000, 50_001, "50,000 deep", func(n int) st.Files {
-			text := `{{template "1"}}`
+			text := []byte(`{{template "1"}}`)
 			for i := 1; i < n; i++ {
-				text += fmt.Sprintf(`{{define "%d"}}{{template "%d"}}{{end}}`, i, i+1)
+				text = fmt.Appendf(text, `{{define "%d"}}{{template "%d"}}{{end}}`, i, i+1)
 			}
-			return generic(text + fmt.Sprintf(`{{define "%d"}}a{{end}}`, n))
+			return generic(string(text) + fmt.Sprintf(`{{define "%d"}}a{{end}}`, n))
 		}},
 		{"includes", 32, 33, "32 deep", func(n int) st.Files {
 			files := generic(`{{include "1" .}}`).With(st.Files{fmt.Sprint("generic/", n): "a"})
@@ -128,7 +128,7 @@ func TestLimitsOfDefinitions(t *testing.T) {
 			return config("storage: {trees: [{local: t}]}").With(st.Files{"ignition/t/a": padded("\xff", n/2), "ignition/t/b": padded("\xff", n/2)})
 		}},
 		{"paths", 10_000, 10_001, "10000 paths", func(n int) st.Files { return bundle("files:\n" + repeated(n, "- {path: /%d, content: a}\n")) }},
-		{"a path", 1024, 1025, "1024", func(n int) st.Files {
+		{"a path", 1024, 1025, "1,024 bytes", func(n int) st.Files {
 			return bundle("files: [{content: a, path: " + padded(strings.Repeat(padded("/", 100), 10), n) + "}]")
 		}},
 		{"a command", 64 * kib, 64*kib + 1, "64 KiB", func(n int) st.Files {
@@ -167,7 +167,7 @@ func TestLimitsOfSources(t *testing.T) {
 	})
 	measured(t, "faults", func(t *testing.T) {
 		under, over := check(t, group(repeated(100, "a%d: 1\n")), nil), check(t, group(repeated(102, "a%d: 1\n")), nil)
-		if len(under) != 100 || len(over) != 101 || !strings.Contains(over.Error(), "2 more") {
+		if len(under) != 100 || len(over) != 101 || !strings.Contains(over.Error(), "more than 100 faults") {
 			t.Errorf("it lists %d faults of 100, and %d of 102: %v", len(under), len(over), over[len(over)-1])
 		}
 	})
