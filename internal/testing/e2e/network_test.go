@@ -22,6 +22,13 @@ import (
 // exchange sends a DHCP packet once, and returns the first answer to it that suits.
 func (s *site) exchange(conn *net.UDPConn, to string, suits func(*dhcpv4.DHCPv4) bool, mac string, changes ...dhcpv4.Modifier) *dhcpv4.DHCPv4 {
 	s.t.Helper()
+	reply, err := s.exchangeWithin(patience, conn, to, suits, mac, changes...)
+	s.check(err)
+	return reply
+}
+
+func (s *site) exchangeWithin(wait time.Duration, conn *net.UDPConn, to string, suits func(*dhcpv4.DHCPv4) bool, mac string, changes ...dhcpv4.Modifier) (*dhcpv4.DHCPv4, error) {
+	s.t.Helper()
 	address, _ := net.ParseMAC(mac)
 	packet, err := dhcpv4.New(append(changes, dhcpv4.WithHwAddr(address))...)
 	s.check(err)
@@ -29,12 +36,14 @@ func (s *site) exchange(conn *net.UDPConn, to string, suits func(*dhcpv4.DHCPv4)
 	s.check(err)
 	_, err = conn.WriteTo(packet.ToBytes(), server)
 	s.check(err)
-	s.check(conn.SetReadDeadline(time.Now().Add(patience)))
+	s.check(conn.SetReadDeadline(time.Now().Add(wait)))
 	for buf := make([]byte, 2048); ; {
 		n, err := conn.Read(buf)
-		s.check(err)
+		if err != nil {
+			return nil, err
+		}
 		if reply, err := dhcpv4.FromBytes(buf[:n]); err == nil && reply.TransactionID == packet.TransactionID && suits(reply) {
-			return reply
+			return reply, nil
 		}
 	}
 }
@@ -42,7 +51,14 @@ func (s *site) exchange(conn *net.UDPConn, to string, suits func(*dhcpv4.DHCPv4)
 // offerFor asks as firmware of an architecture does.
 func (s *site) offerFor(conn *net.UDPConn, mac, class string, arch byte) *dhcpv4.DHCPv4 {
 	s.t.Helper()
-	return s.exchange(conn, "255.255.255.255:67", func(r *dhcpv4.DHCPv4) bool { return r.BootFileName != "" }, mac,
+	offer, err := s.offerWithin(patience, conn, mac, class, arch)
+	s.check(err)
+	return offer
+}
+
+func (s *site) offerWithin(wait time.Duration, conn *net.UDPConn, mac, class string, arch byte) (*dhcpv4.DHCPv4, error) {
+	s.t.Helper()
+	return s.exchangeWithin(wait, conn, "255.255.255.255:67", func(r *dhcpv4.DHCPv4) bool { return r.BootFileName != "" }, mac,
 		dhcpv4.WithMessageType(dhcpv4.MessageTypeDiscover), dhcpv4.WithOption(dhcpv4.OptClassIdentifier(class)),
 		dhcpv4.WithGeneric(dhcpv4.OptionClientSystemArchitectureType, []byte{0, arch}))
 }
@@ -217,7 +233,14 @@ func TestAnInterfaceThatIsRenumberedIsFollowed(t *testing.T) {
 			return mentions(host.Run("curl", "-sSk", "--noproxy", "*", "--max-time", "5", "--tftp-blksize", "1468", url).Stdout, want)
 		})
 	}
-	s.eventually("an offer of the new address", func() error { return mentions(s.offerFor(conn, mac(1), "HTTPClient", 16).BootFileName, moved) })
+	// For a second the server may try to answer from the old address, and fail. Firmware then asks again.
+	s.eventually("an offer of the new address", func() error {
+		offer, err := s.offerWithin(time.Second, conn, mac(1), "HTTPClient", 16)
+		if err != nil {
+			return err
+		}
+		return mentions(offer.BootFileName, moved)
+	})
 }
 
 func TestTheListAgreesWithWhatFirmwareWasOffered(t *testing.T) {
