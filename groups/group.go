@@ -61,6 +61,9 @@ func (g *Group) Labels() Labels {
 			labels[key] = value
 		}
 	}
+	if len(labels) > 0 && maps.Equal(labels, g.Selector) {
+		return g.Selector // the index and the records keep what this returns
+	}
 	return labels
 }
 

@@ -23,7 +23,8 @@ const (
 var ErrLongQuery = fmt.Errorf("the query is longer than %d bytes; send fewer labels", MaxQueryBytes)
 
 // Labels are what a machine says about itself, or what a selector asks for, in
-// canonical form: keys, MAC and UUID in lower case, and no empty value.
+// canonical form: keys, MAC and UUID in lower case, and no empty value. They never change
+// once made, so groups and records share them.
 type Labels map[string]string
 
 // Query is a URL's query, as far as it can be read.
@@ -134,8 +135,11 @@ func onlyText(s string) string {
 // MAC returns the machine's address, or "" if the labels have none.
 func (l Labels) MAC() MAC { return MAC(l[macLabel]) }
 
-// WithMAC returns a copy of the labels that has the given address.
+// WithMAC returns the labels with the given address.
 func (l Labels) WithMAC(mac MAC) Labels {
+	if mac != "" && l.MAC() == mac {
+		return l
+	}
 	out := make(Labels, len(l)+1)
 	maps.Copy(out, l)
 	out[macLabel] = string(mac)

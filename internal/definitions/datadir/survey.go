@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -16,11 +17,11 @@ import (
 
 // survey records the state of every file and folder that Read would read.
 type survey struct {
-	stamps  map[string]fs.FileInfo // the files and folders, by real path
-	names   map[string]string      // the real path of each name in the data directory
-	listed  map[string]bool        // the folders in which any new entry matters
-	route   map[string]bool        // the folders and links on the way to all these
-	sources map[string][]string    // the sources outside bundles/ that each bundle's file names
+	stamps  map[string]stamp    // the files and folders, by real path
+	names   map[string]string   // the real path of each name in the data directory
+	listed  map[string]bool     // the folders in which any new entry matters
+	route   map[string]bool     // the folders and links on the way to all these
+	sources map[string][]string // the sources outside bundles/ that each bundle's file names
 
 	// latest is the file or folder that changed last, and changed is when, by the file system's clock.
 	latest  string
@@ -33,7 +34,7 @@ type survey struct {
 // takeSurvey calls watch for each folder before it looks inside, so that a change
 // shows either in the survey or as an event.
 func takeSurvey(dir string, last *survey, watch func(folder string)) *survey {
-	s := &survey{stamps: map[string]fs.FileInfo{}, names: map[string]string{}, listed: map[string]bool{},
+	s := &survey{stamps: map[string]stamp{}, names: map[string]string{}, listed: map[string]bool{},
 		route: map[string]bool{}, sources: map[string][]string{}, watched: map[string]bool{}, watch: watch}
 	if absolute, err := filepath.Abs(dir); err == nil {
 		s.follow(absolute)
@@ -73,7 +74,7 @@ func (s *survey) add(e entry) bool {
 		s.watchOnce(e.real)
 	}
 	if info, err := os.Stat(e.real); err == nil {
-		s.stamps[e.real] = info
+		s.stamps[e.real] = stampOf(info)
 		if at := changeTime(info); at.After(s.changed) {
 			s.latest, s.changed = e.name, at
 		}
@@ -130,7 +131,7 @@ func (s *survey) addBundles(root, dir entry, last *survey) {
 		}
 		s.add(e)
 		sources, known := last.sources[e.real]
-		if !known || !sameStamp(last.stamps[e.real], s.stamps[e.real]) {
+		if !known || last.stamps[e.real] != s.stamps[e.real] {
 			sources = outerSources(e)
 		}
 		s.sources[e.real] = sources
@@ -158,13 +159,24 @@ func outerSources(e entry) (sources []string) {
 }
 
 func (s *survey) same(other *survey) bool {
-	return maps.Equal(s.names, other.names) && maps.EqualFunc(s.stamps, other.stamps, sameStamp)
+	return maps.Equal(s.names, other.names) && maps.Equal(s.stamps, other.stamps)
 }
 
-// sameStamp ignores a folder's times, because an editor's leftover file changes them too.
-func sameStamp(a, b fs.FileInfo) bool {
-	return os.SameFile(a, b) && a.Mode() == b.Mode() &&
-		(a.IsDir() || a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && changeTime(a).Equal(changeTime(b)))
+// stamp changes with a file. It is a fraction of the size of a FileInfo, and a survey may have 100,000.
+type stamp struct {
+	device, inode           int64
+	mode                    fs.FileMode
+	size, modified, changed int64
+}
+
+// stampOf ignores a folder's times, because an editor's leftover file changes them too.
+func stampOf(info fs.FileInfo) stamp {
+	stat := info.Sys().(*syscall.Stat_t)
+	s := stamp{device: int64(stat.Dev), inode: int64(stat.Ino), mode: info.Mode()}
+	if !info.IsDir() {
+		s.size, s.modified, s.changed = info.Size(), info.ModTime().UnixNano(), changeTime(info).UnixNano()
+	}
+	return s
 }
 
 // concerns reports whether an event calls for another survey. Even a leftover's
