@@ -27,6 +27,7 @@ func conformance(t *testing.T, newStore func(*testing.T) *fixture) {
 		"and sleeps through others":                   waitSleepsThroughOtherTopicsAndEndsWithItsContext,
 		"a large transaction is whole":                largeTransactionIsWhole,
 		"stored definitions come before any decision": storedDefinitionsComeFirst,
+		"a reading of the fleet holds up nobody":      readingTheFleetHoldsUpNobody,
 		"a dump restores":                             dumpRestores,
 	} {
 		t.Run(name, func(t *testing.T) { test(newStore(t)) })

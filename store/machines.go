@@ -36,7 +36,7 @@ func (tx txWriter) PutGate(gate lifecycle.Gate) {
 
 // setMachine removes the record if m is nil.
 func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
-	s.indexSeen(mac, cmp.Or(s.machines[mac], &noRecord), cmp.Or(m, &noRecord))
+	s.reindex(mac, cmp.Or(s.machines[mac], &noRecord), cmp.Or(m, &noRecord))
 	if old := s.machines[mac]; old != nil {
 		delete(s.members[old.Node.Gate], mac)
 		s.touch(old)
@@ -73,7 +73,13 @@ func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 
 var noRecord lifecycle.Machine
 
-func (s *state) indexSeen(mac groups.MAC, old, m *lifecycle.Machine) {
+func (s *state) reindex(mac groups.MAC, old, m *lifecycle.Machine) {
+	if old.Node.Key != "" {
+		s.enrolled--
+	}
+	if m.Node.Key != "" {
+		s.enrolled++
+	}
 	delete(s.fetching[old.Seen.Address], mac)
 	if len(s.fetching[old.Seen.Address]) == 0 {
 		delete(s.fetching, old.Seen.Address)
@@ -85,7 +91,7 @@ func (s *state) indexSeen(mac groups.MAC, old, m *lifecycle.Machine) {
 		s.fetching[m.Seen.Address][mac] = m
 	}
 	if was, is := old.Seen.UUID, m.Seen.UUID; was != is {
-		s.uuids[was] = slices.DeleteFunc(s.uuids[was], func(other groups.MAC) bool { return other == mac })
+		s.uuids[was] = slices.DeleteFunc(slices.Clone(s.uuids[was]), func(other groups.MAC) bool { return other == mac })
 		if len(s.uuids[was]) == 0 {
 			delete(s.uuids, was)
 		}

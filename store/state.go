@@ -26,6 +26,8 @@ type state struct {
 	uuids    map[string][]groups.MAC
 	// undeclared are the lasting records that no group named when they were last written.
 	undeclared map[groups.MAC]struct{}
+	// enrolled counts the records that have a key.
+	enrolled int
 	// heard has the time of each machine's latest report, where that is not the one in its record.
 	heard map[groups.MAC]lastReport
 	// history has the Seq of each kept event, by subject, oldest first.
@@ -62,6 +64,27 @@ func newState(snapshot *definitions.Snapshot) *state {
 		}
 	}
 	return s
+}
+
+// fleet returns a copy of all that lifecycle.Reader reads. It shares the records and the slices, which never change.
+func (s *state) fleet() *state {
+	c := *s
+	c.machines, c.gates, c.heard = maps.Clone(s.machines), maps.Clone(s.gates), maps.Clone(s.heard)
+	c.listing, c.uuids, c.undeclared = maps.Clone(s.listing), maps.Clone(s.uuids), maps.Clone(s.undeclared)
+	c.members, c.fetching = cloneSets(s.members), cloneSets(s.fetching)
+	c.censuses, c.history, c.tables = map[string]*census{}, nil, nil
+	for id := range s.censuses {
+		c.censuses[id] = new(census)
+	}
+	return &c
+}
+
+func cloneSets[K comparable, Set ~map[groups.MAC]*lifecycle.Machine](sets map[K]Set) map[K]Set {
+	copied := make(map[K]Set, len(sets))
+	for key, set := range sets {
+		copied[key] = maps.Clone(set)
+	}
+	return copied
 }
 
 func (s *state) Machine(mac groups.MAC) *lifecycle.Machine   { return s.machines[mac] }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -41,7 +42,7 @@ func (f *fixture) dump() string {
 	events := f.events(EventQuery{Limit: 1 << 20})
 	encode := func(s *state) string {
 		members := slices.Sorted(maps.Keys(s.members["control"]))
-		data, _ := json.Marshal([]any{s.machines, s.gates, members, s.undeclared, s.history, s.seq, tokens.in(s), s.snapshot.IDs(definitions.KindGroup), documents, events})
+		data, _ := json.Marshal([]any{s.machines, s.gates, members, s.undeclared, s.enrolled, s.history, s.seq, tokens.in(s), s.snapshot.IDs(definitions.KindGroup), documents, events})
 		return string(data)
 	}
 	var working, published string
@@ -72,6 +73,32 @@ func reopenKeepsEverything(f *fixture) {
 			t.Errorf("got holder %+v, machines %v, %d of them lasting strangers, and tokens %v", holder, v.MACs(), v.Records.Undeclared(), v.Tokens())
 		}
 	})
+}
+
+func readingTheFleetHoldsUpNobody(f *fixture) {
+	show := func(v View) string {
+		v.Now = time.Time{}
+		data, _ := json.Marshal([]any{v.Machines(v.MACs()...), v.Bootstraps(), v.Tally("control"), v.Enrolled()})
+		return string(data)
+	}
+	shown := func() (text string, enrolled int) {
+		f.Read(func(v View) { text, enrolled = show(v), v.Enrolled() })
+		return text, enrolled
+	}
+	f.update(func(tx *Tx) { f.must(changeEverything(tx)) })
+	before, enrolled := shown()
+	f.ReadFleet(func(v View) {
+		f.update(func(tx *Tx) { // which would wait for ever behind Read
+			sight(tx, 100, 110)
+			f.must(errors.Join(tx.Reset("control", false, nil), tx.Reprovision(declaredMAC, "", nil)))
+		})
+		if got := show(v); got != before {
+			f.t.Errorf("the reading has\n%s\nwant\n%s", got, before)
+		}
+	})
+	if after, left := shown(); after == before || enrolled != 1 || left != 0 {
+		f.t.Errorf("%d and then %d machines are enrolled, and the store has\n%s", enrolled, left, after)
+	}
 }
 
 func deletionsLast(f *fixture) {

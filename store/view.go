@@ -20,6 +20,27 @@ type View struct {
 	state *state
 }
 
+// ReadFleet is Read for a caller that visits every machine. That can take seconds, and would hold up the writer and
+// every reader behind it, so the view is of a copy. It has the machines and the gates, and no other records.
+func (s *Store) ReadFleet(read func(View)) {
+	var copied View
+	s.Read(func(v View) {
+		st := v.state.fleet()
+		copied = View{s.viewOf(st, v.Now), v.Snapshot, v.Version, st}
+	})
+	read(copied)
+}
+
+// NotReady returns, in no order, the machines that have a record and have not reported that they are ready.
+func (v View) NotReady() (macs []groups.MAC) {
+	for _, m := range v.state.machines {
+		if !m.Node.Ready {
+			macs = append(macs, v.Address(m))
+		}
+	}
+	return macs
+}
+
 // MACs returns, in order, every machine that has a record or that a group names.
 func (v View) MACs() []groups.MAC {
 	macs := v.Snapshot.Index.Declared()
@@ -48,8 +69,8 @@ func (v View) Bootstraps() []lifecycle.BootstrapStatus {
 	return statuses
 }
 
-// Count returns the number of machines that have a record.
-func (v View) Count() int { return len(v.state.machines) }
+// Enrolled returns the number of machines that have a key, and so report.
+func (v View) Enrolled() int { return v.state.enrolled }
 
 // Seq returns the number of the latest event.
 func (v View) Seq() uint64 { return v.state.seq }

@@ -37,7 +37,7 @@ func TestLimitOfLongPollsLeavesRoomForASmallGate(t *testing.T) {
 }
 
 func TestLimitsOfPauses(t *testing.T) {
-	for machines, want := range map[int][2]time.Duration{3: {10, 30}, 600: {10, 30}, 2500: {10, 125}, 5000: {20, 250}, 10_000: {30, 500}, 100_000: {30, 600}} {
+	for machines, want := range map[int][2]time.Duration{3: {10, 30}, 450: {10, 30}, 2400: {10, 160}, 7500: {30, 500}, 9000: {30, 600}, 100_000: {30, 600}} {
 		got := [2]time.Duration{pauseFor(lifecycle.Confirmed, machines) / time.Second, pauseFor(lifecycle.Ready, machines) / time.Second}
 		if got != want {
 			t.Errorf("%d machines pause for %d seconds, want %d", machines, got, want)

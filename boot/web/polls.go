@@ -17,10 +17,12 @@ import (
 const (
 	waitingPoll = 10 * time.Second
 	readyPoll   = 30 * time.Second
+	// No poll may outlast the agent's patience.
+	longestPoll = 30 * time.Second
 	// Each report costs a TLS handshake, so a large fleet waits for longer. A node at a gate must
-	// still report often enough to count as recent, and no poll may outlast the agent's patience.
+	// still report often enough to count as recent.
 	waitingPerSecond, longestWaitingPause = 250, 30 * time.Second
-	readyPerSecond, longestReadyPause     = 20, 10 * time.Minute
+	readyPerSecond, longestReadyPause     = 15, 10 * time.Minute
 	// pollsOfEachGate is how many polls of one gate may use the last quarter of the room.
 	pollsOfEachGate = 16
 	// A change may end thousands of polls. They are answered at a pace, so that the first to come back
@@ -57,8 +59,8 @@ func (p *polls) leave(gate string) {
 	}
 }
 
-func pauseFor(stage lifecycle.Stage, machines int) time.Duration {
-	fleet := time.Duration(machines) * time.Second
+func pauseFor(stage lifecycle.Stage, nodes int) time.Duration {
+	fleet := time.Duration(nodes) * time.Second
 	if stage == lifecycle.Ready {
 		return min(max(readyPoll, fleet/readyPerSecond), longestReadyPause)
 	}
@@ -67,24 +69,24 @@ func pauseFor(stage lifecycle.Stage, machines int) time.Duration {
 
 // longPoll returns when the node may have something to do, or at once with a time for it to sleep.
 func (s *server) longPoll(c echo.Context, mac groups.MAC, answer lifecycle.Answer, since store.Version) time.Duration {
-	topics, machines, gate := []store.Topic{store.MachineTopic(mac)}, 0, ""
-	s.Store.Read(func(v store.View) { topics, machines = append(topics, store.MachineTopic(v.Key(mac))), v.Count() })
+	topics, nodes, gate := []store.Topic{store.MachineTopic(mac)}, 0, ""
+	s.Store.Read(func(v store.View) { topics, nodes = append(topics, store.MachineTopic(v.Key(mac))), v.Enrolled() })
 	if answer.Bootstrap != nil {
 		gate = answer.Bootstrap.ID
 	}
-	room, limit := s.readyPolls, readyPoll
+	room, pause := s.readyPolls, pauseFor(answer.Stage, nodes)
 	if answer.Stage != lifecycle.Ready { // which only an operator's action on the machine undoes
-		room, limit = s.waitingPolls, pauseFor(answer.Stage, machines)
+		room = s.waitingPolls
 		topics = append(topics, store.DefinitionsTopic, store.GateTopic(gate))
 		if answer.After != "" {
 			topics = append(topics, store.GateTopic(answer.After), store.ReadyTopic(answer.After))
 		}
 	}
-	if s.AnswerAtOnce || !room.enter(gate) {
-		return pauseFor(answer.Stage, machines)
+	if s.AnswerAtOnce || pause > longestPoll || !room.enter(gate) {
+		return pause
 	}
 	defer room.leave(gate)
-	ctx, cancel := context.WithTimeout(c.Request().Context(), limit)
+	ctx, cancel := context.WithTimeout(c.Request().Context(), pause)
 	defer cancel()
 	if s.Store.Wait(ctx, since, topics...) {
 		_ = s.wakes.Wait(ctx) // the poll's end is soon enough

@@ -32,7 +32,7 @@ func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error)
 		message := "its history is not being trimmed: " + health.TrimErr.Error()
 		status.Warnings = append(status.Warnings, definitions.Fault{File: "etcd", Warning: true, Message: message})
 	}
-	s.Store.Read(func(v store.View) { status.Bootstraps = v.Bootstraps() })
+	s.Store.ReadFleet(func(v store.View) { status.Bootstraps = v.Bootstraps() })
 	return replyWith(status, nil)
 }
 
@@ -47,7 +47,7 @@ func knownBootstrap(v lifecycle.View, id string) (lifecycle.BootstrapStatus, err
 func (s *server) bootstrapStatus(_ context.Context, in *struct {
 	ID string `path:"id"`
 }) (out *bootstrapReply, err error) {
-	s.Store.Read(func(v store.View) { out, err = replyWith(knownBootstrap(v.View, in.ID)) })
+	s.Store.ReadFleet(func(v store.View) { out, err = replyWith(knownBootstrap(v.View, in.ID)) })
 	return out, err
 }
 

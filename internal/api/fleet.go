@@ -25,7 +25,7 @@ func (s *server) fleet(_ context.Context, q *fleetQuery) (*reply[wire.Fleet], er
 	}
 	var fleet wire.Fleet
 	words := strings.Fields(strings.ToLower(q.Search))
-	s.Store.Read(func(v store.View) {
+	s.Store.ReadFleet(func(v store.View) {
 		fleet.Items, fleet.Now = v.Machines(v.MACs()...), v.Now.UTC()
 		for i, word := range words {
 			if mac, err := groups.ParseMAC(word); err == nil && strings.ContainsAny(word, ".:-") {

@@ -70,7 +70,7 @@ func (s *server) listMachines(_ context.Context, in *struct {
 		return nil, invalid("stage", err)
 	}
 	var machines []lifecycle.MachineStatus
-	s.Store.Read(func(v store.View) { machines = v.Machines(v.MACs()...) })
+	s.Store.ReadFleet(func(v store.View) { machines = v.Machines(v.MACs()...) })
 	differs := func(want, got string) bool { return want != "" && want != got }
 	return list(slices.DeleteFunc(machines, func(m lifecycle.MachineStatus) bool {
 		return differs(in.Stage, string(m.Stage)) || differs(in.Group, m.Group) || differs(in.Bootstrap, m.Bootstrap)

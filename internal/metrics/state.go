@@ -48,7 +48,7 @@ func oneIf(condition bool) int {
 func (s state) Collect(to chan<- prometheus.Metric) {
 	var machines []lifecycle.MachineStatus
 	var bootstraps []lifecycle.BootstrapStatus
-	s.store.Read(func(v store.View) { machines, bootstraps = v.Machines(v.MACs()...), v.Bootstraps() })
+	s.store.ReadFleet(func(v store.View) { machines, bootstraps = v.Machines(v.MACs()...), v.Bootstraps() })
 	out := scrape(to)
 	out.gauge("build_info", "The version that is running.", 1, "version", s.version)
 	out.fleet(wire.CountMachines(machines))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/effects"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -16,6 +17,9 @@ const (
 	// graceChecks is how many checks are skipped after a start or an outage. Until the nodes
 	// have found the server again, it is the cause of their silence.
 	graceChecks = 5
+	// Time gives a ready machine no problem. So it is checked after an event or an edit, and otherwise
+	// only at one check in readyChecks, in case the server has left an address.
+	readyChecks = 20
 )
 
 func (s *Server) addNotifiers(ctx context.Context) {
@@ -30,6 +34,8 @@ func (s *Server) addNotifiers(ctx context.Context) {
 // noticeProblems records events for the problems that no request reveals, such as a machine's silence.
 func (s *Server) noticeProblems(ctx context.Context) {
 	checks := time.Tick(cmp.Or(s.config.NoticeEvery, noticeEvery))
+	var lastEvent uint64
+	var lastEdit *definitions.Snapshot
 	for healthy := 0; ; {
 		select {
 		case <-ctx.Done():
@@ -44,8 +50,13 @@ func (s *Server) noticeProblems(ctx context.Context) {
 			continue
 		}
 		var macs []groups.MAC
-		s.store.Read(func(v store.View) {
-			macs = slices.DeleteFunc(v.MACs(), func(mac groups.MAC) bool { return !v.HasNewProblem(mac) })
+		s.store.ReadFleet(func(v store.View) {
+			if v.Seq() != lastEvent || v.Snapshot != lastEdit || healthy%readyChecks == 0 {
+				lastEvent, lastEdit, macs = v.Seq(), v.Snapshot, v.MACs()
+			} else {
+				macs = v.NotReady()
+			}
+			macs = slices.DeleteFunc(macs, func(mac groups.MAC) bool { return !v.HasNewProblem(mac) })
 		})
 		for some := range slices.Chunk(macs, 100) {
 			_ = s.store.Update(ctx, func(tx *store.Tx) error { // the next check tries again

@@ -36,8 +36,11 @@ func (r *Reader) Watch(ctx context.Context, log *slog.Logger, onWrite, changed f
 	w.run(ctx, r.last.Load())
 }
 
-// pollShare limits the polling of a huge directory to a hundredth of the time.
-const pollShare = 100
+// The polling of a large or slow directory takes at most a hundredth of the time, and visits 200 files a second.
+const (
+	pollShare   = 100
+	pollPerFile = time.Second / 200
+)
 
 // run sets its watches anew for each round, so that none is left on a folder
 // that has been replaced. What happens between rounds shows in the survey.
@@ -52,7 +55,7 @@ func (w *watcher) run(ctx context.Context, last *survey) {
 				w.warn(notifier.Add(folder))
 			}
 		})
-		poll := max(w.poll, pollShare*time.Since(began))
+		poll := max(w.poll, pollShare*time.Since(began), pollPerFile*time.Duration(len(now.stamps)))
 		switch {
 		case written || !now.same(last):
 			w.onWrite()

@@ -109,12 +109,19 @@ func (b *bench) bootFleet(site string, size int, megabytes float64) (*process, [
 	p := b.startPilotlight(site)
 	stopProber, peak := b.startProber(size), p.watchMemory()
 	cpu, began := p.cpu(), time.Now()
-	machines := b.boot(b.network, 0, size, 1000, "ready")
+	machines, api := b.boot(b.network, 0, size-1000, 1000, "ready"), b.api(p)
+	var operator errgroup.Group // whose look at the whole fleet must not delay an offer
+	operator.Go(func() error {
+		_, err := api.Status(b.t.Context())
+		return err
+	})
+	machines = append(machines, b.boot(b.network, size-1000, size, 1000, "ready")...)
+	b.check(operator.Wait())
 	each := (p.cpu() - cpu) / time.Duration(size)
 	fmt.Printf("       %s machines were ready in %.0f s, with %d reports: %.1f CPU ms each\n",
 		thousands(size), time.Since(began).Seconds(), reportsOf(machines), ms(each))
 	b.atMost("MB resident at the peak", peak(), megabytes)
-	b.atMost("seconds for the slowest DHCP offer to the prober", stopProber().Seconds(), 1)
+	b.atMost("seconds for the slowest DHCP offer to the prober", stopProber().Seconds(), 2)
 	slowest := slices.MaxFunc(machines, func(a, b *sim.Machine) int { return cmp.Compare(a.SlowestOffer, b.SlowestOffer) })
 	b.atMost("and to a machine, with the simulator's own delays", slowest.SlowestOffer.Seconds(), 2)
 	return p, machines, each

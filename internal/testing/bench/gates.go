@@ -159,13 +159,17 @@ func (b *bench) latency() {
 // idle has ready machines report as they are told to, and returns the cores that each kind of process used for that.
 func (b *bench) idle(machines []*sim.Machine, servers []*process, more ...*process) (ours, theirs float64) {
 	// They start evenly over the time for which the server has them sleep.
-	period, all := time.Duration(len(machines)/20)*time.Second, b.newAgents()
+	period, all := 10*time.Minute, b.newAgents()
 	for i, m := range machines {
 		all.running.Go(func() { all.follow(m, period*time.Duration(i)/time.Duration(len(machines)), nil, "") })
 	}
-	time.Sleep(45 * time.Second)     // until the long polls have begun to end
+	time.Sleep(30 * time.Second) // until the server has done all that the last machine's events lead to
+	for _, p := range servers {
+		b.awaitTrials(p)
+	}
 	const measured = 2 * time.Minute // the longest that Go goes without collecting garbage
-	cpu, moreCPU, commits := totalCPU(servers), totalCPU(more), b.commits(servers)
+	commits := b.commits(servers)
+	cpu, moreCPU := totalCPU(servers), totalCPU(more)
 	time.Sleep(measured)
 	ours, theirs = float64(totalCPU(servers)-cpu)/float64(measured), float64(totalCPU(more)-moreCPU)/float64(measured)
 	b.atMost("commits while they are ready", b.commits(servers)-commits, 0)

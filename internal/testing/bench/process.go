@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -25,7 +26,7 @@ import (
 
 // process is a server under measurement. It logs as it does when installed, to a file.
 type process struct {
-	name, address, tlsAddress, state, apiURL string
+	name, address, tlsAddress, state, apiURL, log string
 
 	cmd    *exec.Cmd
 	groups int // how many it serves, in the parts that send it requests
@@ -41,7 +42,7 @@ func (b *bench) launch(name, address, program string, args ...string) *process {
 	log, err := os.CreateTemp(b.folder, "log")
 	b.check(err)
 	defer log.Close()
-	p := &process{name: name, address: address, cmd: exec.Command(program, args...)}
+	p := &process{name: name, address: address, log: log.Name(), cmd: exec.Command(program, args...)}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	b.check(p.cmd.Start())
 	b.running = append(b.running, p)
@@ -104,6 +105,17 @@ func (b *bench) api(p *process) *client.Client {
 	api, err := client.New(client.Config{URL: p.apiURL, Token: token, StatePath: p.state, Patience: 5 * time.Second})
 	b.check(err)
 	return api
+}
+
+// awaitTrials waits for the trial renders that a start leaves until no machine is booting.
+func (b *bench) awaitTrials(p *process) {
+	for ; ; time.Sleep(2 * time.Second) {
+		log, err := os.ReadFile(p.log)
+		b.check(errors.Join(err, b.t.Context().Err()))
+		if bytes.Contains(log, []byte("every group's configs have been tried")) {
+			return
+		}
+	}
 }
 
 // commits returns how many the servers have made in all.

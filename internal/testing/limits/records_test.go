@@ -96,7 +96,7 @@ func checkLists(t *testing.T, over int) {
 	for i := range 8 + over {
 		s.Get(fmt.Sprintf("/no/such/%d?mac=%s", i, st.MAC(1)))
 	}
-	s.API(http.MethodPut, "/groups/rest", `{"profile": "node", "metadata": {"hostname": "a"}}`) // which is written after them
+	s.API(http.MethodPut, "/groups/rest", `{"profile": "node", "release": "always", "metadata": {"hostname": "a"}}`) // a write after them
 	refused := len(first(t, s).Refused)
 	node := s.Node(st.MAC(1), "127.0.0.1")
 	st.Must(t, node.Boot(t.Context()))
