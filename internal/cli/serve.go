@@ -129,6 +129,11 @@ func (a *app) runServer(ctx context.Context, config server.Config, extra serveFl
 	if config.StatePath == "" {
 		config.StatePath = config.DefaultStatePath() // it may create the folder
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if a.Getenv("GOGC") == "" {
+		go limitGarbage(ctx)
+	}
 	// SIGHUP is caught first, because it would kill a server that is still loading.
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
