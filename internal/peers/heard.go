@@ -28,6 +28,11 @@ func (p *Peers) ServeHeard(next http.Handler) http.Handler {
 
 // FetchHeard asks the other replicas for those reports, in the name of this one, until ctx ends.
 func (p *Peers) FetchHeard(ctx context.Context, self string) {
+	// These calls are frequent, and time out soon on a dead connection, so they alone keep theirs.
+	pooled := *p
+	pooled.transport = p.transport.Clone()
+	pooled.transport.DisableKeepAlives = false
+	defer pooled.transport.CloseIdleConnections()
 	had := map[string]*time.Time{} // until when it has each one's
 	for ticks := time.Tick(store.ShareEvery); ctx.Err() == nil; {
 		var all sync.WaitGroup
@@ -38,7 +43,7 @@ func (p *Peers) FetchHeard(ctx context.Context, self string) {
 			since := had[peer.Name]
 			all.Go(func() {
 				// A replica that is not asked puts its reports in the journal, so a failure loses nothing.
-				if err := p.fetchHeard(ctx, self, peer, since); err != nil {
+				if err := pooled.fetchHeard(ctx, self, peer, since); err != nil {
 					p.Log.Debug("cannot ask a replica what it has heard", "replica", peer.Name, "error", err)
 				}
 			})
