@@ -188,11 +188,12 @@ func (v View) members(id string) []Machine {
 	return sorted(members)
 }
 
+func compareMACs(a, b *Machine) int { return cmp.Compare(a.MAC, b.MAC) }
+
 func sorted(machines iter.Seq[*Machine]) (copies []Machine) {
-	for m := range machines {
+	for _, m := range slices.SortedFunc(machines, compareMACs) {
 		copies = append(copies, *m)
 	}
-	slices.SortFunc(copies, func(a, b Machine) int { return cmp.Compare(a.MAC, b.MAC) })
 	return copies
 }
 
@@ -230,15 +231,15 @@ func (v View) rosterRecords(id string) iter.Seq[*Machine] {
 	}
 }
 
-func (v View) roster(id string) []Machine {
-	same := func(a, b Machine) bool { return a.MAC == b.MAC && v.Address(&a) == v.Address(&b) }
-	return slices.CompactFunc(sorted(v.rosterRecords(id)), same)
+func (v View) roster(id string) []*Machine {
+	same := func(a, b *Machine) bool { return a.MAC == b.MAC && v.Address(a) == v.Address(b) }
+	return slices.CompactFunc(slices.SortedFunc(v.rosterRecords(id), compareMACs), same)
 }
 
 func (v View) rosterText(id string) string {
 	var macs []string
 	for _, m := range v.roster(id) {
-		macs = append(macs, string(v.Address(&m)))
+		macs = append(macs, string(v.Address(m)))
 	}
 	return strings.Join(macs, " ")
 }

@@ -78,7 +78,7 @@ func (v View) Bootstrap(id string) BootstrapStatus {
 		s.Runs, s.Required = gate.runs(b), b.Members
 	}
 	for _, m := range v.roster(id) {
-		member, basis := v.member(&m, id), v.basis(&m)
+		member, basis := v.member(m, id), v.basis(m)
 		member.Holds = basis.Holds
 		if !member.Left {
 			s.Basis.Members = append(s.Basis.Members, basis)

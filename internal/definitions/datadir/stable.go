@@ -71,7 +71,7 @@ func (r *Reader) read(ctx context.Context, began time.Time) time.Duration {
 	r.set = Read(ctx, r.dir, r.set)
 	last := r.last.Load()
 	now := takeSurvey(r.dir, last, func(string) {})
-	if !now.same(last) {
+	if !now.repeats(last) {
 		r.since = notInTheFuture(now.changed)
 	}
 	r.last.Store(now)

@@ -158,8 +158,14 @@ func outerSources(e entry) (sources []string) {
 	return sources
 }
 
-func (s *survey) same(other *survey) bool {
-	return maps.Equal(s.names, other.names) && maps.Equal(s.stamps, other.stamps)
+// repeats reports whether nothing has changed since the last survey. If so it shares that one's
+// findings, because the reader and the watcher each keep a survey.
+func (s *survey) repeats(last *survey) bool {
+	same := maps.Equal(s.names, last.names) && maps.Equal(s.stamps, last.stamps)
+	if same {
+		s.names, s.stamps = last.names, last.stamps
+	}
+	return same
 }
 
 // stamp changes with a file. It is a fraction of the size of a FileInfo, and a survey may have 100,000.

@@ -57,7 +57,7 @@ func (w *watcher) run(ctx context.Context, last *survey) {
 		})
 		poll := max(w.poll, pollShare*time.Since(began), pollPerFile*time.Duration(len(now.stamps)))
 		switch {
-		case written || !now.same(last):
+		case !now.repeats(last) || written:
 			w.onWrite()
 			w.changed()
 		case first:

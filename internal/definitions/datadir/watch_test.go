@@ -189,7 +189,7 @@ func TestWhatIsNotReadIsNotWatched(t *testing.T) {
 		}
 	})
 	noise := files{"assets/image": "bb", "assets/new": "", "state/db": "bb", "server.log": "bb", "groups/.node.yaml.swp": "bb"}
-	if !takeSurvey(noise.writeTo(t, dir), before, func(string) {}).same(before) {
+	if !takeSurvey(noise.writeTo(t, dir), before, func(string) {}).repeats(before) {
 		t.Error("the survey changed")
 	}
 	for name := range noise {
