@@ -59,8 +59,11 @@ func (b *bench) etcd() {
 	members, replicas := b.startReplicas(site)
 	var turn atomic.Int64
 	network := *b.network
-	network.Around = func(_ *sim.Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error) {
+	network.Around = func(m *sim.Machine, r *http.Request, send func(*http.Request) ([]byte, error)) ([]byte, error) {
 		to := replicas[turn.Add(1)%3]
+		if strings.HasSuffix(r.URL.Path, "/report") { // an agent keeps to one server until that fails
+			to = replicas[m.Address.As4()[3]%3]
+		}
 		r.URL.Host = to.address
 		if r.URL.Scheme == "https" {
 			r.URL.Host = to.tlsAddress
