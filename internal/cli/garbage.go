@@ -8,30 +8,28 @@ import (
 )
 
 // Go lets garbage grow to the size of the live heap. For a large fleet that is a gigabyte, so the
-// server collects sooner. The floor keeps the collector's share of the CPU from growing with the fleet.
+// server collects sooner to stay within 2 GB. A fixed limit would have a still larger fleet do little
+// but collect, so the limit rises with the live heap.
 const (
-	mostGarbage                    = 400 << 20
-	leastGCPercent, usualGCPercent = 30, 100
-	weighHeapEvery                 = 3 * time.Second
+	leastMemoryLimit = 1850e6
+	weighHeapEvery   = 3 * time.Second
 )
 
-func gcPercent(live uint64) int {
-	return int(min(max(100*mostGarbage/max(live, 1), leastGCPercent), usualGCPercent))
-}
+func memoryLimit(live uint64) int64 { return int64(max(leastMemoryLimit, live+live*2/5)) }
 
-// limitGarbage sets the collector's pace by the live heap, until ctx ends.
+// limitGarbage keeps Go's soft memory limit above the live heap, until ctx ends.
 func limitGarbage(ctx context.Context) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	for percent, ticks := usualGCPercent, time.Tick(weighHeapEvery); ; {
+	for limit, ticks := int64(0), time.Tick(weighHeapEvery); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
 		}
 		metrics.Read(live)
-		if next := gcPercent(live[0].Value.Uint64()); next != percent {
-			percent = next
-			debug.SetGCPercent(percent)
+		if next := memoryLimit(live[0].Value.Uint64()); next != limit {
+			limit = next
+			debug.SetMemoryLimit(limit)
 		}
 	}
 }

@@ -2,10 +2,10 @@ package cli
 
 import "testing"
 
-func TestALargeHeapIsCollectedSooner(t *testing.T) {
-	for live, want := range map[uint64]int{0: 100, 400 << 20: 100, 800 << 20: 50, 1000 << 20: 40, 64 << 30: 30} {
-		if got := gcPercent(live); got != want {
-			t.Errorf("with %d MiB live, the percentage is %d, want %d", live>>20, got, want)
+func TestTheMemoryLimitLeavesAnyHeapRoom(t *testing.T) {
+	for live, want := range map[uint64]int64{0: 1850e6, 1300e6: 1850e6, 2000e6: 2800e6, 50e9: 70e9} {
+		if got := memoryLimit(live); got != want {
+			t.Errorf("with %d bytes live, the limit is %d, want %d", live, got, want)
 		}
 	}
 }

@@ -131,7 +131,7 @@ func (a *app) runServer(ctx context.Context, config server.Config, extra serveFl
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if a.Getenv("GOGC") == "" {
+	if a.Getenv("GOMEMLIMIT") == "" {
 		go limitGarbage(ctx)
 	}
 	// SIGHUP is caught first, because it would kill a server that is still loading.
