@@ -109,6 +109,9 @@ func (m *Member) AddFlags(flags ...string) { m.flags = append(m.flags, flags...)
 // Pause freezes the member for a while. The channel is closed when it runs again.
 func (m *Member) Pause(while time.Duration) <-chan struct{} {
 	m.check(m.cmd.Process.Signal(syscall.SIGSTOP))
+	// Its threads stop one by one, and until the last has, it may still answer.
+	_, err := syscall.Wait4(m.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+	m.check(err)
 	resumed, process := make(chan struct{}), m.cmd.Process
 	time.AfterFunc(while, func() {
 		_ = process.Signal(syscall.SIGCONT) // it may have been killed
