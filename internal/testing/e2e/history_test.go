@@ -56,7 +56,8 @@ func (g gate) after(op operation) []gate {
 	case op.run:
 		return keep(!g.spent && (open || ours), gate{granted: op.machine})
 	}
-	return keep(op.passed == g.spent, g)
+	// A replica that lags may tell another member to go on waiting, as it answers that from its own copy.
+	return keep(op.passed == g.spent || g.spent && !ours, g)
 }
 
 func linearizable(operations []porcupine.Operation) porcupine.CheckResult {
@@ -137,7 +138,9 @@ func TestTheModelRefusesWhatMustNotHappen(t *testing.T) {
 	a, b := operation{machine: "a", run: true}, operation{machine: "b", run: true}
 	success := operation{machine: "a", succeeded: true, passed: true}
 	for name, sequence := range map[string][]operation{
-		"two holders": {a, b}, "a lost grant": {a, {}}, "a second run": {a, success, a}, "a lost success": {a, success, {machine: "b"}},
+		"two holders": {a, b}, "a lost grant": {a, {}}, "a second run": {a, success, a},
+		"a lost success": {a, success, {machine: "b"}, {seen: gate{granted: "a"}}}, "a holder that waits again": {a, success, {machine: "a"}},
+		"a pass too early": {a, {machine: "b", passed: true}},
 	} {
 		var h history
 		for i, op := range sequence {
