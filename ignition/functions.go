@@ -188,8 +188,9 @@ func orDefault(fallback, value any) any {
 
 // toJSON gives one line, which is YAML too.
 func toJSON(value any) (string, error) {
-	out, err := marshal(value)
-	return string(out), err
+	var out strings.Builder // which saves a copy of what may be 16 MiB
+	err := writeJSON(&out, value)
+	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
 func toYAML(value any) (string, error) {

@@ -53,9 +53,7 @@ func TestATemplateCannotTakeTheServersMemory(t *testing.T) {
 			if (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
 				t.Errorf("got %.300v, want %q", err, c.want)
 			}
-			// This counts garbage too, which varies with what the collector takes from the encoders' pools.
-			// With no limits, each case would take several times this bound.
-			if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 1024 {
+			if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 600 {
 				t.Errorf("it allocated %d MiB in all", allocated)
 			}
 		})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"io"
 	"net/url"
 
 	"github.com/coreos/go-semver/semver"
@@ -118,8 +119,12 @@ func dataURL(data []byte) string { return "data:," + url.PathEscape(string(data)
 // marshal is json.Marshal without the escapes for HTML.
 func marshal(v any) ([]byte, error) {
 	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
+	err := writeJSON(&out, v)
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
+}
+
+func writeJSON(w io.Writer, v any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
 }
