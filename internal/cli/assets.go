@@ -112,9 +112,12 @@ func (a *app) pull() *cobra.Command {
 	}
 	c := a.remote("pull [SYSTEM] [CHANNEL]", "Download images into the server's cache", pull)
 	c.Long = `Make the server download every image that a profile or a bundle names, and verify those already cached.
-With flatcar or fedora-coreos and a channel, download its current version, and print a profile that pins it.`
+With flatcar or fedora-coreos and a channel, download its current version, check its OpenPGP signatures, and print a
+profile that pins it.`
 	c.Flags().StringVar(&q.Arch, "arch", "amd64", "the `architecture` to download: amd64 or arm64")
 	c.Flags().StringVar(&q.Mirror, "mirror", "", "the `URL` of a mirror of the system's download site")
+	c.Flags().StringVar(&q.Keys, "keys", "", "a `file` or URL with the system's public keys, in place of its own site")
+	c.Flags().StringArrayVar(&q.Fingerprints, "fingerprint", nil, "also trust the key that has this `fingerprint`")
 	return c
 }
 
@@ -122,12 +125,24 @@ func (a *app) pullRelease(ctx context.Context, api *client.Client, q releases.Qu
 	if err := q.Check(); err != nil {
 		return usage{err}
 	}
-	profile, err := releases.Resolve(ctx, q)
+	release, err := releases.Resolve(ctx, q)
 	if err != nil {
 		return err
 	}
+	profile := release.Profile
 	if _, err := api.Pull(ctx, slices.Collect(maps.Values(profile.Images)), a.progressBars()); err != nil {
 		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(profile.Images)) {
+		image := profile.Images[name]
+		signer, err := api.Verify(ctx, wire.Verify{Image: image, Signature: release.Signatures[name], Keys: release.Keys})
+		if err != nil {
+			return fmt.Errorf("%w; do not boot it, and try another --mirror or newer --keys", err)
+		}
+		if err := q.CheckSigner(image, signer.Fingerprint); err != nil {
+			return err
+		}
+		a.notef("the %s is signed by %s", name, signer.Fingerprint)
 	}
 	text, err := wire.YAML(&definitions.Profile{Profile: *profile})
 	return a.result(profile, err, func() { a.printf("%s# ignition_id: name your config here\n", text) })

@@ -89,6 +89,11 @@ func (c *Client) Pull(ctx context.Context, wanted []assets.Image,
 	}
 }
 
+// Verify returns the key that has signed a cached image.
+func (c *Client) Verify(ctx context.Context, v wire.Verify) (wire.Signer, error) {
+	return fetch[wire.Signer](ctx, c, post("/images/verify", v))
+}
+
 func anyIs(images []wire.CachedImage, state assets.ImageState) bool {
 	return slices.ContainsFunc(images, func(i wire.CachedImage) bool { return i.State == state })
 }

@@ -1,5 +1,5 @@
 // Package releases finds the current version of Flatcar or Fedora CoreOS, and the
-// digests that the project has published for its images.
+// digests and signatures that the project has published for its images.
 package releases
 
 import (
@@ -30,16 +30,30 @@ type Query struct {
 	Arch string
 	// Mirror, if set, takes the place of the project's own site.
 	Mirror string
+	// Keys, if set, is a file or URL that takes the place of the project's public keys.
+	Keys string
+	// Fingerprints are trusted beside the pinned ones.
+	Fingerprints []string
+}
+
+// Release is a version of a system, whose signatures are still to be checked.
+type Release struct {
+	// Profile boots it, with its images pinned by digest.
+	Profile *profiles.Profile
+	// Signatures has one for each of those images, by name. Keys are the public keys to check them with.
+	Signatures map[string][]byte
+	Keys       []byte
 }
 
 type system struct {
 	channels []string
 	resolve  func(context.Context, Query) (*profiles.Profile, error)
+	signers
 }
 
 var systems = map[string]system{
-	"flatcar":       {[]string{"stable", "beta", "alpha", "lts"}, flatcar},
-	"fedora-coreos": {[]string{"stable", "testing", "next"}, fedoraCoreOS},
+	"flatcar":       {[]string{"stable", "beta", "alpha", "lts"}, flatcar, flatcarSigners},
+	"fedora-coreos": {[]string{"stable", "testing", "next"}, fedoraCoreOS, fedoraSigners},
 }
 
 // Check says what is wrong with a query, before anything is fetched.
@@ -51,18 +65,27 @@ func (q Query) Check() error {
 		return fmt.Errorf("name a channel of %s: %s", q.System, strings.Join(s.channels, ", "))
 	case !q.arm() && q.Arch != "amd64" && q.Arch != "x86_64":
 		return fmt.Errorf("--arch: %q is not an architecture; write amd64 or arm64", q.Arch)
-	case q.Mirror != "" && !strings.HasPrefix(q.Mirror, "https://") && !strings.HasPrefix(q.Mirror, "http://"):
+	case q.Mirror != "" && !isURL(q.Mirror):
 		return errors.New("--mirror is not a URL; begin it with https://")
 	}
+	for _, text := range q.Fingerprints {
+		if !fingerprintPattern.MatchString(cleanFingerprint(text)) {
+			return fmt.Errorf("--fingerprint: %q is not one; write all 40 hex digits that gpg --show-keys prints", text)
+		}
+	}
 	return nil
+}
+
+func isURL(text string) bool {
+	return strings.HasPrefix(text, "https://") || strings.HasPrefix(text, "http://")
 }
 
 func (q Query) arm() bool { return q.Arch == "arm64" || q.Arch == "aarch64" }
 
 func (q Query) site(own string) string { return strings.TrimSuffix(cmp.Or(q.Mirror, own), "/") }
 
-// Resolve returns a profile that boots the channel's current version, pinned by digest.
-func Resolve(ctx context.Context, q Query) (*profiles.Profile, error) {
+// Resolve returns the channel's current version.
+func Resolve(ctx context.Context, q Query) (*Release, error) {
 	if err := q.Check(); err != nil {
 		return nil, err
 	}
@@ -74,7 +97,19 @@ func Resolve(ctx context.Context, q Query) (*profiles.Profile, error) {
 		err = errors.Join(err, fmt.Errorf("what is published for %s %s cannot be used: %s %s",
 			q.System, q.Channel, field, message))
 	})
-	return p, err
+	if err != nil {
+		return nil, err
+	}
+	release := &Release{Profile: p, Signatures: map[string][]byte{}}
+	for name, image := range p.Images {
+		signature, err := read(ctx, image.URL+".sig") // as both projects name it
+		if err != nil {
+			return nil, fmt.Errorf("no image is used without its signature: %w", err)
+		}
+		release.Signatures[name] = []byte(signature)
+	}
+	release.Keys, err = q.keys(ctx)
+	return release, err
 }
 
 // version matches what may go into a URL and a profile's name.

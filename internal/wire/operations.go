@@ -113,6 +113,18 @@ type Pull struct {
 	Images []assets.Image `json:"images,omitempty" doc:"By default, every image that the definitions name."`
 }
 
+// Verify asks who has signed a cached image.
+type Verify struct {
+	Image     assets.Image `json:"image"`
+	Signature []byte       `json:"signature" doc:"A detached, binary OpenPGP signature."`
+	Keys      []byte       `json:"keys" doc:"OpenPGP public keys, binary or armoured."`
+}
+
+// Signer is the key that has signed an image. Whether to trust it is the caller's to decide.
+type Signer struct {
+	Fingerprint string `json:"fingerprint"`
+}
+
 // Prune asks for the removal of the cached images that no definition names.
 type Prune struct {
 	DryRun bool `json:"dry_run,omitempty"`
