@@ -75,9 +75,9 @@ func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
 			"put UEFI firmware or U-Boot on its SD card, and set that to boot from the network as arm64 UEFI")
 	case req.client.Firmware == "":
 		err = unknownArchitecture(req.client.Arch)
-	case req.client.Firmware != BIOS && cfg.SecureBoot != nil && cfg.SecureBoot(req.client):
+	case needsShim(cfg, req):
 		seen.Outcome = OfferedLoader
-		seen.File, err = shimFile(cfg, req.client)
+		seen.File, err = shimFile(cfg, req.client, server)
 	case req.runsScript || chainloaded:
 		seen.Outcome = OfferedScript
 		seen.File, err = bootURL(cfg, server, scriptPath)
@@ -116,17 +116,33 @@ func loaderFile(cfg Config, client Client, server netip.Addr) (string, error) {
 	return name, checkFileLen(name)
 }
 
-func shimFile(cfg Config, client Client) (string, error) {
-	name, ok := cfg.Shim(client.Firmware)
+// Shim is the signed loader that firmware starts under Secure Boot. It starts GRUB, or else iPXE.
+type Shim struct {
+	Name       string
+	StartsIPXE bool
+}
+
+func needsShim(cfg Config, req request) bool {
+	if req.client.Firmware == BIOS || cfg.SecureBoot == nil || !cfg.SecureBoot(req.client) {
+		return false
+	}
+	shim, _ := cfg.Shim(req.client.Firmware)
+	return !shim.StartsIPXE || !req.runsScript
+}
+
+func shimFile(cfg Config, client Client, server netip.Addr) (string, error) {
+	shim, ok := cfg.Shim(client.Firmware)
 	switch {
 	case !ok:
 		return "", fmt.Errorf("its profile has secure_boot, and there is no signed shim and GRUB for %s firmware: "+
-			"install them, or name their folder with --loader-path", client.Firmware)
+			"install them, or give --loader-path their folder, or that of a signed iPXE and its shim", client.Firmware)
+	case client.httpBoot && shim.StartsIPXE:
+		return bootURL(cfg, server, loadersPath+shim.Name)
 	case client.httpBoot:
 		return "", errors.New("its profile has secure_boot, whose GRUB finds its config by TFTP: " +
 			"set the machine to boot by PXE, not by HTTP Boot")
 	}
-	return name, nil
+	return shim.Name, nil
 }
 
 func bootURL(cfg Config, server netip.Addr, path string) (string, error) {

@@ -167,7 +167,7 @@ func TestAddressFor(t *testing.T) {
 func TestSecureBootIsOfferedShim(t *testing.T) {
 	cfg := testConfig()
 	cfg.SecureBoot = func(Client) bool { return true }
-	cfg.Shim = func(f Firmware) (string, bool) { return "shim", f == UEFI }
+	cfg.Shim = func(f Firmware) (Shim, bool) { return Shim{Name: "shim"}, f == UEFI }
 	for name, c := range map[string]struct {
 		packet        *dhcpv4.DHCPv4
 		file, problem string
@@ -180,6 +180,21 @@ func TestSecureBootIsOfferedShim(t *testing.T) {
 	} {
 		if got := ask(t, offline(t, cfg), c.packet, on67(), 0).sighting; got.File != c.file || !strings.Contains(got.Problem, c.problem) {
 			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
+
+func TestASignedIPXEIsNotOfferedItsShimAgain(t *testing.T) {
+	cfg := testConfig()
+	cfg.SecureBoot = func(Client) bool { return true }
+	cfg.Shim = func(Firmware) (Shim, bool) { return Shim{Name: "shim", StartsIPXE: true}, true }
+	for end, packet := range map[string]*dhcpv4.DHCPv4{
+		"shim":          bootPacket(discover, 7),
+		"/loaders/shim": bootPacket(discover, 16, option(60, "HTTPClient")),
+		"/boot.ipxe":    bootPacket(discover, 7, capableIPXE()),
+	} {
+		if got := ask(t, offline(t, cfg), packet, on67(), 0).sighting; !strings.HasSuffix(got.File, end) {
+			t.Errorf("want %s, got %+v", end, got)
 		}
 	}
 }

@@ -90,9 +90,9 @@ type Config struct {
 	// Loader names the loader for a kind of firmware, if there is one.
 	Loader func(Firmware) (name string, ok bool)
 	// SecureBoot, if set, reports whether a UEFI client must be given shim, which
-	// Shim then names if it and a GRUB are there.
+	// Shim then returns if it and the loader that it starts are there.
 	SecureBoot func(Client) bool
-	Shim       func(Firmware) (name string, ok bool)
+	Shim       func(Firmware) (Shim, bool)
 	// Admit reports whether to answer a client. Nil admits all.
 	Admit func(Client) bool
 	// Observe, if set, is called with each request that asks what to boot.

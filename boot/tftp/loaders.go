@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -37,8 +38,9 @@ type kind struct {
 	files []string
 }
 
-// These suffixes on a firmware name its shim and its GRUB.
-const shimRole, grubRole = "-shim", "-grub"
+// These suffixes on a firmware name the loaders that must be signed: a distribution's shim and its GRUB,
+// and iPXE's own shim and the iPXE that it trusts.
+const shimRole, grubRole, ipxeShimRole, signedIPXERole = "-shim", "-grub", "-ipxe-shim", "-signed-ipxe"
 
 func kinds() []kind {
 	const amd64, arm64 = pe.IMAGE_FILE_MACHINE_AMD64, pe.IMAGE_FILE_MACHINE_ARM64
@@ -54,6 +56,11 @@ func kinds() []kind {
 			"ipxe-arm64.efi", "ipxe-aarch64.efi", "arm64/ipxe.efi", "arm64-efi/ipxe.efi", "aarch64/ipxe.efi",
 			"arm64-efi/snponly.efi", "snp-arm64.efi", "ipxe.efi", "snponly.efi",
 		}},
+		// iPXE's shim asks for its own name without "-shim". It comes first, as find must know it.
+		{"uefi" + ipxeShimRole, "ipxe-sb-shim.efi", amd64, []string{"x86_64-sb/ipxe-shim.efi", "ipxe-shim.efi"}},
+		{"uefi" + signedIPXERole, "ipxe-sb.efi", amd64, []string{"x86_64-sb/ipxe.efi", "ipxe.efi"}},
+		{"uefi-arm64" + ipxeShimRole, "ipxe-arm64-sb-shim.efi", arm64, []string{"arm64-sb/ipxe-shim.efi", "ipxe-shim.efi"}},
+		{"uefi-arm64" + signedIPXERole, "ipxe-arm64-sb.efi", arm64, []string{"arm64-sb/ipxe.efi", "ipxe.efi"}},
 		// Shim asks for GRUB by these names. Of Debian's GRUBs, only grubnet boots from the network.
 		{"uefi" + shimRole, "shimx64.efi", amd64, shim("shimx64.efi")},
 		{"uefi" + grubRole, "grubx64.efi", amd64, grub("x64.efi")},
@@ -112,7 +119,11 @@ func (l *Loaders) find(k kind, dirs []string) error {
 			if err != nil {
 				return err
 			}
-			if k.accepts(file, content) {
+			// iPXE's archive also has its shim under a distribution's name, and that one trusts no kernel.
+			isIPXEShim := func(found loader) bool {
+				return strings.HasSuffix(found.firmware, ipxeShimRole) && bytes.Equal(found.content, content)
+			}
+			if k.accepts(file, content) && (!k.has(shimRole) || !slices.ContainsFunc(l.found, isIPXEShim)) {
 				l.found = append(l.found, loader{k.firmware, k.name, path, content})
 				return nil
 			}
@@ -121,11 +132,13 @@ func (l *Loaders) find(k kind, dirs []string) error {
 	return nil
 }
 
+func (k kind) has(role string) bool { return strings.HasSuffix(k.firmware, role) }
+
 // accepts tells EFI loaders apart by their headers, since a plain ipxe.efi is
 // built for whichever architecture the package was. Without a header to go by,
 // a plain name means x86-64.
 func (k kind) accepts(file string, content []byte) bool {
-	if (strings.HasSuffix(k.firmware, shimRole) || strings.HasSuffix(k.firmware, grubRole)) && !signed(content) {
+	if (k.has(shimRole) || k.has(grubRole) || k.has(signedIPXERole)) && !signed(content) {
 		return false // Debian installs an unsigned shim beside the signed one
 	}
 	if machine, ok := peMachine(content); ok && k.machine != 0 {
@@ -182,11 +195,23 @@ func (l *Loaders) Name(firmware string) (string, bool) {
 	return "", false
 }
 
-// SecureBoot returns the names of a signed shim and GRUB for "uefi" or "uefi-arm64", if both were found.
-func (l *Loaders) SecureBoot(firmware string) (shim, grub string, ok bool) {
-	shim, hasShim := l.Name(firmware + shimRole)
-	grub, hasGRUB := l.Name(firmware + grubRole)
-	return shim, grub, hasShim && hasGRUB
+// Chain is a signed shim, and the loader that it starts: iPXE or GRUB.
+type Chain struct {
+	Shim, Loader string
+	IPXE         bool
+}
+
+// SecureBoot returns the chain for "uefi" or "uefi-arm64". It prefers iPXE, which needs
+// nothing of the site's DHCP server.
+func (l *Loaders) SecureBoot(firmware string) (Chain, bool) {
+	for _, roles := range []Chain{{ipxeShimRole, signedIPXERole, true}, {shimRole, grubRole, false}} {
+		shim, hasShim := l.Name(firmware + roles.Shim)
+		loader, hasLoader := l.Name(firmware + roles.Loader)
+		if hasShim && hasLoader {
+			return Chain{shim, loader, roles.IPXE}, true
+		}
+	}
+	return Chain{}, false
 }
 
 // Content returns the loader that is served under name. The caller must not modify it.

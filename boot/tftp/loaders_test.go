@@ -124,8 +124,25 @@ func TestOnlyASignedShimIsTaken(t *testing.T) {
 	for signatureSize, want := range map[uint32]bool{0: false, 100: true} {
 		loaders, err := FindLoaders([]string{folder(t, map[string]string{"shimx64.efi": program(signatureSize), "grubnetx64.efi.signed": program(100)})})
 		must(t, err)
-		if _, grub, found := loaders.SecureBoot("uefi"); found != want || grub != "grubx64.efi" {
+		if chain, found := loaders.SecureBoot("uefi"); found != want || found && chain.Loader != "grubx64.efi" {
 			t.Errorf("with a signature of %d bytes: %s", signatureSize, loaders)
+		}
+	}
+
+	// iPXE's own archive, by its top folder or by the signed one, and then a distribution's loaders.
+	distribution := folder(t, map[string]string{"shimx64.efi": program(100), "grubx64.efi": program(101)})
+	for _, in := range []string{"x86_64-sb/", ""} {
+		ipxe := folder(t, map[string]string{in + "ipxe-shim.efi": program(1), in + "shimx64.efi": program(1), in + "ipxe.efi": program(2)})
+		loaders, err := FindLoaders([]string{ipxe, distribution})
+		must(t, err)
+		chain, _ := loaders.SecureBoot("uefi")
+		if !chain.IPXE || chain.Loader != strings.Replace(chain.Shim, "-shim", "", 1) {
+			t.Errorf("the chain is %+v", chain)
+		}
+		for name, want := range map[string]uint32{chain.Shim: 1, chain.Loader: 2, "shimx64.efi": 100} {
+			if got, _ := loaders.Content(name); string(got) != program(want) {
+				t.Errorf("%s is another file: %s", name, loaders)
+			}
 		}
 	}
 }

@@ -120,9 +120,9 @@ func (e *exam) checkLoaders() {
 			e.note(Warning, "loaders", "there is no iPXE for %s firmware; "+
 				"if you have such machines, put %s in a folder of --loader-path", kind.firmware, kind.file)
 		}
-		if shim, grub, found := e.loaders.SecureBoot(kind.firmware); found {
+		if chain, found := e.loaders.SecureBoot(kind.firmware); found {
 			hasShim = true
-			e.note(OK, "loaders", "%s under Secure Boot gets %s and %s", kind.firmware, shim, grub)
+			e.note(OK, "loaders", "%s under Secure Boot gets %s and %s", kind.firmware, chain.Shim, chain.Loader)
 		}
 	}
 	if e.secureBoot() && !hasShim {

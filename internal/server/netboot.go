@@ -41,9 +41,9 @@ func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 		Interfaces: cfg.Interfaces, Loopback: cfg.Rehearsal, Advertise: advertise,
 		BootURL: s.bootURL(),
 		Loader:  func(f dhcp.Firmware) (string, bool) { return loaders.Name(string(f)) },
-		Shim: func(f dhcp.Firmware) (string, bool) {
-			shim, _, ok := loaders.SecureBoot(string(f))
-			return shim, ok
+		Shim: func(f dhcp.Firmware) (dhcp.Shim, bool) {
+			chain, ok := loaders.SecureBoot(string(f))
+			return dhcp.Shim{Name: chain.Shim, StartsIPXE: chain.IPXE}, ok
 		},
 		SecureBoot: s.secureBoot, Admit: s.admit, Observe: s.sawDHCP, Leased: s.sawLease, Log: cfg.Log,
 	})
