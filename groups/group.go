@@ -22,7 +22,7 @@ const (
 	ReleaseOnce Release = "once"
 	// ReleaseApproved hands them to the address that an operator approves.
 	ReleaseApproved Release = "approved"
-	// ReleaseAlways puts them in /ignition, for anyone.
+	// ReleaseAlways gives them to anyone, at any time.
 	ReleaseAlways Release = "always"
 )
 

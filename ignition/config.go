@@ -25,6 +25,12 @@ type config struct {
 	version semver.Version
 	// replaces is true if it hands over to another config, which drops all else in it.
 	replaces bool
+	// mayProxy is true if it names a proxy, or takes in a config that could.
+	mayProxy bool
+	// timesOut is true if it limits the time of a fetch, with its retries.
+	timesOut bool
+	// filesOnly is true if it has work for no stage of Ignition but the files stage.
+	filesOnly bool
 	// clashes are the conflicts with our own files and units.
 	clashes []Fault
 	// warnings are Butane's or Ignition's, and local is what Butane read.
@@ -42,8 +48,14 @@ type outline struct {
 			Merge, Append []reference
 			Replace       *struct{ Source *string }
 		}
+		Proxy    struct{ HTTPProxy, HTTPSProxy string }
+		Timeouts struct{ HTTPTotal int }
 	}
-	Storage struct{ Files, Directories, Links []struct{ Path string } }
+	KernelArguments struct{ ShouldExist, ShouldNotExist []string }
+	Storage         struct {
+		Files, Directories, Links      []struct{ Path string }
+		Disks, Raid, Luks, Filesystems []struct{}
+	}
 	Systemd struct {
 		Units []struct {
 			Name                  string
@@ -72,6 +84,13 @@ func parseConfig(raw []byte, unchecked bool) (*config, []Fault) {
 	}
 	replace := o.Ignition.Config.Replace
 	c := &config{raw: raw, version: *version, replaces: replace != nil && replace.Source != nil, clashes: o.clashes()}
+	nests := c.replaces || len(o.Ignition.Config.Merge)+len(o.Ignition.Config.Append) > 0
+	// A spec 2 client may be too old to read our noProxy, and then it can read no proxy either.
+	c.mayProxy = o.Ignition.Proxy.HTTPProxy+o.Ignition.Proxy.HTTPSProxy != "" || nests && !version.LessThan(firstWithProxy(2))
+	c.timesOut = o.Ignition.Timeouts.HTTPTotal > 0
+	s, args := o.Storage, o.KernelArguments
+	c.filesOnly = !nests &&
+		len(s.Disks)+len(s.Raid)+len(s.Luks)+len(s.Filesystems)+len(args.ShouldExist)+len(args.ShouldNotExist) == 0
 	c.asInstaller = sync.OnceValue(func() *findings { return examine(raw) })
 	if !unchecked {
 		var faults []Fault
@@ -144,26 +163,34 @@ func (o *outline) clashes() (faults []Fault) {
 }
 
 // with returns the config with one more entry, which merges the child. Every
-// other value is carried over as it was written.
-func (c *config) with(child []byte) ([]byte, error) {
-	key, ours := mergeKey(c.version), source{Source: dataURL(child)}
+// other value is carried over as it was written. readsSpec3 is false if the client is known not to.
+func (c *config) with(child []byte, readsSpec3 bool) ([]byte, error) {
+	add := func(theirs ...json.RawMessage) []json.RawMessage {
+		entries := append(theirs, entryFor(dataURL(child)))
+		if c.version.Major == 3 || len(entries) == 1 || !readsSpec3 {
+			return entries
+		}
+		// Flatcar LTS 4081 translates spec 2, and gives all of a list's entries the source of the last.
+		// So they go in a config that needs no translation.
+		var list wireConfig
+		list.Ignition.Version = "3.1.0" // the first with all of spec 2's fields in an entry
+		list.Ignition.Config.Merge = entries
+		text, _ := marshal(list) // each entry is JSON that has been read or made here
+		return []json.RawMessage{entryFor(dataURL(text))}
+	}
 	if c.replaces {
 		// A parent of the same version merges the user's config, then ours.
-		return marshal(wireConfig{Ignition: wireIgnition{
-			Version: c.version.String(),
-			Config:  map[string][]source{key: {{Source: dataURL(c.raw)}, ours}},
-		}})
+		var parent wireConfig
+		parent.Ignition.Version = c.version.String()
+		parent.Ignition.merges(c.version, add(entryFor(dataURL(c.raw)))...)
+		return marshal(parent)
 	}
-	return edit(c.raw, []string{"ignition", "config", key}, func(old json.RawMessage) ([]byte, error) {
-		var entries []json.RawMessage
-		if err := json.Unmarshal(old, &entries); err != nil {
+	return edit(c.raw, []string{"ignition", "config", mergeKey(c.version)}, func(old json.RawMessage) ([]byte, error) {
+		var theirs []json.RawMessage
+		if err := json.Unmarshal(old, &theirs); err != nil {
 			return nil, err
 		}
-		entry, err := marshal(ours)
-		if err != nil {
-			return nil, err
-		}
-		return marshal(append(entries, entry))
+		return marshal(add(theirs...))
 	})
 }
 

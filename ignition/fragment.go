@@ -5,13 +5,12 @@ import (
 	"embed"
 	"fmt"
 	"iter"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
-	"github.com/pilotlight-boot/pilotlight/groups"
-	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 //go:embed node
@@ -40,6 +39,16 @@ type Server struct {
 	Replicas []string
 	// Authority is the PEM certificate that signed the server's.
 	Authority []byte
+}
+
+// hosts returns the hosts in the server's URLs.
+func (s Server) hosts() (hosts []string) {
+	for _, address := range []string{s.URL, s.BootURL} {
+		if u, err := url.Parse(address); err == nil && u.Hostname() != "" {
+			hosts = append(hosts, u.Hostname())
+		}
+	}
+	return slices.Compact(hosts)
 }
 
 func embedded(name string) []byte {
@@ -116,7 +125,7 @@ func installerFragment(req Request) *fragment {
 // agentFragment has the agent's scripts and units, and no secret.
 func agentFragment(req Request) *fragment {
 	f := base(req.Server)
-	f.addScripts("agent.sh", "bootstrap.sh", "layout.sh", "measure.sh", "step.sh")
+	f.addScripts("agent.sh", "bootstrap.sh", "firmware.sh", "layout.sh", "measure.sh", "step.sh")
 	f.add("gate.conf", embedded("units/gate.conf"))
 	f.add("fresh", nil)
 	f.add("reserve", bytes.Repeat([]byte("x"), reserveBytes)) // a letter needs no escaping in a data URL
@@ -130,25 +139,6 @@ func agentFragment(req Request) *fragment {
 		f.addDropIn(b.Unit, "gate.conf")
 	}
 	return f
-}
-
-// nodeFragment is agentFragment with the node's settings and its bundles' files inline.
-func nodeFragment(req Request, ticket string) *fragment {
-	f := agentFragment(req)
-	f.add(settingsFile, settings(req, "ticket", ticket))
-	f.add(manifestFile, req.Plan.Manifest.Text())
-	for digest, data := range staged(req) {
-		f.add("staged/"+digest, data)
-	}
-	return f
-}
-
-// InlineSize returns about how many bytes of a plan's config are its bundles' contents.
-func InlineSize(plan *lifecycle.Plan) int {
-	if !plan.Managed() || plan.Group.Policy() != groups.ReleaseAlways {
-		return 0
-	}
-	return 2 * min(plan.Manifest.SmallBytes(), maxInline) // they are encoded twice
 }
 
 // staged yields the digests and contents that travel with the config.

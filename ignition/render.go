@@ -8,8 +8,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/coreos/go-semver/semver"
@@ -65,6 +67,8 @@ type Request struct {
 	Labels   groups.Labels
 	RawQuery string
 	Server   Server
+	// OnlySpec2 is true if the client has said that it reads no later spec.
+	OnlySpec2 bool
 	// HideContents puts a note in place of each bundle file's contents.
 	HideContents bool
 }
@@ -85,6 +89,8 @@ type Config struct {
 	Sealed bool
 	// Wipes says how an installer's config may destroy what is on the disks, before its guard has run.
 	Wipes string
+	// FilesOnly is true if it has work for no stage of Ignition but the files stage.
+	FilesOnly bool
 }
 
 // Render returns what /ignition serves. If the template is invalid, the error is an *Error.
@@ -97,7 +103,7 @@ func (r *Renderer) Render(req Request) (Config, error) {
 	if faults != nil {
 		return Config{}, &Error{"ignition/" + plan.Profile.IgnitionID, faults}
 	}
-	out := Config{JSON: user.raw, Version: user.version}
+	out := Config{JSON: user.raw, Version: user.version, FilesOnly: user.filesOnly}
 	var ours *fragment
 	switch policy := plan.Group.Policy(); {
 	case plan.Profile.ConfiguresInstaller():
@@ -113,13 +119,12 @@ func (r *Renderer) Render(req Request) (Config, error) {
 		for _, unit := range found.preparations(plan.Profile.Installer) {
 			ours.addDropIn(unit, "guarded.conf")
 		}
+		ours.authority = req.Server.Authority
+		ours.addMark(req, firstFile, lifecycle.Writing)
+		ours.addMark(req, lastFolder+"mark", lifecycle.Written)
 	case !plan.Managed():
 		return out, nil
-	case policy == groups.ReleaseAlways:
-		r.translating <- struct{}{} // encoding takes several times the size of the files
-		defer func() { <-r.translating }()
-		ours = nodeFragment(req, "")
-	case policy == groups.ReleaseOnce, policy == groups.ReleaseApproved:
+	case policy == groups.ReleaseOnce, policy == groups.ReleaseApproved, policy == groups.ReleaseAlways:
 		ours, out.Sealed = pointerFragment(req.Server, user.version.Major, req.Labels), true
 	default:
 		return Config{}, fmt.Errorf("group %q has the unknown release policy %q", plan.Group.ID, policy)
@@ -127,11 +132,37 @@ func (r *Renderer) Render(req Request) (Config, error) {
 	if len(user.clashes) > 0 {
 		return Config{}, &Error{"ignition/" + plan.Profile.IgnitionID, user.clashes}
 	}
+	if user.mayProxy {
+		ours.noProxy = req.Server.hosts()
+	}
 	child, err := ours.encode(user.version.Major)
 	if err == nil {
-		out.JSON, err = user.with(child)
+		out.JSON, err = user.with(child, !req.OnlySpec2)
 	}
 	return out, err
+}
+
+// deferPair in the query of /ignition asks for the Deferred config.
+const deferPair = "pilotlight=defer"
+
+// Defers reports whether the request is an installer's, for a config that is to be fetched at the first boot.
+func (req Request) Defers() bool { return slices.Contains(strings.Split(req.RawQuery, "&"), deferPair) }
+
+// Deferred returns a config that only has Ignition fetch the given one. Once an installer has
+// written it to the disk, a fault can be corrected without another install.
+func Deferred(req Request, config Config) ([]byte, error) {
+	if req.Plan.Profile.ConfiguresInstaller() {
+		labels := maps.Clone(req.Labels)
+		delete(labels, "pilotlight")
+		return nil, fmt.Errorf("its installer asked for the installed system's config, and group %q gives it the "+
+			"installer's own; add a group that selects the labels which it asked with: {%s}",
+			req.Plan.Group.ID, labels)
+	}
+	pairs := slices.DeleteFunc(strings.Split(req.RawQuery, "&"), func(pair string) bool { return pair == deferPair })
+	var c wireConfig
+	c.Ignition.Version = semver.Version{Major: config.Version.Major}.String()
+	c.Ignition.Config.Replace = source{req.Server.BootURL + "/ignition?" + strings.Join(pairs, "&")}
+	return marshal(c)
 }
 
 // Live returns the complete config of a live system whose installer is driven by kernel arguments.

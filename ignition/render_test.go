@@ -41,7 +41,7 @@ func sampleRequest(t testing.TB, name, template, query string, files ...assets.F
 	plan.Manifest = assets.NewManifest(contents, func(_, field, message string) { fault(field, message) })
 	query = "mac=52-54-00-00-00-01&" + query
 	labels, _ := groups.ParseLabels(query)
-	return Request{Plan: plan, Template: template, Labels: labels, RawQuery: query, Server: Server{URL: "https://192.0.2.1:8443", Authority: []byte("pem")}}
+	return Request{Plan: plan, Template: template, Labels: labels, RawQuery: query, Server: Server{BootURL: "http://boot.example:8080", URL: "https://192.0.2.1:8443", Authority: []byte("pem")}}
 }
 
 func inlineFile(path, content string) assets.File {
@@ -52,6 +52,9 @@ func inlineFile(path, content string) assets.File {
 type walked struct {
 	versions, remote []string
 	files            map[string]string
+	noProxy          []string
+	// appends is the length of the longest list that spec 2 merges.
+	appends int
 }
 
 // walk also has each config judged by the parser of its spec.
@@ -67,6 +70,7 @@ func walk(t testing.TB, config []byte, w *walked) *walked {
 				Merge, Append []source
 				Replace       source
 			}
+			Proxy struct{ NoProxy []string }
 		}
 		Storage struct{ Files []wireNode }
 	}
@@ -90,6 +94,7 @@ func walk(t testing.TB, config []byte, w *walked) *walked {
 		return decoded.Data
 	}
 	w.versions = append(w.versions, c.Ignition.Version)
+	w.noProxy, w.appends = append(w.noProxy, c.Ignition.Proxy.NoProxy...), max(w.appends, len(c.Ignition.Config.Append))
 	if replace := c.Ignition.Config.Replace.Source; replace != "" {
 		w.remote = append(w.remote, replace)
 		return w
@@ -114,6 +119,19 @@ func walk(t testing.TB, config []byte, w *walked) *walked {
 
 func (w *walked) staged(content string) bool {
 	return w.files[assets.NodeDir+"/staged/"+assets.NewBlob([]byte(content)).Digest] == content
+}
+
+func (w *walked) pointsToSealed() bool {
+	return len(w.remote) > 0 && strings.Contains(w.remote[len(w.remote)-1], "/sealed/")
+}
+
+func mustUnseal(t testing.TB, req Request, spec int64) []byte {
+	t.Helper()
+	config, err := Unsealed(req, spec, "ticket")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return config
 }
 
 func mustRender(t testing.TB, req Request) Config {
@@ -147,11 +165,11 @@ func TestEveryVersionIsKept(t *testing.T) {
 			if got.versions[0] != s.spec || got.versions[1][0] != s.spec[0] || s.spec[0] == '3' && got.versions[1] != "3.0.0" {
 				t.Errorf("versions are %v, from a config of %s", got.versions, s.spec)
 			}
+			walk(t, mustUnseal(t, req, int64(s.spec[0]-'0')), got)
 			if got.files["/etc/hostname"] != "n1" || !got.staged(bundledText) || got.files[assets.NodeDir+"/bin/layout.sh"] != string(embedded("bin/layout.sh")) {
 				t.Error("the user's file, the bundle's or the layout script is missing")
 			}
 
-			req.Plan.Group.Release = groups.ReleaseOnce
 			pointer := mustRender(t, req)
 			got = walk(t, pointer.JSON, nil)
 			want := []string{"https://192.0.2.1:8443/sealed/" + s.spec[:1] + "?mac=52%3A54%3A00%3A00%3A00%3A01"}
@@ -159,8 +177,8 @@ func TestEveryVersionIsKept(t *testing.T) {
 				t.Errorf("the pointer has %d files; %s", len(got.files), diff)
 			}
 			sealed, err := Sealed(req, pointer.Version.Major)
-			if err != nil || len(walk(t, sealed, nil).remote) != 3 {
-				t.Errorf("the sealed config does not name its three files: %v", err)
+			if err != nil || len(walk(t, sealed, nil).remote) != 4 {
+				t.Errorf("the sealed config does not name its mark and its three files: %v", err)
 			}
 			for _, secret := range []string{bundledText, assets.NewBlob([]byte(bundledText)).Digest, req.Plan.Manifest.Revision()} {
 				if strings.Contains(string(sealed), secret) {
@@ -186,9 +204,62 @@ func TestUsersMergesAndReplaceSurvive(t *testing.T) {
 		`{"ignition":{"version":"2.2.0","config":{"replace":{"source":"https://example.org/theirs"}}}}`,
 	} {
 		got := walk(t, mustRender(t, sampleRequest(t, "a.ign", config, "", inlineFile("/k", bundledText))).JSON, nil)
-		if !slices.Equal(got.remote, []string{"https://example.org/theirs"}) || !got.staged(bundledText) || !strings.Contains(config, got.versions[0]) {
+		if len(got.remote) != 2 || got.remote[0] != "https://example.org/theirs" || !got.pointsToSealed() || !strings.Contains(config, got.versions[0]) {
 			t.Errorf("%s gave versions %v and remote %v", config, got.versions, got.remote)
 		}
+		if got.appends > 1 {
+			t.Errorf("%s gave a list that Flatcar LTS 4081 cannot translate", config)
+		}
+	}
+}
+
+func TestAClientOfSpec2GetsNothingElse(t *testing.T) {
+	req := sampleRequest(t, "a.ign", `{"ignition":{"version":"2.2.0","config":{"append":[{"source":"https://example.org/theirs"}]}}}`, "", inlineFile("/k", bundledText))
+	req.OnlySpec2 = true
+	if got := walk(t, mustRender(t, req).JSON, nil); slices.Max(got.versions) != "2.2.0" || len(got.remote) != 2 {
+		t.Errorf("it gets versions %v and remote %v", got.versions, got.remote)
+	}
+}
+
+func TestOurHostsAreNeverProxied(t *testing.T) {
+	for section, exempt := range map[string]bool{
+		`"3.1.0","proxy":{"httpsProxy":"https://proxy.example"}`:                true,
+		`"2.4.0","proxy":{"httpProxy":"http://proxy.example"}`:                  true,
+		`"3.0.0","config":{"merge":[{"source":"https://example.org/theirs"}]}`:  true,
+		`"3.4.0","config":{"replace":{"source":"https://example.org/theirs"}}`:  true,
+		`"2.2.0","config":{"append":[{"source":"https://example.org/theirs"}]}`: false,
+		`"3.4.0"`: false,
+	} {
+		req := sampleRequest(t, "a.ign", `{"ignition":{"version":`+section+`}}`, "", inlineFile("/k", bundledText))
+		if got := walk(t, mustRender(t, req).JSON, nil).noProxy; slices.Equal(got, []string{"192.0.2.1", "boot.example"}) != exempt {
+			t.Errorf("with %s, noProxy is %q", section, got)
+		}
+	}
+}
+
+func TestWhichConfigsHaveOnlyFiles(t *testing.T) {
+	for rest, want := range map[string]bool{
+		"passwd: {users: [{name: core}]}":                             true,
+		"storage: {files: [{path: /etc/a}]}":                          true,
+		"storage: {disks: [{device: /dev/sdb}]}":                      false,
+		"storage: {filesystems: [{device: /dev/sdb, format: xfs}]}":   false,
+		"kernel_arguments: {should_exist: [a]}":                       false,
+		"ignition: {config: {merge: [{source: 'http://a.example'}]}}": false,
+	} {
+		if got := mustRender(t, sampleRequest(t, "a.yaml", butaneHead+rest, "")).FilesOnly; got != want {
+			t.Errorf("with %s, FilesOnly is %t", rest, got)
+		}
+	}
+}
+
+func TestATimeOutThatEndsAWaitIsWarnedOf(t *testing.T) {
+	const config = butaneHead + "ignition: {timeouts: {http_total: 30}}\n"
+	if _, warnings := NewRenderer().Check(sampleRequest(t, "a.yaml", config, "", inlineFile("/k", bundledText))); len(warnings) != 1 ||
+		!strings.Contains(warnings[0].Message, "held for approval") {
+		t.Errorf("the warnings are %+v", warnings)
+	}
+	if _, warnings := NewRenderer().Check(sampleRequest(t, "a.yaml", config, "")); warnings != nil {
+		t.Errorf("with no sealed config, the warnings are %+v", warnings)
 	}
 }
 
@@ -203,7 +274,7 @@ func TestContentsArriveWholeOrAreLeftToTheNode(t *testing.T) {
 		files = append(files, inlineFile(fmt.Sprint("/many", i), fmt.Sprint(i, large[:200<<10])))
 	}
 	req := sampleRequest(t, "", "", "", files...)
-	config := mustRender(t, req).JSON
+	config := mustUnseal(t, req, 3)
 	got := walk(t, config, nil)
 	for _, content := range odd {
 		if !got.staged(content) {
@@ -214,7 +285,7 @@ func TestContentsArriveWholeOrAreLeftToTheNode(t *testing.T) {
 		t.Errorf("the config has %d bytes", len(config))
 	}
 	req.HideContents = true
-	if walk(t, mustRender(t, req).JSON, nil).staged(odd[1]) {
+	if walk(t, mustUnseal(t, req, 3), nil).staged(odd[1]) {
 		t.Error("contents were not hidden")
 	}
 }
@@ -286,7 +357,7 @@ func FuzzQuery(f *testing.F) {
 	})
 }
 
-// FuzzConfig checks that whatever is served is a config that has our files in it.
+// FuzzConfig checks that whatever is served is a config that leads to our files.
 func FuzzConfig(f *testing.F) {
 	f.Add(`{"ignition":{"version":"3.4.0","config":{"merge":null}},"storage":{"files":[{"path":"/a"}]}}`, true)
 	f.Add(`{"ignition":{"version":"2.3.0","config":{"replace":{"source":"http://a/b"}}}}`, true)
@@ -301,13 +372,12 @@ func FuzzConfig(f *testing.F) {
 		var c wireConfig
 		_ = json.Unmarshal(config.JSON, &c) // the user's entries need not fit our types
 		var last source
-		for key, entries := range c.Ignition.Config {
-			if strings.EqualFold(key, mergeKey(config.Version)) && len(entries) > 0 {
-				last = entries[len(entries)-1]
-			}
+		entries := map[int64][]json.RawMessage{2: c.Ignition.Config.Append, 3: c.Ignition.Config.Merge}[config.Version.Major]
+		if len(entries) > 0 {
+			_ = json.Unmarshal(entries[len(entries)-1], &last)
 		}
 		child, err := dataurl.DecodeString(last.Source)
-		if err != nil || !walk(t, child.Data, nil).staged(bundledText) {
+		if err != nil || !strings.Contains(string(child.Data), "sealed") {
 			t.Errorf("our fragment is not the last entry of %.300s", config.JSON)
 		}
 	})
@@ -325,8 +395,8 @@ func TestOurConfigIsMergedWhereTheUserWroteNull(t *testing.T) {
 	for _, rest := range []string{``, `, "config": null`, `, "Config": {"merge": null}`} {
 		req := sampleRequest(t, "t.ign", `{"ignition": {"version": "3.0.0"`+rest+`}}`, "", inlineFile("/a", bundledText))
 		req.Plan.Profile.IgnitionUnchecked = true
-		if !walk(t, mustRender(t, req).JSON, nil).staged(bundledText) {
-			t.Errorf("with %q, the bundle's file is missing", rest)
+		if !walk(t, mustRender(t, req).JSON, nil).pointsToSealed() {
+			t.Errorf("with %q, our config is missing", rest)
 		}
 	}
 }

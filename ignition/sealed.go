@@ -7,13 +7,14 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // When a stage fails, Ignition prints its whole config on the console. So the sealed config
 // has no secret in its text: it names three files that Ignition fetches from the TLS listener.
-// The manifest is one of them because its digests would confirm a guess.
+// The manifest is one of them because its digests would confirm a guess. They are the last of
+// all files, so that a boot which fails has seldom been given them.
 const (
 	settingsFile = "config"
 	manifestFile = "manifest"
@@ -39,9 +40,10 @@ func sealedURL(server Server, labels groups.Labels, elements ...string) string {
 // Sealed returns the config that a machine's pointer leads to, in spec 2 or 3.
 func Sealed(req Request, spec int64) ([]byte, error) {
 	f := agentFragment(req)
+	f.addMark(req, firstFile, lifecycle.Writing)
 	for _, name := range []string{settingsFile, manifestFile, archiveFile} {
 		source := sealedURL(req.Server, req.Labels, "files", name)
-		f.files = append(f.files, file{path: assets.NodeDir + "/" + name, mode: 0o600, url: source})
+		f.files = append(f.files, file{path: lastFolder + name, mode: 0o600, url: source})
 	}
 	return f.encode(spec)
 }
@@ -77,5 +79,11 @@ func writeArchive(w io.Writer, req Request) error {
 
 // Unsealed returns the sealed config with its files in place, for people to read.
 func Unsealed(req Request, spec int64, ticket string) ([]byte, error) {
-	return nodeFragment(req, ticket).encode(spec)
+	f := agentFragment(req)
+	f.add(settingsFile, settings(req, "ticket", ticket))
+	f.add(manifestFile, req.Plan.Manifest.Text())
+	for digest, data := range staged(req) {
+		f.add("staged/"+digest, data)
+	}
+	return f.encode(spec)
 }

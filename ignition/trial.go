@@ -77,6 +77,11 @@ func (r *Renderer) Check(req Request) (faults, warnings []Fault) {
 	if faults == nil {
 		warnings = user.warnings
 	}
+	if faults == nil && user.timesOut && req.Plan.Managed() {
+		warnings = append(slices.Clone(warnings), Fault{Field: "ignition.timeouts.http_total", Warning: true,
+			Message: "also ends a machine's wait for its sealed config, so one that is held for approval, " +
+				"or that boots while the server is down, fails its boot; remove it"})
+	}
 	if faults == nil && (req.Plan.Managed() || req.Plan.Profile.ConfiguresInstaller()) {
 		faults = slices.Clone(user.clashes)
 	}

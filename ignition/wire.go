@@ -15,9 +15,11 @@ type fragment struct {
 	folders []string // made 0700
 	files   []file
 	units   []unit
-	// merge is the URL of a further config, and authority the PEM certificate to trust for it.
-	merge     string
+	// merge is the URL of a further config.
+	merge string
+	// authority is the PEM certificate to trust for our URLs, and noProxy has their hosts.
 	authority []byte
+	noProxy   []string
 }
 
 type file struct {
@@ -48,8 +50,16 @@ type wireConfig struct {
 }
 
 type wireIgnition struct {
-	Version  string              `json:"version"`
-	Config   map[string][]source `json:"config,omitempty"`
+	Version string `json:"version"`
+	Config  struct {
+		// An entry may be the user's, with fields that we do not know.
+		Merge   []json.RawMessage `json:"merge,omitempty"`
+		Append  []json.RawMessage `json:"append,omitempty"`
+		Replace source            `json:"replace,omitzero"`
+	} `json:"config,omitzero"`
+	Proxy struct {
+		NoProxy []string `json:"noProxy"`
+	} `json:"proxy,omitzero"`
 	Security struct {
 		TLS struct {
 			Authorities []source `json:"certificateAuthorities"`
@@ -69,11 +79,33 @@ type source struct {
 	Source string `json:"source"`
 }
 
+// entryFor returns the entry that merges the config at a URL.
+func entryFor(address string) json.RawMessage {
+	entry, _ := marshal(source{address}) // a string cannot fail
+	return entry
+}
+
+// merges sets the entries, under the name that the version has for them.
+func (i *wireIgnition) merges(version semver.Version, entries ...json.RawMessage) {
+	if version.Major == 2 {
+		i.Config.Append = entries
+	} else {
+		i.Config.Merge = entries
+	}
+}
+
 func mergeKey(version semver.Version) string {
 	if version.Major == 2 {
 		return "append"
 	}
 	return "merge"
+}
+
+func firstWithProxy(spec int64) semver.Version {
+	if spec == 2 {
+		return semver.Version{Major: 2, Minor: 4}
+	}
+	return semver.Version{Major: 3, Minor: 1}
 }
 
 // encode writes the fragment in the oldest version of a spec that can express it,
@@ -85,11 +117,16 @@ func (f *fragment) encode(spec int64) ([]byte, error) {
 		filesystem = "root"
 	}
 	if f.merge != "" {
-		c.Ignition.Config = map[string][]source{mergeKey(version): {{f.merge}}}
+		c.Ignition.merges(version, entryFor(f.merge))
+	}
+	if f.authority != nil {
 		c.Ignition.Security.TLS.Authorities = []source{{dataURL(f.authority)}}
 		if spec == 2 {
 			version.Minor = 2 // the first that can name an authority
 		}
+	}
+	if c.Ignition.Proxy.NoProxy = f.noProxy; f.noProxy != nil {
+		version = firstWithProxy(spec)
 	}
 	for _, path := range f.folders {
 		if spec == 2 {

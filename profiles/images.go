@@ -63,7 +63,7 @@ func (p *Profile) checkImages(fault func(field, message string)) {
 
 func (p *Profile) checkSecureBoot(fault func(field, message string)) {
 	if p.IPXEID != "" {
-		fault("secure_boot", "boots through GRUB, which cannot run the script of ipxe_id; keep one")
+		fault("secure_boot", "may boot through GRUB, which cannot run the script of ipxe_id; keep one")
 	}
 	p.Boot.eachImage(func(field, text string) {
 		_, own := OwnPath(p.Expand(text))

@@ -15,13 +15,13 @@ import (
 )
 
 // DiskBoot is how an installed machine that asks to boot from the network is
-// sent to its disk. When empty, it depends on the machine's firmware.
+// sent to its disk.
 type DiskBoot string
 
 const (
 	// DiskExit leaves iPXE, so that the firmware tries its next boot device.
 	DiskExit DiskBoot = "exit"
-	// DiskSanboot has iPXE boot the first disk itself.
+	// DiskSanboot has the loader find the system itself, as it does by default.
 	DiskSanboot DiskBoot = "sanboot"
 	// DiskNoOffer leaves the firmware's DHCP request unanswered.
 	DiskNoOffer DiskBoot = "no-offer"

@@ -38,10 +38,10 @@ func (s *sightings) digest(seen *lifecycle.Sighting, at time.Duration) uint64 {
 		second  time.Duration
 		plan    *lifecycle.Plan
 		address netip.Addr
-		texts   [8]string
+		texts   [11]string
 	}{at / time.Second, seen.Plan, seen.Address, [...]string{
 		string(seen.MAC), string(seen.Step), string(seen.Reached), seen.Message, seen.Problem, seen.Firmware, seen.UUID,
-		seen.Path,
+		seen.Path, string(seen.Ignition), seen.IgnitionFailure.Stage, seen.IgnitionFailure.Line,
 	}})
 	for key, value := range seen.Labels {
 		sum += maphash.Comparable(s.seed, [2]string{key, value})

@@ -11,6 +11,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 func errInstalled(mac groups.MAC) error {
@@ -24,7 +25,8 @@ func (s *server) config(m machine) (reply, error) {
 	}
 	profile := m.Plan.Profile
 	// coreos-installer fetches the installed system's config before it touches the disk, so this stops it too.
-	if m.onDisk && profile.Installer != "" {
+	// Ignition itself asks for that config at the first boot, if it was deferred.
+	if m.onDisk && profile.Installer != "" && (m.spec == nil || !profile.InstallsFromArgs()) {
 		return reply{}, errInstalled(m.labels.MAC())
 	}
 	req := s.request(m)
@@ -36,9 +38,20 @@ func (s *server) config(m machine) (reply, error) {
 		return reply{}, err
 	}
 	r := reply{contentType: jsonType, body: config.JSON, plan: m.Plan, message: m.got("Ignition config")}
+	r.filesOnly = config.FilesOnly
+	switch {
+	case req.Defers():
+		r.body, err = ignition.Deferred(req, config)
+		return r, err
+	case m.spec == nil:
+	case config.Sealed:
+		r.ignition = lifecycle.Fetching
+	case profile.ConfiguresInstaller():
+		r.ignition = lifecycle.Preparing
+	}
 	// Spec 2 clients announce less than they can read, so only spec 3 is compared.
 	if client := m.spec; client != nil && config.Version.Major == 3 && client.LessThan(config.Version) {
-		r.plan = nil
+		r.plan, r.ignition = nil, ""
 		r.problem = fmt.Sprintf("its Ignition reads spec %s at most, and ignition/%s is spec %s; "+
 			"lower the config's version, or boot a newer image", client, profile.IgnitionID, config.Version)
 	}

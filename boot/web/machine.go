@@ -58,6 +58,9 @@ type reply struct {
 	// fetches and https are a boot script's. missing is the path that its problem is about.
 	fetches        []profiles.Fetch
 	https, missing string
+	// ignition is set if the client is Ignition, and its config has it ask us for more.
+	ignition  lifecycle.IgnitionStage
+	filesOnly bool
 }
 
 // route answers a machine. Its error becomes the machine's problem.
@@ -115,7 +118,8 @@ func (s *server) composer(m machine) compose.Composer {
 func (s *server) request(m machine) ignition.Request {
 	us := ignition.Server{BootURL: s.BootURL(m.local), URL: s.TLSURL(m.local), Authority: s.Authority}
 	us.Replicas = s.replicas()
-	return ignition.Request{Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Server: us}
+	return ignition.Request{Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Server: us,
+		OnlySpec2: m.spec != nil && m.spec.Major == 2}
 }
 
 // replicas returns the URLs of the TLS listeners that a node can use, this one's included.
@@ -170,6 +174,7 @@ func (s *server) record(m machine, step lifecycle.Step, r reply, err error) {
 	seen := lifecycle.Sighting{
 		MAC: m.labels.MAC(), Step: step, Path: cmp.Or(r.missing, m.path), Address: m.peer, Labels: m.labels,
 		Plan: r.plan, Fetches: r.fetches, HTTPS: r.https, Message: r.message, Problem: r.problem,
+		Ignition: r.ignition, FilesOnly: r.filesOnly,
 		Fetched: err == nil && r.problem == "" && step != lifecycle.StepScript, Unmatched: errors.Is(err, errNoGroup),
 	}
 	if err != nil && !seen.Unmatched {

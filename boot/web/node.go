@@ -111,6 +111,11 @@ func (s *server) report(c echo.Context) error {
 	if errors.Is(err, lifecycle.ErrUnknownKey) {
 		s.noteStray(c, mac, key)
 		noteCaller(s.Store, mac, key, peer(c))
+		s.Store.Read(func(v store.View) {
+			if v.Replaced(mac, key) {
+				err = failf(http.StatusUnauthorized, "this machine was reprovisioned, so %v\nnext_boot\tnetwork", err)
+			}
+		})
 	}
 	if err != nil {
 		return err

@@ -40,10 +40,11 @@ type scriptKey struct {
 	profile *profiles.Profile
 	bootURL string
 	loader  compose.Loader
+	managed bool
 }
 
 func (s *server) cachedScript(m machine, loader compose.Loader) (compose.Script, error) {
-	key := scriptKey{m.Plan.Profile, s.BootURL(m.local), loader}
+	key := scriptKey{m.Plan.Profile, s.BootURL(m.local), loader, m.Plan.Managed()}
 	if script, found := s.scripts.Peek(key); found && m.labels.MAC() != "" {
 		return script, nil
 	}

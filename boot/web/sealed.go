@@ -11,6 +11,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -23,7 +24,7 @@ func (s *server) sealed(c echo.Context) error {
 	if spec != 2 && spec != 3 {
 		return echo.ErrNotFound
 	}
-	req, _, err := s.claim(c)
+	req, _, err := s.release(c, (*store.Tx).Admit)
 	if err != nil {
 		return err
 	}
@@ -31,6 +32,7 @@ func (s *server) sealed(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	s.follow(c, lifecycle.Sighting{Ignition: lifecycle.Fetched})
 	return send(c, jsonType, body)
 }
 
@@ -38,10 +40,14 @@ func (s *server) sealedFile(c echo.Context) error {
 	if !ignition.IsSealedFile(c.Param("name")) {
 		return echo.ErrNotFound
 	}
-	req, ticket, err := s.claim(c)
+	fresh := rand.Text()
+	req, ticket, err := s.release(c, func(tx *store.Tx, labels groups.Labels, from lifecycle.Claimant) lifecycle.Release {
+		return tx.Claim(labels, from, fresh)
+	})
 	if err != nil {
 		return err
 	}
+	s.follow(c, lifecycle.Sighting{Ignition: lifecycle.Written})
 	return s.stream(c, func(w io.Writer) error { return ignition.WriteSealedFile(w, req, c.Param("name"), ticket) })
 }
 
@@ -71,14 +77,16 @@ func (n *byteCount) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// claim returns once the claim is durable. A claim that is held or refused gets 503,
+type releaseRule func(*store.Tx, groups.Labels, lifecycle.Claimant) lifecycle.Release
+
+// release returns once the rule's decision is durable. A claim that is held or refused gets 503,
 // so that the machine is still retrying when an operator has fixed the cause.
-func (s *server) claim(c echo.Context) (req ignition.Request, ticket string, _ error) {
-	m, claimant, fresh := machine{origin: originOf(c)}, s.claimant(c), rand.Text()
+func (s *server) release(c echo.Context, rule releaseRule) (req ignition.Request, ticket string, _ error) {
+	m, claimant := machine{origin: originOf(c)}, s.claimant(c)
 	var release lifecycle.Release
 	err := s.Store.Update(m.ctx, func(tx *store.Tx) (err error) {
 		if m.labels, err = readLabels(m.query, tx.Snapshot()); err == nil {
-			release = tx.Claim(m.labels, claimant, fresh)
+			release = rule(tx, m.labels, claimant)
 		}
 		return err
 	})

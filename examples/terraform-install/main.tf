@@ -8,7 +8,7 @@ resource "pilotlight_profile" "installer" {
   args = [
     "ignition.config.url=$${pilotlight_url}/ignition?mac=$${netX/mac:hexhyp}",
     "flatcar.first_boot=1",
-    "installer.config_url=$${pilotlight_url}/ignition?mac=$${netX/mac:hexhyp}&os=installed",
+    "installer.config_url=$${pilotlight_url}/ignition?mac=$${netX/mac:hexhyp}&os=installed&pilotlight=defer",
     "console=tty0",
     "console=ttyS0",
   ]

@@ -13,7 +13,7 @@ import (
 
 func TestRehearseTheExamples(t *testing.T) {
 	for name, way := range map[string]string{
-		"hello":                 "DHCP > loader > kernel > config > enrolled > confirmed > runs the bootstrap > bootstrapped > ready",
+		"hello":                 "DHCP > loader > kernel > config > sealed config > enrolled > confirmed > runs the bootstrap > bootstrapped > ready",
 		"cluster":               `bootstrap "workers" is ready`,
 		"flatcar-install":       "kernel > files > config > installed > disk > config > sealed config > enrolled > ready",
 		"fedora-coreos-install": "kernel > config > installed > disk > config > sealed config > enrolled > ready",

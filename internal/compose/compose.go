@@ -191,5 +191,5 @@ func checkBoot(plan *lifecycle.Plan, ref definitions.Ref, source string, boot pr
 // ExpectedSize returns about how large a plan's Ignition config is, without making it.
 func (c Composer) ExpectedSize(plan *lifecycle.Plan) int {
 	text, _ := c.Template(definitions.KindIgnition.Ref(plan.Profile.IgnitionID))
-	return len(text) + ignition.InlineSize(plan)
+	return len(text)
 }

@@ -115,27 +115,52 @@ func TestWhatAScriptIsRefusedFor(t *testing.T) {
 }
 
 func TestDiskScript(t *testing.T) {
-	const sanboot = "sanboot --no-describe --drive 0x80 ||\n"
-	for way, want := range map[profiles.DiskBoot]string{
-		"":                   "iseq ${platform} efi && " + sanboot,
-		profiles.DiskNoOffer: "iseq ${platform} efi && " + sanboot,
-		profiles.DiskSanboot: sanboot,
-		profiles.DiskExit:    "",
+	for _, way := range []profiles.DiskBoot{"", profiles.DiskNoOffer, profiles.DiskSanboot, profiles.DiskExit} {
+		for loader, command := range map[Loader]string{IPXE: "sanboot", GRUB: "chainloader"} {
+			got, err := DiskScript(requestFor(profiles.Profile{DiskBoot: way}).Plan, loader)
+			if err != nil || strings.Contains(string(got), command) == (way == profiles.DiskExit) || !strings.HasSuffix(string(got), "\nexit 1\n") {
+				t.Errorf("with %q, the script is %q and the error %v", way, got, err)
+			}
+		}
+	}
+	fedora := requestFor(profiles.Profile{Boot: kernelWith("coreos.inst.ignition_url=x"), Installer: "coreos-installer.service"}).Plan
+	for plan, order := range map[*lifecycle.Plan][]string{
+		nil:    {"0x80", "0x87", `\flatcar`, `\fedora\shim`, `\BOOT\BOOT${efiarch}.EFI ||`},
+		fedora: {`\fedora\shim`, `\flatcar`, `\BOOT\BOOT${efiarch}.EFI ||`},
 	} {
-		plan := requestFor(profiles.Profile{DiskBoot: way}).Plan
-		if way == "" {
-			plan = nil
-		}
-		if got, err := DiskScript(plan, IPXE); err != nil || !strings.HasSuffix(string(got), "disk\n"+want+"exit 0\n") {
-			t.Errorf("with %q, iPXE gets %q and the error %v", way, got, err)
-		}
-		got, err := DiskScript(plan, GRUB)
-		if err != nil || strings.Contains(string(got), "chainloader") != (want != "") || !strings.HasSuffix(string(got), "\nexit\n") {
-			t.Errorf("with %q, GRUB gets %q and the error %v", way, got, err)
+		got, _ := DiskScript(plan, IPXE)
+		rest := string(got)
+		for _, part := range order {
+			var found bool
+			if _, rest, found = strings.Cut(rest, part); !found {
+				t.Fatalf("it does not try %q in turn:\n%s", order, got)
+			}
 		}
 	}
 	_, err := DiskScript(requestFor(profiles.Profile{DiskBoot: "usb"}).Plan, IPXE)
 	wantError(t, err, `unknown disk_boot "usb"`, false)
+}
+
+func TestTheHookIsGivenOnlyWhereItIsWantedAndFits(t *testing.T) {
+	for name, c := range map[string]struct {
+		installer, arg string
+		want           bool
+	}{
+		"a machine with no agent": {"", "quiet", false},
+		"an installer":            {"i.service", strings.Repeat("x", 1000), true},
+		"long arguments":          {"i.service", strings.Repeat("x", 1200), false},
+	} {
+		for _, loader := range []Loader{IPXE, GRUB, SignedGRUB} {
+			boot := kernelWith(c.arg, "flatcar.first_boot=1", "ignition.config.url=/ignition")
+			script, err := templates{}.composer().Script(requestFor(profiles.Profile{Boot: boot, Installer: c.installer}), loader)
+			if err != nil || strings.Contains(string(script.Body), "pilotlight.failed="+bootURL) != c.want {
+				t.Errorf("%s gets %s (%v)", name, script.Body, err)
+			}
+		}
+	}
+	if n := maxArgs + len(strings.Join(hookArgs, " ")); n > 2048-250 {
+		t.Errorf("a command line may have %d bytes, before its loader has filled it in", n)
+	}
 }
 
 func TestFirstScriptTriesPeersAndLeavesOnlyIfItMay(t *testing.T) {

@@ -28,7 +28,7 @@ done
 
 // StrangerGRUBConfig is served to a machine that no group matches.
 const StrangerGRUBConfig = `echo "Pilotlight: nothing to boot for ${net_default_mac}, ` +
-	"so it goes on to its next boot device\"\nexit\n"
+	"so it goes on to its next boot device\"\nexit 1\n"
 
 var (
 	ipxeMAC = regexp.MustCompile(`\$\{(net[0-9X]+/)?mac(:\w+)?\}`)
@@ -50,7 +50,7 @@ func grubFiles(req ignition.Request, boot profiles.Boot, locate func(image strin
 		return ` "` + strings.ReplaceAll(toGRUB(req, locate(image)), `"`, `\"`) + `"`
 	}
 	kernel = file(boot.Kernel)
-	for _, arg := range slices.Concat(boot.InlineArgs(), boot.Args, liveArgs(req)) {
+	for _, arg := range slices.Concat(boot.InlineArgs(), boot.Args, ownArgs(req, boot)) {
 		kernel += " " + escapeOperators(toGRUB(req, arg))
 	}
 	for _, initrd := range boot.Initrd {

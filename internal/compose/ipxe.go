@@ -23,24 +23,35 @@ const StrangerScript = "#!ipxe\n" +
 // FirstScript returns /boot.ipxe, which is the same for every machine. It retries, here and at the other replicas'
 // boot URLs, so a machine that is held, or was powered on before its group was written, boots when it can.
 func FirstScript(waitForGroup bool, peerURLs []string) []byte {
-	script := "#!ipxe\n:again\nchain --autofree ipxe?" + labelsQuery + " && exit 0 ||\n"
+	ask := func(url string) string {
+		return "chain --autofree " + url + "?" + labelsQuery + " && exit 0 ||\nisset ${" + leaving + "} && exit 1 ||\n"
+	}
+	script := "#!ipxe\nclear " + leaving + "\n:again\n" + ask("ipxe")
 	if !waitForGroup {
 		script += "chain --autofree " + StrangerRoute[1:] + "?" + labelsQuery + " && exit 1 ||\n"
 	}
 	for _, url := range peerURLs {
-		script += "chain --autofree " + url + "/ipxe?" + labelsQuery + " && exit 0 ||\n"
+		script += ask(url + "/ipxe")
 	}
 	return []byte(script + "echo Pilotlight: cannot boot ${netX/mac} yet, and will try again. " +
 		"To see why, run: pilotlight machines ${netX/mac}\nsleep 5\nimgfree\ngoto again\n")
 }
 
+// shimCommands have a signed iPXE start the kernel through its distribution's shim. iPXE fetches that only
+// if the firmware does not trust the kernel.
+const shimCommands = "\niseq ${platform}-${buildarch} efi-x86_64 && shim /loaders/shimx64.efi ||" +
+	"\niseq ${platform}-${buildarch} efi-arm64 && shim /loaders/shimaa64.efi ||"
+
 func bootCommands(req ignition.Request, boot profiles.Boot) string {
 	if boot.Kernel == "" {
 		return ""
 	}
-	commands := strings.Join(slices.Concat([]string{"kernel", boot.Kernel}, boot.KernelArgs(), liveArgs(req)), " ")
+	commands := strings.Join(slices.Concat([]string{"kernel", boot.Kernel}, boot.KernelArgs(), ownArgs(req, boot)), " ")
 	for _, initrd := range boot.Initrd {
 		commands += "\ninitrd " + initrd
+	}
+	if req.Plan.Profile.SecureBoot {
+		commands += shimCommands
 	}
 	return strings.ReplaceAll(commands, profiles.URLVariable, req.Server.BootURL) + "\nboot"
 }

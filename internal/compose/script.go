@@ -8,7 +8,6 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
-	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -32,7 +31,7 @@ type Script struct {
 	// Both are empty if the script has a choice of kernels.
 	Fetches []profiles.Fetch
 	HTTPS   string
-	// Static is true if the script depends only on the profile, the loader and the boot URL.
+	// Static is true if the script depends only on the profile, the loader, the boot URL and Plan.Managed.
 	Static bool
 }
 
@@ -125,6 +124,22 @@ func bootText(boot profiles.Boot) string {
 	return strings.Join(slices.Concat([]string{boot.Kernel}, boot.Initrd, boot.Args), " ")
 }
 
+// maxArgs leaves room, within the 2,048 bytes that a kernel keeps, for the hook and for what loaders fill in.
+const maxArgs = 1100
+
+// ownArgs returns the kernel arguments that we add to a profile's. A machine with no agent and no
+// installer gets none, and neither does one whose arguments the hook's would cut short.
+func ownArgs(req ignition.Request, boot profiles.Boot) []string {
+	args := liveArgs(req)
+	followed := req.Plan.Managed() || req.Plan.Profile.Installer != ""
+	if followed && len(bootText(boot))+len(strings.Join(args, " ")) <= maxArgs {
+		args = append(args, hookArgs...)
+	}
+	return args
+}
+
+var hookArgs = ignition.HookArgs()
+
 // liveArgs returns the kernel arguments that make an installer's live system report to the server.
 func liveArgs(req ignition.Request) []string {
 	if !req.Plan.Profile.InstallsFromArgs() {
@@ -132,35 +147,4 @@ func liveArgs(req ignition.Request) []string {
 	}
 	configURL := req.Server.BootURL + LiveRoute + "?" + req.Labels.Query()
 	return []string{"ignition.firstboot", "ignition.platform.id=metal", "ignition.config.url=" + configURL}
-}
-
-const grubChainDisk = `if [ "$grub_platform" = efi ]; then
-set loader=/EFI/BOOT/BOOTX64.EFI
-if [ "$grub_cpu" = arm64 ]; then set loader=/EFI/BOOT/BOOTAA64.EFI; fi
-if search --no-floppy --file --set=disk "$loader"; then set root="$disk"; chainloader "$loader"; boot; fi
-fi
-`
-
-// DiskScript returns the boot script of an installed machine, whose plan may be nil. UEFI
-// firmware tends to answer an exit with its menu, so by default the loader boots the disk there.
-func DiskScript(plan *lifecycle.Plan, loader Loader) ([]byte, error) {
-	const notice = "Pilotlight: this machine is installed, so it boots from its disk"
-	var way profiles.DiskBoot
-	if plan != nil {
-		way = plan.Profile.DiskBoot
-	}
-	ipxe, grub := "sanboot --no-describe --drive 0x80 ||\n", grubChainDisk
-	switch way {
-	case profiles.DiskSanboot:
-	case profiles.DiskExit:
-		ipxe, grub = "", ""
-	case "", profiles.DiskNoOffer:
-		ipxe = "iseq ${platform} efi && " + ipxe
-	default:
-		return nil, fmt.Errorf("unknown disk_boot %q", way)
-	}
-	if loader == IPXE {
-		return []byte("#!ipxe\necho " + notice + "\n" + ipxe + "exit 0\n"), nil
-	}
-	return []byte(`echo "` + notice + "\"\n" + grub + "exit\n"), nil
 }

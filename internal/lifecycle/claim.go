@@ -35,10 +35,13 @@ type Release struct {
 	Withheld string
 }
 
-// Claim decides whether an address gets a machine's sealed config. The ticket
-// must be fresh and random; it is used if this is the first release.
-func (w World) Claim(labels groups.Labels, claimant Claimant, ticket string) Release {
+// Admit decides whether an address gets a machine's sealed config. That has no secret, so it binds
+// the machine to no address: a boot that ends before its files, as most failures do, leaves no claim.
+func (w World) Admit(labels groups.Labels, claimant Claimant) Release {
 	plan := w.Definitions.Match(labels)
+	if plan.open() {
+		return Release{Plan: plan}
+	}
 	if plan == nil || plan.MAC == "" || !plan.Managed() {
 		return Release{Withheld: "no group with a mac selector has bundles or a bootstrap for this machine"}
 	}
@@ -48,7 +51,7 @@ func (w World) Claim(labels groups.Labels, claimant Claimant, ticket string) Rel
 	asker := Asker{Address: from, At: w.Now}
 	withheld, reprovision := "", "its config is released again after: pilotlight reprovision "+mac
 	switch {
-	case m.enrolled() && m.Node.Release != groups.ReleaseAlways:
+	case m.settled():
 		withheld = "this machine has enrolled; " + reprovision
 	case approved:
 	case m.Forgotten != "":
@@ -66,6 +69,24 @@ func (w World) Claim(labels groups.Labels, claimant Claimant, ticket string) Rel
 		w.addAsker(&m, asker, withheld)
 		return Release{Withheld: withheld}
 	}
+	return Release{Plan: plan}
+}
+
+// open reports whether anyone may have the plan's bundles.
+func (p *Plan) open() bool {
+	return p != nil && p.Managed() && p.Group.Policy() == groups.ReleaseAlways
+}
+
+// Claim decides whether an address gets the sealed config's files, and keeps them from any
+// other. The ticket must be fresh and random; it is used if this is the first release.
+func (w World) Claim(labels groups.Labels, claimant Claimant, ticket string) Release {
+	release := w.Admit(labels, claimant)
+	plan := release.Plan
+	if plan == nil || plan.open() {
+		return release
+	}
+	m := w.machine(plan.MAC)
+	claim, from := &m.Claim, claimant.Address
 	revision := plan.Manifest.Revision()
 	if claim.Ticket != "" && maps.Equal(claim.Labels, labels) && slices.Contains(m.Given, ShortRevision(revision)) {
 		return Release{Plan: plan, Ticket: claim.Ticket} // one config takes several requests
@@ -135,7 +156,7 @@ func (w World) Enrol(e Enrolment) error {
 		return refuse("the ticket is used up or from another attempt; %s", startOver)
 	case slices.Contains(m.Node.Retired, node.Key):
 		return refuse("this key is from an earlier boot or attempt of %s; boot it again", m.MAC)
-	case m.enrolled() && m.Node.Release != groups.ReleaseAlways:
+	case m.settled():
 		return refuse("%s has enrolled with another key; %s", m.MAC, startOver)
 	case plan == nil || !plan.Managed() || e.Ticket != "" && plan.MAC == "": // no falling to a catch-all
 		return refuse("no group has bundles or a bootstrap for %s", m.MAC)
@@ -162,6 +183,7 @@ func (w World) Enrol(e Enrolment) error {
 	m.Node, m.Claim.Ticket, m.Forgotten = node, "", ""
 	m.Claim.Askers = withoutAsker(m.Claim.Askers, e.From) // it has what it asked for
 	m.Seen.clearProblem()
+	m.Seen.Ignition = IgnitionRun{}
 	w.emit(&m, "enrolled", "enrolled from %s in group %q", e.From, plan.Group.ID)
 	w.put(m)
 	return nil
@@ -178,6 +200,12 @@ func (v View) Entitlement(mac groups.MAC, key string) (*Plan, error) {
 		return plan, nil
 	}
 	return nil, nil
+}
+
+// Replaced reports whether a key is that of a system which a reprovision is waiting to replace.
+func (v View) Replaced(mac groups.MAC, key string) bool {
+	m := v.Record(mac)
+	return m != nil && m.reprovisioned() && slices.Contains(m.Node.Retired, hashKey(key))
 }
 
 // pastKeys returns the keys to refuse once the present one is replaced, so that

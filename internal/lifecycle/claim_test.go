@@ -34,7 +34,7 @@ func TestWhoGetsTheSealedConfig(t *testing.T) {
 		{"another address", groups.ReleaseApproved, approved, stranger, "pilotlight approve"},
 		{"the approved address once enrolled", groups.ReleaseApproved, func(s *site) { approved(s); s.boot(0) }, 0, "pilotlight reprovision"},
 		{"the approved address in the next attempt", groups.ReleaseApproved, func(s *site) { approved(s); s.must(s.Reprovision(macOf(0), "", nil)) }, 0, "pilotlight approve"},
-		{"a boot that began under once", groups.ReleaseAlways, func(s *site) { s.boot(0) }, 0, ""},
+		{"anyone, after an enrolment", groups.ReleaseAlways, func(s *site) { s.boot(0) }, stranger, ""},
 	}
 	for _, test := range tests {
 		t.Run(string(test.release)+"/"+test.name, func(t *testing.T) {
@@ -42,7 +42,7 @@ func TestWhoGetsTheSealedConfig(t *testing.T) {
 			test.before(s)
 			got := s.claim(0, test.from)
 			says(t, "the reason", got.Withheld, test.withheld)
-			if want := test.withheld == ""; (got.Plan != nil) != want || (got.Ticket != "") != want {
+			if want := test.withheld == ""; (got.Plan != nil) != want || (got.Ticket != "") != (want && test.release != groups.ReleaseAlways) {
 				t.Errorf("got plan %v and ticket %q, want released: %t", got.Plan, got.Ticket, want)
 			}
 		})

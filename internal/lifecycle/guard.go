@@ -37,6 +37,10 @@ func (w World) Guard(s Survey) (Permit, error) {
 	if err := w.checkRoom(&m); err != nil {
 		return Permit{}, err
 	}
+	if m.Seen.Ignition != (IgnitionRun{}) && !m.provisioned() {
+		m.Seen.Ignition = IgnitionRun{}
+		w.put(m)
+	}
 	if m.Seen.ProblemStep == StepGuard && s.Disks != "" {
 		m.Seen.clearProblem()
 		w.put(m)

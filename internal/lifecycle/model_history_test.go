@@ -87,6 +87,16 @@ func (h *history) claim(n *node, from netip.Addr) (ticket string) {
 	return release.Ticket
 }
 
+// ignitionFails has an address report a failure. Only the one that has the secrets can give them up.
+func (h *history) ignitionFails(n *node, from netip.Addr) {
+	h.note("%s says that node%d's Ignition has failed", from, n.index)
+	h.world.See(lifecycle.Sighting{MAC: n.mac, Step: lifecycle.StepIgnition, Address: from,
+		IgnitionFailure: lifecycle.IgnitionFailure{Stage: "files"}})
+	if m := &h.oracle.machines[n.index]; m.claimant == from && !m.approved && m.system.key == "" {
+		m.claimant = netip.Addr{}
+	}
+}
+
 // deliver hands a request to the server, and has the oracle judge the outcome.
 func (h *history) deliver(r request) (answer lifecycle.Answer, ok bool) {
 	writes := h.records.writes
@@ -204,6 +214,7 @@ func allFaults() []fault {
 		func(h *history, n *node) { h.crash(n, h.story.diskless[n.index]) },
 		func(h *history, n *node) { h.crash(n, h.story.diskless[n.index] || h.chance(20)) },
 		func(h *history, n *node) { h.claim(n, addressOf(fleet)) },
+		func(h *history, n *node) { h.ignitionFails(n, addressOf(fleet)) },
 		func(h *history, n *node) {
 			h.note("node%d's agent restarts", n.index)
 			n.agent = agent{}

@@ -93,7 +93,13 @@ func (h *history) ignite(n *node) {
 	ticket := ""
 	if group.release != groups.ReleaseAlways {
 		ticket = h.claim(n, addressOf(n.index))
-		if ticket == "" || h.chance(h.lossy) {
+		if ticket == "" {
+			return
+		}
+		if h.chance(h.lossy) {
+			if h.chance(50) {
+				h.ignitionFails(n, addressOf(n.index))
+			}
 			return
 		}
 	}

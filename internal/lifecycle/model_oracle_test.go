@@ -81,6 +81,9 @@ func (h *history) lately(at time.Time) bool {
 
 func (h *history) judgeRelease(i int, to netip.Addr) {
 	m := &h.oracle.machines[i]
+	if h.edition.groups[i].release == groups.ReleaseAlways {
+		return
+	}
 	if m.claimant.IsValid() && m.claimant != to || h.edition.groups[i].release == groups.ReleaseApproved && !m.approved {
 		h.breach("secrets: node%d's config went to %s", i, to)
 	}
@@ -328,6 +331,11 @@ func (h *history) followRename(from, to gateID) {
 			if *id == from {
 				*id = to
 			}
+		}
+		// An answer that is still on its way starts the same run.
+		if late := h.nodes[i].agent.awaited; late != nil && late.Bootstrap != nil && gateNamed(late.Bootstrap.ID) == from {
+			late.Bootstrap = new(*late.Bootstrap)
+			late.Bootstrap.ID = to.String()
 		}
 	}
 }

@@ -11,8 +11,9 @@ import (
 // stalled or gone silent, an edit has stranded it, or its agent lacks an action.
 func (v View) newProblem(m *Machine) string {
 	plan := v.finalPlan(m)
-	problem := cmp.Or(v.nodeProblem(m, plan), v.twinProblem(m, plan))
-	if cmp.Or(problem, m.Seen.Problem, m.Install.Failure.Message, v.diskProblem(m), v.callerProblem(m)) == "" {
+	problem := cmp.Or(v.nodeProblem(m, plan), v.twinProblem(m, plan), v.ignitionSilence(m, plan))
+	known := cmp.Or(m.Seen.Problem, m.Install.Failure.Message, v.ignitionFailure(m), v.diskProblem(m), v.callerProblem(m))
+	if problem == "" && known == "" {
 		problem = v.stalled(m, plan)
 	}
 	if problem == "" || v.identify(m, problem) == m.Told.Problem {

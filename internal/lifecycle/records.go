@@ -84,6 +84,8 @@ type Seen struct {
 	Refused   []string  `json:"refused,omitempty"`
 	RefusedAt time.Time `json:"refused_at,omitzero"`
 	Caller    Caller    `json:"caller,omitzero"`
+
+	Ignition IgnitionRun `json:"ignition,omitzero"`
 }
 
 // Install is what an installer and its guard reported.
@@ -102,8 +104,8 @@ type Install struct {
 type Claim struct {
 	Address  netip.Addr `json:"address,omitzero"`
 	Approved bool       `json:"approved,omitempty"`
-	// Ticket is in the sealed config, and is exchanged for an enrolment. It is
-	// empty until the config has been released.
+	// Ticket is among the sealed config's files, and is exchanged for an enrolment. It is
+	// empty until they have been released.
 	Ticket string        `json:"ticket,omitempty"`
 	Labels groups.Labels `json:"labels,omitempty"`
 	// Askers were held or refused, the latest last.

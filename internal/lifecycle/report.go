@@ -102,7 +102,7 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	default:
 		w.recoverRun(&m, plan, r)
 	}
-	node.Unheard, m.Forgotten = false, ""
+	node.Unheard, m.Forgotten, m.Seen.Ignition = false, "", IgnitionRun{}
 	m.addGiven(r.Laid)
 	answer := w.ask(&m, plan, r.Can, w.advance(&m, plan, r))
 	if node.Failure.Message != "" && node.Failure.Message != before.Message {

@@ -25,6 +25,8 @@ const (
 	StepConfig Step = "config"
 	// StepTemplate is a request for /generic, /cloud or /metadata.
 	StepTemplate Step = "template"
+	// StepIgnition is a request that only shows how Ignition is doing.
+	StepIgnition Step = "ignition"
 	StepGuard    Step = "guard"
 	StepEnrol    Step = "enrol"
 	// StepDownload is a node's request for a bundle's file that has a URL.
@@ -53,6 +55,11 @@ type Sighting struct {
 	Unmatched bool
 	// Reached is how far the answer brings the machine, where Step and Plan do not say.
 	Reached Milestone
+	// Ignition is set if the request is Ignition's, and more will follow. IgnitionFailure is its hook's report.
+	Ignition        IgnitionStage
+	IgnitionFailure IgnitionFailure
+	// FilesOnly is true if the config that it got has work only for the files stage.
+	FilesOnly bool
 	// Age is the time since the request, for a transfer that may have ended in a time-out.
 	Age time.Duration
 
@@ -91,6 +98,10 @@ func (w World) See(s Sighting) {
 		w.seeRefusal(m, s)
 		return
 	}
+	if s.Step == StepIgnition {
+		w.seeIgnition(m, s)
+		return
+	}
 	if !w.belongsToBoot(&m.Seen, s) {
 		return
 	}
@@ -103,6 +114,7 @@ func (w World) See(s Sighting) {
 	before, seen := m.Seen, &m.Seen
 	s.Problem = cmp.Or(s.Problem, seen.httpsProblem(s))
 	seen.identify(s)
+	m.follow(s, w.Now)
 	seen.reach(s.milestone(), w.Now)
 	if !w.within(seen.At, newBootAfter) {
 		seen.Since = w.Now
@@ -244,6 +256,7 @@ func (seen *Seen) differs(before *Seen) bool {
 	return before.Step != seen.Step || before.Problem != seen.Problem || before.Profile != seen.Profile ||
 		before.Booting != seen.Booting || before.Served != seen.Served || before.Installing != seen.Installing ||
 		before.LacksHTTPS != seen.LacksHTTPS || before.HTTPS != seen.HTTPS || before.UUID != seen.UUID ||
+		before.Ignition.Stage != seen.Ignition.Stage || before.Ignition.Failure != seen.Ignition.Failure ||
 		!before.ReachedAt.Equal(seen.ReachedAt) || !maps.Equal(before.Labels, seen.Labels) ||
 		!slices.Equal(before.Awaited.paths(), seen.Awaited.paths())
 }

@@ -97,7 +97,12 @@ func (s *Seen) reach(m Milestone, now time.Time) {
 // stalled says where a machine has stopped and the likely causes, or returns "".
 func (v View) stalled(m *Machine, plan *Plan) string {
 	s, since := m.Seen.stall(), m.Seen.ReachedAt
+	const afterSecrets = "look on its console for an error from Ignition about a unit or a link, " +
+		"or else check the booted system's network and journalctl -u pilotlight-agent"
 	switch now := v.stage(m, plan); {
+	case now == Installed && plan != nil && plan.Managed() && m.Seen.Ignition.Stage == Written:
+		s = stall{after: GotConfig.stall().after, where: "it booted from its disk and has not enrolled", causes: afterSecrets}
+		since = m.Seen.Ignition.At
 	case now == Installed && plan != nil && len(m.Claim.Askers) == 0:
 		s = stall{after: returnWithin, where: "it was installed and has not enrolled",
 			causes: "check that it has rebooted and finds its disk (see disk_boot), and " + tlsPort}
@@ -108,9 +113,7 @@ func (v View) stalled(m *Machine, plan *Plan) string {
 		s = stall{after: installWithin, where: "its installer has not reported",
 			causes: "check that the profile's installer names the unit that writes the disk, and " + tlsPort}
 	case m.Claim.Ticket != "":
-		s.where = "it got its sealed config and has not enrolled"
-		s.causes = "look on its console for an error from Ignition, " +
-			"or else check the booted system's network and journalctl -u pilotlight-agent"
+		s.where, s.causes = "it got its sealed config and has not enrolled", afterSecrets
 	}
 	if since.IsZero() || v.Now.Sub(since) < s.after {
 		return ""

@@ -215,8 +215,8 @@ func (v View) problem(m *Machine, plan *Plan) string {
 	if !m.enrolled() {
 		failure = m.Install.Failure
 	}
-	messages := nonEmpty(failure.Message, v.diskProblem(m), v.nodeProblem(m, plan), v.claimProblem(m, plan),
-		v.callerProblem(m), v.twinProblem(m, plan), m.Seen.Problem)
+	messages := nonEmpty(v.ignitionFailure(m), failure.Message, v.diskProblem(m), v.nodeProblem(m, plan),
+		v.claimProblem(m, plan), v.callerProblem(m), v.twinProblem(m, plan), m.Seen.Problem, v.ignitionSilence(m, plan))
 	failure.Message = strings.Join(messages, ". Also: ")
 	if failure.Message == "" { // a known cause beats a likely one
 		failure.Message = v.stalled(m, plan)
@@ -277,8 +277,9 @@ func (v View) claimProblem(m *Machine, plan *Plan) string {
 	case m.enrolled():
 		rest = "after it had enrolled, and was refused; if the machine lost its disk or has none, run pilotlight reprovision"
 	default:
-		rest = "and was refused, as it is for " + m.Claim.Address.String() +
-			"; if that is wrong, treat its secrets as known and run pilotlight approve"
+		return fmt.Sprintf("%s asked for its sealed config and was refused, as it is for %s; most likely the machine "+
+			"has rebooted before it enrolled, and got another lease: if so, run pilotlight approve %s; "+
+			"if %[2]s was never this machine, treat its secrets as known", list(asking), m.Claim.Address, mac)
 	}
 	return fmt.Sprintf("%s asked for its sealed config %s %s", list(asking), rest, mac)
 }

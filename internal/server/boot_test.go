@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
@@ -46,7 +47,8 @@ boot: {kernel: /assets/vmlinuz, initrd: [/assets/initrd.img], args: ["ignition.c
 ignition_id: node.yaml`}))
 	wantReply(t, s.Get("/boot.ipxe"), 200, "#!ipxe\n", "ipxe?uuid=${uuid}&mac=")
 
-	want := "#!ipxe\nkernel /assets/vmlinuz ignition.config.url=" + s.BootURL + "/ignition initrd=initrd.img\ninitrd /assets/initrd.img\nboot\n"
+	want := "#!ipxe\nkernel /assets/vmlinuz ignition.config.url=" + s.BootURL + "/ignition initrd=initrd.img " +
+		strings.ReplaceAll(strings.Join(ignition.HookArgs(), " "), "${pilotlight_url}", s.BootURL) + "\ninitrd /assets/initrd.img\nboot\n"
 	if got := s.Get("/ipxe?mac=52-54-00-00-00-01", "X-Forwarded-Host", "elsewhere").Body; got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}

@@ -68,7 +68,7 @@ func TestMachinesWaitForTheImageCache(t *testing.T) {
 
 	s.Stop()
 	s.Start()
-	st.Contains(t, s.Get(script).Body, "kernel "+s.BootURL+kernel+" rootfs="+s.BootURL+initrd+" initrd=initrd.img\ninitrd "+s.BootURL+initrd+"\n")
+	st.Contains(t, s.Get(script).Body, "kernel "+s.BootURL+kernel+" rootfs="+s.BootURL+initrd+" initrd=initrd.img ", "\ninitrd "+s.BootURL+initrd+"\n")
 	st.Contains(t, s.Get("/generic?mac="+st.MAC(1)).Body, s.BootURL+kernel)
 	if got := s.Get(kernel, "Range", "bytes=2-"); got.Body != "linuz" {
 		t.Errorf("got %v", got)

@@ -88,18 +88,13 @@ func TestSilentConnectionsLeaveRoom(t *testing.T) {
 	st.Contains(t, s.Log(), "run out of descriptors")
 }
 
-func largeBundle() st.Files {
-	files := st.Cluster(1).With(st.Files{"bundles/pki.yaml": "files: [{path: /etc/pki, source: pki/}]"})
-	for i := range 38 {
-		files[fmt.Sprint("bundles/pki/", i)] = strings.Repeat(fmt.Sprintf("%04d\n", i), 20_000)
-	}
-	files["groups/node1.yaml"] = st.Group(1, "release: always")
-	return files
-}
-
 func TestLargeConfigsThatNoOneReadsAreBounded(t *testing.T) {
 	t.Parallel()
-	s := st.Start(t, largeBundle())
+	s := st.Start(t, st.Cluster(1).With(st.Files{
+		"profiles/node.yaml": "ignition_id: large.ign",
+		"ignition/large.ign": `{"ignition": {"version": "3.0.0"}, "storage": {"files": [{"path": "/a", "contents": {"source": "data:,` +
+			strings.Repeat("x", 6<<20) + `"}}]}}`,
+	}))
 	size, first := len(s.Get("/ignition?mac="+st.MAC(1)).Body), dial(t, s.BootURL)
 	for held, conn := 0, first; ask(t, conn, "/ignition?mac="+st.MAC(1)).StatusCode == http.StatusOK; conn = dial(t, s.BootURL) {
 		if held += size; held > 100<<20 {

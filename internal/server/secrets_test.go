@@ -79,11 +79,16 @@ func TestReleaseApproved(t *testing.T) {
 
 func TestReleaseAlways(t *testing.T) {
 	s := st.Start(t, st.Cluster(1).With(st.Files{"groups/node1.yaml": st.Group(1, "release: always")}))
-	wantReply(t, s.Get("/ignition?mac="+st.MAC(1)), 200, st.Secret, "layout.sh")
+	if config := s.Get("/ignition?mac=" + st.MAC(1)); config.Status != 200 || strings.Contains(config.Body, st.Secret) {
+		t.Errorf("/ignition, which Ignition may print, is %v", config)
+	}
 	for _, address := range []string{"127.0.0.2", "127.0.0.3"} {
 		node := s.Node(st.MAC(1), address)
 		st.Must(t, node.Boot(t.Context()))
 		st.Must(t, node.StepUntil(t.Context(), "ready"))
+		if !hasSecret(node) {
+			t.Errorf("%s did not get the bundle", address)
+		}
 	}
 }
 

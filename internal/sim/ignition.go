@@ -13,6 +13,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -107,6 +108,9 @@ func (m *Machine) apply(ctx context.Context, text []byte, depth int) error {
 		if err != nil {
 			return fmt.Errorf("the contents of %s cannot be decoded: %w", f.Path, err)
 		}
+		if strings.HasPrefix(f.Path, nodeDir+"last/") { // the agent moves these
+			f.Path = nodeDir + path.Base(f.Path)
+		}
 		m.system.files[f.Path] = string(data)
 		if f.Path == nodeDir+"staged.tar" {
 			m.system.unpack(data)
@@ -179,8 +183,8 @@ var configURL = regexp.MustCompile(`https?://[^\s"'/]+/ignition\?[^\s"'$\\]+([\s
 // otherConfig looks for the URL of the config that an installer writes to the disk.
 func (s *system) otherConfig(args []string, own string) string {
 	texts := slices.Clone(args)
-	for _, path := range slices.Sorted(maps.Keys(s.files)) {
-		texts = append(texts, s.files[path])
+	for _, name := range slices.Sorted(maps.Keys(s.files)) {
+		texts = append(texts, s.files[name])
 	}
 	for _, found := range configURL.FindAllString(strings.Join(texts, "\n"), -1) {
 		found = strings.TrimRight(found, " \t\n\"'")

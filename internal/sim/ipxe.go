@@ -76,6 +76,9 @@ func (m *Machine) netboot(ctx context.Context) (args []string, _ error) {
 	return args, err
 }
 
+// isHook matches the argument whose URL only a failing Ignition calls.
+func isHook(arg string) bool { return strings.HasPrefix(arg, "pilotlight.failed=") }
+
 // runScript follows a script's first chain, or else loads its kernel and initrds. It
 // knows no other command.
 func (m *Machine) runScript(ctx context.Context, at *url.URL, depth int) (args []string, _ error) {
@@ -121,7 +124,7 @@ func (m *Machine) runScript(ctx context.Context, at *url.URL, depth int) (args [
 			}
 		}
 		if command == "kernel" || command == "imgargs" {
-			args = append([]string{}, rest[1:]...)
+			args = slices.DeleteFunc(append([]string{}, rest[1:]...), isHook)
 		}
 	}
 	return args, nil

@@ -4,7 +4,8 @@ boot:
   args:
     - coreos.live.rootfs_url=${pilotlight_url}/assets/fedora-coreos/rootfs.img
     - coreos.inst.install_dev=/dev/sda # this disk is erased
-    - coreos.inst.ignition_url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}
+    # With pilotlight=defer, the disk gets only a pointer, and the config is fetched at the first boot.
+    - coreos.inst.ignition_url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}&pilotlight=defer
     - console=tty0
     - console=ttyS0
     - quiet

@@ -11,11 +11,7 @@ storage:
           url=$(grep -o 'installer\.config_url=[^ ]*' /proc/cmdline)
           # With --fail, an error stops us here, before the disk is touched.
           curl --fail --silent --show-error --retry 10 --retry-connrefused --output /run/ignition.json "${url#*=}"
-          if grep -q /opt/installer /run/ignition.json; then
-            echo "this machine has no group with os: installed, so it got the installer's config again" >&2
-            exit 1
-          fi
-          flatcar-install -d "{{.install_disk}}" -C "{{.channel}}" -i /run/ignition.json
+          flatcar-install -d "{{.install_disk}}" -C "{{.channel}}" {{with index . "mirror"}}-b "{{.}}" {{end}}-i /run/ignition.json
           udevadm settle
           systemctl reboot
 systemd:
@@ -29,6 +25,8 @@ systemd:
         After=network-online.target
 
         [Service]
+        # Without HOME, flatcar-install cannot wipe an image that fails its signature.
+        Environment=HOME=/root
         ExecStart=/opt/installer
 
         [Install]

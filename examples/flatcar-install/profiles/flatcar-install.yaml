@@ -4,7 +4,8 @@ boot:
   args:
     - ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}
     - flatcar.first_boot=1
-    - installer.config_url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}&os=installed
+    # With pilotlight=defer, the disk gets only a pointer, and the config is fetched at the first boot.
+    - installer.config_url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}&os=installed&pilotlight=defer
     - console=tty0
     - console=ttyS0
     - quiet

@@ -4,5 +4,5 @@ profile: diskless
 metadata: {hostname: hello}
 bootstrap: greet
 # A diskless machine needs its files at every boot, and these contain no secret, so
-# they go straight into /ignition, for anyone who asks.
+# anyone who asks may have them.
 release: always

@@ -2,12 +2,22 @@
 # The agent enrols the node, lays out its files, and then loops: it reports its whole state, and
 # does what the server answers. It decides nothing itself, and may be killed at any point.
 set -u
+shopt -s globstar
+# Ignition writes the secret files deep in this folder, so that it fetches them last.
+last=${BASH_SOURCE[0]%/bin/*}/last
+if [[ -d $last ]]; then
+  for file in "$last"/**/[a-z]*; do [[ ! -e $file ]] || mv -f "$file" "${last%/*}" || exit; done
+  sync "${last%/*}" && rm -rf "$last" "${last%/lib/*}/.pilotlight-ignition"
+fi
+shopt -u globstar
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "${BASH_SOURCE[0]%/*}/common.sh"
 # shellcheck source-path=SCRIPTDIR source=measure.sh
 source "$bin/measure.sh"
 # shellcheck source-path=SCRIPTDIR source=bootstrap.sh
 source "$bin/bootstrap.sh"
+# shellcheck source-path=SCRIPTDIR source=firmware.sh
+source "$bin/firmware.sh"
 
 # The server asks only for these actions. Keep them in step with the cases in report_and_act.
 capabilities='again wait repair run watch stop probe'
@@ -206,6 +216,15 @@ due() {
   return 1
 }
 
+turned_away() {
+  local why
+  local -A refusal
+  recall why "$run/answer"
+  say_once "$why"
+  read_fields refusal "$run/answer"
+  [[ ${refusal[next_boot]-} != network ]] || boot_network_next "${config[mac]-}"
+}
+
 report_and_act() {
   if enrol; then
     write_report
@@ -215,7 +234,7 @@ report_and_act() {
   case $status in
     200) ;;
     000 | 204) sleep 2 && return ;;
-    401) say_once "$(<"$run/answer")" && sleep 60 && return ;;
+    401) turned_away && sleep 60 && return ;;
     *) say_once "the server answered $status: $(<"$run/answer")" && sleep 5 && return ;;
   esac
   read_fields answer "$run/answer"
