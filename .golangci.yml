@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, firmware, accidents, peers, limits]
+  build-tags: [e2e, firmware, accidents, systems, peers, limits]
   allow-parallel-runners: true
 
 linters:

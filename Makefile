@@ -23,7 +23,7 @@ E2E_PACKAGES_AT_ONCE   ?= 4
 E2E_CONTAINERS_AT_ONCE ?= 8
 
 .PHONY: build run test race lint guest e2e e2e-vms e2e-packages e2e-containers e2e-long e2e-firmware e2e-accidents
-.PHONY: peers limits bench demo fuzz kills promises dist install install-provider clean help
+.PHONY: e2e-systems e2e-real peers limits bench demo fuzz kills promises dist install install-provider clean help
 
 build: ## Build bin/pilotlight
 	go build -o bin/pilotlight ./cmd/pilotlight
@@ -45,7 +45,7 @@ race: ## Run them under the race detector
 
 lint: ## Run go vet, golangci-lint (fetched on first use) and shellcheck
 	go vet ./...
-	go vet -tags e2e,firmware,accidents,peers,limits ./...
+	go vet -tags e2e,firmware,accidents,systems,peers,limits ./...
 	.ci/golangci-lint run ./...
 	.ci/shellcheck
 
@@ -79,8 +79,15 @@ e2e-firmware: guest ## Boot every kind of firmware, and beside other DHCP server
 e2e-accidents: guest ## Lose records, change MACs and remove groups under installed VMs; interrupt Terraform (root, Debian)
 	go test -tags e2e,accidents -count=1 -timeout 60m -v -run TestAccidents $(TESTFLAGS) ./internal/testing/e2e
 
-peers: ## Compare with the real Matchbox and with Butane's tests, and run Matchbox's clients; see docs/testing.md
-	go test -tags peers -count=1 -v -run Peer $(TESTFLAGS) ./internal/matchbox ./internal/testing/butanetest
+e2e-systems: guest ## Install to second disks, fail in Ignition, and boot with SELinux enforcing (root, Debian)
+	go test -tags e2e,systems -count=1 -timeout 90m -v -run TestSystem $(TESTFLAGS) ./internal/testing/e2e
+
+e2e-real: guest ## Boot the examples on RELEASE: 'flatcar stable', 'fedora-coreos stable' or a folder (root, Debian)
+	go test -tags e2e,systems -count=1 -timeout 3h -v -run TestRealRelease $(TESTFLAGS) ./internal/testing/e2e
+
+peers: ## Compare with the real Matchbox and Butane, and run Matchbox's clients and flatcar-install; see docs/testing.md
+	go test -tags e2e,peers -count=1 -timeout 60m -v -run Peer $(TESTFLAGS) \
+	  ./internal/matchbox ./internal/testing/butanetest ./internal/testing/e2e
 
 # These tests are not named for it, and try a limit from both sides too.
 LIMIT_TESTS = TestConformanceOnBolt|TestTransfersAreCapped

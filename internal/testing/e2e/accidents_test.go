@@ -27,14 +27,15 @@ storage:
           #!/bin/bash
           set -euo pipefail
           echo the installer has started >/dev/console
-          mac=$(grep -o 'mac=[^ ]*' /proc/cmdline | cut -d= -f2)
-          if [[ $mac == *-03 ]] && cmp --silent --bytes 512 /dev/vda /dev/zero; then
-            dd if=/dev/vdc of=/dev/vda bs=8M skip=1 count=8 oflag=direct
+          mac=$(grep -o 'ignition?mac=[^ ]*' /proc/cmdline | cut -d= -f2) mirror={{pilotlight_url}}/assets/flatcar
+          if [[ $mac == *-03 ]] && cmp --silent --bytes 512 /dev/sda /dev/zero; then
+            curl --silent "$mirror/1.0.0/flatcar_production_image.bin.bz2" | zstd -d |
+              dd of=/dev/sda bs=8M count=8 iflag=fullblock oflag=direct || true
             echo the installer is half way >/dev/console
             sleep infinity
           fi
           curl --fail --retry 10 --retry-connrefused --output /run/ignition.json "{{pilotlight_url}}/ignition?mac=$mac&os=installed"
-          flatcar-install -d /dev/vda -i /run/ignition.json
+          flatcar-install -d /dev/sda -b "$mirror" -i /run/ignition.json
           systemctl reboot
 systemd:
   units:
@@ -62,7 +63,7 @@ func installedGroup(address string, aliases ...string) string {
 func newRack(t *testing.T) *rack {
 	definitions := files{
 		"ignition/install.yaml": rackInstaller,
-		"profiles/install.yaml": profile + "ignition_id: install.yaml\ninstaller: installer.service\n",
+		"profiles/install.yaml": inMemory + "ignition_id: install.yaml\ninstaller: installer.service\n",
 		"groups/any.yaml":       "{profile: install}",
 		"bootstraps/main.yaml":  "{members: 3, command: echo the bootstrap has run >/dev/console}",
 	}
@@ -70,9 +71,10 @@ func newRack(t *testing.T) *rack {
 		definitions[groupPath(n)] = installedGroup(mac(n), fmt.Sprintf("%q", mac(10+n)))
 	}
 	r := &rack{site: newSite(t, definitions), started: []int{1, 1, 2}}
+	r.serveRelease(flatcar, r.Release(flatcar.name))
 	r.StartDHCP()
 	for n, firmware := range []lab.Firmware{lab.BIOS, lab.UEFI, lab.BIOS} {
-		r.vms = append(r.vms, r.NewVM(lab.VMConfig{MAC: mac(n + 1), Firmware: firmware, Blank: true}))
+		r.vms = append(r.vms, r.NewVM(lab.VMConfig{MAC: mac(n + 1), Firmware: firmware, Blank: 1}))
 	}
 	return r
 }
@@ -103,12 +105,12 @@ func (r *rack) expectUnharmed() {
 // expectGuarded boots a machine that the server takes for a new one, and leaves it booting from its disk.
 func (r *rack) expectGuarded(vm *lab.VM, says ...string) {
 	r.t.Helper()
-	before := vm.DiskDigest()
+	before := vm.DiskDigest(1)
 	vm.PowerOn()
 	r.eventually(vm.MAC+" to be listed", func() error { return mentions(r.server.MustCLI("machines"), vm.MAC) })
-	r.awaitProblem(vm.MAC, append(says, "an EFI system partition on /dev/vda", "pilotlight reprovision")...)
+	r.awaitProblem(vm.MAC, append(says, "an EFI system partition on /dev/sda", "pilotlight reprovision")...)
 	vm.PowerOff()
-	if vm.DiskDigest() != before {
+	if vm.DiskDigest(1) != before {
 		r.t.Fatalf("the disk of %s has changed", vm.Name)
 	}
 	vm.PowerOn()
@@ -150,11 +152,11 @@ func TestAccidentsOverwriteNoSystem(t *testing.T) {
 		r.check(os.RemoveAll(r.server.StatePath))
 		r.server.Start()
 		// The first waits out the guard's five minutes, and then finds its disk by itself.
-		before, boots := first.DiskDigest(), first.Boots()
+		before, boots := first.DiskDigest(1), first.Boots()
 		first.PowerOn()
 		r.awaitProblem(first.MAC, "no record of", "pilotlight reprovision")
 		first.WaitConsole("the installer is held")
-		if first.DiskDigest() != before {
+		if first.DiskDigest(1) != before {
 			t.Fatal("the first machine's disk has changed")
 		}
 		for _, vm := range []*lab.VM{second, third} {

@@ -78,25 +78,40 @@ func TestFirmwareSecureBootStallsAreExplained(t *testing.T) {
 	s.awaitProblem(mac(2), "got GRUB", "next-server")
 }
 
-// The lab's disk has no signed loader, so this firmware does not enforce.
-func TestFirmwareUEFIInstallsOnce(t *testing.T) {
-	testInstall(t, "examples/fedora-coreos-install", lab.VMConfig{MAC: "52:54:00:a1:9c:31", Firmware: lab.UEFI, Blank: true},
-		"fedora-coreos/kernel", "fedora-coreos/initramfs.img")
+// iPXE's own shim is not packaged, so the firmware here trusts a key of the test's, and an iPXE
+// that this key has signed stands in for both. The kernel is trusted only by Debian's shim.
+func TestFirmwareSecureBootThroughIPXE(t *testing.T) {
+	s := newSite(t, members(1, "{members: 1, command: note run}"))
+	folder := t.TempDir()
+	s.SignForTestKey(filepath.Join(s.Loaders(), "ipxe.efi"), folder+"/ipxe.efi")
+	s.SignForTestKey(filepath.Join(s.Loaders(), "ipxe.efi"), folder+"/ipxe-shim.efi")
+	s.SignForTestKey(filepath.Join(s.OtherFirmware(), "trixie/shimx64.efi.signed"), folder+"/shimx64.efi")
+	s.server.Stop()
+	s.server.Args = []string{"--loader-path", folder}
+	s.server.Start()
+	s.cachedProfile("secure_boot: true")
+	s.StartDHCP()
+	vm := s.BootVM(lab.VMConfig{MAC: mac(1), Firmware: lab.TestKey})
+	s.await(lifecycle.Ready, vm.MAC)
+	s.check(mentions(vm.Must("dmesg | grep -i 'secure boot'"), "Secure boot enabled"))
+	s.check(mentions(s.server.MustCLI("events", vm.MAC), "got ipxe-sb-shim.efi"))
+	s.check(mentions(vm.Console(), "/loaders/shimx64.efi"))
 }
 
+func TestFirmwareUEFIInstallsOnce(t *testing.T) { testInstall(t, fedora, lab.UEFI) }
+
 func TestFirmwareGRUBInstallsOnce(t *testing.T) {
-	s := startSite(t, lab.ServerConfig{Data: lab.Path(t, "examples/flatcar-install")})
-	s.useSignedLoaders("bookworm")
-	installer := string(s.read(filepath.Join(s.server.DataPath, "profiles/flatcar-install.yaml")))
-	s.server.WriteData("profiles/flatcar-install.yaml", strings.NewReplacer(
-		"flatcar/flatcar_production_pxe.vmlinuz", "vmlinuz", "flatcar/flatcar_production_pxe_image.cpio.gz", "initrd.img").Replace(installer)+"secure_boot: true\n")
+	s := installSite(t, fedora)
+	s.edit(fedora.diskIn, "installer: coreos", "secure_boot: true\ninstaller: coreos")
+	s.server.Args = []string{"--loader-path", filepath.Join(s.OtherFirmware(), "trixie")}
+	s.server.Start()
 	s.StartDHCP(nameServer)
-	vm := s.BootVM(lab.VMConfig{MAC: "52:54:00:a1:9c:21", Firmware: lab.UEFI, Blank: true})
+	vm := s.BootVM(lab.VMConfig{MAC: fedora.mac, Firmware: lab.SecureBoot, Blank: 1})
+	s.await(lifecycle.Installed, vm.MAC)
 	s.await(lifecycle.Ready, vm.MAC)
 	s.check(mentions(s.server.MustCLI("events", vm.MAC), "got grubx64.efi", "sent to its disk"))
-	if console := vm.Console(); strings.Count(console, "LAB: live boot") != 1 || strings.Count(console, "LAB: disk boot") != 1 {
-		t.Error("it did not boot the installer once, and then its disk")
-	}
+	s.expectBoots(vm, 1, 1)
+	vm.Must("! efibootmgr | grep Fedora")
 }
 
 func TestFirmwareARM64(t *testing.T) {

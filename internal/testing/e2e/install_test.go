@@ -53,16 +53,16 @@ func TestFlatcarExampleStopsBeforeTheDisk(t *testing.T) {
 	// A container has no kernel arguments, so the installer fails until it is given some.
 	s.awaitProblem(node.MAC, "installer.service, failed")
 	node.Must("touch /run/arguments && mount --bind /run/arguments /proc/cmdline")
-	for url, why := range map[string]string{
-		"/ignition?mac=" + mac(9):                     "error: 404",
-		"/ignition?mac=" + node.MAC + "&os=installed": "no group with os: installed",
+	for url, why := range map[string][]string{
+		"/ignition?mac=" + mac(9):                                      {"installer.service, failed", "error: 404"},
+		"/ignition?mac=" + node.MAC + "&os=installed&pilotlight=defer": {"gives it the installer's own", "os=installed"},
 	} {
 		// Without --no-block, the restart itself fails whenever the script does so before the unit counts as started.
 		node.Must("echo 'installer.config_url=" + lab.BootURL + url + "' >/run/arguments && systemctl restart --no-block installer.service")
-		s.awaitProblem(node.MAC, "installer.service, failed", why)
+		s.awaitProblem(node.MAC, why...)
 	}
-	// The stand-in for flatcar-install says this in a container, which has no disk.
-	if journal := node.Journal("-u", "installer.service"); mentions(journal, "cannot install") == nil || s.machine(node.MAC).Installed {
+	// The stand-in for flatcar-install begins by looking for its mirror.
+	if journal := node.Journal("-u", "installer.service"); mentions(journal, "flatcar.invalid") == nil || s.machine(node.MAC).Installed {
 		t.Errorf("the installer went on to the disk:\n%s", journal)
 	}
 }

@@ -354,11 +354,8 @@ var setUps = map[string]func(*reader) script{
 		}}
 	},
 	firstVMGuide: func(r *reader) script {
-		// The lab's guest stands in for Flatcar. Unlike Flatcar, it needs a disk for its root.
-		r.given("mkdir assets", "cp "+r.Kernel()+" assets/flatcar_production_pxe.vmlinuz",
-			"cp "+r.Initrd()+" assets/flatcar_production_pxe_image.cpio.gz")
-		disk := filepath.Join(filepath.Dir(r.Kernel()), "disk.img")
-		return script{swaps: []string{"-nographic", "-nographic -drive if=virtio,format=raw,snapshot=on,file=" + disk}}
+		r.given("mkdir assets", "cp "+r.Release(flatcar.name)+"/*_pxe* assets/")
+		return script{}
 	},
 	rackGuide: rackScript,
 	"docs/guides/terraform.md": func(r *reader) script {

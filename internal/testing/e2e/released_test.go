@@ -39,7 +39,7 @@ systemd:
         [Service]
         Type=oneshot
         RemainAfterExit=yes
-        ExecStart=bash -ec 'cd /var/lib/pilotlight; mkdir staged; tar -xf staged.tar -C staged; rm -r staged.tar bin; tar -xzf /etc/released.tar.gz -C /; systemctl daemon-reload; note swapped'
+        ExecStart=bash -ec 'cd /var/lib/pilotlight; find last -type f -exec mv -t . {} +; mkdir staged; tar -xf staged.tar -C staged; rm -r staged.tar bin last; tar -xzf /etc/released.tar.gz -C /; systemctl daemon-reload; note swapped'
         [Install]
         RequiredBy=pilotlight-agent.service
 `})

@@ -11,7 +11,6 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/lab"
-	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
 // fetchSealed asks for a machine's sealed config, or one of its files, from a host, which trusts the server as a node does.
@@ -68,12 +67,11 @@ func TestAFailingIgnitionPrintsNoSecret(t *testing.T) {
 	s := newSite(t, files{groupPath(1): group(1), "ignition/node.yaml": template + "    - {path: /etc/owned, user: {name: nobody-of-that-name}}\n"})
 	node := s.boot(1)
 	s.check(mentions(node.WaitOff().Error(), "Ignition failed"))
-	console := node.Console()
-	s.check(mentions(console, "nobody-of-that-name", "pilotlight-agent.service"))
-	for _, hidden := range []string{secret, st.Digest(secret), "ticket%09"} {
-		if strings.Contains(console, hidden) {
-			t.Errorf("%s is on the console", hidden)
-		}
+	s.check(mentions(node.Console(), "nobody-of-that-name", "pilotlight-agent.service"))
+	s.expectNoSecretOn(node.Console())
+	// A container has no hook, and its claim is still free.
+	if m := s.awaitProblem(node.MAC, "Ignition failed", "in its files stage"); m.ReleasedTo != "" {
+		t.Errorf("its secrets were released: %+v", m)
 	}
 }
 
@@ -148,10 +146,12 @@ func TestReleaseApproved(t *testing.T) {
 func TestReleaseAlways(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, files{"groups/any.yaml": "{profile: node, bootstrap: main, release: always}"})
-	s.check(mentions(s.fetchConfig(s.AddHost(lab.HostConfig{}), mac(9)), secret))
 	node := s.boot(1)
 	s.awaitNote("run", node)
 	s.await(lifecycle.Ready, node.MAC)
+	stranger := s.AddHost(lab.HostConfig{})
+	s.expectNoSecretOn(s.fetchConfig(stranger, mac(9)))
+	s.check(mentions(s.fetchSealed(stranger, "files/staged.tar", mac(9), node).Stdout, secret))
 
 	// A diskless machine starts from nothing at each boot, and needs no operator for that.
 	node.Wipe()

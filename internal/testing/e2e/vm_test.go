@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -62,40 +61,28 @@ func TestVMCluster(t *testing.T) {
 func TestVMDisks(t *testing.T) {
 	run := sample(t, "Flatcar installs once under BIOS")
 	run("Flatcar installs once under BIOS", func(t *testing.T) {
-		testInstall(t, "examples/flatcar-install", lab.VMConfig{MAC: "52:54:00:a1:9c:21", Firmware: lab.BIOS, Blank: true},
-			"flatcar/flatcar_production_pxe.vmlinuz", "flatcar/flatcar_production_pxe_image.cpio.gz")
+		testInstall(t, flatcar, lab.BIOS)
 	})
 	run("power is lost in layout and in bootstrap", testPowerLoss)
 }
 
 // testInstall installs a machine, and expects the guard to protect its disk from a server that has lost its records.
 // Without -short, it also reboots the machine before that, and reprovisions it afterwards.
-func testInstall(t *testing.T, example string, config lab.VMConfig, kernel, initrd string) {
-	s := startSite(t, lab.ServerConfig{Data: lab.Path(t, example)})
-	for from, to := range map[string]string{"vmlinuz": kernel, "initrd.img": initrd} {
-		to = filepath.Join(s.server.AssetsPath, to)
-		s.check(os.MkdirAll(filepath.Dir(to), 0o755))
-		s.check(os.Rename(filepath.Join(s.server.AssetsPath, from), to))
-	}
+func testInstall(t *testing.T, sys system, firmware lab.Firmware) {
+	s := installSite(t, sys)
+	s.server.Start()
 	s.StartDHCP()
-	vm := s.BootVM(config)
-	expectBoots := func(live, disk int) {
-		t.Helper()
-		console := vm.Console()
-		if l, d := strings.Count(console, "LAB: live boot"), strings.Count(console, "LAB: disk boot"); l != live || d != disk {
-			t.Fatalf("it has booted the installer %d times and its disk %d, want %d and %d", l, d, live, disk)
-		}
-	}
+	vm := s.BootVM(lab.VMConfig{MAC: sys.mac, Firmware: firmware, Blank: 1})
 	s.await(lifecycle.Installed, vm.MAC)
 	s.await(lifecycle.Ready, vm.MAC)
-	expectBoots(1, 1)
+	s.expectBoots(vm, 1, 1)
 	s.expect(vm.Machine, "cat /etc/hostname && stat -c ' %a' /etc/app/token && touch /var/kept", "node1 400")
 
 	if !testing.Short() {
 		s.server.Kill()
 		s.server.Start()
 		vm.Reboot()
-		expectBoots(1, 2)
+		s.expectBoots(vm, 1, 2)
 		vm.Must("test -e /var/kept")
 	}
 	// The firmware would have come to the disk by itself if the server had been silent.
@@ -109,11 +96,11 @@ func testInstall(t *testing.T, example string, config lab.VMConfig, kernel, init
 	s.server.Kill()
 	s.check(os.RemoveAll(s.server.StatePath))
 	s.server.Start()
-	before := vm.DiskDigest()
+	before := vm.DiskDigest(1)
 	vm.PowerOn()
-	s.awaitProblem(vm.MAC, "an EFI system partition on /dev/vda", "pilotlight reprovision")
+	s.awaitProblem(vm.MAC, "an EFI system partition on /dev/sda", "pilotlight reprovision")
 	vm.WaitConsole("the installer is held")
-	if vm.DiskDigest() != before {
+	if vm.DiskDigest(1) != before {
 		t.Fatal("its disk has changed")
 	}
 	if testing.Short() {
@@ -122,7 +109,7 @@ func testInstall(t *testing.T, example string, config lab.VMConfig, kernel, init
 	s.server.MustCLI("reprovision", vm.MAC, "--yes")
 	s.await(lifecycle.Installed, vm.MAC)
 	s.await(lifecycle.Ready, vm.MAC)
-	expectBoots(2, 3)
+	s.expectBoots(vm, 2, 3)
 	vm.Must("test ! -e /var/kept && test -s /etc/app/token")
 }
 

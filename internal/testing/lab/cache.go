@@ -42,7 +42,9 @@ type cache struct {
 	repository, root string
 
 	scripts string // the repository's guest folder
-	guest   string // what those scripts built
+	// These are what those scripts built.
+	system, container, boot string
+
 	scratch string // this process's files; a later process removes them
 }
 
@@ -52,11 +54,13 @@ var openCache = sync.OnceValues(func() (*cache, error) {
 		return nil, err
 	}
 	c := &cache{repository: root, scripts: filepath.Join(root, "internal/testing/lab/guest")}
-	c.guest, err = output(exec.Command(filepath.Join(c.scripts, "prepare")))
+	built, err := output(exec.Command(filepath.Join(c.scripts, "prepare")))
 	if err != nil {
 		return nil, err
 	}
-	c.root = filepath.Dir(filepath.Dir(c.guest))
+	folders := strings.Split(built, "\n")
+	c.system, c.container, c.boot = folders[0], folders[1], folders[2]
+	c.root = filepath.Dir(filepath.Dir(c.system))
 
 	sweep(filepath.Join(c.root, "run"), os.RemoveAll)
 	for _, hierarchy := range cgroupHierarchies() {

@@ -37,7 +37,12 @@ func (j *Job) Kill() { j.process.kill() }
 func (j *Job) Wait() Result {
 	j.t.Helper()
 	// The limit is above the ten minutes for which the CLI waits, because its own message is the better one.
-	const limit = 11 * time.Minute
+	return j.WaitFor(11 * time.Minute)
+}
+
+// WaitFor is Wait for a command that may take up to the limit.
+func (j *Job) WaitFor(limit time.Duration) Result {
+	j.t.Helper()
 	select {
 	case <-j.Done():
 	case <-time.After(limit):

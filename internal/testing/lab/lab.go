@@ -33,6 +33,7 @@ const (
 type Lab struct {
 	t      T
 	cache  *cache
+	system string // the folder of what its VMs boot
 	dir    string
 	bridge *netns
 
@@ -57,6 +58,7 @@ func New(t T) *Lab {
 	var err error
 	l.cache, err = openCache()
 	l.check(err)
+	l.system = l.cache.system
 	l.dir, err = os.MkdirTemp(l.cache.scratch, "lab")
 	l.check(err)
 	l.onClose(func() { _ = os.RemoveAll(l.dir) })
@@ -68,21 +70,42 @@ func New(t T) *Lab {
 	return l
 }
 
-// Kernel and Initrd return the files that a VM boots from the network. A Server has copies among its assets.
-func (l *Lab) Kernel() string { return filepath.Join(l.cache.guest, "vmlinuz") }
-func (l *Lab) Initrd() string { return filepath.Join(l.cache.guest, "initrd.img") }
+// UseSELinux gives the lab's later servers and VMs a guest that has Debian's policy, which it first builds.
+func (l *Lab) UseSELinux() {
+	l.t.Helper()
+	l.system = l.run(filepath.Join(l.cache.scripts, "prepare"), "selinux")
+}
+
+// Release returns a folder with the guest laid out as a release of "flatcar" or "fedora-coreos". That runs from
+// memory, and has a stand-in for the system's installer. The folder is shared: do not write to it.
+func (l *Lab) Release(system string) string { return filepath.Join(l.system, system) }
+
+// Kernel and Initrd return the files that boot a VM from the network, with its root on its disk.
+// A Server has copies among its assets.
+func (l *Lab) Kernel() string { return filepath.Join(l.system, "vmlinuz") }
+func (l *Lab) Initrd() string { return filepath.Join(l.system, "initrd.img") }
 
 // Loaders returns a folder of iPXE builds, laid out as Debian's /usr/lib/ipxe. It is shared: do not write to it.
-func (l *Lab) Loaders() string { return filepath.Join(l.cache.guest, "loaders") }
+func (l *Lab) Loaders() string { return filepath.Join(l.cache.boot, "loaders") }
 
 // LoadersPackage returns the deb that the Loaders came in.
-func (l *Lab) LoadersPackage() string { return filepath.Join(l.cache.guest, "ipxe.package") }
+func (l *Lab) LoadersPackage() string { return filepath.Join(l.cache.boot, "ipxe.package") }
 
 // OtherFirmware returns a folder with the signed shim and GRUB of two Debian versions, in bookworm and trixie,
 // and with kea-dhcp4, dhcpd, vmlinuz-arm64 and initrd-arm64.img. It first fetches those, and installs QEMU for arm64.
 func (l *Lab) OtherFirmware() string {
 	l.t.Helper()
 	return l.run(filepath.Join(l.cache.scripts, "prepare"), "firmware")
+}
+
+// SignForTestKey copies an EFI program, with a signature that the firmware TestKey trusts.
+func (l *Lab) SignForTestKey(from, to string) {
+	l.t.Helper()
+	l.OtherFirmware() // which installs sbsign
+	const published = "/usr/share/ovmf/PkKek-1-snakeoil"
+	key := filepath.Join(l.tempDir("key"), "key")
+	l.run("openssl", "pkey", "-in", published+".key", "-passin", "pass:snakeoil", "-out", key)
+	l.run("sbsign", "--key", key, "--cert", published+".pem", "--output", to, from)
 }
 
 // run returns the output of a command that has to succeed.

@@ -30,7 +30,7 @@ type nodeDisk struct {
 
 func (l *Lab) newNodeDisk(small map[string]int64) *nodeDisk {
 	l.t.Helper()
-	args := []string{filepath.Join(l.cache.guest, "rootfs")}
+	args := []string{filepath.Join(l.cache.container, "rootfs")}
 	// Sorting mounts a folder before those inside it.
 	for _, path := range slices.Sorted(maps.Keys(small)) {
 		args = append(args, path, strconv.FormatInt(small[path], 10))

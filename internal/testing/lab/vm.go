@@ -27,6 +27,8 @@ const (
 	HTTPBoot
 	// SecureBoot is OVMF with Microsoft's keys, enforcing.
 	SecureBoot
+	// TestKey is OVMF enforcing with Debian's published test key alone. See Lab.SignForTestKey.
+	TestKey
 	// ARM64 is UEFI on QEMU's virt board. It has no disk and no shell, and needs Lab.OtherFirmware.
 	ARM64
 )
@@ -37,6 +39,7 @@ var firmwares = [...]struct{ name, code, settings string }{
 	UEFI:       {"UEFI", "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"},
 	HTTPBoot:   {"HTTP Boot", "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"},
 	SecureBoot: {"Secure Boot", "/usr/share/OVMF/OVMF_CODE_4M.ms.fd", "/usr/share/OVMF/OVMF_VARS_4M.ms.fd"},
+	TestKey:    {"a test key", "/usr/share/OVMF/OVMF_CODE_4M.snakeoil.fd", "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"},
 	ARM64:      {"arm64", "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd"},
 }
 
@@ -47,20 +50,24 @@ type VMConfig struct {
 	MAC      string
 	Name     string // in logs
 	Firmware Firmware
-	// Blank gives the VM an empty disk to install to, /dev/vda or /dev/sda. A kernel that it loads from
-	// the network then starts a live system, which is forgotten at the next boot, and which has stand-ins
-	// for flatcar-install and coreos-installer.service. Otherwise the disk already has the guest, and
-	// is the root wherever the kernel came from.
-	Blank bool
+	// Blank is how many empty disks the VM has, for a Release to install to. With none, it has one that
+	// already has the guest. Disk names them, and a single one is /dev/sda.
+	Blank int
+	// Large gives it the memory and the disks that a real release needs.
+	Large bool
 	// Remote puts the VM behind the router of Lab.StartRelay.
 	Remote bool
 	// Args are further arguments for QEMU.
 	Args []string
 }
 
-// VM is a QEMU machine that boots from the network first and from its disk second. It needs the
-// lab's DHCP server, and console=ttyS0 among its kernel's arguments. Its initramfs runs Ignition on
-// the first boot of a root, and prints "LAB: network boot", "LAB: live boot" or "LAB: disk boot".
+// Disk returns the name of a VM's nth disk, from 1.
+func Disk(n int) string { return fmt.Sprint("/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_disk", n) }
+
+// VM is a QEMU machine that boots from the network first and from its disks second. UEFI firmware is given that
+// order once, and then keeps its own. It needs the lab's DHCP server, and console=ttyS0 among its kernel's arguments.
+// Its initramfs runs Ignition's own units on the first boot of a root. It prints "LAB: network boot",
+// "LAB: live boot" or "LAB: disk boot", and "LAB: emergency" after a failure, five minutes before it reboots.
 //
 // PowerOff kills QEMU, so whatever the guest had not synced is lost.
 type VM struct {
@@ -69,6 +76,7 @@ type VM struct {
 	lab       *Lab
 	config    VMConfig
 	dir, port string
+	ordered   bool // its firmware has stored its boot order
 }
 
 // BootVM is NewVM and PowerOn. It returns at once.
@@ -103,18 +111,26 @@ func (vm *VM) Wipe() {
 	if settings := firmwares[vm.config.Firmware].settings; settings != "" {
 		vm.lab.run("cp", settings, vm.file("vars.fd"))
 	}
-	if vm.config.Blank {
-		vm.lab.check(os.WriteFile(vm.file("disk.img"), nil, 0o600))
-		vm.lab.check(os.Truncate(vm.file("disk.img"), 1<<30))
-	} else {
-		vm.lab.run("cp", "--sparse=always", filepath.Join(vm.lab.cache.guest, "disk.img"), vm.file("disk.img"))
+	vm.ordered = false
+	if vm.config.Blank == 0 {
+		vm.lab.run("cp", "--sparse=always", filepath.Join(vm.lab.system, "disk.img"), vm.diskFile(1))
+	}
+	size := int64(640 << 20)
+	if vm.config.Large {
+		size = 16 << 30
+	}
+	for n := range vm.config.Blank {
+		vm.lab.check(os.WriteFile(vm.diskFile(n+1), nil, 0o600))
+		vm.lab.check(os.Truncate(vm.diskFile(n+1), size))
 	}
 }
 
-// DiskDigest returns the SHA-256 of every byte of the VM's disk.
-func (vm *VM) DiskDigest() string {
+func (vm *VM) diskFile(n int) string { return vm.file(fmt.Sprintf("disk%d.img", n)) }
+
+// DiskDigest returns the SHA-256 of every byte of the VM's nth disk.
+func (vm *VM) DiskDigest(n int) string {
 	vm.t.Helper()
-	disk, err := os.Open(vm.file("disk.img"))
+	disk, err := os.Open(vm.diskFile(n))
 	vm.lab.check(err)
 	defer disk.Close()
 	sum := sha256.New()
@@ -140,8 +156,7 @@ func (vm *VM) journal() string {
 	return result.Stdout + result.Stderr
 }
 
-// bootOnce runs one QEMU for each boot, so the end of a boot is never in doubt, and a live system
-// starts afresh.
+// bootOnce runs one QEMU for each boot, so the end of a boot is never in doubt.
 func (vm *VM) bootOnce(ctx context.Context, up func(shell)) (again bool, err error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
@@ -151,7 +166,6 @@ func (vm *VM) bootOnce(ctx context.Context, up func(shell)) (again bool, err err
 	program, args := vm.qemu()
 	cmd := logTo(vm.console, vm.lab.bridge.command(program, args...))
 	cmd.ExtraFiles = []*os.File{theirs}
-	cmd.Env = append(cmd.Env, "TMPDIR="+vm.dir) // for the live system's writes
 	before := len(vm.console.String())
 	qemu, err := start(ctx, cmd)
 	_ = theirs.Close()
@@ -159,22 +173,33 @@ func (vm *VM) bootOnce(ctx context.Context, up func(shell)) (again bool, err err
 		return false, err
 	}
 
-	newPortShell(ours).serve(up)
+	newPortShell(ours).serve(func(sh shell) {
+		vm.ordered = vm.config.Firmware != BIOS
+		up(sh)
+	})
 	if status := qemu.wait(); status != 0 {
 		return false, fmt.Errorf("QEMU exited with status %d:\n%s", status, tail(vm.Console(), 5))
 	}
 	// QEMU exits alike for a reset and for a power-off.
-	console := vm.console.String()[before:]
-	if strings.Contains(console, "LAB-FAIL:") {
-		return false, fmt.Errorf("its initramfs failed:\n%s", tail(vm.Console(), 8))
+	return !strings.Contains(vm.console.String()[before:], "reboot: Power down"), nil
+}
+
+// bootIndex returns a device's place in the boot order. OVMF would undo a system's changes to match it.
+func (vm *VM) bootIndex(place int) string {
+	if vm.ordered {
+		return ""
 	}
-	return !strings.Contains(console, "reboot: Power down"), nil
+	return fmt.Sprint(",bootindex=", place)
 }
 
 func (vm *VM) qemu() (program string, args []string) {
-	firmware, nic := vm.config.Firmware, "virtio-net-pci,netdev=net,bootindex=1,mac="+vm.MAC
+	firmware, nic := vm.config.Firmware, "virtio-net-pci,netdev=net,mac="+vm.MAC+vm.bootIndex(1)
+	memory := "1024"
+	if vm.config.Large {
+		memory = "4096"
+	}
 	args = []string{
-		"-m", "1024", "-uuid", uuidFor(vm.MAC),
+		"-m", memory, "-uuid", uuidFor(vm.MAC),
 		"-nodefaults", "-display", "none", "-serial", "file:/dev/stdout", "-no-reboot", "-boot", "reboot-timeout=2000",
 		"-device", "virtio-rng-pci",
 		"-chardev", "socket,id=shell,fd=3",
@@ -195,23 +220,19 @@ func (vm *VM) qemu() (program string, args []string) {
 		return "qemu-system-aarch64", append(args, "-machine", "virt", "-cpu", "cortex-a57", "-device", nic)
 	case HTTPBoot:
 		args = append(args, "-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n")
-	case SecureBoot:
+	case SecureBoot, TestKey:
 		board += ",smm=on"
 		args = append(args, "-global", "driver=cfi.pflash01,property=secure,value=on")
 	}
 	args = append(args, "-machine", board, "-accel", accelerator())
 	args = append(args, vm.config.Args...) // before the NIC, so that one of these can be the first
-	args = append(args,
-		"-device", nic,
-		// What QEMU has written outlives QEMU, so the host need not sync it.
-		"-drive", "if=none,id=disk,format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap,file="+vm.file("disk.img"),
-		"-device", "virtio-blk-pci,drive=disk,bootindex=2")
-	if vm.config.Blank {
+	args = append(args, "-device", nic)
+	for n := 1; n <= max(1, vm.config.Blank); n++ {
 		args = append(args,
-			"-drive", "if=none,id=live,format=raw,snapshot=on,file="+filepath.Join(vm.lab.cache.guest, "root.img"),
-			"-device", "virtio-blk-pci,drive=live",
-			"-drive", "if=none,id=image,format=raw,readonly=on,file="+filepath.Join(vm.lab.cache.guest, "install.img"),
-			"-device", "virtio-blk-pci,drive=image")
+			"-device", fmt.Sprint("virtio-scsi-pci,id=scsi", n), // Debian 12's OVMF sees only a controller's first disk
+			// What QEMU has written outlives QEMU, so the host need not sync it.
+			"-drive", fmt.Sprintf("if=none,id=disk%d,format=raw,cache=unsafe,discard=unmap,file=%s", n, vm.diskFile(n)),
+			"-device", fmt.Sprintf("scsi-hd,bus=scsi%d.0,drive=disk%[1]d,device_id=disk%[1]d%s", n, vm.bootIndex(n+1)))
 	}
 	return "qemu-system-x86_64", args
 }
