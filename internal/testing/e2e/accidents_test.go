@@ -188,7 +188,8 @@ func TestAccidentsOverwriteNoSystem(t *testing.T) {
 		r.server.WriteData(groupPath(1), installedGroup(mac(21), fmt.Sprintf("%q", mac(11))))
 		r.server.WriteData(groupPath(3), installedGroup(mac(13), fmt.Sprintf("%q", mac(3))))
 		r.eventually("the groups to be loaded", func() error { return mentions(r.server.MustCLI("machines"), mac(21), mac(13)) })
-		first.MAC, second.MAC = mac(21), mac(22)
+		first.ReplaceNIC(mac(21))
+		second.ReplaceNIC(mac(22))
 		seen := r.machine(first.MAC).LastSeen
 		first.PowerOn()
 		third.PowerOn()

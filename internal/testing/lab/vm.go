@@ -125,6 +125,9 @@ func (vm *VM) Wipe() {
 	}
 }
 
+// ReplaceNIC gives a VM that is off another address. It puts the network first again, which UEFI firmware would not.
+func (vm *VM) ReplaceNIC(mac string) { vm.MAC, vm.ordered = mac, false }
+
 func (vm *VM) diskFile(n int) string { return vm.file(fmt.Sprintf("disk%d.img", n)) }
 
 // DiskDigest returns the SHA-256 of every byte of the VM's nth disk.
