@@ -82,7 +82,7 @@ func pull(t *testing.T, args []string) string {
 	var profile profiles.Profile
 	st.Must(t, json.Unmarshal(printed.Bytes(), &profile))
 	// The server gives out only the images that a definition names.
-	if reply := server.API(http.MethodPut, "/profiles/"+profile.ID, printed.String()); reply.Status >= http.StatusBadRequest {
+	if reply := server.API(http.MethodPut, "/profiles/pulled", printed.String()); reply.Status >= http.StatusBadRequest {
 		t.Fatalf("its profile is refused: %s", reply.Body)
 	}
 	for _, image := range profile.Images {
