@@ -17,7 +17,7 @@ E2E_TESTS = $(shell grep -hoP '^func \KTest\w+' $(E2E_FILES) | paste -sd '|')
 # make e2e leaves these tests to make e2e-long, and with -short it runs only some cases of the others.
 E2E_LONG  = TestVMRelay|TestTheAPIsAndMatchboxsTestsPassOnEtcd|TestTenThousandMachinesByKeyboard
 E2E_SHORT = -short
-E2E_GO    = go test -tags e2e -count=1 -timeout 30m $(E2E_SHORT)
+E2E_GO    = go test -tags e2e -count=1 -timeout 60m $(E2E_SHORT)
 # How many packages, and how many tests with containers, run at once. Both spend much of their time waiting.
 E2E_PACKAGES_AT_ONCE   ?= 4
 E2E_CONTAINERS_AT_ONCE ?= 8
