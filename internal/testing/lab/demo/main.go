@@ -46,7 +46,7 @@ func demo(t lab.T) {
 		l.BootVM(vm)
 		waits = append(waits, server.StartCLI("wait", vm.MAC, "--for", "ready", "--timeout", "10m"))
 	}
-	fmt.Println("The example's workers stay off. Without KVM this takes a minute or two; Ctrl-C cleans up.")
+	fmt.Println("The example's workers stay off. Without KVM this takes a few minutes; Ctrl-C cleans up.")
 
 	board := board{server: server, start: time.Now()}
 	for _, wait := range waits {
