@@ -21,9 +21,10 @@ E2E_GO    = go test -tags e2e -count=1 -timeout 60m $(E2E_SHORT)
 # How many packages, and how many tests with containers, run at once. Both spend much of their time waiting.
 E2E_PACKAGES_AT_ONCE   ?= 4
 E2E_CONTAINERS_AT_ONCE ?= 8
+KUBERNETES_TESTS       ?= TestKubernetes
 
 .PHONY: build run test race lint guest e2e e2e-vms e2e-packages e2e-containers e2e-long e2e-firmware e2e-accidents
-.PHONY: e2e-systems e2e-real peers limits bench demo fuzz kills promises dist install install-provider clean help
+.PHONY: e2e-kubernetes e2e-systems e2e-real peers limits bench demo fuzz kills promises dist install install-provider clean help
 
 build: ## Build bin/pilotlight
 	go build -o bin/pilotlight ./cmd/pilotlight
@@ -57,6 +58,7 @@ guest: ## Install the lab's tools and build its guest (root, Debian)
 e2e: guest ## Boot containers and VMs against the real server, as CI does (root, Debian)
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync e2e-vms e2e-packages
 	@$(MAKE) --no-print-directory e2e-containers
+	@$(MAKE) --no-print-directory e2e-kubernetes KUBERNETES_TESTS=TestKubernetesFromTerraform
 
 e2e-long: ## Run make e2e with the tests and cases that CI leaves out (root, Debian)
 	@$(MAKE) --no-print-directory e2e E2E_SHORT= E2E_LONG=none
@@ -71,7 +73,11 @@ e2e-packages:
 	  $(sort $(dir $(E2E_FILES)))
 
 e2e-containers:
-	$(E2E_GO) -parallel $(E2E_CONTAINERS_AT_ONCE) -skip '^(TestVM|($(E2E_LONG))$$)' $(TESTFLAGS) ./internal/testing/e2e
+	$(E2E_GO) -parallel $(E2E_CONTAINERS_AT_ONCE) -skip '^(TestVM|TestKubernetes|($(E2E_LONG))$$)' $(TESTFLAGS) \
+	  ./internal/testing/e2e
+
+e2e-kubernetes: guest ## Build real clusters with kubeadm, and interrupt them (root, Debian, micromamba)
+	$(E2E_GO) -run '^$(KUBERNETES_TESTS)' $(TESTFLAGS) ./internal/testing/e2e
 
 e2e-firmware: guest ## Boot every kind of firmware, and beside other DHCP servers (root, Debian)
 	go test -tags e2e,firmware -count=1 -timeout 60m -v -run 'TestFirmware|TestVM(Cluster|Relay)' $(TESTFLAGS) ./internal/testing/e2e

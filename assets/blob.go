@@ -31,6 +31,8 @@ type Blob struct {
 	info  fs.FileInfo // that file, as it was when hashed
 	image *Image
 	late  func() (io.ReadSeekCloser, error)
+	// output is set in a placeholder, which has no contents.
+	output OutputRef
 	// privateKey is true if hashing found one in a large blob.
 	privateKey bool
 }
@@ -45,6 +47,11 @@ func IsDigest(text string) bool { return isHex(text, sha256.Size) }
 func NewBlob(data []byte) *Blob {
 	sum := sha256.Sum256(data)
 	return &Blob{Digest: hex.EncodeToString(sum[:]), Size: int64(len(data)), data: data}
+}
+
+// HashedBlob is NewBlob for data whose SHA-256 is known.
+func HashedBlob(digest string, data []byte) *Blob {
+	return &Blob{Digest: digest, Size: int64(len(data)), data: data}
 }
 
 // LazyBlob returns a blob of large contents that need not be available until they are opened.
@@ -97,7 +104,7 @@ func (b *Blob) unchanged(now fs.FileInfo) bool {
 // Small returns the contents of a blob that is small enough to travel inside a
 // config. The caller must not change them.
 func (b *Blob) Small() ([]byte, bool) {
-	return b.data, b.file == "" && b.image == nil && b.Size <= maxInMemory
+	return b.data, b.file == "" && b.image == nil && b.output == "" && b.Size <= maxInMemory
 }
 
 // Open returns the contents. It fails if they are in a file that has changed
@@ -106,6 +113,8 @@ func (b *Blob) Open() (io.ReadSeekCloser, error) {
 	switch {
 	case b.image != nil:
 		return nil, fmt.Errorf("%s is in the image cache", b.image)
+	case b.output != "":
+		return nil, fmt.Errorf("the output %s has not been made", b.output)
 	case b.late != nil:
 		return b.late()
 	case b.file == "":

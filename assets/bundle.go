@@ -45,7 +45,7 @@ type Directory struct {
 	Attributes
 }
 
-// File is a file, or a whole tree. It takes one of Source, Tree, URL and Data.
+// File is a file, or a whole tree. It takes one of Source, Tree, URL, Output and Data.
 type File struct {
 	Path string `json:"path"`
 	// Source is a file or a folder beside the bundle's definition.
@@ -55,6 +55,8 @@ type File struct {
 	// URL is where the server downloads the file, pinned by SHA256 or SHA512.
 	URL    string `json:"url,omitempty"`
 	SHA512 string `json:"sha512,omitempty"`
+	// Output is made by a bootstrap, so the machine waits for it.
+	Output OutputRef `json:"output,omitempty"`
 	Data
 	Attributes
 }
@@ -111,6 +113,8 @@ func (b *Bundle) Check(fault func(field, message string)) {
 func (f *File) checkContents(at string, fault func(field, message string)) {
 	inline := f.Content != nil || f.ContentBase64 != nil
 	switch {
+	case f.Output != "":
+		f.checkOutput(at, fault)
 	case f.URL != "" && (inline || f.Source != "" || len(f.Tree) > 0):
 		fault(at, "has both a url and other contents; keep one")
 	case f.URL != "":
@@ -134,7 +138,8 @@ func (f *File) checkContents(at string, fault func(field, message string)) {
 func (d Data) check(at string, fault func(field, message string)) {
 	switch {
 	case d == Data{}:
-		fault(at, `has no contents; give it source, url, content or content_base64 (content: "" makes an empty file)`)
+		fault(at, "has no contents; give it source, url, output, content or content_base64 "+
+			`(content: "" makes an empty file)`)
 	case d.Content != nil && d.ContentBase64 != nil:
 		fault(at, "has both content and content_base64; keep one")
 	case d.SHA256 != "" && !IsDigest(d.SHA256):
@@ -147,7 +152,7 @@ func (d Data) check(at string, fault func(field, message string)) {
 }
 
 func (a Attributes) check(at, destination string, fault func(field, message string)) {
-	if message := checkPath(destination); message != "" {
+	if message := CheckPath(destination); message != "" {
 		fault(at+".path", message)
 	}
 	if _, ok := a.Mode.bits(); a.Mode != "" && !ok {
@@ -174,9 +179,9 @@ func validAccount(account string) bool {
 
 func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
-// checkPath says what is wrong with a destination, or returns "". Refusing
+// CheckPath says what is wrong with a path on a node, or returns "". Refusing
 // control characters is what lets a manifest be plain lines of tabbed fields.
-func checkPath(p string) string {
+func CheckPath(p string) string {
 	clean := path.Clean(p)
 	switch {
 	case p == "":

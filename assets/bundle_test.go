@@ -57,7 +57,7 @@ func destinations() map[string]string {
 
 func TestDestinations(t *testing.T) {
 	for path, want := range destinations() {
-		if got := checkPath(path); !strings.Contains(got, want) || want == "" && got != "" {
+		if got := CheckPath(path); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%.60q gets %q, want %q", path, got, want)
 		}
 	}

@@ -41,7 +41,11 @@ func (m *Manifest) Expectations() (all []Expectation) {
 		if e.kind == kindFile {
 			want.Digest = e.blob.Digest
 		}
-		if e.measured() {
+		switch {
+		case e.kind == kindFile && e.blob.output != "":
+			want.Digest = ""
+			all = append(all, Expectation{e.path, want.summary() + " output " + string(e.blob.output)})
+		case e.measured():
 			all = append(all, Expectation{e.path, want.summary()})
 		}
 	}

@@ -36,11 +36,11 @@ type Contents struct {
 	laid    func() *laidBundle
 }
 
-// Blobs returns the contents of the files and the script, by digest. Images are left out.
+// Blobs returns the contents of the files and the script, by digest. Images and outputs are left out.
 func (c *Contents) Blobs() map[string]*Blob {
 	blobs := map[string]*Blob{}
 	for _, e := range c.entries {
-		if e.blob != nil && e.blob.image == nil {
+		if e.blob != nil && e.blob.image == nil && e.blob.output == "" {
 			blobs[e.blob.Digest] = e.blob
 		}
 	}
@@ -92,7 +92,7 @@ func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Conte
 		parents := map[string]bool{}
 		for _, file := range files {
 			at := path.Join(f.Path, file.Name)
-			if message := checkPath(at); message != "" {
+			if message := CheckPath(at); message != "" {
 				fault(field+origin, message)
 				continue
 			}
@@ -118,6 +118,8 @@ func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Conte
 // read returns the file's contents, and the field that they come from.
 func (f *File) read(from Sources) (files []SourceFile, origin string, err error) {
 	switch {
+	case f.Output != "":
+		return []SourceFile{{Blob: placeholder(f.Output)}}, ".path", nil
 	case f.URL != "":
 		return []SourceFile{{Blob: &Blob{Digest: f.image().Digest(), image: new(f.image())}}}, ".path", nil
 	case f.Source != "" && from.Read == nil:
@@ -176,7 +178,7 @@ func (d Data) blob(from Sources) (blob *Blob, err error) {
 }
 
 func (f *File) digested(files []SourceFile) File {
-	if f.URL != "" {
+	if f.URL != "" || f.Output != "" {
 		return *f
 	}
 	out := File{Path: f.Path, Attributes: f.Attributes}

@@ -84,6 +84,6 @@ func BenchmarkRedactWithAnEightMegabyteBundle(b *testing.B) {
 	m := NewManifest([]*Contents{(&Bundle{Files: []File{{Path: "/a", Tree: tree}}}).Resolve(Sources{}, nil)}, nil)
 	log := strings.Repeat("the script says: setting it up has failed, with status 1\n", 70)
 	for b.Loop() {
-		Redact(log, m)
+		Secrets{Manifests: []*Manifest{m}}.Redact(log)
 	}
 }

@@ -30,8 +30,9 @@ type laidBundle struct {
 	*layout
 	fileLines []byte
 	// blobs has the first entry with each digest.
-	blobs  map[string]*entry
-	images []Image
+	blobs   map[string]*entry
+	images  []Image
+	outputs []OutputRef
 	// smallBytes is the size of its distinct small blobs.
 	smallBytes int
 }
@@ -47,6 +48,9 @@ func layBundle(c *Contents) *laidBundle {
 		l.smallBytes += len(e.blob.data)
 		if e.blob.image != nil {
 			l.images = append(l.images, *e.blob.image)
+		}
+		if e.blob.output != "" {
+			l.outputs = append(l.outputs, e.blob.output)
 		}
 	}
 	return l
@@ -71,6 +75,10 @@ func NewManifest(bundles []*Contents, fault func(bundle, field, message string))
 	if !surelyFit(bundles) {
 		newLayout(bundles, fault)
 	}
+	return manifestOf(bundles)
+}
+
+func manifestOf(bundles []*Contents) *Manifest {
 	m := &Manifest{bundles: bundles}
 	m.revision = sync.OnceValue(func() string {
 		hash := sha256.New()

@@ -61,7 +61,7 @@ func (b *Blob) WithPrivateKey() *Blob {
 const PrivateMode Mode = "0600"
 
 func (b *Blob) defaultMode() Mode {
-	if b.HasPrivateKey() {
+	if b.output != "" || b.HasPrivateKey() {
 		return PrivateMode
 	}
 	return "0644"

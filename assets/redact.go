@@ -6,23 +6,40 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
-const redacted = "[bundle contents]"
+const (
+	redacted    = "[bundle contents]"
+	maybeSecret = "[may be a secret]"
+)
 
 var (
 	word = regexp.MustCompile(`[A-Za-z0-9+/_.-]{12,}={0,2}`)
 	// longBase64 is as long as the encoding of the shortest key.
 	longBase64 = regexp.MustCompile(`[A-Za-z0-9+/]{40,}={0,2}`)
+	longWord   = regexp.MustCompile(`[A-Za-z0-9]{16,}`)
+	// joinToken is a Kubernetes bootstrap token, which may have no digit.
+	joinToken = regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
 )
 
 // shortestLine is the length from which a line of a longer file counts as a secret.
 const shortestLine = 8
 
-// secrets returns the small contents of the manifests' files, and those of their files and scripts.
-func secrets(manifests []*Manifest) (files, all [][]byte) {
+// Secrets are what a node's log must not quote.
+type Secrets struct {
+	Manifests []*Manifest
+	// Outputs are the contents of a bootstrap's outputs, and of the files that are to become outputs.
+	Outputs [][]byte
+	// Unknown is true if the node makes secrets, which it may print before anyone can know them.
+	Unknown bool
+}
+
+// contents returns the outputs and the small contents of the manifests' files, and then those with the scripts too.
+func (s Secrets) contents() (files, all [][]byte) {
+	files, all = slices.Clone(s.Outputs), slices.Clone(s.Outputs)
 	seen := map[*Contents]bool{}
-	for _, m := range manifests {
+	for _, m := range s.Manifests {
 		for _, c := range m.bundles {
 			if seen[c] {
 				continue
@@ -65,12 +82,12 @@ func quotedLines(files [][]byte, log string) (quoted []string) {
 	return quoted
 }
 
-// Redact removes the manifests' contents from a node's log, which may contain them if a script printed a file
+// Redact removes the secrets from a node's log, which may contain them if a script printed a file
 // or ran under "set -x". It finds whole lines of files, and key-like words of files and scripts.
 // It does not read large files, nor undo an encoding, so it also removes all long runs of base64.
-func Redact(log string, manifests ...*Manifest) string {
+func (s Secrets) Redact(log string) string {
 	log = strings.ReplaceAll(log, "\t", " ") // as may have been done on its way here
-	files, all := secrets(manifests)
+	files, all := s.contents()
 	quoted := quotedLines(files, log)
 	// The longest first, or a line that is part of another would break it up.
 	slices.SortFunc(quoted, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
@@ -83,13 +100,36 @@ func Redact(log string, manifests ...*Manifest) string {
 		}
 		return redacted
 	})
-	return word.ReplaceAllStringFunc(log, func(w string) string {
+	log = word.ReplaceAllStringFunc(log, func(w string) string {
 		hasWord := func(data []byte) bool { return bytes.Contains(data, []byte(strings.TrimRight(w, "."))) }
 		if keyLike(w) && slices.ContainsFunc(all, hasWord) {
 			return redacted
 		}
 		return w
 	})
+	log = joinToken.ReplaceAllString(log, maybeSecret)
+	if !s.Unknown {
+		return log
+	}
+	return longWord.ReplaceAllStringFunc(log, func(w string) string {
+		if looksRandom(w) {
+			return maybeSecret
+		}
+		return w
+	})
+}
+
+// looksRandom spares numbers, and names such as ClusterRoleBinding.
+func looksRandom(w string) bool {
+	var capitals, digits int
+	for _, r := range w {
+		if unicode.IsUpper(r) {
+			capitals++
+		} else if unicode.IsDigit(r) {
+			digits++
+		}
+	}
+	return digits > 0 && digits < len(w) || 4*capitals > len(w)
 }
 
 // keyLike spares paths and plain words, which an operator needs to see.

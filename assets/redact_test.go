@@ -26,7 +26,7 @@ func TestRedact(t *testing.T) {
 		{"spec: cannot open /etc/kubernetes/pki/ca1.crt", "spec: cannot open /etc/kubernetes/pki/ca1.crt"},
 		{"container 0123456789abcdef0 exited", "container 0123456789abcdef0 exited"},
 	} {
-		if got := strings.ReplaceAll(Redact(test.log, m), redacted, "*"); got != test.want {
+		if got := strings.ReplaceAll(Secrets{Manifests: []*Manifest{m}}.Redact(test.log), redacted, "*"); got != test.want {
 			t.Errorf("%q becomes %q, want %q", test.log, got, test.want)
 		}
 	}

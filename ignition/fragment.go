@@ -125,7 +125,7 @@ func installerFragment(req Request) *fragment {
 // agentFragment has the agent's scripts and units, and no secret.
 func agentFragment(req Request) *fragment {
 	f := base(req.Server)
-	f.addScripts("agent.sh", "bootstrap.sh", "firmware.sh", "layout.sh", "measure.sh", "step.sh")
+	f.addScripts("agent.sh", "bootstrap.sh", "firmware.sh", "join.sh", "layout.sh", "log.sh", "measure.sh", "step.sh")
 	f.add("gate.conf", embedded("units/gate.conf"))
 	f.add("fresh", nil)
 	f.add("reserve", bytes.Repeat([]byte("x"), reserveBytes)) // a letter needs no escaping in a data URL

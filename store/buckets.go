@@ -20,6 +20,7 @@ var buckets = numbered(
 	tokens.bucket,
 	cursors.bucket,
 	replicas.bucket,
+	outputs.bucket,
 )
 
 // bucket says how one kind of record is loaded, followed and backed up. A name and decode

@@ -29,7 +29,12 @@ func checkJSON(value []byte) error {
 }
 
 // PutDocument stores a document. It is served once the snapshot has it too.
-func (tx *Tx) PutDocument(d *definitions.Document) { tx.put(documentsBucket, []byte(d.Key()), d) }
+func (tx *Tx) PutDocument(d *definitions.Document) {
+	if b, ok := d.Object.(*definitions.Bootstrap); ok && (b.Join != "" || b.NeedsMembers()) {
+		tx.raiseFormat() // a replica of the first version would pass members that have not joined
+	}
+	tx.put(documentsBucket, []byte(d.Key()), d)
+}
 
 // DeleteDocument removes a document, if it exists.
 func (tx *Tx) DeleteDocument(ref definitions.Ref) { tx.delete(documentsBucket, []byte(ref.Key())) }

@@ -15,8 +15,8 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
-// Each subject (a machine, a bootstrap, or the definitions) has a bounded history of
-// its own, so that a noisy one cannot push out another's events.
+// Each subject (a machine, a bootstrap, the readers of its outputs, or the definitions) has
+// a bounded history of its own, so that a noisy one cannot push out another's events.
 const (
 	maxEvents           = 200
 	maxUndeclaredEvents = 20
@@ -64,6 +64,9 @@ func (tx txWriter) Emit(e lifecycle.Event) {
 	e.Seq, e.Time = tx.state.seq+1, e.Time.UTC().Truncate(time.Millisecond)
 	tx.do(func(s *state) { s.seq = e.Seq }, func(s *state) { s.seq = e.Seq - 1 })
 	subject, limit := cmp.Or(string(e.Machine), "/"+e.Bootstrap), maxEvents
+	if e.Kind == lifecycle.EventRead {
+		subject += "/reads"
+	}
 	// A restore has no definitions, and must not treat every machine as undeclared.
 	if e.Machine != "" && tx.Snapshot() != tx.store.empty && !tx.state.declared(e.Machine) {
 		limit = maxUndeclaredEvents

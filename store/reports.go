@@ -62,10 +62,11 @@ type dryRun struct {
 	at      time.Time
 }
 
-func (d *dryRun) PutMachine(lifecycle.Machine)       { d.changed = true }
-func (d *dryRun) PutGate(lifecycle.Gate)             { d.changed = true }
-func (d *dryRun) Emit(lifecycle.Event)               { d.changed = true }
-func (d *dryRun) Heard(mac groups.MAC, at time.Time) { d.heard, d.at = mac, at }
+func (d *dryRun) PutMachine(lifecycle.Machine)        { d.changed = true }
+func (d *dryRun) PutGate(lifecycle.Gate)              { d.changed = true }
+func (d *dryRun) PutOutput(string, *lifecycle.Output) { d.changed = true }
+func (d *dryRun) Emit(lifecycle.Event)                { d.changed = true }
+func (d *dryRun) Heard(mac groups.MAC, at time.Time)  { d.heard, d.at = mac, at }
 
 // span bounds a moment by this server's own clock.
 type span struct{ earliest, latest time.Time }

@@ -72,7 +72,8 @@ func (s *state) fleet() *state {
 	c.machines, c.gates, c.heard = maps.Clone(s.machines), maps.Clone(s.gates), maps.Clone(s.heard)
 	c.listing, c.uuids, c.undeclared = maps.Clone(s.listing), maps.Clone(s.uuids), maps.Clone(s.undeclared)
 	c.members, c.fetching = cloneSets(s.members), cloneSets(s.fetching)
-	c.censuses, c.history, c.tables = map[string]*census{}, nil, nil
+	c.censuses, c.history, c.tables = map[string]*census{}, nil, make([]any, len(buckets))
+	c.tables[outputs.index] = maps.Clone(outputs.in(s))
 	for id := range s.censuses {
 		c.censuses[id] = new(census)
 	}

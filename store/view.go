@@ -21,7 +21,7 @@ type View struct {
 }
 
 // ReadFleet is Read for a caller that visits every machine. That can take seconds, and would hold up the writer and
-// every reader behind it, so the view is of a copy. It has the machines and the gates, and no other records.
+// every reader behind it, so the view is of a copy. It has only the machines, the gates and their outputs.
 func (s *Store) ReadFleet(read func(View)) {
 	var copied View
 	s.Read(func(v View) {

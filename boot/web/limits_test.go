@@ -5,8 +5,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 func TestLimitOfRequestsFromOneAddress(t *testing.T) {
@@ -38,7 +36,7 @@ func TestLimitOfLongPollsLeavesRoomForASmallGate(t *testing.T) {
 
 func TestLimitsOfPauses(t *testing.T) {
 	for machines, want := range map[int][2]time.Duration{3: {10, 30}, 450: {10, 30}, 2400: {10, 160}, 7500: {30, 500}, 9000: {30, 600}, 100_000: {30, 600}} {
-		got := [2]time.Duration{pauseFor(lifecycle.Confirmed, machines) / time.Second, pauseFor(lifecycle.Ready, machines) / time.Second}
+		got := [2]time.Duration{pauseFor(false, machines) / time.Second, pauseFor(true, machines) / time.Second}
 		if got != want {
 			t.Errorf("%d machines pause for %d seconds, want %d", machines, got, want)
 		}

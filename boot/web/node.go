@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -17,7 +16,8 @@ import (
 )
 
 const (
-	maxReportBytes = 16 << 20
+	// maxReportBytes has 16 MiB for the measurements, and room for a log with a draft of every output.
+	maxReportBytes = 40 << 20
 	maxOtherBytes  = 64 << 10
 )
 
@@ -41,17 +41,17 @@ func readBody(c echo.Context, limit int64) (string, error) {
 	return string(body), nil
 }
 
-func readReport(c echo.Context, limit int64) (lifecycle.Report, error) {
+func readReport(c echo.Context, limit int64) (report, error) {
 	body, err := readBody(c, limit)
 	if err != nil {
-		return lifecycle.Report{}, err
+		return report{}, err
 	}
-	report, err := parseReport(body)
+	r, err := parseReport(body)
 	if err != nil {
-		return report, failf(http.StatusBadRequest, "%v", err)
+		return r, failf(http.StatusBadRequest, "%v", err)
 	}
-	report.From = peer(c)
-	return report, nil
+	r.From = peer(c)
+	return r, nil
 }
 
 func (s *server) enrol(c echo.Context) error {
@@ -120,30 +120,24 @@ func (s *server) report(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	report, err := readReport(c, maxReportBytes)
+	r, err := readReport(c, maxReportBytes)
 	if err != nil {
 		return err
 	}
-	report.Failure.Log, report.Server = s.redact(mac, key, report), s.TLSURL(local(c))
-	answer, version, err := s.Store.Report(c.Request().Context(), mac, key, report)
-	if err != nil {
+	r.Server = s.TLSURL(local(c))
+	a := answer{logged: s.takeLogs(mac, key, &r)}
+	var version store.Version
+	if a.Answer, version, err = s.Store.Report(c.Request().Context(), mac, key, r.Report); err != nil {
 		return err
 	}
-	// A node that has just changed stage is told at once.
-	var pause time.Duration
-	if answer.Action == lifecycle.Wait && !answer.Advanced {
-		pause = s.longPoll(c, mac, answer, version)
+	// A node that has just changed stage is told at once, and so is one that has yet to learn that its log is missing.
+	if a.Action == lifecycle.Wait && !a.Advanced && (a.logged >= r.logged || len(r.lines) > 0) {
+		a.pause = s.longPoll(c, mac, a.Answer, version)
+	} else if a.Action == lifecycle.Watch {
+		s.Store.Read(func(v store.View) { a.logEvery = logEvery(v.Enrolled()) })
 	}
-	return send(c, textType, encodeAnswer(answer, pause, s.replicas()))
-}
-
-// redact returns a report's log without the files that the node may have had.
-func (s *server) redact(mac groups.MAC, key string, report lifecycle.Report) string {
-	var revisions []string
-	var current *assets.Manifest
-	s.Store.Read(func(v store.View) { revisions, current = v.GivenRevisions(mac, key, report.Laid) })
-	s.secrets.remember(current)
-	return s.secrets.redact(report.Failure.Log, revisions)
+	a.replicas = s.replicas()
+	return send(c, textType, a.encode())
 }
 
 // noteStray records a system that the records have lost. The node repeats its report, so a
@@ -160,22 +154,25 @@ func (s *server) noteStray(c echo.Context, mac groups.MAC, key string) {
 }
 
 func (s *server) blob(c echo.Context) error {
-	mac, _, plan, err := s.entitlement(c, true)
+	mac, key, _, err := s.entitlement(c, true)
 	if err != nil {
 		return err
 	}
 	digest := c.Param("digest")
-	if plan == nil || plan.Manifest.Blob(digest) == nil && plan.Manifest.Revision() != digest {
+	var manifest *assets.Manifest
+	var blob *assets.Blob
+	s.Store.Read(func(v store.View) { manifest, blob = v.Fetchable(mac, key, digest) })
+	if manifest == nil || blob == nil && manifest.Revision() != digest {
 		return failf(http.StatusNotFound, "this machine's current revision has no such file")
 	}
-	s.secrets.remember(plan.Manifest)
-	if plan.Manifest.Revision() == digest {
-		return s.stream(c, plan.Manifest.WriteText)
+	s.secrets.remember(manifest)
+	if blob == nil {
+		return s.stream(c, manifest.WriteText)
 	}
-	if image := plan.Manifest.Blob(digest).Image(); image != nil {
+	if image := blob.Image(); image != nil {
 		return s.bundleImage(c, mac, *image)
 	}
-	content, err := plan.Manifest.Blob(digest).Open()
+	content, err := blob.Open()
 	if err != nil {
 		if descriptors.RanOut(err) {
 			return s.ranOut(c)

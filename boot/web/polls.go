@@ -59,12 +59,17 @@ func (p *polls) leave(gate string) {
 	}
 }
 
-func pauseFor(stage lifecycle.Stage, nodes int) time.Duration {
+func pauseFor(idle bool, nodes int) time.Duration {
 	fleet := time.Duration(nodes) * time.Second
-	if stage == lifecycle.Ready {
+	if idle {
 		return min(max(readyPoll, fleet/readyPerSecond), longestReadyPause)
 	}
 	return min(max(waitingPoll, fleet/waitingPerSecond), longestWaitingPause)
+}
+
+// logEvery is how often a node may report only because its run has printed more.
+func logEvery(nodes int) time.Duration {
+	return min(max(2*time.Second, time.Duration(nodes)*time.Second/waitingPerSecond), waitingPoll-time.Second)
 }
 
 // longPoll returns when the node may have something to do, or at once with a time for it to sleep.
@@ -74,8 +79,10 @@ func (s *server) longPoll(c echo.Context, mac groups.MAC, answer lifecycle.Answe
 	if answer.Bootstrap != nil {
 		gate = answer.Bootstrap.ID
 	}
-	room, pause := s.readyPolls, pauseFor(answer.Stage, nodes)
-	if answer.Stage != lifecycle.Ready { // which only an operator's action on the machine undoes
+	// Only an operator's action on the machine undoes its being ready.
+	idle := answer.Stage == lifecycle.Ready && !answer.Bootstrap.NeedsMembers()
+	room, pause := s.readyPolls, pauseFor(idle, nodes)
+	if !idle {
 		room = s.waitingPolls
 		topics = append(topics, store.DefinitionsTopic, store.GateTopic(gate))
 		if answer.After != "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/steplog"
 )
 
 // Requests and answers under /node/v1 are lines of "name<tab>value", which bash
@@ -36,7 +37,17 @@ func fields(body string, visit func(name, value string) error) error {
 	return nil
 }
 
-func parseReport(body string) (r lifecycle.Report, err error) {
+// report is a node's state, and its part in the node's log.
+type report struct {
+	lifecycle.Report
+	// logged is the id of the node's last line. lines are those that it thinks the server lacks.
+	logged uint64
+	lines  []steplog.Line
+	// drafts are the files that are to become outputs.
+	drafts [][]byte
+}
+
+func parseReport(body string) (r report, err error) {
 	err = fields(body, func(name, value string) (err error) {
 		switch name {
 		case "turn":
@@ -62,6 +73,15 @@ func parseReport(body string) (r lifecycle.Report, err error) {
 			r.Failure.Message = printable(value, maxMessage)
 		case "log":
 			r.Failure.Log, err = parseLog(value)
+		case "logged":
+			r.logged, _ = strconv.ParseUint(value, 10, 64) // no fault in a log may hold up a report
+		case "line":
+			number, text, _ := strings.Cut(value, "\t")
+			id, _ := strconv.ParseUint(number, 10, 64)
+			r.lines = append(r.lines, steplog.NewLine(id, logLine(text)))
+		case "draft":
+			draft, _ := base64.StdEncoding.DecodeString(value)
+			r.drafts = append(r.drafts, draft)
 		case "path":
 			var m assets.Measurement
 			m, err = parseMeasurement(value)
@@ -96,13 +116,15 @@ func parseLog(value string) (string, error) {
 	log, err := base64.StdEncoding.DecodeString(value)
 	var lines []string
 	for line := range strings.Lines(string(log[max(0, len(log)-maxLog):])) {
-		line = printable(strings.TrimRight(line, " \r\n"), maxLog)
+		line = logLine(line)
 		if line != "" {
 			lines = append(lines, line)
 		}
 	}
 	return strings.Join(lines, "\n"), err
 }
+
+func logLine(line string) string { return printable(strings.TrimRight(line, " \r\n"), maxLog) }
 
 // printable makes a machine's text safe to keep and to show on a terminal.
 func printable(s string, limit int) string {
@@ -116,8 +138,18 @@ func printable(s string, limit int) string {
 	}, strings.ToValidUTF8(s[:min(len(s), limit)], "?"))
 }
 
-// encodeAnswer encodes an answer. With a pause, the node sleeps that long before it reports again.
-func encodeAnswer(a lifecycle.Answer, pause time.Duration, replicas []string) []byte {
+// answer is a decision, and what this server adds to it.
+type answer struct {
+	lifecycle.Answer
+	// pause is how long the node sleeps before it reports again.
+	pause    time.Duration
+	replicas []string
+	// logged is the id of the last line that this server has. logEvery is how often a run's new lines are sent.
+	logged   uint64
+	logEvery time.Duration
+}
+
+func (a answer) encode() []byte {
 	var out []byte
 	field := func(name, value string) {
 		if value != "" {
@@ -130,19 +162,67 @@ func encodeAnswer(a lifecycle.Answer, pause time.Duration, replicas []string) []
 	field("revision", a.Revision)
 	field("grant", a.Grant)
 	field("passed", a.Passed)
-	field("replicas", strings.Join(replicas, " "))
-	if pause > 0 {
-		field("pause", strconv.Itoa(int(pause.Seconds())))
+	field("replicas", strings.Join(a.replicas, " "))
+	field("logged", strconv.FormatUint(a.logged, 10))
+	if a.pause > 0 {
+		field("pause", strconv.Itoa(int(a.pause.Seconds())))
 	}
-	if b := a.Bootstrap; b != nil {
-		field("unit", cmp.Or(b.Unit, ignition.CommandUnit))
-		switch a.Action {
-		case lifecycle.Run:
-			field("command", base64.StdEncoding.EncodeToString([]byte(b.Command)))
-		case lifecycle.Probe:
-			field("probe", base64.StdEncoding.EncodeToString([]byte(b.Ready)))
-		case lifecycle.Again, lifecycle.Wait, lifecycle.Repair, lifecycle.Watch, lifecycle.Stop:
+	b := a.Bootstrap
+	if b == nil {
+		return out
+	}
+	unit := b.Unit
+	switch a.Action {
+	case lifecycle.Run:
+		field("command", encodeText(b.Command))
+	case lifecycle.Join:
+		unit = ""
+		field("command", encodeText(b.Join))
+		field("outputs", encodeOutputs(a.Outputs))
+		field("limit", strconv.Itoa(int(lifecycle.JoinLimit.Seconds())))
+	case lifecycle.Probe:
+		field("probe", encodeText(b.Ready))
+	case lifecycle.Watch:
+		field("log_every", strconv.Itoa(int(a.logEvery.Seconds())))
+	case lifecycle.Again, lifecycle.Wait, lifecycle.Repair, lifecycle.Stop, lifecycle.Collect:
+	}
+	field("unit", cmp.Or(unit, ignition.CommandUnit))
+	field("wanted", encodeOrders(a.Wanted))
+	field("paths", outputPaths(b))
+	return out
+}
+
+func encodeText(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+
+// encodeOutputs gives NAME=DIGEST for each.
+func encodeOutputs(outputs []*lifecycle.Output) string {
+	var words []string
+	for _, o := range outputs {
+		words = append(words, o.Name+"="+o.SHA256)
+	}
+	return strings.Join(words, " ")
+}
+
+// encodeOrders gives NAME:TICKET:KIND:SOURCE for each.
+func encodeOrders(orders []lifecycle.Order) string {
+	var words []string
+	for _, o := range orders {
+		source := "command:" + encodeText(o.Command)
+		if o.Path != "" {
+			source = "path:" + encodeText(o.Path)
+		}
+		words = append(words, o.Name+":"+o.Ticket+":"+source)
+	}
+	return strings.Join(words, " ")
+}
+
+// outputPaths puts tabs between them, which no path contains.
+func outputPaths(b *lifecycle.Bootstrap) string {
+	var paths []string
+	for _, name := range b.OutputNames() {
+		if path := b.Outputs[name].Path; path != "" {
+			paths = append(paths, path)
 		}
 	}
-	return out
+	return strings.Join(paths, "\t")
 }

@@ -27,7 +27,7 @@ func TestParseReport(t *testing.T) {
 		Failure:      lifecycle.Failure{Message: "it ?[2Jbroke", Log: "one\n?two?"},
 		Measurements: []assets.Measurement{{Path: `/etc/a b$'"`, Type: "file", Mode: "644", UID: "0", GID: "0", User: "root", Group: "root", Digest: "d1"}},
 	}
-	if diff := cmp.Diff(want, got, cmp.Comparer(func(a, b netip.Addr) bool { return a == b })); err != nil || diff != "" {
+	if diff := cmp.Diff(want, got.Report, cmp.Comparer(func(a, b netip.Addr) bool { return a == b })); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}
 	for _, broken := range []string{"turn\t-1", "turn\t", "log\t!!", "path\tfile\t644"} {

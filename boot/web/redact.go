@@ -4,7 +4,10 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/steplog"
+	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 const (
@@ -20,27 +23,56 @@ type secrets struct {
 }
 
 func (s secrets) remember(m *assets.Manifest) {
-	if m == nil {
-		return
-	}
 	revision := lifecycle.ShortRevision(m.Revision())
 	if _, known := s.Get(revision); !known {
 		s.Add(revision, m)
 	}
 }
 
-// redact removes the files of all the revisions from a log, or withholds it if one of them is not known.
-func (s secrets) redact(log string, revisions []string) string {
-	if log == "" {
-		return ""
+// of returns all that a node's log may quote, or false if the files of one of its revisions are not known.
+func (s secrets) of(q lifecycle.Quotable) (assets.Secrets, bool) {
+	for _, m := range q.Manifests {
+		s.remember(m)
 	}
-	var all []*assets.Manifest
-	for _, revision := range revisions {
+	for _, revision := range q.Revisions {
 		m, known := s.Get(revision)
 		if !known {
-			return logWithheld
+			return assets.Secrets{}, false
 		}
-		all = append(all, m)
+		q.Manifests = append(q.Manifests, m)
 	}
-	return assets.Redact(log, all...)
+	return q.Secrets, true
+}
+
+// takeLogs redacts a report's failure, and adds its lines to the machine's log. It returns
+// the id of the last line that this server has.
+func (s *server) takeLogs(mac groups.MAC, key string, r *report) uint64 {
+	var m lifecycle.Machine
+	var q lifecycle.Quotable
+	var err error
+	s.Store.Read(func(v store.View) {
+		m, err = v.WithKey(mac, key)
+		q = v.Quotable(m, r.Laid)
+	})
+	if err != nil { // it has just been reprovisioned, and its report will be refused
+		return 0
+	}
+	q.Outputs = append(q.Outputs, r.drafts...)
+	secrets, known := s.secrets.of(q)
+	lines := steplog.End(r.lines)
+	switch {
+	case r.Failure.Log == "":
+	case known:
+		r.Failure.Log = secrets.Redact(r.Failure.Log)
+	default:
+		r.Failure.Log = logWithheld
+	}
+	switch {
+	case len(lines) == 0:
+	case known:
+		lines = steplog.Edit(lines, secrets.Redact)
+	default:
+		lines = []steplog.Line{steplog.NewLine(lines[len(lines)-1].ID, logWithheld)}
+	}
+	return s.Logs.Append(steplog.Source{MAC: m.MAC, Attempt: m.Attempt, Key: m.Node.Key}, lines)
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/steplog"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -39,6 +40,8 @@ type Config struct {
 	AssetFolders []string
 	// Images is served at /images/, and also has the bundles' files that are given by URL.
 	Images *assets.Cache
+	// Logs gets the lines that nodes send.
+	Logs *steplog.Logs
 	// Loader returns a boot loader by name. It may be nil.
 	Loader func(name string) ([]byte, bool)
 	// BootURL and TLSURL return the listeners' URLs for a client that reached
@@ -141,6 +144,7 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	node.POST("/node/v1/enrol", s.enrol)
 	node.POST("/node/v1/report", s.report)
 	node.GET("/node/v1/blobs/:digest", s.blob)
+	node.POST("/node/v1/outputs/:name", s.output)
 	node.POST("/node/v1/guard", s.guard)
 	node.POST("/node/v1/installed", s.installed)
 	return boot, node

@@ -29,6 +29,7 @@ resource "pilotlight_bootstrap" "control_plane" {
   members          = length(var.controllers)
   unit             = "bootstrap.service"
   ready            = "systemctl is-active etcd-member.service && systemctl is-active kubelet.service"
+  outputs          = { kubeconfig = { path = "/etc/kubernetes/pki/admin.conf" } }
   reset_on_destroy = var.reset_on_destroy
 }
 

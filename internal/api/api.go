@@ -16,11 +16,13 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humaecho"
 	"github.com/labstack/echo/v4"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/dashboard"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/metrics"
+	"github.com/pilotlight-boot/pilotlight/internal/steplog"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
@@ -38,6 +40,8 @@ type Config struct {
 	// Replica is this server's name, if it is one.
 	Replica string
 	Links   *Links
+	// ReadLog returns the lines that come after an id, in the log of the record that has the address.
+	ReadLog func(ctx context.Context, mac groups.MAC, after uint64) steplog.Log
 	// Backup writes a backup of the server.
 	Backup  func(io.Writer) error
 	Metrics *metrics.Metrics
@@ -95,6 +99,7 @@ func Handler(cfg Config) http.Handler {
 	s.addImages()
 	s.addMachines()
 	s.addBootstraps()
+	s.addOutputs()
 	s.addEvents()
 	s.addTokens()
 	s.addSessions()

@@ -75,11 +75,11 @@ func (who caller) forbidden(method, route string) error {
 	adminOnly := strings.HasPrefix(route, tokensPath) || route == backupPath
 	signsIn := route == linksPath || route == sessionsPath
 	switch {
-	case who.session && (adminOnly || signsIn):
+	case who.session && (adminOnly || signsIn || route == outputRoute):
 		return wire.Problemf(http.StatusForbidden, "a session may not do this; use a token")
 	case adminOnly && who.Name != adminName:
 		return wire.Problemf(http.StatusForbidden, "only %s may manage tokens or take a backup", statedir.TokenFile)
-	case who.ReadOnly && method != http.MethodGet && !signsIn && route != ownSessionPath:
+	case who.ReadOnly && (route == outputRoute || method != http.MethodGet && !signsIn && route != ownSessionPath):
 		return wire.Problemf(http.StatusForbidden, "token %q is read-only; use a read-write token", who.Name)
 	}
 	return nil

@@ -66,7 +66,7 @@ func TestEveryRouteNeedsTheRightToken(t *testing.T) {
 				}
 				adminOnly := strings.Contains(path, "/tokens") || strings.HasSuffix(path, "/backup")
 				signsIn := strings.HasSuffix(path, "/links") || strings.Contains(path, "/sessions")
-				for secret, allowed := range map[string]bool{reader.Secret: method == http.MethodGet && !adminOnly && !strings.Contains(path, "/blobs") || signsIn, writer.Secret: !adminOnly, s.Token: true} {
+				for secret, allowed := range map[string]bool{reader.Secret: method == http.MethodGet && !adminOnly && !strings.Contains(path, "/blobs") && !strings.Contains(path, "/outputs/") || signsIn, writer.Secret: !adminOnly, s.Token: true} {
 					if reply := call("Authorization", "Bearer "+secret); !allowed {
 						want(t, reply, 403)
 					} else if reply.Status == 401 || reply.Status == 403 || reply.Status >= 500 {

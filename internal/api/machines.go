@@ -24,6 +24,7 @@ func (s *server) addMachines() {
 	route(s, "GET /fleet", "get-fleet", "Count and search the machines, with problems first", s.fleet)
 	route(s, "GET /machines/{machine}", "get-machine", "Read one machine", s.getMachine)
 	route(s, "GET /machines/{machine}/files", "list-files", "List a machine's expected and measured files", s.listFiles)
+	route(s, "GET /machines/{machine}/log", "get-log", "Read the end of a machine's log, without secrets", s.machineLog)
 	route(s, "GET /machines/{machine}/explain", "explain", "Explain what a machine would be served, and why", s.explain)
 	route(s, "GET /machines/{machine}/wait", "wait", "Wait for one attempt of one machine to reach a stage", s.wait)
 	route(s, "POST /machines/{machine}/approve", "approve", "Release a machine's secrets to an address", s.approve)
@@ -61,6 +62,14 @@ func resolve(snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
 	return cmp.Or(mac, selected), nil
 }
 
+func resolveKnown(v store.View, name string) (groups.MAC, error) {
+	mac, err := resolve(v.Snapshot, name)
+	if err == nil && v.Record(mac) == nil && len(v.Snapshot.Naming(mac)) == 0 {
+		err = definitions.NotFound.Refusef("%s has never been seen, and no group names it", mac)
+	}
+	return mac, err
+}
+
 func (s *server) listMachines(_ context.Context, in *struct {
 	Stage     string `query:"stage" doc:"Only the machines at this stage."`
 	Group     string `query:"group" doc:"Only the machines of this group."`
@@ -80,10 +89,7 @@ func (s *server) listMachines(_ context.Context, in *struct {
 func (s *server) getMachine(_ context.Context, in *Named) (out *machineReply, err error) {
 	s.Store.Read(func(v store.View) {
 		var mac groups.MAC
-		mac, err = resolve(v.Snapshot, in.Machine)
-		if err == nil && v.Record(mac) == nil && len(v.Snapshot.Naming(mac)) == 0 {
-			err = definitions.NotFound.Refusef("%s has never been seen, and no group names it", mac)
-		} else if err == nil {
+		if mac, err = resolveKnown(v, in.Machine); err == nil {
 			out = &machineReply{v.Machines(mac)[0]}
 		}
 	})

@@ -98,7 +98,7 @@ func membersOf(ctx context.Context, api *client.Client, id string) ([]lifecycle.
 	}
 	const warning = "Bootstrap %q has run and will NOT run again. " +
 		"For a new cluster, use: pilotlight bootstrap reset %[1]q --reprovision\n"
-	hasRun := b.Runs == lifecycle.RunsOnce && (b.Success.MAC != "" || b.Skipped)
+	hasRun := b.Runs == lifecycle.RunsOnce && (b.Basis.Success.MAC != "" || b.Skipped)
 	return b.Basis.Members, victims(b, false) + when(hasRun, fmt.Sprintf(warning, b.ID)), err
 }
 
@@ -184,7 +184,12 @@ func (a *app) release() *cobra.Command {
 	const warning = ` of bootstrap %q. Releasing it stops that run, and lets another member run the bootstrap.
 If the holder is unreachable or reprovisioned but still running, both will run it: make sure that it is powered off.`
 	const doubts = "Bootstrap %q may have run already. Releasing it lets it run, although:\n  - %s"
+	const joining = ` to join bootstrap %q. Releasing it stops that join, and lets the next member join.
+If it is unreachable or reprovisioned but still running, two will join at once: make sure that it is powered off.`
 	prompt := func(b lifecycle.BootstrapStatus) string {
+		if b.Joins {
+			return aboutHolder(b, fmt.Sprintf(joining, b.ID))
+		}
 		return aboutHolder(b, fmt.Sprintf(warning, b.ID)) +
 			when(b.Doubts != nil, fmt.Sprintf(doubts, b.ID, strings.Join(b.Doubts, "\n  - ")))
 	}
@@ -200,7 +205,7 @@ func (a *app) skip() *cobra.Command {
 			return text + "Its members still run it, as it has runs: each."
 		}
 		return text + aboutHolder(b, ", and its run is stopped.") + "It will not run until it is reset. " +
-			"These members pass its gate once their files are confirmed:\n" + victims(b, false)
+			"These members pass its gate once their files are confirmed, after its join if it has one:\n" + victims(b, false)
 	}
 	return a.gateCommand("skip ID", "Record that a bootstrap has run and is ready elsewhere",
 		"The skip is recorded.", prompt, (*client.Client).Skip)
@@ -210,6 +215,7 @@ func (a *app) reset() *cobra.Command {
 	var reprovision bool
 	prompt := func(b lifecycle.BootstrapStatus) string {
 		text := fmt.Sprintf("Bootstrap %q %s. Resetting it forgets that, so it WILL RUN AGAIN.\n", b.ID, b.Summary)
+		text += when(len(b.Outputs) > 0, "Its outputs are deleted.\n")
 		if reprovision {
 			return text + reprovisionWarning + victims(b, false) +
 				aboutHolder(b, ". A reprovisioned system cannot be told to stop, so power it off.")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,13 +16,30 @@ import (
 
 func (a *app) bootstrap() *cobra.Command {
 	status := a.remote("status [ID]", "Show what each bootstrap is waiting for, or one in detail", a.showBootstraps)
-	children := []*cobra.Command{status, a.release(), a.skip(), a.reset()}
+	children := []*cobra.Command{status, a.output(), a.release(), a.skip(), a.reset()}
 	for _, c := range children {
 		c.ValidArgsFunction = a.completeFirst(func(ctx context.Context, api *client.Client) ([]string, error) {
 			return ids(ctx, api, definitions.KindBootstrap)
 		})
 	}
-	return parent("bootstrap", "Show a bootstrap's gate, release its grant, skip it or reset it", children...)
+	return parent("bootstrap", "Show a bootstrap's gate or an output, release its grant, skip it or reset it", children...)
+}
+
+func (a *app) output() *cobra.Command {
+	var timeout time.Duration
+	printOutput := func(ctx context.Context, api *client.Client, args []string) error {
+		value, err := api.Output(ctx, args[0], args[1], timeout, func(reason string) { a.notef("%s", reason) })
+		if err != nil || a.json {
+			return a.result(struct {
+				Value []byte `json:"value_base64"`
+			}{value}, err, nil)
+		}
+		return a.printBytes(value)
+	}
+	c := a.remote("output ID NAME", "Print one of a bootstrap's outputs, which is a secret", printOutput)
+	c.Flags().DurationVar(&timeout, "timeout", client.DefaultOutputTimeout,
+		"wait this long for it to be made; 0 asks once")
+	return c
 }
 
 func (a *app) showBootstraps(ctx context.Context, api *client.Client, args []string) error {
@@ -53,8 +71,15 @@ func runner(r lifecycle.Runner) string {
 func (a *app) printBootstrap(b lifecycle.BootstrapStatus) {
 	a.printf("Bootstrap %q %s\n\n", b.ID, b.Summary)
 	a.fields("state", string(b.State), "runs", string(b.Runs), "confirmed", outOf(b.Confirmed, b),
-		"ready", outOf(b.Ready, b), "holder", runner(b.Holder), "succeeded", runner(b.Success))
+		"ready", outOf(b.Ready, b), "up", when(b.MinReady > 0, fmt.Sprintf("%d, and min_ready is %d", b.Up, b.MinReady)),
+		cmp.Or(when(b.Joins, "joining"), "holder"), runner(b.Holder), "succeeded", runner(b.Success))
 	a.printf("\n")
+	if len(b.Outputs) > 0 {
+		a.table(rowsOf(b.Outputs, "OUTPUT,STATE,MAX AGE,MADE", func(o lifecycle.OutputStatus) []string {
+			return []string{o.Name, string(o.State), o.MaxAge, when(o.MadeBy != "", ago(o.MadeAt)+" by "+string(o.MadeBy))}
+		}))
+		a.printf("\n")
+	}
 	a.table(rowsOf(b.Members, "MAC,GROUP,STAGE,NOTE", func(m lifecycle.Member) []string {
 		return []string{string(m.MAC), m.Group, string(m.Stage),
 			when(m.Running, "running ") + when(m.Missing != "", "does not count: "+m.Missing)}

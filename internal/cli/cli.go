@@ -91,7 +91,7 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	group("Local commands:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor(), a.restore(), a.version())
-	group("Monitoring:", a.dashboard(), a.machines(), a.events(), a.explain(), a.wait(), a.status())
+	group("Monitoring:", a.dashboard(), a.machines(), a.events(), a.logs(), a.explain(), a.wait(), a.status())
 	group("Operations:", a.approve(), a.reprovision(), a.bootstrap(), a.unhold(), a.token(), a.backup(), a.replicas())
 	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())
 	group("Migrating from Matchbox:", a.adopt())

@@ -59,7 +59,7 @@ func folder(t *testing.T, files st.Files) string {
 func TestWrongUsageExitsWith2(t *testing.T) {
 	term := at(t, st.Start(t, nil))
 	for line, text := range map[string]string{
-		"machnes": "machines", "check": "DIR is missing", "check a b": "too many", "serve --nonsense": "nonsense", "bootstrap": "status, release, skip, reset",
+		"machnes": "machines", "check": "DIR is missing", "check a b": "too many", "serve --nonsense": "nonsense", "bootstrap": "status, output, release, skip, reset",
 		"bootstrap start x": "status", "wait m --for done": "the stages are", "wait m --timeout 5": "timeout", "get things": "the kinds are",
 		"serve --log-level loud": "log-level", "delete machine m": "reprovision",
 	} {

@@ -34,6 +34,15 @@ func (a *app) printf(format string, args ...any) {
 	fmt.Fprint(a.Stdout, printable(fmt.Sprintf(format, args...)))
 }
 
+// printBytes prints them unchanged, unless that is to a terminal.
+func (a *app) printBytes(data []byte) error {
+	if f, ok := a.Stdout.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		data = []byte(printable(string(data)))
+	}
+	_, err := a.Stdout.Write(data)
+	return err
+}
+
 // notef prints a line on standard error.
 func (a *app) notef(format string, args ...any) {
 	fmt.Fprintln(a.Stderr, printable(fmt.Sprintf(format, args...)))

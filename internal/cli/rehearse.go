@@ -12,7 +12,7 @@ import (
 )
 
 const rehearsalLimits = `This is a rehearsal on a temporary server: no real record is touched.
-Your scripts, installers, bootstraps and probes are not run, and are assumed to succeed.`
+Your scripts, installers, bootstraps, joins and probes are not run, and are assumed to succeed.`
 
 func (a *app) rehearse() *cobra.Command {
 	var options rehearsal.Options

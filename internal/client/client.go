@@ -143,7 +143,9 @@ func (c *Client) try(ctx context.Context, call call, out any) error {
 	if err != nil {
 		return temporary{fmt.Errorf("the reply from %s was cut short: %w", baseOf(response), err)}
 	}
-	if out != nil && json.Unmarshal(body, out) != nil {
+	if raw, ok := out.(*[]byte); ok && response.Header.Get("Content-Type") == "application/octet-stream" {
+		*raw = body
+	} else if out != nil && json.Unmarshal(body, out) != nil {
 		return notOurs(response)
 	}
 	return nil

@@ -78,7 +78,7 @@ func (c *Client) AddBundles(ctx context.Context, request *wire.Apply, bundles ..
 }
 
 func fillFile(f *assets.File, fill func(assets.Data) (assets.Data, error)) (err error) {
-	if f.URL != "" {
+	if f.URL != "" || f.Output != "" {
 		return nil
 	}
 	if f.Tree == nil {

@@ -3,7 +3,6 @@ package definitions
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -24,33 +23,24 @@ func (b *Bootstrap) Fields() any   { return &b.Bootstrap }
 func (b *Bootstrap) Shown() Object { return new(*b) }
 
 func (b *Bootstrap) Summary() string {
-	return fmt.Sprintf("%s, %s, runs: %s", Count(b.Members, "member"), cmp.Or(b.Unit, "a command"), cmp.Or(b.Runs, "once"))
+	summary := fmt.Sprintf("%s, %s, runs: %s",
+		Count(b.Members, "member"), cmp.Or(b.Unit, "a command"), cmp.Or(b.Runs, "once"))
+	if b.Join != "" {
+		summary += ", a join"
+	}
+	if len(b.Outputs) > 0 {
+		summary += ", " + Count(len(b.Outputs), "output")
+	}
+	return summary
 }
 
 func (b *Bootstrap) link(l *linker) {
 	for i, id := range b.After {
 		l.need(b.Ref(), fmt.Sprintf("after[%d]", i), Ref{KindBootstrap, id})
 	}
-	if cycle := l.pathTo(b.ID, &b.Bootstrap, map[string]bool{}); cycle != nil {
-		l.fault(b.Ref(), "after", fmt.Sprintf("makes a cycle, so none could start: %s after %s; remove one step",
-			b.ID, strings.Join(cycle, " after ")))
+	if cycle := l.pathTo(b.ID, b.ID, map[string]bool{}); cycle != "" {
+		l.fault(b.Ref(), "after", fmt.Sprintf("makes a cycle, so none could start: %s%s; remove one step", b.ID, cycle))
 	}
-}
-
-// pathTo returns the chain of After that leads from b to goal, or nil.
-func (l *linker) pathTo(goal string, b *lifecycle.Bootstrap, visited map[string]bool) []string {
-	for _, id := range b.After {
-		if id == goal {
-			return []string{id}
-		}
-		if next := l.Bootstraps[id]; next != nil && !visited[id] {
-			visited[id] = true
-			if rest := l.pathTo(goal, next, visited); rest != nil {
-				return append([]string{id}, rest...)
-			}
-		}
-	}
-	return nil
 }
 
 // Shortfall warns if fewer machines are given a bootstrap than it needs. That is not an error,

@@ -36,7 +36,14 @@ func ContentsOf(o Object) *assets.Contents {
 func (b *Bundle) Ref() Ref     { return Ref{KindBundle, b.ID} }
 func (b *Bundle) SetRef(r Ref) { b.ID = r.ID }
 func (b *Bundle) Fields() any  { return &b.Bundle }
-func (b *Bundle) link(*linker) {}
+
+func (b *Bundle) link(l *linker) {
+	for i, f := range b.Files {
+		if f.Output != "" {
+			l.needOutput(b.Ref(), fmt.Sprintf("files[%d].output", i), f.Output)
+		}
+	}
+}
 
 func (b *Bundle) Shown() Object {
 	shown := &Bundle{Bundle: b.Bundle, ScriptSHA256: b.ScriptDigest()}

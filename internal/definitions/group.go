@@ -38,6 +38,7 @@ func (g *Group) link(l *linker) {
 		l.holds[g.ID] = hold
 	} else if plan != nil {
 		l.addPlan(plan)
+		l.addNeeds(plan)
 	}
 }
 
@@ -73,6 +74,12 @@ func (g *Group) plan(l *linker) *lifecycle.Plan {
 	plan.Manifest = l.manifest(slices.Concat(plan.Profile.Bundles, g.Bundles))
 	if plan.Manifest == nil {
 		return nil
+	}
+	joins := plan.Bootstrap != nil && plan.Bootstrap.Join != "" && len(plan.Bootstrap.Outputs) > 0
+	if g.Policy() == groups.ReleaseAlways && (joins || len(plan.Manifest.Outputs()) > 0) {
+		l.faults = append(l.faults, Fault{Ref: ref, Field: "release", Warning: true,
+			Message: "is always, so anyone who can reach the server can have the outputs that its machines get; " +
+				"remove it, unless they have no disk"})
 	}
 	return plan
 }

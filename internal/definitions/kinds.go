@@ -35,9 +35,9 @@ var kinds = []kindInfo{
 	templateKind(KindGeneric),
 	templateKind(KindCloud),
 	templateKind(KindIPXE),
+	{kind: KindBootstrap, folder: "bootstraps", empty: func() Object { return new(Bootstrap) }},
 	{kind: KindBundle, folder: "bundles", empty: func() Object { return new(Bundle) }, secret: true},
 	{kind: KindProfile, folder: "profiles", empty: func() Object { return new(Profile) }, matchbox: true},
-	{kind: KindBootstrap, folder: "bootstraps", empty: func() Object { return new(Bootstrap) }},
 	{kind: KindGroup, folder: "groups", empty: func() Object { return new(Group) }, matchbox: true},
 }
 

@@ -42,6 +42,7 @@ type Snapshot struct {
 	dangling  map[Ref]string                              // the first reference of each object that leads nowhere
 	twins     map[*groups.Group]string                    // the groups whose selector another has too
 	images    map[string]assets.Image                     // the profiles' images, by digest
+	needs     needs
 	touched   []groups.MAC
 }
 
@@ -53,7 +54,7 @@ func NewSnapshot(set Set, options Options) (*Snapshot, Faults) {
 		Options: options, Profiles: map[string]*profiles.Profile{}, Bundles: map[string]*assets.Contents{},
 		Bootstraps: map[string]*lifecycle.Bootstrap{}, objects: map[Kind]cow.Map[string, Object]{},
 		waiting: map[string]cow.Map[string, *lifecycle.Plan]{}, holds: map[string]string{},
-		twins: map[*groups.Group]string{}, images: map[string]assets.Image{},
+		twins: map[*groups.Group]string{}, images: map[string]assets.Image{}, needs: needs{},
 	}
 	for ref, o := range set {
 		setIn(s.objects, ref.Kind, ref.ID, o)
@@ -144,7 +145,7 @@ func (s *Snapshot) WithGroups(changes map[string]*Group) *Snapshot {
 		if g != nil {
 			plan := g.plan(l)
 			profile := Ref{KindProfile, g.Profile}
-			if plan == nil || l.faults != nil || s.ViaMatchbox[profile] || s.dangling[profile] != "" {
+			if plan == nil || l.faults != nil || s.ViaMatchbox[profile] || s.dangling[profile] != "" || !s.needs.cover(plan) {
 				return nil
 			}
 			setIn(next.objects, KindGroup, id, Object(g))

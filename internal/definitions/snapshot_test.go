@@ -28,9 +28,10 @@ func TestSnapshotFaults(t *testing.T) {
 			g.Bundles, g.Bootstrap, g.Profile = []string{"e"}, "f", "g"
 			d.bootstrap().After = []string{"h"}
 		}, []string{
+			`bootstrap "control": after[0]`,
 			`profile "node": bundles[0]: there is no bundle "a"`, `profile "node": ignition_id: there is no template ignition/b`,
 			`profile "node": generic_id`, `profile "node": cloud_id`,
-			`bootstrap "control": after[0]`, `group "node": bundles[0]`, `group "node": bootstrap`, `group "node": profile`,
+			`group "node": bundles[0]`, `group "node": bootstrap`, `group "node": profile`,
 			`bootstrap "control": warning: members`,
 		}},
 		"secrets for no one in particular": {func(_ Set, g *Group) { g.Selector = nil },

@@ -19,10 +19,13 @@ const (
 	Watch  Action = "watch"  // let the run go on
 	Stop   Action = "stop"   // end a run that has no grant, or whose work another machine has done
 	Probe  Action = "probe"  // run the bootstrap's ready probe
+
+	Join    Action = "join"    // fetch Answer.Outputs, and run the bootstrap's join under Answer.Grant
+	Collect Action = "collect" // make and send Answer.Wanted
 )
 
 // Actions returns every action that this server knows.
-func Actions() []Action { return firstActions() }
+func Actions() []Action { return append(firstActions(), Join, Collect) }
 
 func firstActions() []Action { return []Action{Again, Wait, Repair, Run, Watch, Stop, Probe} }
 

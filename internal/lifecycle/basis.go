@@ -38,7 +38,7 @@ func (v View) basis(m *Machine) MachineBasis {
 		MAC: v.Address(m), Attempt: m.Attempt, Passed: m.Node.Passed, Unsure: m.unsure() != "",
 		ReleasedTo: text(m.Claim.Address), Approved: m.Claim.Approved,
 	}
-	if m.Node.Gate != "" && v.hasGrant(m) {
+	if m.Node.Gate != "" && (v.hasGrant(m) || v.isCollectingHolder(m)) {
 		b.Holds = m.Node.Gate
 	}
 	return b

@@ -33,6 +33,12 @@ type Bootstrap struct {
 	After   []string `json:"after,omitempty"`
 	// Ready is bash that each member repeats until it succeeds.
 	Ready string `json:"ready,omitempty"`
+	// Join is bash that every other member runs after the success, one at a time.
+	Join string `json:"join,omitempty"`
+	// MinReady is how many members must be ready and up for After, once the bootstrap has been ready.
+	MinReady int `json:"min_ready,omitempty"`
+	// Outputs are what it makes for operators and other machines, by name.
+	Outputs map[string]Recipe `json:"outputs,omitempty"`
 }
 
 // Check calls fault for each invalid field. It does not follow references.
@@ -53,14 +59,28 @@ func (b *Bootstrap) Check(fault func(field, message string)) {
 			fault("unit", message)
 		}
 	}
-	checkScript := func(field, script string) {
-		if len(script) > maxCommandKiB<<10 || strings.ContainsRune(script, 0) {
-			fault(field, fmt.Sprintf("must be text of at most %d KiB; put a longer script in a bundle", maxCommandKiB))
-		}
+	checkScript("command", b.Command, fault)
+	checkScript("ready", b.Ready, fault)
+	checkScript("join", b.Join, fault)
+	if b.Join != "" && b.Runs == RunsEach {
+		fault("join", "cannot go with runs: each, where every member runs the bootstrap itself; keep one")
+	} else if b.Join != "" && strings.TrimSpace(b.Join) == "" {
+		fault("join", "is blank; give a command, or leave it out")
 	}
-	checkScript("command", b.Command)
-	checkScript("ready", b.Ready)
+	if b.MinReady < 0 || b.MinReady > max(b.Members, 1) {
+		fault("min_ready", fmt.Sprintf("must be from 1 to members, which is %d", b.Members))
+	}
+	b.checkOutputs(fault)
 }
+
+func checkScript(field, script string, fault func(field, message string)) {
+	if len(script) > maxCommandKiB<<10 || strings.ContainsRune(script, 0) {
+		fault(field, fmt.Sprintf("must be text of at most %d KiB; put a longer script in a bundle", maxCommandKiB))
+	}
+}
+
+// NeedsMembers reports whether members that are ready still have work to do, or must be known to be up.
+func (b *Bootstrap) NeedsMembers() bool { return b != nil && (len(b.Outputs) > 0 || b.MinReady > 0) }
 
 // Plan is a group with everything that it refers to.
 type Plan struct {

@@ -12,7 +12,8 @@ type Census struct {
 	standings map[groups.MAC]standing
 	touched   map[groups.MAC]struct{}
 	// waiting counts the confirmed members that have not passed, by the second of their last report.
-	waiting                  map[int64]int
+	// up does that for the members that are ready.
+	waiting, up              map[int64]int
 	confirmed, passed, ready int
 }
 
@@ -35,6 +36,7 @@ func (c *Census) Reset() { *c = Census{} }
 func (c *Census) add(s standing, n int) {
 	if s.ready {
 		c.ready += n
+		addAt(c.up, s.reported, n)
 	}
 	if !s.confirmed {
 		return
@@ -42,8 +44,15 @@ func (c *Census) add(s standing, n int) {
 	c.confirmed += n
 	if s.passed {
 		c.passed += n
-	} else if c.waiting[s.reported] += n; c.waiting[s.reported] == 0 {
-		delete(c.waiting, s.reported)
+	} else {
+		addAt(c.waiting, s.reported, n)
+	}
+}
+
+func addAt(counts map[int64]int, second int64, n int) {
+	counts[second] += n
+	if counts[second] == 0 {
+		delete(counts, second)
 	}
 }
 
@@ -58,8 +67,9 @@ func (c *Census) recount(v View, id string, mac groups.MAC) {
 	}
 }
 
-// Tally is how many of a gate's members are confirmed, how many of those help to open it, and how many are ready.
-type Tally struct{ Confirmed, Counting, Ready int }
+// Tally is how many of a gate's members are confirmed, how many of those help to open it, how many are ready,
+// and how many of those have reported recently.
+type Tally struct{ Confirmed, Counting, Ready, Up int }
 
 // Tally counts a gate's members. It takes a report to have come at the start of its second.
 func (v View) Tally(id string) (t Tally) {
@@ -69,7 +79,7 @@ func (v View) Tally(id string) (t Tally) {
 
 func (c *Census) tally(v View, id string) Tally {
 	if c.standings == nil {
-		c.standings, c.waiting = map[groups.MAC]standing{}, map[int64]int{}
+		c.standings, c.waiting, c.up = map[groups.MAC]standing{}, map[int64]int{}, map[int64]int{}
 		members, _ := v.Records.Members(id)
 		for m := range members {
 			c.recount(v, id, m.MAC)
@@ -79,9 +89,10 @@ func (c *Census) tally(v View, id string) Tally {
 		c.recount(v, id, mac)
 	}
 	c.touched = map[groups.MAC]struct{}{}
-	t := Tally{c.confirmed, c.passed, c.ready}
+	t := Tally{Confirmed: c.confirmed, Counting: c.passed, Ready: c.ready}
 	for second := v.Now.Unix(); v.within(time.Unix(second, 0), recentWithin); second-- {
 		t.Counting += c.waiting[second]
+		t.Up += c.up[second]
 	}
 	return t
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
@@ -200,6 +201,24 @@ func (v View) Entitlement(mac groups.MAC, key string) (*Plan, error) {
 		return plan, nil
 	}
 	return nil, nil
+}
+
+// Fetchable returns the manifest that a node may fetch with its key, and the contents that it may have under
+// a digest: one of its files, or an output of its bootstrap while it is joining. Either may be nil.
+func (v View) Fetchable(mac groups.MAC, key, digest string) (*assets.Manifest, *assets.Blob) {
+	plan, _ := v.Entitlement(mac, key)
+	if plan == nil {
+		return nil, nil
+	}
+	manifest := v.Manifest(plan)
+	if m, _ := v.byKey(mac, key); isJoinGrant(m.Node.Grant) && v.hasGrant(&m) && plan.gate() == m.Node.Gate {
+		for _, o := range v.outputsOf(m.Node.Gate) {
+			if o.SHA256 == digest {
+				return manifest, o.blob()
+			}
+		}
+	}
+	return manifest, manifest.Blob(digest)
 }
 
 // Replaced reports whether a key is that of a system which a reprovision is waiting to replace.

@@ -54,7 +54,7 @@ func (v View) hasGrant(m *Machine) bool {
 	if gate.Runs == RunsEach {
 		return m.Node.Grant == gate.grant() && !m.Node.Passed
 	}
-	return gate.Holder.is(m)
+	return gate.Holder.is(m) && !v.joinOverdue(gate)
 }
 
 // hasOtherGrant reports whether the machine is the holder of a gate that its
@@ -82,8 +82,22 @@ func (v View) counts(m *Machine) bool { return (m.Node.Passed || v.recent(m)) &&
 
 // IsReady reports whether what comes after a bootstrap may go on.
 func (v View) IsReady(id string) bool {
-	b := v.Definitions.Bootstrap(id)
-	return b != nil && (v.Records.Gate(id).Skipped || v.tallyFor(b).Ready >= b.Members)
+	switch gate, b := v.Records.Gate(id), v.Definitions.Bootstrap(id); {
+	case b == nil || gate.Skipped:
+		return b != nil
+	case b.MinReady > 0 && gate.WasReady:
+		return v.Tally(id).Up >= b.MinReady
+	default:
+		return v.tallyFor(b).Ready >= b.Members
+	}
+}
+
+// noteReady records the first time that a bootstrap is ready. The machine's record must be stored.
+func (w World) noteReady(b *Bootstrap) {
+	if gate := w.Records.Gate(b.ID); !gate.WasReady && w.tallyFor(b).Ready >= b.Members {
+		gate.WasReady = true
+		w.Changes.PutGate(gate)
+	}
 }
 
 // awaited returns the first bootstrap that b comes after and that is not ready, or "".
@@ -152,30 +166,48 @@ func (v View) mustYield(m *Machine, gate Gate) bool {
 	return false
 }
 
-// succeed records the success of the machine's run, even if the definitions have changed since.
-func (w World) succeed(m *Machine) {
-	gate := w.Records.Gate(m.Node.Gate)
-	if gate.Reported && gate.Success.MAC == "" {
+// succeed records the success of the machine's run, even if the definitions have changed since. If the node
+// was once told that it had passed, the records have gone back, and the cluster is past its first outputs.
+func (w World) succeed(m *Machine, hadPassed bool) {
+	gate, b := w.Records.Gate(m.Node.Gate), w.Definitions.Bootstrap(m.Node.Gate)
+	first := gate.Success.MAC == ""
+	switch {
+	case first && gate.Reported:
 		w.emit(m, "succeeded", "it reports that bootstrap %q has succeeded, which was not on record", gate.ID)
-	} else {
+	case !first && gate.done() && gate.Success.is(m):
+		w.passHolder(m, gate, hadPassed)
+		return
+	case !first && gate.done() && !gate.Reported && !hadPassed && b != nil && (b.Join != "" || len(b.Outputs) > 0):
+		m.Node.Rival = true
+		return
+	default:
 		w.emit(m, "succeeded", "ran bootstrap %q to success", gate.ID)
 	}
-	w.pass(m)
-	if gate.Success.MAC != "" {
+	if !first {
+		w.pass(m)
 		return
 	}
 	gate.Success, gate.Holder = Runner{m.MAC, m.Attempt, w.Now}, Runner{}
 	if gate.done() {
 		gate.Roster = w.rosterText(gate.ID)
+		gate.Collecting = b != nil && len(b.Outputs) > 0 && !hadPassed && !gate.Reported && !gate.Skipped
 	}
 	w.Changes.PutGate(gate)
-	if !gate.done() {
+	if !gate.Collecting {
+		w.pass(m)
+		w.passOthers(m, gate)
+	}
+}
+
+// passOthers passes the members that have nothing to run. That cannot wait for their next report: by then
+// the running cluster may have changed their files, which must not be repaired.
+func (w World) passOthers(m *Machine, gate Gate) {
+	if !gate.done() || gate.joins(w.Definitions.Bootstrap(gate.ID)) {
 		return
 	}
-	// The others pass now, not at their next report: by then the running cluster
-	// may have changed their files, which must not be repaired.
 	for _, other := range w.members(gate.ID) {
-		if other.MAC != m.MAC && !other.Node.Passed && w.confirmed(&other) && w.Records.Unsettled(w.nodePlan(&other)) == "" {
+		if other.MAC != m.MAC && !other.Node.Passed && !other.Node.Rival && w.confirmed(&other) &&
+			w.Records.Unsettled(w.nodePlan(&other)) == "" {
 			w.pass(&other)
 			w.put(other)
 		}

@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -34,7 +35,7 @@ func TestReplayedReportsChangeNothing(t *testing.T) {
 		writes := s.records.writes
 		for _, r := range sent {
 			answer, err := s.Report(macOf(1), keyOf(1), r)
-			if want := (lifecycle.Answer{Action: lifecycle.Again, Turn: s.records.Seq<<32 | s.validReport(1).Turn}); err != nil || answer != want || s.records.writes != writes {
+			if want := (lifecycle.Answer{Action: lifecycle.Again, Turn: s.records.Seq<<32 | s.validReport(1).Turn}); err != nil || !reflect.DeepEqual(answer, want) || s.records.writes != writes {
 				t.Fatalf("turn %d again got %+v and error %v, want %+v and no write", r.Turn, answer, err, want)
 			}
 		}

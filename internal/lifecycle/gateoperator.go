@@ -3,7 +3,8 @@ package lifecycle
 import "fmt"
 
 // ReleaseGrant records an operator's confirmation that no member is running the bootstrap or has
-// run it. It takes the grant from its holder, and opens a gate that doubts keep shut.
+// run it. It takes the grant from its holder, and opens a gate that doubts keep shut. After the
+// success, it takes the turn from a member that is joining.
 func (w World) ReleaseGrant(id string, seen *GateBasis) error {
 	if err := w.gateChanges(id, seen).err(); err != nil {
 		return err
@@ -11,7 +12,7 @@ func (w World) ReleaseGrant(id string, seen *GateBasis) error {
 	gate := w.Records.Gate(id)
 	doubts := w.doubts(gate)
 	switch {
-	case gate.done():
+	case gate.done() && gate.Holder.MAC == "":
 		return refuse("bootstrap %q has already succeeded; to run it again, use pilotlight bootstrap reset", id)
 	case gate.Holder.MAC == "" && doubts == nil:
 		return refuse("no machine holds the grant of bootstrap %q, so there is nothing to release", id)
@@ -41,13 +42,14 @@ func (w World) Skip(id string, seen *GateBasis) error {
 		return nil
 	}
 	gate.Skipped, gate.Runs, gate.Holder, gate.Roster = true, gate.runs(b), Runner{}, w.rosterText(id)
+	gate.Collecting = false
 	w.Changes.PutGate(gate)
 	w.emitGate(id, "skipped", "it has run and is ready elsewhere, so what comes after it can go on")
 	return nil
 }
 
-// Reset forgets that a bootstrap has run. Its members go back to the gate as they are, or,
-// with reprovision, each starts a new attempt. Machines that have left it are left alone.
+// Reset forgets that a bootstrap has run, and its outputs. Its members go back to the gate as they
+// are, or, with reprovision, each starts a new attempt. Machines that have left it are left alone.
 func (w World) Reset(id string, reprovision bool, seen *GateBasis) error {
 	gate, roster := w.Records.Gate(id), w.roster(id)
 	if gate == (Gate{ID: id}) && len(roster) == 0 && w.Definitions.Bootstrap(id) == nil {
@@ -60,6 +62,7 @@ func (w World) Reset(id string, reprovision bool, seen *GateBasis) error {
 		seen = new(w.Bootstrap(id).Basis)
 	}
 	w.Changes.PutGate(Gate{ID: id, Generation: gate.Generation + 1})
+	w.forgetOldOutputs()
 	w.emitGate(id, "reset", "its record was cleared, so it will run again")
 	for _, member := range seen.Members {
 		switch m := w.machine(member.MAC); {
@@ -72,7 +75,7 @@ func (w World) Reset(id string, reprovision bool, seen *GateBasis) error {
 		}
 	}
 	for _, m := range w.members(id) {
-		m.Node.Grant, m.Node.Lapsed = "", m.Node.Passed
+		m.Node.Grant, m.Node.Lapsed, m.Node.Try, m.Node.Rival = "", m.Node.Passed, 0, false
 		m.Node.Turn++ // a report in flight was made under the old record
 		w.put(m)
 	}

@@ -37,6 +37,14 @@ type BootstrapStatus struct {
 	Success   Runner   `json:"success,omitzero"`
 	Skipped   bool     `json:"skipped,omitempty"`
 	Members   []Member `json:"members"`
+	// MinReady is the definition's, and Up counts the ready members that have reported within a minute.
+	MinReady int `json:"min_ready,omitempty"`
+	Up       int `json:"up,omitempty"`
+	// Ran is the member whose run has succeeded, for as long as its outputs are missing.
+	Ran Runner `json:"ran,omitzero"`
+	// Joins is true if the members that have not passed are to join. Holder is then the one that is joining.
+	Joins   bool           `json:"joins,omitempty"`
+	Outputs []OutputStatus `json:"outputs,omitempty"`
 	// Doubts name the members that keep the gate shut, because they may have run it unrecorded.
 	Doubts []string `json:"doubts,omitempty"`
 	// Basis is sent back as an action's seen.
@@ -51,7 +59,7 @@ type Member struct {
 	// Missing says why the member does not count towards opening the gate.
 	Missing string `json:"missing,omitempty"`
 	Running bool   `json:"running,omitempty"`
-	// Failure says why its last run of the bootstrap, or of the ready probe, failed.
+	// Failure says why its last run, join, ready probe or try at an output failed.
 	Failure string `json:"failure,omitempty"`
 	// Holds is the bootstrap whose grant it has, if any.
 	Holds string `json:"holds,omitempty"`
@@ -75,7 +83,14 @@ func (v View) Bootstrap(id string) BootstrapStatus {
 		Basis: GateBasis{Resets: gate.Generation, Holder: gate.Holder, Success: gate.Success, Skipped: gate.Skipped},
 	}
 	if b != nil {
-		s.Runs, s.Required = gate.runs(b), b.Members
+		s.Runs, s.Required, s.MinReady = gate.runs(b), b.Members, b.MinReady
+		s.Joins, s.Outputs = gate.joins(b) && !gate.Collecting, v.outputStatuses(gate)
+	}
+	if s.MinReady > 0 {
+		s.Up = v.Tally(id).Up
+	}
+	if gate.Collecting {
+		s.Ran, s.Success = gate.Success, Runner{}
 	}
 	for _, m := range v.roster(id) {
 		member, basis := v.member(m, id), v.basis(m)
@@ -94,14 +109,14 @@ func (v View) Bootstrap(id string) BootstrapStatus {
 	s.State, s.Summary = v.summarise(&s, gate, b)
 	failing := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return m.Failure == "" })
 	switch {
+	case gate.done() && cmp.Or(v.stuckHolder(gate), v.stuckOutputs(gate)) != "":
+		s.Summary = cmp.Or(v.stuckHolder(gate), v.stuckOutputs(gate))
+		s.Problem = s.Summary
 	case v.stuckHolder(gate) != "" || s.Doubts != nil && s.State == GateWaiting:
 		s.Problem = s.Summary
 	case len(failing) > 0:
-		what := "its run is failing"
-		if failing[0].Stage == Bootstrapped {
-			what = "its ready probe is failing"
-		}
-		failure := fmt.Sprintf("%s on %s, and is tried again: %s", what, list(failing), failing[0].Failure)
+		failure := fmt.Sprintf("%s is failing on %s, and is tried again: %s",
+			failingStep(gate, failing[0].Stage), list(failing), failing[0].Failure)
 		if s.State == GateRunning {
 			s.Summary = "has not succeeded: " + failure
 		} else {
@@ -110,6 +125,19 @@ func (v View) Bootstrap(id string) BootstrapStatus {
 		s.Problem = s.Summary
 	}
 	return s
+}
+
+// failingStep names what a member at that stage can fail in.
+func failingStep(gate Gate, stage Stage) string {
+	switch {
+	case gate.Collecting || stage == Ready:
+		return "an output"
+	case stage == Bootstrapped:
+		return "its ready probe"
+	case gate.done():
+		return "its join"
+	}
+	return "its run"
 }
 
 func (v View) member(m *Machine, id string) Member {
@@ -121,10 +149,12 @@ func (v View) member(m *Machine, id string) Member {
 	if plan != nil {
 		member.Group = plan.Group.ID
 	}
-	if member.AtGate && (m.Node.Passed || member.Stage == Confirmed && v.hasGrant(m)) {
+	if member.AtGate && (m.Node.Passed || member.Stage == Confirmed && (v.hasGrant(m) || m.Node.Try > 0)) {
 		member.Failure = m.Node.Failure.Message
 	}
 	switch {
+	case m.Node.Rival:
+		member.Missing = "has a cluster of its own; reprovision it"
 	case m.Node.Gate == id && v.counts(m):
 	case m.Node.Gate != id && m.Node.Gate != "" && m.Node.Passed:
 		member.Missing = fmt.Sprintf("already past bootstrap %q; reprovision it", m.Node.Gate)
@@ -152,6 +182,11 @@ func (v View) summarise(s *BootstrapStatus, gate Gate, b *Bootstrap) (GateState,
 		return GateSucceeded, "has succeeded, and is no longer defined"
 	case gate.Skipped:
 		return GateReady, "was skipped, as it has run and is ready elsewhere"
+	case gate.Collecting:
+		return GateRunning, fmt.Sprintf("has run on %s, and waits for its outputs (%s)", gate.Success.MAC, list(v.due(gate)))
+	case gate.WasReady && s.Up < s.MinReady:
+		return GateSucceeded, fmt.Sprintf("has been ready, and now has %d of the %d members ready and up "+
+			"that min_ready asks for", s.Up, s.MinReady)
 	case b != nil && s.Ready >= b.Members:
 		return GateReady, "is ready"
 	case gate.done():
@@ -159,8 +194,15 @@ func (v View) summarise(s *BootstrapStatus, gate Gate, b *Bootstrap) (GateState,
 		if gate.Reported {
 			how = "has succeeded, as %s reports"
 		}
-		return GateSucceeded, fmt.Sprintf(how+"; %d of %d members are ready%s", gate.Success.MAC, s.Ready, s.Required,
+		summary := fmt.Sprintf(how+"; %d of %d members are ready%s", gate.Success.MAC, s.Ready, s.Required,
 			prefixed(", but not ", list(where(func(m Member) bool { return m.Stage != Ready }))))
+		if v.IsReady(id) {
+			summary += "; that is enough for what comes after it"
+		}
+		if gate.Holder.MAC != "" && !v.joinOverdue(gate) {
+			summary += fmt.Sprintf("; %s is joining", gate.Holder.MAC)
+		}
+		return GateSucceeded, summary
 	case s.Doubts != nil && len(running) == 0:
 		return GateWaiting, fmt.Sprintf("may have run already, and stays shut: %s; if it has, "+
 			"run pilotlight bootstrap skip %s, and if it has not, pilotlight bootstrap release %[2]s", list(s.Doubts), id)
@@ -203,6 +245,9 @@ func (v View) stuckHolder(gate Gate) string {
 		why = "has been reprovisioned since"
 	} else if !v.overdue(&holder) {
 		return ""
+	}
+	if gate.done() {
+		return v.stuckJoiner(gate, why)
 	}
 	return fmt.Sprintf("was granted to %s, which %s; if that system is off for good, "+
 		"run pilotlight bootstrap release %s", holder.MAC, why, gate.ID)

@@ -28,18 +28,29 @@ func (m *Machine) addGiven(revision string) {
 	}
 }
 
-// GivenRevisions returns the short revisions whose files a node's log may quote, including the one that it
-// has laid out. It also returns the current manifest, which is nil if the group is gone.
-func (v View) GivenRevisions(mac groups.MAC, key, laid string) (revisions []string, current *assets.Manifest) {
-	m, err := v.byKey(mac, key)
-	if err != nil {
-		return nil, nil
-	}
+// Quotable is what a node's log may quote.
+type Quotable struct {
+	// Revisions are the short revisions that it has been given, or has laid out.
+	Revisions []string
+	// Secrets has its current manifests, unless its group is gone, and its bootstrap's outputs.
+	assets.Secrets
+}
+
+// WithKey returns a copy of the record that has a node's key.
+func (v View) WithKey(mac groups.MAC, key string) (Machine, error) { return v.byKey(mac, key) }
+
+// Quotable takes the revision that the node says it has laid out.
+func (v View) Quotable(m Machine, laid string) (q Quotable) {
 	m.addGiven(m.Node.Confirmed)
 	m.addGiven(laid)
 	if plan := v.nodePlan(&m); plan != nil {
-		current = plan.Manifest
-		m.addGiven(current.Revision())
+		q.Manifests = []*assets.Manifest{plan.Manifest, v.Manifest(plan)}
+		m.addGiven(plan.Manifest.Revision())
 	}
-	return m.Given, current
+	for _, o := range v.outputsOf(m.Node.Gate) {
+		q.Outputs = append(q.Outputs, o.Value)
+	}
+	b := v.Definitions.Bootstrap(m.Node.Gate)
+	q.Revisions, q.Unknown = m.Given, m.Node.Gate != "" && (b == nil || len(b.Outputs) > 0 || b.Join != "")
+	return q
 }

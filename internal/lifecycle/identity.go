@@ -150,7 +150,7 @@ func (w World) move(m Machine) {
 	m.MAC = w.Address(&m)
 	for _, gate := range w.gates() {
 		moved := gate
-		for _, mac := range []*groups.MAC{&moved.Holder.MAC, &moved.Success.MAC, &moved.Released} {
+		for _, mac := range []*groups.MAC{&moved.Holder.MAC, &moved.Success.MAC, &moved.Collector.MAC, &moved.Released} {
 			if *mac == former {
 				*mac = m.MAC
 			}

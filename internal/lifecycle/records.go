@@ -161,6 +161,10 @@ type Node struct {
 	Running bool   `json:"running,omitempty"`
 	Passed  bool   `json:"passed,omitempty"`
 	Ready   bool   `json:"ready,omitempty"`
+	// Try is the gate's Tries when the node was last asked to join, or to collect outputs.
+	Try int `json:"try,omitempty"`
+	// Rival is true if its own run succeeded after another member's had, so it has a cluster of its own.
+	Rival bool `json:"rival,omitempty"`
 	// Lapsed is true if Gate was reset after the node had passed it and left.
 	Lapsed bool `json:"lapsed,omitempty"`
 	// Unheard is true from a restore of the records until the node's next report.
@@ -181,12 +185,22 @@ type Gate struct {
 	Generation int `json:"generation,omitempty"`
 	// Runs is fixed by the first grant, so that no edit can cause another run.
 	Runs Runs `json:"runs,omitempty"`
-	// Holder has the grant of a bootstrap that runs once.
+	// Holder has the grant of a bootstrap that runs once. After the success, it is the member that is joining.
 	Holder Runner `json:"holder,omitzero"`
 	// Released is the holder that an operator last took the grant from.
 	Released groups.MAC `json:"released,omitempty"`
 	// Success is the first one reported.
 	Success Runner `json:"success,omitzero"`
+	// Collecting is true from that success until its outputs are stored. Meanwhile no member passes.
+	Collecting bool `json:"collecting,omitempty"`
+	// Wanted has the names of the outputs that someone waits for, with spaces between.
+	Wanted string `json:"wanted,omitempty"`
+	// Collector is the one member that may make outputs now.
+	Collector Runner `json:"collector,omitzero"`
+	// Tries counts the times that a member was asked to join, or to collect outputs.
+	Tries int `json:"tries,omitempty"`
+	// WasReady is true once the bootstrap has been ready.
+	WasReady bool `json:"was_ready,omitempty"`
 	// Reported is true if Success names a member that reported it, and may not have run it.
 	Reported bool `json:"reported,omitempty"`
 	// Skipped is an operator's confirmation that it has run and is ready elsewhere.
@@ -241,6 +255,10 @@ type Reader interface {
 	Unsettled(*Plan) string
 	// Gate returns a gate with only its ID set if there is no record.
 	Gate(id string) Gate
+	// Output returns the output that has the key, or nil. The caller must not change it.
+	Output(key string) *Output
+	// Outputs returns every output, in no order.
+	Outputs() iter.Seq[*Output]
 	// Members returns the machines whose Node.Gate is id, and their number.
 	Members(id string) (iter.Seq[*Machine], int)
 	// Census lends that gate's to use, which has it to itself.
@@ -259,6 +277,8 @@ type Reader interface {
 type Writer interface {
 	PutMachine(Machine)
 	PutGate(Gate)
+	// PutOutput deletes the output that has the key if o is nil.
+	PutOutput(key string, o *Output)
 	Emit(Event)
 	// Heard notes, for LastReport, a report that has changed nothing.
 	Heard(groups.MAC, time.Time)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -17,6 +18,7 @@ import (
 type records struct {
 	Machines   []*lifecycle.Machine
 	Bootstraps []lifecycle.Gate
+	Values     map[string]*lifecycle.Output
 	Seq        uint64
 
 	undeclared int
@@ -100,6 +102,20 @@ func (r *records) PutGate(gate lifecycle.Gate) {
 	r.Bootstraps = append(slices.DeleteFunc(r.Bootstraps, func(g lifecycle.Gate) bool { return g.ID == gate.ID }), gate)
 }
 
+func (r *records) Output(key string) *lifecycle.Output  { return r.Values[key] }
+func (r *records) Outputs() iter.Seq[*lifecycle.Output] { return maps.Values(r.Values) }
+
+func (r *records) PutOutput(key string, o *lifecycle.Output) {
+	r.writes++
+	if r.Values == nil {
+		r.Values = map[string]*lifecycle.Output{}
+	}
+	r.Values[key] = o
+	if o == nil {
+		delete(r.Values, key)
+	}
+}
+
 func (r *records) Emit(e lifecycle.Event) {
 	r.writes++
 	r.Seq++
@@ -111,6 +127,6 @@ func (r *records) Emit(e lifecycle.Event) {
 // restart keeps only what survives the encoding in which the store writes records.
 func (r *records) restart() error {
 	data, err := json.Marshal(r)
-	r.Machines, r.Bootstraps = nil, nil
+	r.Machines, r.Bootstraps, r.Values = nil, nil, nil
 	return errors.Join(err, json.Unmarshal(data, r))
 }

@@ -57,8 +57,12 @@ type Answer struct {
 	Passed string
 	// Bootstrap is the gate that the node is at, if any.
 	Bootstrap *Bootstrap
-	// After is a bootstrap that has to be ready before that gate opens, and is not.
+	// After is a bootstrap that the node waits for: to be ready, or to make an output.
 	After string
+	// Outputs are those that a join gets.
+	Outputs []*Output
+	// Wanted are the outputs that the node's bootstrap has to make, if the node is one that can.
+	Wanted []Order
 }
 
 // Report records what a node reported and decides what it does next.
@@ -97,14 +101,17 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	}
 	switch {
 	case node.Passed:
+	case r.Succeeded == node.Grant && isJoinGrant(node.Grant):
+		w.joined(&m)
 	case r.Succeeded != "" && r.Succeeded == node.Grant:
-		w.succeed(&m)
+		w.succeed(&m, r.Passed != "")
 	default:
 		w.recoverRun(&m, plan, r)
 	}
 	node.Unheard, m.Forgotten, m.Seen.Ignition = false, "", IgnitionRun{}
 	m.addGiven(r.Laid)
-	answer := w.ask(&m, plan, r.Can, w.advance(&m, plan, r))
+	w.endTurns(&m, r)
+	answer := w.ask(&m, plan, r, w.advance(&m, plan, r))
 	if node.Failure.Message != "" && node.Failure.Message != before.Message {
 		w.emit(&m, "problem", "%s", node.Failure)
 	}
@@ -120,29 +127,40 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 		answer.Passed = w.Records.Gate(node.Gate).grant()
 	}
 	answer.Bootstrap = w.Definitions.Bootstrap(node.Gate)
-	if answer.Bootstrap != nil && !node.Passed {
-		answer.After = w.awaited(answer.Bootstrap)
+	switch b := answer.Bootstrap; {
+	case b != nil && node.Ready && (answer.Advanced || b.MinReady > 0):
+		w.noteReady(b)
+	case node.Passed:
+	case plan != nil && len(w.lacking(plan)) > 0:
+		answer.After = w.lacking(plan)[0].Bootstrap()
+	case b != nil:
+		answer.After = w.awaited(b)
 	}
+	answer.Wanted = w.orders(&m)
 	return answer, nil
 }
 
 // ask is the one way by which an action reaches an agent. Whatever comes of asking for an action
 // is recorded here, after the check, so that nothing is granted to an agent which cannot use it.
-func (w World) ask(m *Machine, plan *Plan, can Capabilities, wanted Action) Answer {
+func (w World) ask(m *Machine, plan *Plan, r Report, wanted Action) Answer {
 	answer := Answer{Action: wanted}
 	m.Node.Lacks, m.Node.BlockingScripts = "", 0
-	if !can.has(wanted) {
+	if !r.Can.has(wanted) {
 		answer.Action, m.Node.Lacks = Wait, wanted
 	}
 	switch answer.Action {
 	case Repair:
-		answer.Revision = plan.Manifest.Revision()
+		answer.Revision = w.Manifest(plan).Revision()
 		m.addGiven(answer.Revision)
-		if can == nil {
+		if r.Can == nil {
 			m.Node.BlockingScripts = plan.Manifest.Scripts()
 		}
 	case Run:
 		answer.Grant = w.grant(m, plan.Bootstrap)
+	case Join:
+		answer.Grant, answer.Outputs = w.grantJoin(m), w.outputsOf(m.Node.Gate)
+	case Collect:
+		w.makeCollector(m, r.Busy != "")
 	case Again, Wait, Watch, Stop, Probe:
 	}
 	return answer
@@ -158,7 +176,11 @@ func (w World) advance(m *Machine, plan *Plan, r Report) Action {
 	switch {
 	case node.Passed && (!node.Running || r.Running == r.Succeeded):
 		// A unit that has succeeded is not stopped, though it may not yet have ended.
-		return w.probe(m, r.Probed)
+		return w.afterGate(m, r.Probed)
+	case w.isCollectingHolder(m) && (!node.Running || r.Running == r.Succeeded):
+		return Collect // its files are not measured, as its run may have changed them
+	case node.Rival:
+		return Wait
 	case node.Running && r.Running == node.Grant && w.hasGrant(m):
 		return Watch
 	case node.Running:
@@ -176,21 +198,34 @@ func (w World) advance(m *Machine, plan *Plan, r Report) Action {
 	if node.Gate != plan.gate() {
 		node.Gate, node.Grant = plan.gate(), ""
 	}
-	if !w.confirm(m, plan.Manifest, r) {
+	if lacking := w.lacking(plan); len(lacking) > 0 {
+		w.want(lacking...)
+		node.Confirmed, node.Compared, node.Differences, node.Differing, node.Differs = "", "", nil, 0, nil
+		return Wait
+	}
+	if !w.confirm(m, plan, r) {
 		return Repair
 	}
 	if w.Records.Unsettled(plan) != "" {
 		return Wait
 	}
-	if plan.Bootstrap == nil || w.Records.Gate(node.Gate).done() {
-		w.pass(m)
-		return w.probe(m, false)
+	switch gate := w.Records.Gate(node.Gate); {
+	case plan.Bootstrap != nil && !gate.done():
+		return w.checkGate(m, plan.Bootstrap)
+	case gate.Collecting:
+		return Wait
+	case gate.joins(plan.Bootstrap):
+		return w.checkJoin(m, plan.Bootstrap)
 	}
-	return w.checkGate(m, plan.Bootstrap)
+	w.pass(m)
+	return w.probe(m, false)
 }
 
-func (w World) confirm(m *Machine, manifest *assets.Manifest, r Report) bool {
-	node, revision := &m.Node, manifest.Revision()
+// confirm compares with the manifest that has the outputs in it. It records the revision of the one that
+// has their placeholders, so a new value of an output does not put a machine behind.
+func (w World) confirm(m *Machine, plan *Plan, r Report) bool {
+	node, manifest, revision := &m.Node, w.Manifest(plan), plan.Manifest.Revision()
+	laid := r.Laid == manifest.Revision()
 	differences := manifest.Compare(r.Measurements)
 	was, differed := node.Confirmed, node.Differing > 0
 	node.Compared, node.Differing = revision, len(differences)
@@ -198,7 +233,7 @@ func (w World) confirm(m *Machine, manifest *assets.Manifest, r Report) bool {
 	if len(differences) > maxDifferences {
 		node.Differs = differingBits(manifest.Expectations(), differences)
 	}
-	if len(differences) == 0 && r.Laid == revision {
+	if len(differences) == 0 && laid {
 		node.Confirmed = revision
 		if was != revision {
 			w.emit(m, "confirmed", "its files match its bundles")
@@ -209,9 +244,11 @@ func (w World) confirm(m *Machine, manifest *assets.Manifest, r Report) bool {
 	switch {
 	case was != "" && was != revision:
 		w.emit(m, "repairing", "its bundles have changed")
+	case was != "" && !laid && manifest != plan.Manifest:
+		w.emit(m, "repairing", "an output in its bundles was made anew")
 	case was != "":
 		w.emit(m, "repairing", "its files have changed: %s", describe(node))
-	case differed && r.Laid == revision && r.Failure.Message == "":
+	case differed && laid && r.Failure.Message == "":
 		node.Failure.Message = undone + describe(node) + "; check that no script or service changes it"
 	}
 	return false
@@ -223,6 +260,22 @@ func (w World) pass(m *Machine) {
 	if m.Node.Gate != "" {
 		w.emit(m, "bootstrapped", "bootstrap %q has succeeded", m.Node.Gate)
 	}
+}
+
+// afterGate returns the action of a node that has passed.
+func (w World) afterGate(m *Machine, probed bool) Action {
+	failure := m.Node.Failure
+	action := w.probe(m, probed)
+	if len(w.orders(m)) == 0 {
+		return action
+	}
+	if !probed {
+		m.Node.Failure = failure // which may be of its last try
+	}
+	if w.mayCollect(m) {
+		return Collect
+	}
+	return action
 }
 
 func (w World) probe(m *Machine, passed bool) Action {

@@ -139,6 +139,8 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 		return fmt.Sprintf("the ready probe of bootstrap %q has not passed%s", m.Node.Gate, prefixed("; ", v.activity(m)))
 	case v.activity(m) != "":
 		return v.activity(m)
+	case m.enrolled() && len(v.lacking(plan)) > 0:
+		return "it waits for " + v.awaitedOutput(v.lacking(plan)[0])
 	case m.Node.Differing > 0:
 		return describe(&m.Node)
 	case stage == Confirmed:
@@ -162,12 +164,16 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 func (v View) waitingAtGate(m *Machine, plan *Plan, gate *BootstrapStatus) string {
 	each := gate.Runs == RunsEach
 	switch {
+	case m.Node.Rival:
+		return ""
 	case each && m.Node.Running:
 		return fmt.Sprintf("it is running bootstrap %q", gate.ID)
 	case gate.State == GateWaiting, gate.State == GateRunning && !each:
 		return fmt.Sprintf("bootstrap %q %s", gate.ID, gate.Summary)
 	case v.Records.Unsettled(plan) != "":
 		return v.Records.Unsettled(plan)
+	case gate.Joins:
+		return v.waitingToJoin(m, v.Records.Gate(gate.ID))
 	case !each:
 		return fmt.Sprintf("bootstrap %q has succeeded, and it passes the gate at its next report", gate.ID)
 	}
@@ -228,6 +234,9 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 	switch node := &m.Node; {
 	case node.Lapsed && plan.gate() == node.Gate:
 		return fmt.Sprintf("bootstrap %q was reset while it was not a member, so it has the system of an earlier run; %s",
+			node.Gate, v.reprovisionHint(m))
+	case node.Rival:
+		return fmt.Sprintf("its run of bootstrap %q succeeded after another member's had, so it has a cluster of its own; %s",
 			node.Gate, v.reprovisionHint(m))
 	case node.Lacks != "":
 		return fmt.Sprintf("it needs the action %q, which its agent does not have; to give it this version's agent, %s",

@@ -85,11 +85,14 @@ func (w World) NoteStray(s Stray) {
 
 // recoverRun records a run that a node reports and the records do not have.
 func (w World) recoverRun(m *Machine, plan *Plan, r Report) {
-	node := &m.Node
+	node, laid := &m.Node, r.Laid
+	if plan != nil && (node.Unheard || r.Succeeded+r.Passed != "") {
+		laid = w.withPlaceholders(plan, laid)
+	}
 	// An agent that does not measure has passed its gate, unless it is in a long step.
 	finished := node.Unheard && !r.Measured && r.Running == "" && (r.Busy == "" || r.Passed != "")
 	if finished && node.Gate == "" && plan.gate() == "" {
-		node.Confirmed = r.Laid
+		node.Confirmed = laid
 		w.pass(m)
 		return
 	}
@@ -99,7 +102,7 @@ func (w World) recoverRun(m *Machine, plan *Plan, r Report) {
 		}
 		gate := w.Records.Gate(id)
 		gate.Runs = gate.runs(w.Definitions.Bootstrap(id))
-		passed := r.Passed
+		passed := cmp.Or(r.Passed, runGrantOf(r.Succeeded))
 		// The first version's agent does not say under which grant it passed.
 		// It cannot mean a run before a reset if it has measured its files since, or never had.
 		current := gate.Generation == 0 || node.Confirmed != "" || node.Compared == ""
@@ -112,27 +115,32 @@ func (w World) recoverRun(m *Machine, plan *Plan, r Report) {
 		case gate.issued(passed):
 			gate = gate.at(passed)
 			if gate.Success.MAC != "" || gate.Skipped {
-				node.Gate, node.Confirmed = id, r.Laid
+				node.Gate, node.Confirmed = id, laid
+				w.stopCollecting(m)
 				w.pass(m)
 				return
 			}
 			gate.Reported = true
+		case r.Running != node.Grant && gate.issued(runGrantOf(r.Running)):
+			node.Gate, node.Confirmed = id, laid
+			w.recoverJoin(m, gate.at(runGrantOf(r.Running)))
+			return
 		case r.Running != node.Grant && gate.Holder.MAC == "" && !gate.done() && gate.issued(r.Running):
 			gate = gate.at(r.Running)
 			// To stop it would leave a run half done, and start another.
 			if gate.Runs == RunsOnce {
 				gate.Holder = Runner{m.MAC, m.Attempt, w.Now}
 			}
-			node.Gate, node.Grant, node.Confirmed = id, r.Running, r.Laid
+			node.Gate, node.Grant, node.Confirmed = id, r.Running, laid
 			w.Changes.PutGate(gate)
 			w.emit(m, "granted", "it is running bootstrap %q under a grant that was not on record, and keeps it", id)
 			return
 		default:
 			continue
 		}
-		node.Gate, node.Confirmed = id, r.Laid
+		node.Gate, node.Confirmed = id, laid
 		w.Changes.PutGate(gate)
-		w.succeed(m)
+		w.succeed(m, passed != "")
 		return
 	}
 }

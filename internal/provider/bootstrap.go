@@ -19,13 +19,22 @@ import (
 
 type bootstrap struct {
 	named
-	Members        types.Int64  `tfsdk:"members"`
-	Runs           types.String `tfsdk:"runs"`
-	Unit           types.String `tfsdk:"unit"`
-	Command        types.String `tfsdk:"command"`
-	After          []string     `tfsdk:"after"`
-	Ready          types.String `tfsdk:"ready"`
-	ResetOnDestroy types.Bool   `tfsdk:"reset_on_destroy"`
+	Members        types.Int64       `tfsdk:"members"`
+	Runs           types.String      `tfsdk:"runs"`
+	Unit           types.String      `tfsdk:"unit"`
+	Command        types.String      `tfsdk:"command"`
+	After          []string          `tfsdk:"after"`
+	Ready          types.String      `tfsdk:"ready"`
+	Join           types.String      `tfsdk:"join"`
+	MinReady       types.Int64       `tfsdk:"min_ready"`
+	Outputs        map[string]recipe `tfsdk:"outputs"`
+	ResetOnDestroy types.Bool        `tfsdk:"reset_on_destroy"`
+}
+
+type recipe struct {
+	Path    types.String `tfsdk:"path"`
+	Command types.String `tfsdk:"command"`
+	MaxAge  types.String `tfsdk:"max_age"`
 }
 
 type bootstrapResource struct {
@@ -43,6 +52,16 @@ func newBootstrap(s *session) *bootstrapResource {
 			"command": optionalText("Bash to run, in place of `unit`."),
 			"after":   optionalList("The bootstraps that must be ready first."),
 			"ready":   optionalText("Bash that each member repeats until it passes."),
+			"join":    optionalText("Bash that every other member runs after the success, one at a time."),
+			"min_ready": schema.Int64Attribute{Optional: true,
+				Description: "Once it has been ready, it satisfies `after` while this many members are ready and up."},
+			"outputs": schema.MapNestedAttribute{Optional: true,
+				Description: "What it makes for operators and other machines, by name. Their values are never in this resource.",
+				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
+					"path":    optionalText("A file on the member."),
+					"command": optionalText("Bash that prints the output, in place of `path`."),
+					"max_age": optionalText("If it is older than this when someone needs it, it is made anew."),
+				}}},
 			"reset_on_destroy": optionalBool("On destroy, forget that the bootstrap has run and reprovision the members that " +
 				"the plan names, so that the next apply builds a new cluster. An installer then overwrites their disks."),
 		},
@@ -57,7 +76,13 @@ func (b *bootstrap) draft(fault func(field, message string)) draft {
 	o := &definitions.Bootstrap{Bootstrap: lifecycle.Bootstrap{
 		ID: b.Name.ValueString(), Members: int(b.Members.ValueInt64()), Runs: lifecycle.Runs(b.Runs.ValueString()),
 		Unit: b.Unit.ValueString(), Command: b.Command.ValueString(), After: b.After, Ready: b.Ready.ValueString(),
+		Join: b.Join.ValueString(), MinReady: int(b.MinReady.ValueInt64()), Outputs: map[string]lifecycle.Recipe{},
 	}}
+	for name, r := range b.Outputs {
+		o.Outputs[name] = lifecycle.Recipe{
+			Path: r.Path.ValueString(), Command: r.Command.ValueString(), MaxAge: r.MaxAge.ValueString(),
+		}
+	}
 	o.Check(fault)
 	return draft{objects: []definitions.Object{o}}
 }
@@ -70,6 +95,22 @@ func (b *bootstrap) refresh(_ context.Context, _ reader, object definitions.Obje
 	refreshText(&b.Command, o.Command)
 	refreshList(&b.After, o.After)
 	refreshText(&b.Ready, o.Ready)
+	refreshText(&b.Join, o.Join)
+	if b.MinReady.ValueInt64() != int64(o.MinReady) {
+		b.MinReady = types.Int64Value(int64(o.MinReady))
+	}
+	if len(b.Outputs)+len(o.Outputs) == 0 { // null and empty stay distinct
+		return nil
+	}
+	had := b.Outputs
+	b.Outputs = map[string]recipe{}
+	for name, from := range o.Outputs {
+		r := had[name]
+		refreshText(&r.Path, from.Path)
+		refreshText(&r.Command, from.Command)
+		refreshText(&r.MaxAge, from.MaxAge)
+		b.Outputs[name] = r
+	}
 	return nil
 }
 

@@ -47,6 +47,7 @@ type file struct {
 	Tree            map[string]string `tfsdk:"tree"`
 	TreeWO          map[string]string `tfsdk:"tree_wo"`
 	Source          *string           `tfsdk:"source"`
+	Output          types.String      `tfsdk:"output"`
 }
 
 func placeAttributes(defaultMode string) map[string]schema.Attribute {
@@ -68,7 +69,7 @@ func newBundle(s *session) *bundleResource {
 	writeOnly := func(description string) schema.StringAttribute {
 		return schema.StringAttribute{Optional: true, Sensitive: true, WriteOnly: true, Description: description}
 	}
-	files := placeAttributes("`0600` for a private key and for write-only contents, and otherwise `0644`")
+	files := placeAttributes("`0600` for a private key, an output and write-only contents, and otherwise `0644`")
 	maps.Copy(files, imageAttributes())
 	maps.Copy(files, map[string]schema.Attribute{
 		"content":           secret("The file's text. It is kept in the state."),
@@ -79,6 +80,7 @@ func newBundle(s *session) *bundleResource {
 			Description: "The text of many files, by their paths below `path`. It is kept in the state."},
 		"tree_wo": schema.MapAttribute{Optional: true, Sensitive: true, WriteOnly: true, ElementType: types.StringType,
 			Description: "As `tree`, but kept out of the state and the plan."},
+		"output": optionalText("One of a bootstrap's outputs, as `BOOTSTRAP/NAME`. Its value never passes through Terraform."),
 		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. " +
 			"Only its name is kept in the state. In a folder, leftover files such as `*~`, `*.bak` and `.git` are skipped."),
 	})
@@ -113,11 +115,12 @@ func (f file) asset() (out assets.File, kinds int) {
 	out = assets.File{Path: f.Path.ValueString(), Attributes: f.attributes(), URL: f.URL.ValueString()}
 	out.Content, out.ContentBase64 = cmp.Or(f.Content, f.ContentWO), cmp.Or(f.ContentBase64, f.ContentBase64WO)
 	out.SHA256, out.SHA512 = f.SHA256.ValueString(), f.SHA512.ValueString()
+	out.Output = assets.OutputRef(f.Output.ValueString())
 	if f.Source != nil {
 		out.Source = *f.Source
 	}
 	for _, given := range []bool{f.Content != nil, f.ContentWO != nil, f.ContentBase64 != nil, f.ContentBase64WO != nil,
-		len(f.Tree) > 0, len(f.TreeWO) > 0, f.Source != nil, out.URL != ""} {
+		len(f.Tree) > 0, len(f.TreeWO) > 0, f.Source != nil, out.URL != "", out.Output != ""} {
 		if given {
 			kinds++
 		}
@@ -151,7 +154,7 @@ func (b *bundle) draft(report func(field, message string)) draft {
 		o.Files = append(o.Files, asset)
 		if kinds != 1 {
 			fault(fmt.Sprintf("files[%d]", i),
-				"needs exactly one of content, content_base64, a tree that is not empty, their _wo forms, source and url")
+				"needs exactly one of content, content_base64, a tree that is not empty, their _wo forms, source, url and output")
 		}
 	}
 	if valid {
@@ -198,7 +201,7 @@ func (p *place) refresh(at string, a assets.Attributes) {
 // refresh keeps a write-only file's mode null while the server has the default that the provider
 // sent for it. If the server has no mode, the file was written without that default, which is drift.
 func (f *file) refresh(from assets.File) {
-	writeOnly := !f.Path.IsNull() && f.URL.IsNull() &&
+	writeOnly := !f.Path.IsNull() && f.URL.IsNull() && f.Output.IsNull() &&
 		f.Content == nil && f.ContentBase64 == nil && len(f.Tree) == 0 && f.Source == nil
 	switch {
 	case !writeOnly || f.Mode.ValueString() != "":
@@ -208,6 +211,7 @@ func (f *file) refresh(from assets.File) {
 		from.Mode = "0644"
 	}
 	f.place.refresh(from.Path, from.Attributes)
+	refreshText(&f.Output, from.Output)
 	if from.URL != "" || !f.URL.IsNull() {
 		f.image.refresh(assets.Image{URL: from.URL, SHA256: from.SHA256, SHA512: from.SHA512})
 	}

@@ -23,7 +23,9 @@ func TestTheSchemaIsPromisedAndInTheManual(t *testing.T) {
 		t.Errorf("%s: %s", diagnostic.Summary, diagnostic.Detail)
 	}
 	pages := map[string]*tfprotov6.Schema{"index": schemas.Provider}
-	for folder, all := range map[string]map[string]*tfprotov6.Schema{"resources": schemas.ResourceSchemas, "data-sources": schemas.DataSourceSchemas} {
+	for folder, all := range map[string]map[string]*tfprotov6.Schema{
+		"resources": schemas.ResourceSchemas, "data-sources": schemas.DataSourceSchemas, "ephemeral-resources": schemas.EphemeralResourceSchemas,
+	} {
 		for name, schema := range all {
 			pages[folder+"/"+strings.TrimPrefix(name, typeName+"_")] = schema
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/ephemeral"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
@@ -150,5 +151,12 @@ func (p *pilotlight) DataSources(context.Context) []func() datasource.DataSource
 	return []func() datasource.DataSource{
 		func() datasource.DataSource { return &machineSource{p.session} },
 		func() datasource.DataSource { return &machinesSource{p.session} },
+		func() datasource.DataSource { return &outputSource{p.session} },
+	}
+}
+
+func (p *pilotlight) EphemeralResources(context.Context) []func() ephemeral.EphemeralResource {
+	return []func() ephemeral.EphemeralResource{
+		func() ephemeral.EphemeralResource { return &ephemeralOutput{p.session} },
 	}
 }

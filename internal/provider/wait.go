@@ -28,12 +28,13 @@ type wait struct {
 }
 
 type waitModel struct {
-	Machine types.String `tfsdk:"machine"`
-	Stage   types.String `tfsdk:"stage"`
-	Attempt types.Int64  `tfsdk:"attempt"`
-	Timeout types.String `tfsdk:"timeout"`
-	MAC     types.String `tfsdk:"mac"`
-	Address types.String `tfsdk:"address"`
+	Machine   types.String `tfsdk:"machine"`
+	Stage     types.String `tfsdk:"stage"`
+	Attempt   types.Int64  `tfsdk:"attempt"`
+	Timeout   types.String `tfsdk:"timeout"`
+	MAC       types.String `tfsdk:"mac"`
+	Address   types.String `tfsdk:"address"`
+	Bootstrap types.String `tfsdk:"bootstrap"`
 }
 
 func isStage(name string) error {
@@ -54,9 +55,10 @@ func (*wait) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.
 				PlanModifiers: []planmodifier.Int64{int64planmodifier.UseStateForUnknown(), int64planmodifier.RequiresReplace()},
 				Description: "The attempt that must reach the stage. By default the one in progress. " +
 					"To wait again, set it to the `attempt` of a `pilotlight_reprovision`."},
-			"timeout": optionalText("How long to wait. By default `1h`.", check(isDuration)),
-			"mac":     resultAttribute("The machine's MAC address."),
-			"address": resultAttribute("Its IP address when it reached the stage."),
+			"timeout":   optionalText("How long to wait. By default `1h`.", check(isDuration)),
+			"mac":       resultAttribute("The machine's MAC address."),
+			"address":   resultAttribute("Its IP address when it reached the stage."),
+			"bootstrap": resultAttribute("Its bootstrap, or `\"\"`. It is unknown until the wait has ended."),
 		},
 	}
 }
@@ -80,6 +82,7 @@ func (w *wait) Create(ctx context.Context, req resource.CreateRequest, resp *res
 			OnOutage: func(err error) { tflog.Warn(ctx, err.Error()) },
 		})
 		m.MAC, m.Address = types.StringValue(string(status.MAC)), types.StringValue(status.Address)
+		m.Bootstrap = types.StringValue(status.Bootstrap)
 		if m.Attempt.IsUnknown() {
 			m.Attempt = types.Int64Value(int64(status.Attempt))
 		}

@@ -135,24 +135,41 @@ func followRename(ctx context.Context, api *client.Client, request *wire.Apply, 
 	if _, err := api.Get(ctx, to); !client.IsNotFound(err) {
 		return err
 	}
-	for _, kind := range []definitions.Kind{definitions.KindGroup, definitions.KindProfile, definitions.KindBootstrap} {
+	kinds := []definitions.Kind{definitions.KindGroup, definitions.KindProfile}
+	if from.Kind == definitions.KindBootstrap {
+		kinds = append(kinds, definitions.KindBootstrap, definitions.KindBundle)
+	}
+	for _, kind := range kinds {
 		objects, err := api.List(ctx, kind)
 		if err != nil {
 			return err
 		}
 		for _, o := range objects {
-			uses := slices.DeleteFunc(references(o, from.Kind), func(id *string) bool { return *id != from.ID })
-			if len(uses) == 0 || o.About().File != "" {
+			if o.About().File != "" || !repoint(o, from, to) {
 				continue
-			}
-			for _, id := range uses {
-				*id = to.ID
 			}
 			request.Conditions = append(request.Conditions, wire.Condition{Ref: o.Ref(), IfMatch: o.About().ETag})
 			request.Objects = append(request.Objects, o)
 		}
 	}
 	return nil
+}
+
+// repoint changes an object's references to a renamed definition, and reports whether it had any.
+func repoint(o definitions.Object, from, to definitions.Ref) (changed bool) {
+	for _, id := range references(o, from.Kind) {
+		if *id == from.ID {
+			*id, changed = to.ID, true
+		}
+	}
+	if b, ok := o.(*definitions.Bundle); ok {
+		for i, f := range b.Files {
+			if f.Output != "" && f.Output.Bootstrap() == from.ID {
+				b.Files[i].Output, changed = assets.OutputRef(to.ID+"/"+f.Output.Name()), true
+			}
+		}
+	}
+	return changed
 }
 
 // references returns the fields in which an object names definitions of a kind.

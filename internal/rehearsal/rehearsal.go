@@ -160,9 +160,11 @@ func (r *rehearsal) advanceAll(ctx context.Context) {
 		}
 		return r.powerOn(ctx, a)
 	})
+	needed := func(p *lifecycle.Plan) bool { return p.Bootstrap.NeedsMembers() }
 	for before, steps := -1, 0; steps != before; {
 		r.each(func(a *simulated) (err error) {
-			if a.Managed() && a.Stage != string(lifecycle.Ready) {
+			// A member that is ready may yet be asked for an output.
+			if a.Managed() && (a.Stage != string(lifecycle.Ready) || slices.ContainsFunc(r.snapshot.Naming(a.mac), needed)) {
 				_, err = a.Advance(ctx)
 			}
 			return err

@@ -111,7 +111,7 @@ func TestMalformedRequestsStopNoListener(t *testing.T) {
 	}
 	node := s.Node(st.MAC(1), "127.0.0.1")
 	st.Must(t, node.Boot(t.Context()))
-	for body, status := range map[string]int{"turn\tx": 400, strings.Repeat("x", 16<<20+1): 413} {
+	for body, status := range map[string]int{"turn\tx": 400, strings.Repeat("x", 40<<20+1): 413} {
 		reply, err := node.Call(t.Context(), http.MethodPost, "/node/v1/report", body)
 		st.Must(t, err)
 		wantReply(t, reply, status)

@@ -20,6 +20,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
 	"github.com/pilotlight-boot/pilotlight/boot/web"
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/api"
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
@@ -31,6 +32,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/metrics"
 	"github.com/pilotlight-boot/pilotlight/internal/peers"
 	"github.com/pilotlight-boot/pilotlight/internal/statedir"
+	"github.com/pilotlight-boot/pilotlight/internal/steplog"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -50,6 +52,7 @@ type Server struct {
 	authority *keys.Authority
 	metrics   *metrics.Metrics
 	links     *api.Links
+	logs      *steplog.Logs
 
 	webhookKey []byte
 	keyFiles   statedir.Keys // as they were at the start, for a backup after their folder is lost
@@ -67,7 +70,7 @@ type Server struct {
 
 // Open loads the definitions and opens every port, or fails with nothing left open. The caller must then call Run.
 func Open(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{config: config, renderer: ignition.NewRenderer(), links: api.NewLinks()}
+	s := &Server{config: config, renderer: ignition.NewRenderer(), links: api.NewLinks(), logs: steplog.New()}
 	s.folders = statedir.Folders{State: config.StatePath, Keys: cmp.Or(config.KeyPath, config.StatePath)}
 	s.config.Descriptors = cmp.Or(config.Descriptors, descriptors.Limit())
 	s.shares = descriptors.Share(s.config.Descriptors)
@@ -165,7 +168,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	cfg := &s.config
 	config := web.Config{
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
-		BootURL: s.bootURL(), TLSURL: s.tlsURL(), Shares: s.shares, Pressure: s.pressure,
+		BootURL: s.bootURL(), TLSURL: s.tlsURL(), Shares: s.shares, Pressure: s.pressure, Logs: s.logs,
 		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Log: cfg.Log,
 		BootNetworks: cfg.BootNetworks, OnLoopback: s.sealed.address.Addr().IsLoopback(), Observe: s.metrics.HTTP,
 		// Without ProxyDHCP, the site's DHCP server sends every machine here, even those meant to boot from disk.
@@ -192,7 +195,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	}
 	plain, sealed := web.Handlers(config)
 	if s.peers != nil {
-		sealed = s.peers.ServeHeard(s.catalog.Blobs.Handler(sealed))
+		sealed = s.peers.ServeLogs(s.logs, s.peers.ServeHeard(s.catalog.Blobs.Handler(sealed)))
 	}
 	s.grubFiles = web.GRUBFiles(config)
 	if cfg.Rehearsal {
@@ -211,6 +214,15 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	return nil
 }
 
+// readLog returns a machine's log, from whichever replica its node reports to.
+func (s *Server) readLog(ctx context.Context, mac groups.MAC, after uint64) steplog.Log {
+	log := s.logs.Read(mac, after)
+	if s.peers == nil {
+		return log
+	}
+	return s.peers.LatestLog(ctx, log, mac, after)
+}
+
 func (s *Server) serveAPI() (err error) {
 	cfg := &s.config
 	var secure *tls.Config
@@ -222,7 +234,8 @@ func (s *Server) serveAPI() (err error) {
 		secure = s.authority.TLSConfig(cfg.AdvertisedHost(), cfg.ReplicaAddress)
 	}
 	handler := api.Handler(api.Config{
-		Store: s.store, Catalog: s.catalog, AdminToken: s.AdminToken, DigestKey: s.authority.DigestKey(),
+		ReadLog: s.readLog,
+		Store:   s.store, Catalog: s.catalog, AdminToken: s.AdminToken, DigestKey: s.authority.DigestKey(),
 		Replica: s.self.Name, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
 		Descriptors: cfg.Descriptors,
 		Backup:      func(to io.Writer) error { return backup.Write(to, s.store, s.folders, s.keyFiles, cfg.Version) },

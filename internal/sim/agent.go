@@ -88,7 +88,7 @@ func measurement(entry []string) string {
 // report claims only the files whose contents have arrived.
 func (m *Machine) report() string {
 	var text strings.Builder
-	text.WriteString("can\tagain wait repair run watch stop probe\n")
+	text.WriteString("can\tagain wait repair run watch stop probe join collect\n")
 	fmt.Fprintf(&text, "turn\t%d\nsucceeded\t%s\npassed\t%s\n", m.turn, m.succeeded, m.passed)
 	if m.probed {
 		text.WriteString("probed\tyes\n")
@@ -134,6 +134,32 @@ func (m *Machine) repair(ctx context.Context, revision string) (err error) {
 		err = errors.New("it has all its files, and is still told to repair them")
 	}
 	return err
+}
+
+func (m *Machine) join(ctx context.Context, answer string) error {
+	for output := range strings.FieldsSeq(Field(answer, "outputs")) {
+		_, digest, _ := strings.Cut(output, "=")
+		if _, err := m.fetchBlob(ctx, digest); err != nil {
+			return err
+		}
+	}
+	m.succeeded = Field(answer, "grant")
+	m.did("joins")
+	return nil
+}
+
+// collect makes up a new value for each output that is wanted.
+func (m *Machine) collect(ctx context.Context, wanted string) error {
+	for order := range strings.FieldsSeq(wanted) {
+		name, rest, _ := strings.Cut(order, ":")
+		ticket, _, _ := strings.Cut(rest, ":")
+		value := "a stand-in for " + name + ": " + rand.Text() + "\n"
+		if _, err := m.call(ctx, http.MethodPost, "outputs/"+name+"?ticket="+ticket, value); err != nil {
+			return err
+		}
+		m.did("makes the output %s", name)
+	}
+	return nil
 }
 
 // Advance is the agent. It reports, and acts as if it had done what it is told, until
@@ -183,6 +209,14 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 			}
 			m.succeeded = Field(answer, "grant")
 			m.did("runs the bootstrap")
+		case "join":
+			if err := m.join(ctx, answer); err != nil {
+				return 0, err
+			}
+		case "collect":
+			if err := m.collect(ctx, Field(answer, "wanted")); err != nil {
+				return 0, err
+			}
 		case "probe":
 			m.probed = true
 		case "again", "watch", "stop":

@@ -15,6 +15,9 @@ const ProblemType = "application/problem+json"
 // taken to mean that something is gone.
 const TypeNoSuchObject = "urn:pilotlight:no-such-object"
 
+// TypeOutputPending is the Type of a 409 for an output that has yet to be made. The request may be repeated.
+const TypeOutputPending = "urn:pilotlight:output-pending"
+
 // Problem is an error in the format of RFC 9457.
 type Problem struct {
 	Type   string             `json:"type,omitempty"`

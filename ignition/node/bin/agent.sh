@@ -18,9 +18,11 @@ source "$bin/measure.sh"
 source "$bin/bootstrap.sh"
 # shellcheck source-path=SCRIPTDIR source=firmware.sh
 source "$bin/firmware.sh"
+# shellcheck source-path=SCRIPTDIR source=log.sh
+source "$bin/log.sh"
 
 # The server asks only for these actions. Keep them in step with the cases in report_and_act.
-capabilities='again wait repair run watch stop probe'
+capabilities='again wait repair run watch stop probe join collect'
 
 declare -A answer=()
 running='' probed='' measurer=''
@@ -31,6 +33,7 @@ tries=0 tried='' not_before=0 reported=0
 set_failure() {
   failed_step=$1 failure=$2 failure_log=$3
   say_once "$2"
+  [[ $1 == probe ]] || add_to_log "== $2"
   back_off
 }
 
@@ -75,16 +78,22 @@ enrol() {
   [[ $status == 204 ]] && durably "$state/enrolled" yes
 }
 
+# pass_on NAME... prints those fields of the answer, and the replica that gave it.
+pass_on() {
+  local name
+  field server "${servers[0]}"
+  for name; do field "$name" "${answer[$name]-}"; done
+}
+
 # start_step NAME runs a long step in a unit, so that reports go on. The file $run/step exists
 # until check_step has the outcome, so a restarted agent waits for the step and starts no other.
 start_step() {
-  local name
   rm -f "$run"/step.*
   doing "starting its $1 step"
+  [[ $1 == probe ]] || add_to_log "== the $1 step begins"
   {
     field name "$1"
-    field server "${servers[0]}"
-    for name in revision probe unit; do field "$name" "${answer[$name]-}"; done
+    pass_on revision probe unit wanted
   } >"$run/step.new" && mv "$run/step.new" "$run/step"
   export -p >"$run/step.environment" # which the user may have set in a drop-in for the agent
   systemctl restart --no-block "pilotlight-step@$1.service" 2>>"$run/step.log"
@@ -97,10 +106,18 @@ check_step() {
   local -A step is
   read_fields step "$run/step"
   while [[ ! -s $run/step.status ]] && ((SECONDS < deadline)); do sleep 0.2; done
-  [[ -s $run/step.status ]] || has_ended "pilotlight-step@${step[name]}.service" || return
+  if [[ ! -s $run/step.status ]] && ! has_ended "pilotlight-step@${step[name]}.service"; then
+    [[ ${step[name]} == probe ]] || log_step
+    return 1
+  fi
   recall code "$run/step.status"
   recall why "$run/step.failure"
-  [[ ${step[name]} == probe ]] || cat "$run/step.log" >&2
+  if [[ ${step[name]} != probe ]]; then
+    cat "$run/step.log" >&2
+    [[ ! -s $run/step.log || -z $(tail -c 1 "$run/step.log") ]] || echo >>"$run/step.log"
+    log_step
+    [[ $code != 0 ]] || add_to_log "== the ${step[name]} step has succeeded"
+  fi
   [[ $code != "$fetch_failed" ]] || next_server
   if [[ $code == 0 ]]; then
     clear_failure "${step[name]}"
@@ -124,6 +141,7 @@ check_files() {
   return "$code"
 }
 
+# run_bootstrap starts the bootstrap or its join.
 run_bootstrap() {
   local succeeded
   recall succeeded "$state/succeeded"
@@ -132,7 +150,14 @@ run_bootstrap() {
     start_step stop
     return
   fi
-  base64 -d <<<"${answer[command]-}" >"$run/command"
+  if [[ ${answer[action]} == join ]]; then
+    pass_on command outputs limit >"$run/join"
+    printf 'exec bash %q\n' "$bin/join.sh" >"$run/command"
+    add_to_log "== the join begins"
+  else
+    base64 -d <<<"${answer[command]-}" >"$run/command"
+    add_to_log "== the bootstrap begins"
+  fi
   say "starting ${answer[unit]}"
   start_run "${answer[grant]}" "${answer[unit]}"
 }
@@ -169,6 +194,7 @@ write_report() {
     field probed "$probed"
     field failure "$failure"
     field log "$failure_log"
+    print_log
     field measured "$measured"
     [[ -z $measured ]] || cat "$run/measured"
   } >"$run/request"
@@ -178,7 +204,7 @@ follow_stage() {
   case ${answer[stage]-} in
     bootstrapped | ready)
       [[ -e $state/finished ]] || durably "$state/finished" "${answer[passed]-yes}"
-      [[ $failed_step == probe && ${answer[stage]} != ready ]] || clear_failure
+      [[ $failed_step == probe && ${answer[stage]} != ready || $failed_step == outputs ]] || clear_failure
       ;;
     enrolled | confirmed)
       [[ ! -e $state/finished ]] || rm -f "$state/finished"
@@ -190,6 +216,8 @@ follow_stage() {
       ;;
     *) return 0 ;;
   esac
+  [[ -n ${answer[wanted]-} ]] || clear_failure outputs
+  [[ -z ${answer[paths]-} ]] || printf '%s\n' "${answer[paths]}" >"$run/output.paths"
   [[ -z $probed ]] || rm -f "$state/probed" # the server has recorded it
   [[ ${answer[stage]} != enrolled ]] || return 0
   clear_failure layout
@@ -245,11 +273,13 @@ report_and_act() {
   case ${answer[action]} in
     again) ;;
     wait) # The server has already delayed its answer, unless it asks for a pause.
-      tried=''
+      [[ -n $failure && $tried == @(join|collect)* ]] || tried='' # members that fail by turns still back off
       [[ -z ${answer[pause]-} ]] || sleep "${answer[pause]}"
       ;;
     repair) due && start_step layout ;;
     run) due && run_bootstrap ;;
+    join) due && run_bootstrap ;;
+    collect) due && start_step outputs ;;
     watch) watch_run ;;
     stop) stop_run ;;
     probe) due && start_step probe ;;
@@ -258,6 +288,7 @@ report_and_act() {
 }
 
 prepare
+load_log
 # The last turn shows a server whose records have gone back, even after a reboot.
 recall turn "$state/turn"
 [[ $turn == +([0-9]) ]] || turn=0

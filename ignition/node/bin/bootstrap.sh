@@ -19,7 +19,7 @@ guard() {
 start_run() {
   systemctl daemon-reload # a bundle may have brought or changed the unit
   systemctl reset-failed "$2" 2>/dev/null
-  rm -f "$run/start.status" "$run/began"
+  rm -f "$run/start.status" "$run/began" "$run/cursor"
   printf '%s %s %(%s)T\n' "$1" "$2" -1 >"$run/running"
   mkdir -p "$run/grant"
   printf '%s\n' "$1" >"$run/grant/$2"
@@ -49,7 +49,10 @@ check_run() {
   local -A is
   has_ended "$unit" || return 0
   rm -f "$run/grant/$unit" "$run/watched"
+  journalctl --sync 2>/dev/null
+  log_run
   record_outcome || return 0
+  [[ $failed_step == run ]] || add_to_log "== it has succeeded"
   rm -f "$run/running"
   running='' starter=''
 }
@@ -75,16 +78,21 @@ record_outcome() {
   rm -f "$state/begun"
   [[ ${is[Result]} != success ]] || outcome="did not run to its end"
   [[ -z $skipped ]] || outcome="was skipped, as a Condition in it is false"
-  set_failure run "the bootstrap, $unit, $outcome; it will be run again" \
+  local what="the bootstrap, $unit,"
+  [[ $grant != join-* ]] || what="its join"
+  set_failure run "$what $outcome; it will be run again" \
     "$({ cat "$run/start.log"; journal_end "$unit" "$since"; } | log_end)"
 }
 
-# watch_run returns when the run ends, or when it is time to tell the server that it has not.
+# watch_run returns when the run ends, has printed more, or it is time to tell the server that it goes on.
 watch_run() {
-  local until=$((SECONDS + 10))
+  local until=$((SECONDS + 10)) look=$((SECONDS + ${answer[log_every]-9}))
   while [[ -n $running ]] && ((SECONDS < until)); do
     sleep 0.5
     check_run
+    ((SECONDS >= look)) || continue
+    log_run && return
+    look=$((SECONDS + ${answer[log_every]-9}))
   done
 }
 

@@ -14,6 +14,7 @@ run=${PILOTLIGHT_RUN:-/run/pilotlight} # gone after a reboot
 no_authorities=$run/no-authorities # in place of the public ones, which curl would trust beside ours
 [[ -d $no_authorities ]] || mkdir "$no_authorities"
 export TMPDIR=$run # for here-strings, which must work on a full disk
+max_output=1048576
 fetch_failed=3 # a step's exit status, after which another replica is tried
 
 say() { printf '%s\n' "$*" >&2; }

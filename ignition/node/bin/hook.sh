@@ -19,6 +19,7 @@ bootstrap_begin() {
 
 bootstrap_succeeded() {
   recall grant "$run/began"
+  sync --file-system /etc /var # or a power cut could keep the success, and lose the files that it wrote
   durably "$state/succeeded" "$grant"
 }
 

@@ -50,6 +50,44 @@ probe_step() {
   durably "$state/probed" yes || fail "cannot write to $state; free some space there"
 }
 
+# print_output KIND SOURCE prints a file, or runs a command.
+print_output() {
+  if [[ $1 == path ]]; then
+    [[ -f $2 ]] && cat -- "$2"
+  else
+    printf '%s\n' "$2" >"$run/output.script"
+    umask 022 && cd / && unset LC_ALL TMPDIR && timeout --kill-after 5 120 bash -e -o pipefail "$run/output.script"
+  fi </dev/null
+}
+
+# make_output NAME TICKET KIND SOURCE makes an output, and succeeds once the server has stored it.
+make_output() {
+  local draft=$run/drafts/$1 what="the output \"$1\"" code size
+  doing "making $what"
+  print_output "$3" "$4" | head -c $((max_output + 1)) >"$draft"
+  code=${PIPESTATUS[0]} size=$(stat --format %s -- "$draft")
+  ((size <= max_output)) || fail "$what is over the limit of 1 MiB; make it smaller"
+  [[ $code == 0 || $3 != path ]] || fail "cannot read $4 for $what; have the bootstrap write it, or correct the path"
+  ((code != 124)) || fail "the command for $what did not end in 2 minutes, and will be run again"
+  ((code == 0)) || fail "the command for $what failed with status $code, and will be run again"
+  ((size > 0)) || fail "$what is empty; correct its $3"
+  call "outputs/$1?ticket=$2" /dev/null --header "@$state/credential" --data-binary "@$draft"
+  # After a refusal, the server's next answer says what it wants now.
+  [[ $status == @(204|409) ]] || fail "cannot send $what to Pilotlight (status $status); it will be made again"
+  [[ $status != 204 ]] || rm -f "$draft"
+}
+
+# One output that fails does not keep back the others.
+outputs_step() {
+  local order name ticket kind source code=0
+  rm -rf "$run/drafts" && mkdir "$run/drafts" || exit
+  for order in ${request[wanted]}; do
+    IFS=: read -r name ticket kind source <<<"$order"
+    (make_output "$name" "$ticket" "$kind" "$(base64 -d <<<"$source")") || code=1
+  done
+  return "$code"
+}
+
 stop_step() {
   doing "stopping ${request[unit]}, which is left from an earlier run"
   systemctl stop "${request[unit]}" || fail "cannot stop ${request[unit]}; stop it, so that it can run again"

@@ -73,8 +73,9 @@ export const release = (b) => (b.holder || b.doubts) && action('Release', true, 
 const askToRelease = (b) => ask(`Release the grant of ${b.id}?`, 'Release', true, [
   b.holder && [
     touched([holder(b)]),
-    h('p', 'Releasing it stops that run, and lets another member run the bootstrap.'),
-    h('p', 'If the holder is cut off but still working, both will run it: ',
+    h('p', b.joins ? 'Releasing it stops that join, and lets the next member join.'
+      : 'Releasing it stops that run, and lets another member run the bootstrap.'),
+    h('p', `If the holder is cut off but still working, ${b.joins ? 'two will join at once' : 'both will run it'}: `,
       h('strong', 'make sure that it is powered off'), '.'),
   ],
   b.doubts && [
@@ -91,7 +92,8 @@ export const skip = (b) => skippable(b) && action('Skip', true, () => ask(`Skip 
     h('strong', 'what comes after it goes on'), '.'),
   b.runs === 'each' ? h('p', 'No machine is touched: its members still run it, as it runs on each.') : [
     stopsHolder(b),
-    h('p', 'It will not run until it is reset. These members pass its gate once their files are confirmed:'),
+    h('p', 'It will not run until it is reset. These members pass its gate once their files are confirmed, ' +
+      'after its join if it has one:'),
     touched(staying(b)),
   ],
 ], () => post(`${path(b)}/skip`, {seen: b.basis})));
@@ -114,7 +116,8 @@ export const reset = (b) => action('Reset', true, () => {
   const effect = h('div', {'aria-live': 'polite'}, resetEffect(b, false));
   const onchange = (event) => update(effect, resetEffect(b, event.target.checked));
   ask(`Reset ${b.id}?`, 'Reset', true, [
-    h('p', `It ${b.summary}. Resetting forgets that, so `, h('strong', 'it will run again'), '.'),
+    h('p', `It ${b.summary}. Resetting forgets that, so `, h('strong', 'it will run again'), '.',
+      b.outputs && ' Its outputs are deleted.'),
     h('label.choice', h('input', {type: 'checkbox', name: 'reprovision', onchange}), 'Also reprovision its members'),
     effect,
   ], (form) => post(`${path(b)}/reset`, {reprovision: form.has('reprovision'), seen: b.basis}));

@@ -51,15 +51,17 @@ function gateBadge(m) {
   return badge('ask', m.missing === m.stage ? 'missing' : `missing: ${m.missing}`);
 }
 
+const runEvents = ['granted', 'succeeded', 'collected', 'joining', 'joined', 'problem'];
+
 // eventsOf returns the bootstrap's own events, and the runs of the few members that matter most.
 async function eventsOf(b) {
   const page = (query) => get('/events', {bootstrap: b.id, latest: true, limit: 100, ...query});
   const own = (await page({own: true})).items;
   const released = own.map((e) => e.kind === 'released' && e.message.match(/taken from (\S+)$/)?.[1]).reverse();
   const busy = [...failing(b), ...b.members.filter((m) => m.running)].map((m) => m.mac);
-  const macs = new Set([b.holder?.mac, b.success?.mac, ...released, ...busy].filter(Boolean));
+  const macs = new Set([b.holder?.mac, b.ran?.mac, b.success?.mac, ...released, ...busy].filter(Boolean));
   const runs = await Promise.all([...macs].slice(0, 5).map((machine) => page({machine})));
-  return [...own, ...runs.flatMap((run) => run.items).filter((e) => ['granted', 'succeeded', 'problem'].includes(e.kind))]
+  return [...own, ...runs.flatMap((run) => run.items).filter((e) => runEvents.includes(e.kind))]
     .toSorted((x, y) => y.seq - x.seq).slice(0, 100);
 }
 
@@ -70,6 +72,19 @@ function pastEvents(b, events) {
     h('tr', {key: `event ${e.seq}`, class: e.kind === 'problem' && 'bad'}, when(e, events[i - 1]),
       h('td.step', e.machine ? who(e.machine) : [badge('ask', e.kind), ' '], firstLine(e.message),
         e.actor && ` (by ${e.actor})`))));
+}
+
+// outputs never has a value: a session may not read one.
+function outputs(b, now) {
+  const tones = {missing: 'idle', stored: 'good', stale: 'idle', wanted: 'busy'};
+  const maker = (o) => machineLink(b.members.find((m) => m.mac === o.made_by) ?? {mac: o.made_by});
+  return [
+    table('outputs', ['Output', 'State', 'Made'], b.outputs.map((o) => h('tr', {key: o.name},
+      h('td.mono', o.name), h('td', badge(tones[o.state], o.state)),
+      h('td.wide', o.made_by && [maker(o), `, ${ago(o.made_at, now)}`],
+        o.max_age && h('span.sub', `It is made anew when it is needed and older than ${o.max_age}.`))))),
+    h('p.sub', 'Outputs are secrets. To print one, run ', h('code', `pilotlight bootstrap output ${b.id} NAME`), '.'),
+  ];
 }
 
 export const one = {
@@ -89,14 +104,17 @@ export const one = {
       facts(['Members', number(enlisted(b))], ['Needs', b.defined && count(b.required, 'member')],
         ['Confirmed', number(b.confirmed)], ['Ready', number(b.ready)],
         ['Runs', {once: 'once, on one member', each: 'on each member'}[b.runs]],
-        ['Holder', b.holder && [runner(b.holder), replaced && `, in attempt ${b.holder.attempt}, which has ended`]],
-        ['Succeeded on', runner(b.success)]),
+        ['Up', b.min_ready && `${number(b.up ?? 0)}, and min_ready is ${number(b.min_ready)}`],
+        [b.joins ? 'Joining' : 'Holder',
+          b.holder && [runner(b.holder), replaced && `, in attempt ${b.holder.attempt}, which has ended`]],
+        ['Ran on', runner(b.ran)], ['Succeeded on', runner(b.success)]),
+      b.outputs && section('Outputs', outputs(b, fleet.now)),
       section('History', pastEvents(b, events)),
       section('Members', members.length === 0 ? noMembers(b) : [
         table('members', ['Machine', 'Stage', 'At the gate'], members.slice(0, shown).map((m) => h('tr', {key: m.mac},
           h('td.who', machineLink(m), h('span.sub', m.mac)), h('td', track({...m, problem: m.failure})),
           h('td.wide', gateBadge(m), ' ', m.left && badge('idle', 'has left'), ' ',
-            b.holder && m.holds === b.id && badge('busy', 'holder'), ' ',
+            b.holder && m.holds === b.id && badge('busy', b.joins ? 'joining' : 'holder'), ' ',
             m.failure ? badge('bad', 'failing') : m.running && badge('busy', 'running'),
             m.failure && h('span.failure', m.failure))))),
         more(members, 'member'),

@@ -7,6 +7,7 @@ import {amend} from './place.js';
 import {timeline} from './timeline.js';
 
 const shownFiles = 200;
+const shownLines = 40;
 
 // An explanation renders the machine's configs, so it is cached until something changes or 15 seconds pass.
 let explained = {};
@@ -14,18 +15,18 @@ let explained = {};
 export async function load(route) {
   const path = `/machines/${encodeURIComponent(route.id)}`;
   const machine = await get(path);
-  const [events, files] = await Promise.all([get('/events', {machine: machine.mac, limit: 200, latest: true}),
-    get(`${path}/files`)]);
+  const [events, files, log] = await Promise.all([get('/events', {machine: machine.mac, limit: 200, latest: true}),
+    get(`${path}/files`), get(`${path}/log`)]);
   const chosen = {profile: route.query.get('profile') ?? '', bootstrap: route.query.get('bootstrap') ?? ''};
   const state = [machine.mac, machine.group, machine.revision, events.next, chosen.profile, chosen.bootstrap,
     Math.floor(Date.now() / 15000)].join();
   if (explained.state !== state) {
     explained = {state, why: await get(`${path}/explain`, {as_seen: true, rivals: 5, ...chosen})};
   }
-  return {machine, events: events.items, files: files.items, why: explained.why};
+  return {machine, events: events.items, files: files.items, log, why: explained.why};
 }
 
-export function view({machine: m, events, files, why, fleet}, route) {
+export function view({machine: m, events, files, log, why, fleet}, route) {
   return [
     h('div.heading', h('h1', m.group || m.mac, ' ', track(m)),
       h('div.buttons', approve(m), m.stage !== 'discovered' && reprovision(m))),
@@ -39,8 +40,18 @@ export function view({machine: m, events, files, why, fleet}, route) {
       ['Secrets released to', m.released_to], ['UUID', m.uuid]),
     why.suggestion && section('Give it a group', newGroup(why, route)),
     section('Timeline', timeline(m, events, fleet.now)),
+    log.lines.length > 0 && section('Log', logEnd(m, log)),
     section('Why this group', explanation(why)),
     m.group && section('Files', fileList(m, files)),
+  ];
+}
+
+function logEnd(m, {attempt, lines}) {
+  const line = ({time, text}) => `${new Date(time).toLocaleTimeString('en-GB')}  ${text}`;
+  return [
+    attempt !== m.attempt && h('p.sub', `This is from attempt ${attempt}, which has ended.`),
+    h('pre', {tabindex: 0}, lines.slice(-shownLines).map(line).join('\n')),
+    lines.length > shownLines && h('p.sub', 'For earlier lines, run ', h('code', `pilotlight logs ${m.mac}`), '.'),
   ];
 }
 

@@ -422,6 +422,9 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		if testing.Short() && page == firstVMGuide { // an emulated VM would starve the containers beside it
 			continue
 		}
+		if page == kubernetesGuide { // TestKubernetesGuide follows it
+			continue
+		}
 		setUp := setUps[page]
 		if setUp == nil {
 			if code(t, page, "sh") == nil && code(t, page, "console") == nil {
@@ -520,7 +523,7 @@ func TestTheManualsDefinitionsLoad(t *testing.T) {
 func TestTheManualsTerraformIsValid(t *testing.T) {
 	t.Parallel()
 	p := tofutest.New(t, exec.Command)
-	for _, page := range pages(t, "docs/provider/resources/*.md", "docs/provider/data-sources/*.md", "docs/provider/index.md") {
+	for _, page := range pages(t, "docs/provider/resources/*.md", "docs/provider/data-sources/*.md", "docs/provider/ephemeral-resources/*.md", "docs/provider/index.md") {
 		examples := code(t, page, "terraform")
 		if examples == nil {
 			t.Errorf("%s has no example", page)

@@ -87,6 +87,9 @@ func (m *module) expectCluster() {
 		runs += strings.Count(string(notes), "\n")
 		m.expect(node.Machine, "cat /etc/kubernetes/kubeconfig", m.key)
 	}
+	if got := m.Read("kubeconfig"); got != "Stand-in for auth/admin.conf\n" {
+		m.t.Errorf("the apply has left the kubeconfig %q", got)
+	}
 	if grants != 1 || runs != 1 {
 		m.t.Errorf("the bootstrap was granted %d times, and ran %d", grants, runs)
 	}
@@ -99,7 +102,7 @@ func TestTerraformCluster(t *testing.T) {
 	m.expectCluster()
 	m.ExpectPlan()
 	shown += m.Must("show", "-json", "plan") + m.Read("terraform.tfstate")
-	if strings.Contains(shown, m.key) || strings.Contains(shown, "Stand-in for tls/") {
+	if strings.Contains(shown, m.key) || strings.Contains(shown, "Stand-in for tls/") || strings.Contains(shown, "Stand-in for auth/") {
 		t.Error("the apply's output, the plan or the state contains a key")
 	}
 	m.expectUnseen(m.key)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -16,6 +17,8 @@ import (
 type firmware struct {
 	host              *Host
 	mac, uuid, server string
+	// configArgs are the kernel arguments that may name its config.
+	configArgs []string
 }
 
 // uuidFor makes up a system UUID that is the same at every boot, and differs between machines.
@@ -44,7 +47,7 @@ func (f firmware) ask(ctx context.Context) (string, error) {
 			continue
 		}
 		for _, word := range words {
-			if name, value, _ := strings.Cut(word, "="); name == "ignition.config.url" || name == "flatcar.config.url" {
+			if name, value, _ := strings.Cut(word, "="); slices.Contains(f.configArgs, name) {
 				return value, nil
 			}
 		}

@@ -27,6 +27,9 @@ func (l *Lab) Start(cmd *exec.Cmd) *Job {
 // Done returns a channel that is closed when the command has ended.
 func (j *Job) Done() <-chan struct{} { return j.process.done }
 
+// Stdout returns what the command has printed so far.
+func (j *Job) Stdout() string { return j.stdout.String() }
+
 // Signal sends a signal to the command, unless it has ended.
 func (j *Job) Signal(signal os.Signal) { _ = j.process.cmd.Process.Signal(signal) }
 

@@ -98,6 +98,14 @@ func (l *Lab) OtherFirmware() string {
 	return l.run(filepath.Join(l.cache.scripts, "prepare"), "firmware")
 }
 
+// Kubernetes returns a layer for the nodes of a real cluster, and a folder with what examples/kubernetes
+// downloads, each file named as it is on a node. It first installs Kubernetes. Do not write to them.
+func (l *Lab) Kubernetes() (layer, downloads string) {
+	l.t.Helper()
+	part := l.run(filepath.Join(l.cache.scripts, "prepare"), "kubernetes")
+	return filepath.Join(part, "layer"), filepath.Join(part, "downloads")
+}
+
 // SignForTestKey copies an EFI program, with a signature that the firmware TestKey trusts.
 func (l *Lab) SignForTestKey(from, to string) {
 	l.t.Helper()

@@ -20,6 +20,10 @@ type NodeConfig struct {
 	Server string // the address that it boots from; ServerAddr by default
 	// SmallDisks mounts a file system of so many bytes on each of these paths. See Node.Resize.
 	SmallDisks map[string]int64
+	// Layers are folders whose files its system ships with. The first that has a path wins.
+	Layers []string
+	// SkipInstaller has it boot as the system that its installer would write, as a container has no disk to install to.
+	SkipInstaller bool
 }
 
 // Node is a machine without firmware or a kernel of its own: the real Ignition, then systemd in a
@@ -53,7 +57,11 @@ func (l *Lab) NewNode(config NodeConfig) *Node {
 	n.Machine = &Machine{Name: name, MAC: config.MAC, t: l.t, console: l.newLog(name + "-console"), boot: n.bootOnce}
 	n.Host = l.AddHost(HostConfig{Name: name, Addr: config.Addr, MAC: config.MAC})
 	n.firmware = firmware{host: n.Host, mac: n.MAC, uuid: uuidFor(n.MAC), server: cmp.Or(config.Server, ServerAddr)}
-	n.disk = l.newNodeDisk(config.SmallDisks)
+	n.firmware.configArgs = []string{"ignition.config.url", "flatcar.config.url"}
+	if config.SkipInstaller {
+		n.firmware.configArgs = []string{"installer.config_url"}
+	}
+	n.disk = l.newNodeDisk(config)
 	l.onClose(n.PowerOff)
 	l.logs = append(l.logs, namedLog{name + "-journal", func() string { return n.Journal() }})
 	return n
@@ -67,7 +75,7 @@ func (n *Node) Wipe() {
 	n.t.Helper()
 	n.PowerOff()
 	n.disk.keeper.kill()
-	n.disk = n.lab.newNodeDisk(n.disk.small)
+	n.disk = n.lab.newNodeDisk(n.disk.config)
 }
 
 // Resize changes the size of one of the SmallDisks, whether the node is on or off.

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,20 +25,21 @@ const nodeRoot = "/run/node/root"
 // nodeDisk is an overlay, in memory, on the guest's root. It lasts as long as its keeper runs.
 type nodeDisk struct {
 	keeper  *process
-	small   map[string]int64
+	config  NodeConfig
 	ignited bool
 }
 
-func (l *Lab) newNodeDisk(small map[string]int64) *nodeDisk {
+func (l *Lab) newNodeDisk(config NodeConfig) *nodeDisk {
 	l.t.Helper()
-	args := []string{filepath.Join(l.cache.container, "rootfs")}
+	layers, small := append(slices.Clip(config.Layers), filepath.Join(l.cache.container, "rootfs")), config.SmallDisks
+	args := []string{strings.Join(layers, ":")}
 	// Sorting mounts a folder before those inside it.
 	for _, path := range slices.Sorted(maps.Keys(small)) {
 		args = append(args, path, strconv.FormatInt(small[path], 10))
 	}
 	cmd := exec.Command(filepath.Join(l.cache.scripts, "node-disk"), args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID}
-	return &nodeDisk{keeper: l.spawnUntil("ready\n", &transcript{}, cmd), small: small}
+	return &nodeDisk{keeper: l.spawnUntil("ready\n", &transcript{}, cmd), config: config}
 }
 
 // enter returns the flag with which nsenter sees the disk.
@@ -65,7 +67,7 @@ func (d *nodeDisk) readFile(path string) ([]byte, error) {
 }
 
 func (d *nodeDisk) resize(path string, bytes int64) error {
-	if _, ok := d.small[path]; !ok {
+	if _, ok := d.config.SmallDisks[path]; !ok {
 		return fmt.Errorf("%s is not among the node's SmallDisks", path)
 	}
 	_, err := output(exec.Command("nsenter", d.enter(), "chroot", nodeRoot,

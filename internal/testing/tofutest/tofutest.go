@@ -144,7 +144,7 @@ func (p *Project) ExpectPlan(want ...string) {
 	p.check(json.Unmarshal(out, &plan))
 	var got []string
 	for _, c := range plan.Changes {
-		if action := strings.Join(c.Change.Actions, "+"); action != "no-op" {
+		if action := strings.Join(c.Change.Actions, "+"); action != "no-op" && action != "open" { // of an ephemeral resource
 			got = append(got, action+" "+c.Address)
 		}
 	}

@@ -1,0 +1,87 @@
+package assets
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// OutputRef names one of a bootstrap's outputs, as BOOTSTRAP/NAME.
+type OutputRef string
+
+// Bootstrap returns the id of the bootstrap.
+func (r OutputRef) Bootstrap() string {
+	id, _, _ := strings.Cut(string(r), "/")
+	return id
+}
+
+// Name returns the name of the output.
+func (r OutputRef) Name() string {
+	_, name, _ := strings.Cut(string(r), "/")
+	return name
+}
+
+// An output's name is also a file's name and part of a URL.
+var outputName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}$`)
+
+// CheckOutputName says what is wrong with the name, or returns "".
+func CheckOutputName(name string) string {
+	if outputName.MatchString(name) {
+		return ""
+	}
+	return fmt.Sprintf("%.80q cannot name an output; begin it with a letter or digit, "+
+		"and go on with up to 62 of those and _.-", name)
+}
+
+func (f *File) checkOutput(at string, fault func(field, message string)) {
+	switch {
+	case f.Source != "" || len(f.Tree) > 0 || f.URL != "" || f.SHA512 != "" || f.Data != (Data{}):
+		fault(at, "has both an output and other contents or a digest; keep one")
+	case f.Output.Bootstrap() == "" || f.Output.Name() == "":
+		fault(at+".output", fmt.Sprintf("%.80q is not an output; write BOOTSTRAP/NAME, like control-plane/join", f.Output))
+	case CheckOutputName(f.Output.Name()) != "":
+		fault(at+".output", CheckOutputName(f.Output.Name()))
+	}
+}
+
+// placeholder stands for an output in a manifest, so that its revision does not change with the output.
+// No contents have its digest, so a node that has it lays out nothing.
+func placeholder(ref OutputRef) *Blob {
+	return &Blob{Digest: NewBlob([]byte(NodeDir + "\x00" + string(ref))).Digest, output: ref}
+}
+
+// Outputs returns, in order, the outputs that the manifest has placeholders for.
+func (m *Manifest) Outputs() (refs []OutputRef) {
+	for _, c := range m.bundles {
+		refs = append(refs, c.laid().outputs...)
+	}
+	slices.Sort(refs)
+	return slices.Compact(refs)
+}
+
+// WithOutputs returns the manifest that a node lays out, which has each output's contents in place of
+// its placeholder. It returns nil if find does, for any of them.
+func (m *Manifest) WithOutputs(find func(OutputRef) *Blob) *Manifest {
+	if len(m.Outputs()) == 0 {
+		return m
+	}
+	bundles := slices.Clone(m.bundles)
+	for i, c := range bundles {
+		if len(c.laid().outputs) == 0 {
+			continue
+		}
+		filled := &Contents{Bundle: c.Bundle, entries: slices.Clone(c.entries)}
+		filled.laid = sync.OnceValue(func() *laidBundle { return layBundle(filled) })
+		for j := range filled.entries {
+			if e := &filled.entries[j]; e.blob != nil && e.blob.output != "" {
+				if e.blob = find(e.blob.output); e.blob == nil {
+					return nil
+				}
+			}
+		}
+		bundles[i] = filled
+	}
+	return manifestOf(bundles)
+}

@@ -1,0 +1,2 @@
+ignition_id: node.yaml
+bundles: [kubernetes, controller-tools, controller]
