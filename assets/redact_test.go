@@ -1,6 +1,7 @@
 package assets
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 )
@@ -28,6 +29,24 @@ func TestRedact(t *testing.T) {
 	} {
 		if got := strings.ReplaceAll(Secrets{Manifests: []*Manifest{m}}.Redact(test.log), redacted, "*"); got != test.want {
 			t.Errorf("%q becomes %q, want %q", test.log, got, test.want)
+		}
+	}
+}
+
+func TestRedactWhereSecretsAreMade(t *testing.T) {
+	secrets := Secrets{Outputs: [][]byte{[]byte("correct horse battery\nsalt: Pepper-4-You-Too\n")}, Unknown: true}
+	for log, want := range map[string]string{
+		"+ echo correct horse battery":                                            "+ echo *",
+		"using Pepper-4-You-Too.":                                                 "using *",
+		"--token abcdef.ghijklmnopqrstuv --v=5":                                   "--token * --v=5",
+		"--certificate-key " + strings.Repeat("0a", 32):                           "--certificate-key *",
+		"password=QWERTYUIOPASDFGHJKLZXCVBNM":                                     "password=*",
+		"key xKqPwZrTyUbNmVcL":                                                    "key *",
+		"ValidatingAdmissionPolicy customresourcedefinitions at 1767225600000000": "",
+	} {
+		got := strings.NewReplacer(redacted, "*", maybeSecret, "*").Replace(secrets.Redact(log))
+		if got != cmp.Or(want, log) {
+			t.Errorf("%q becomes %q", log, got)
 		}
 	}
 }

@@ -22,7 +22,7 @@ import (
 // fake: sleep notes a long pause in "calls" and returns, and every timed wait takes a moment.
 func newAgentNode(t *testing.T, answer string) *scriptNode {
 	n := newScriptNode(t)
-	for _, name := range []string{"agent.sh", "bootstrap.sh", "step.sh"} {
+	for _, name := range []string{"agent.sh", "bootstrap.sh", "log.sh", "step.sh"} {
 		n.write("home/bin/"+name, string(embedded("bin/"+name)))
 	}
 	n.write("home/state/enrolled", "yes\n")

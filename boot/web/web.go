@@ -143,7 +143,7 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	node.GET("/sealed/marks/:stage", s.mark)
 	node.POST("/node/v1/enrol", s.enrol)
 	node.POST("/node/v1/report", s.report)
-	node.GET("/node/v1/blobs/:digest", s.blob)
+	node.GET(blobRoute, s.blob)
 	node.POST("/node/v1/outputs/:name", s.output)
 	node.POST("/node/v1/guard", s.guard)
 	node.POST("/node/v1/installed", s.installed)
@@ -176,6 +176,8 @@ func (s *server) signature(body bodyFunc, armoured bool) echo.HandlerFunc {
 const (
 	textType = "text/plain; charset=utf-8"
 	jsonType = "application/json"
+
+	blobRoute = "/node/v1/blobs/:digest"
 )
 
 // failure is an error with the status that it is sent under. Ignition retries after a 503
@@ -252,7 +254,11 @@ func isNotDefined(err error) bool { return errors.As(err, new(compose.NotDefined
 
 func (s *server) sendError(err error, c echo.Context) {
 	f := failureOf(err, c)
-	s.Log.Debug("request refused", "path", c.Request().URL.Path, "from", peer(c), "status", f.status, "reason", f.message)
+	asked := c.Request().URL.Path
+	if c.Path() == blobRoute { // a digest would confirm a guess at a secret
+		asked = blobRoute
+	}
+	s.Log.Debug("request refused", "path", asked, "from", peer(c), "status", f.status, "reason", f.message)
 	if !c.Response().Committed {
 		c.Response().Header().Set("X-Content-Type-Options", "nosniff")
 		_ = c.Blob(f.status, textType, []byte(f.message+"\n")) // the client has gone

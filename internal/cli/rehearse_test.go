@@ -15,6 +15,7 @@ func TestRehearseTheExamples(t *testing.T) {
 	for name, way := range map[string]string{
 		"hello":                 "DHCP > loader > kernel > config > sealed config > enrolled > confirmed > runs the bootstrap > bootstrapped > ready",
 		"cluster":               `bootstrap "workers" is ready`,
+		"kubernetes":            "confirmed > joins > bootstrapped > ready",
 		"flatcar-install":       "kernel > files > config > installed > disk > config > sealed config > enrolled > ready",
 		"fedora-coreos-install": "kernel > config > installed > disk > config > sealed config > enrolled > ready",
 	} {
@@ -38,6 +39,8 @@ func TestRehearsalNamesWhatWouldNeverBeReady(t *testing.T) {
 			[]string{`bootstrap "cluster" COULD NEVER OPEN: it has 2 of 3`, "1 more must be given a group", "2 of 2 machines"}},
 		"after one that has none": {st.Files{"bootstraps/cluster.yaml": "{members: 2, command: x, after: [etcd]}", "bootstraps/etcd.yaml": "{members: 1, command: x}"}, "",
 			[]string{`COULD NEVER OPEN: it comes after bootstrap "etcd"`}},
+		"an output of one that has none": {st.Files{"bundles/pki.yaml": "files: [{path: /etc/key, output: etcd/key}]", "bootstraps/etcd.yaml": "{members: 1, command: x, outputs: {key: {path: /k}}}"}, "",
+			[]string{`STUCK: it waits for the output "key" of bootstrap "etcd", which has not succeeded yet`}},
 		"no config in the arguments": {st.Files{"profiles/node.yaml": "boot: {kernel: /assets/vmlinuz}\nignition_id: node.yaml\n"}, "", []string{"STUCK: its kernel's arguments name no config"}},
 		"no mac in the config's URL": {st.Files{"profiles/node.yaml": strings.Replace(bootable, "?mac=", "?max=", 1)}, "", []string{"STUCK: its request for /ignition got 503: no group matches"}},
 		"a label that nothing sends": {st.Files{"groups/node2.yaml": strings.Replace(st.Group(2, "bootstrap: cluster"), "}", ", os: installed}", 1)}, "",

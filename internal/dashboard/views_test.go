@@ -4,6 +4,7 @@ package dashboard_test
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -98,4 +99,28 @@ func TestAReplicaThatDiffersIsShown(t *testing.T) {
 	b.visit("#/attention")
 	b.await("main", "serves this page", "differs from the active one")
 	b.look("replicas")
+}
+
+func TestOutputsJoinsAndLogs(t *testing.T) {
+	s := st.Start(t, st.WithOutputs())
+	b := signedIn(t, s)
+	first, second, worker := node(s, 1), node(s, 2), node(s, 3)
+	first.Outputs = st.Files{"admin": "the admin's own key", "token": "the token's own text"}
+	st.Must(t, errors.Join(first.Boot(t.Context()), second.Boot(t.Context()), worker.Boot(t.Context())))
+	b.visit("#/machines/node3")
+	b.await("main", `it waits for the output "token" of bootstrap "cluster"`, "output cluster/token")
+	b.visit("#/bootstraps/cluster")
+	b.await("main", "admin", "token", "missing")
+
+	st.Must(t, errors.Join(first.StepUntil(t.Context(), "ready"), second.StepUntil(t.Context(), "confirmed")))
+	b.await("main", "stored", "Joining", "pilotlight bootstrap output cluster NAME")
+	b.look("outputs")
+	b.press("view", "Release…")
+	b.await("dialog", "node2", "lets the next member join")
+
+	_, err := second.Report(t.Context(), "line\t1767225600000000\t<b>joining</b> with the token's own text")
+	st.Must(t, err)
+	b.visit("#/machines/node2")
+	b.await("main", "<b>joining</b> with [bundle contents]")
+	b.look("log")
 }

@@ -212,7 +212,9 @@ func (c *crew) faults() []func(*member) {
 			c.note("node%d is cut off: %t", m.index, m.cutOff)
 			c.reach(isJoin(m.running), "cut a member off in mid-join")
 		},
-		func(*member) { c.pass(pick(c.rng, 30*time.Second, 2*time.Minute, 11*time.Minute, 14*time.Minute, time.Hour)) },
+		func(*member) {
+			c.pass(pick(c.rng, 30*time.Second, 2*time.Minute, 11*time.Minute, 14*time.Minute, time.Hour))
+		},
 		func(*member) {
 			c.note("the server restarts")
 			if err := c.records.restart(); err != nil {

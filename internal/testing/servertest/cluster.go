@@ -26,6 +26,17 @@ func Cluster(n int) Files {
 	return files
 }
 
+// WithOutputs returns Cluster(2) with a join and the outputs "admin" and "token". Either machine
+// opens the gate. Machine 3 is a worker, whose bundle names the token.
+func WithOutputs() Files {
+	return Cluster(2).With(Files{
+		"bootstraps/cluster.yaml": "members: 1\ncommand: /opt/init\njoin: /opt/join\n" +
+			"outputs: {admin: {path: /etc/admin.conf}, token: {command: make-token, max_age: 12h}}\n",
+		"bundles/join.yaml": "files: [{path: /etc/join, output: cluster/token}]\n",
+		"groups/node3.yaml": Group(3, "bundles: [join]"),
+	})
+}
+
 // Group returns the group of machine n, with further lines.
 func Group(n int, more string) string {
 	return fmt.Sprintf("selector: {mac: %q}\nprofile: node\nmetadata: {hostname: node%d}\n%s\n", MAC(n), n, more)

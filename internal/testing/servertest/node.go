@@ -28,6 +28,8 @@ type Node struct {
 	Credential string
 	// Succeeded is the grant under which its bootstrap has succeeded.
 	Succeeded string
+	// Outputs are what it makes when it is asked, by name.
+	Outputs Files
 	// Turn is the number that the server last gave it.
 	Turn uint64
 
@@ -37,7 +39,7 @@ type Node struct {
 }
 
 // Answer is the server's reply to a report.
-type Answer struct{ Action, Stage, Grant, Revision string }
+type Answer struct{ Action, Stage, Grant, Revision, Wanted, Logged string }
 
 // Node returns a machine that has not booted, and whose address is on loopback.
 func (e Endpoints) Node(mac, address string) *Node {
@@ -96,7 +98,7 @@ func (n *Node) Boot(ctx context.Context) error {
 // lines of "name<tab>value".
 func (n *Node) NextReport(lines ...string) string {
 	manifest := n.Files[nodeDir+"manifest"]
-	report := fmt.Sprintf("can\tagain wait repair run watch stop probe\n"+
+	report := fmt.Sprintf("can\tagain wait repair run watch stop probe join collect\n"+
 		"turn\t%d\nlaid\t%x\nsucceeded\t%s\nmeasured\tyes\n", n.Turn, sha256.Sum256([]byte(manifest)), n.Succeeded)
 	if n.probed {
 		report += "probed\tyes\n"
@@ -116,14 +118,16 @@ func (n *Node) Report(ctx context.Context, lines ...string) (Answer, error) {
 	}
 	field := func(name string) string { return sim.Field(body, name) }
 	n.Turn, err = strconv.ParseUint(field("turn"), 10, 64)
-	return Answer{field("action"), field("stage"), field("grant"), field("revision")}, err
+	return Answer{field("action"), field("stage"), field("grant"), field("revision"), field("wanted"), field("logged")}, err
 }
 
 // Step reports, and then acts as if it had done what the answer asks.
 func (n *Node) Step(ctx context.Context) (Answer, error) {
 	a, err := n.Report(ctx)
 	switch a.Action {
-	case "run":
+	case "collect":
+		err = n.collect(ctx, a.Wanted)
+	case "run", "join":
 		n.Succeeded = a.Grant
 	case "probe":
 		n.probed = true
@@ -135,6 +139,17 @@ func (n *Node) Step(ctx context.Context) (Answer, error) {
 		}
 	}
 	return a, err
+}
+
+func (n *Node) collect(ctx context.Context, wanted string) error {
+	for order := range strings.FieldsSeq(wanted) {
+		part := strings.Split(order, ":")
+		path := "/node/v1/outputs/" + part[0] + "?ticket=" + part[1]
+		if _, err := successful(n.Call(ctx, http.MethodPost, path, n.Outputs[part[0]])); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // StepUntil steps until the server says that the node is at a stage.
