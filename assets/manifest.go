@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // Manifest is all that one machine must have on disk: folders, then files, then scripts. It does not
@@ -21,8 +22,9 @@ import (
 //
 // The digest is a SHA-256, or the SHA-512 of an image that is pinned by one.
 type Manifest struct {
-	bundles  []*Contents
-	revision func() string
+	bundles    []*Contents
+	revision   func() string
+	lastFilled atomic.Pointer[filled]
 }
 
 // laidBundle is a bundle's part of any manifest.

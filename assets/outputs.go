@@ -61,27 +61,47 @@ func (m *Manifest) Outputs() (refs []OutputRef) {
 	return slices.Compact(refs)
 }
 
+// filled is a manifest with outputs in it, and their digests.
+type filled struct {
+	*Manifest
+	digests string
+}
+
 // WithOutputs returns the manifest that a node lays out, which has each output's contents in place of
 // its placeholder. It returns nil if find does, for any of them.
 func (m *Manifest) WithOutputs(find func(OutputRef) *Blob) *Manifest {
-	if len(m.Outputs()) == 0 {
+	refs := m.Outputs()
+	if len(refs) == 0 {
 		return m
+	}
+	blobs, digests := map[OutputRef]*Blob{}, ""
+	for _, ref := range refs {
+		if blobs[ref] = find(ref); blobs[ref] == nil {
+			return nil
+		}
+		digests += blobs[ref].Digest
+	}
+	if last := m.lastFilled.Load(); last != nil && last.digests == digests { // each report asks
+		return last.Manifest
 	}
 	bundles := slices.Clone(m.bundles)
 	for i, c := range bundles {
-		if len(c.laid().outputs) == 0 {
-			continue
+		if len(c.laid().outputs) > 0 {
+			bundles[i] = c.with(blobs)
 		}
-		filled := &Contents{Bundle: c.Bundle, entries: slices.Clone(c.entries)}
-		filled.laid = sync.OnceValue(func() *laidBundle { return layBundle(filled) })
-		for j := range filled.entries {
-			if e := &filled.entries[j]; e.blob != nil && e.blob.output != "" {
-				if e.blob = find(e.blob.output); e.blob == nil {
-					return nil
-				}
-			}
-		}
-		bundles[i] = filled
 	}
-	return manifestOf(bundles)
+	result := &filled{manifestOf(bundles), digests}
+	m.lastFilled.Store(result)
+	return result.Manifest
+}
+
+func (c *Contents) with(outputs map[OutputRef]*Blob) *Contents {
+	changed := &Contents{Bundle: c.Bundle, entries: slices.Clone(c.entries)}
+	changed.laid = sync.OnceValue(func() *laidBundle { return layBundle(changed) })
+	for i, e := range changed.entries {
+		if e.blob != nil && e.blob.output != "" {
+			changed.entries[i].blob = outputs[e.blob.output]
+		}
+	}
+	return changed
 }

@@ -100,9 +100,13 @@ func (s Secrets) Redact(log string) string {
 		}
 		return redacted
 	})
+	isSecret := map[string]bool{} // a log repeats its words, and each search reads every file
 	log = word.ReplaceAllStringFunc(log, func(w string) string {
 		hasWord := func(data []byte) bool { return bytes.Contains(data, []byte(strings.TrimRight(w, "."))) }
-		if keyLike(w) && slices.ContainsFunc(all, hasWord) {
+		if _, searched := isSecret[w]; !searched {
+			isSecret[w] = keyLike(w) && slices.ContainsFunc(all, hasWord)
+		}
+		if isSecret[w] {
 			return redacted
 		}
 		return w

@@ -21,6 +21,20 @@ func TestLimitsOfScriptsAndProbes(t *testing.T) {
 				t.Errorf("it says %s", out)
 			}
 		})
+		t.Run(fmt.Sprint("an output's command, by ", by), func(t *testing.T) {
+			t.Parallel()
+			n := newScriptNode(t)
+			n.write("home/bin/step.sh", string(embedded("bin/step.sh")))
+			n.write("run/step.environment", "")
+			n.tool("curl", "printf 204")
+			n.write("run/step", "server\tnone\nwanted\tkey:ticket:command:"+base64.StdEncoding.EncodeToString(fmt.Append(nil, "echo key; sleep ", 120+by))+"\n")
+			step := n.command("outputs")
+			step.Args[1] = n.path("home/bin/step.sh")
+			n.check(step.Run())
+			if passed := n.read("run/step.status") == "0\n"; passed != (by < 0) {
+				t.Errorf("it says %s", n.read("run/step.failure"))
+			}
+		})
 		t.Run(fmt.Sprint("a probe, by ", by), func(t *testing.T) {
 			t.Parallel()
 			n := newScriptNode(t)

@@ -38,7 +38,9 @@ func (v View) basis(m *Machine) MachineBasis {
 		MAC: v.Address(m), Attempt: m.Attempt, Passed: m.Node.Passed, Unsure: m.unsure() != "",
 		ReleasedTo: text(m.Claim.Address), Approved: m.Claim.Approved,
 	}
-	if m.Node.Gate != "" && (v.hasGrant(m) || v.isCollectingHolder(m)) {
+	// A turn to join is left out. It moves every few seconds between members that fail, and then
+	// no action could be confirmed in time.
+	if m.Node.Gate != "" && (v.hasGrant(m) && !isJoinGrant(m.Node.Grant) || v.isCollectingHolder(m)) {
 		b.Holds = m.Node.Gate
 	}
 	return b
@@ -95,7 +97,7 @@ func (v View) gateChanges(id string, seen *GateBasis) (c changes) {
 	c.note(now.Skipped && !seen.Skipped, "bootstrap %q has been skipped", id)
 	succeeded := now.Success.MAC != "" && !now.Success.same(seen.Success)
 	c.note(succeeded, "bootstrap %q has succeeded on %s", id, now.Success.MAC)
-	c.note(!succeeded && !now.Holder.same(seen.Holder),
+	c.note(!succeeded && !v.Records.Gate(id).done() && !now.Holder.same(seen.Holder),
 		"the grant of bootstrap %q is now held by %s and was held by %s",
 		id, cmp.Or(now.Holder.MAC, "no machine"), cmp.Or(seen.Holder.MAC, "no machine"))
 	shown := byMAC(seen.Members)

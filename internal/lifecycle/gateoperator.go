@@ -6,10 +6,13 @@ import "fmt"
 // run it. It takes the grant from its holder, and opens a gate that doubts keep shut. After the
 // success, it takes the turn from a member that is joining.
 func (w World) ReleaseGrant(id string, seen *GateBasis) error {
-	if err := w.gateChanges(id, seen).err(); err != nil {
+	gate, changed := w.Records.Gate(id), w.gateChanges(id, seen)
+	if seen != nil && gate.done() && gate.Holder.MAC != "" {
+		changed.note(!gate.Holder.same(seen.Holder), "%s has begun to join bootstrap %q", gate.Holder.MAC, id)
+	}
+	if err := changed.err(); err != nil {
 		return err
 	}
-	gate := w.Records.Gate(id)
 	doubts := w.doubts(gate)
 	switch {
 	case gate.done() && gate.Holder.MAC == "":

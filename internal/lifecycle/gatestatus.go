@@ -89,12 +89,18 @@ func (v View) Bootstrap(id string) BootstrapStatus {
 	if s.MinReady > 0 {
 		s.Up = v.Tally(id).Up
 	}
+	if v.joinOverdue(gate) {
+		s.Holder = Runner{}
+	}
 	if gate.Collecting {
 		s.Ran, s.Success = gate.Success, Runner{}
 	}
 	for _, m := range v.roster(id) {
 		member, basis := v.member(m, id), v.basis(m)
 		member.Holds = basis.Holds
+		if gate.done() && s.Holder.is(m) {
+			member.Holds = id
+		}
 		if !member.Left {
 			s.Basis.Members = append(s.Basis.Members, basis)
 		}

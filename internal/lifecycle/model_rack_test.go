@@ -249,6 +249,8 @@ func (r *rack) report(m *server) {
 		}
 	case lifecycle.Stop:
 		m.running = ""
+	case lifecycle.Join, lifecycle.Collect:
+		r.breach("node%d is told to %s, and the bootstrap has no join or outputs", m.index, answer.Action)
 	case lifecycle.Again, lifecycle.Wait, lifecycle.Repair, lifecycle.Watch, lifecycle.Probe:
 	}
 }

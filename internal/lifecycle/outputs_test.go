@@ -151,6 +151,15 @@ func TestAReleaseFreesTheTurnOfADeadJoiner(t *testing.T) {
 	s.report(2, lifecycle.Join, modern)
 }
 
+func TestAJoinThatKeepsFailingDoesNotMakeAResetStale(t *testing.T) {
+	s := newJoiningSite(t)
+	s.initialise()
+	seen := s.Bootstrap("control").Basis
+	s.report(0, lifecycle.Join, modern)
+	s.refuses("has begun to join", func() error { return s.ReleaseGrant("control", &seen) })
+	s.must(s.Reset("control", true, &seen))
+}
+
 func TestASecondRunThatSucceedsIsHeld(t *testing.T) {
 	s := newJoiningSite(t)
 	grant := s.open()

@@ -268,6 +268,7 @@ report_and_act() {
   read_fields answer "$run/answer"
   turn=${answer[turn]}
   printf '%s\n' "$turn" 2>/dev/null >"$state/turn" # a lost one only costs a report
+  ((last_id >= ${answer[logged]-0})) || last_id=${answer[logged]} # a power cut may have taken the log's end
   save_replicas
   follow_stage
   case ${answer[action]} in

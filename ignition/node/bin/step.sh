@@ -62,10 +62,11 @@ print_output() {
 
 # make_output NAME TICKET KIND SOURCE makes an output, and succeeds once the server has stored it.
 make_output() {
-  local draft=$run/drafts/$1 what="the output \"$1\"" code size
+  local draft=$run/drafts/$1 what="the output \"$1\"" code reading size
   doing "making $what"
-  print_output "$3" "$4" | head -c $((max_output + 1)) >"$draft"
-  code=${PIPESTATUS[0]} size=$(stat --format %s -- "$draft")
+  print_output "$3" "$4" | timeout 130 head -c $((max_output + 1)) >"$draft"
+  code=${PIPESTATUS[0]} reading=${PIPESTATUS[1]} size=$(stat --format %s -- "$draft")
+  ((reading == 0)) || fail "cannot read $what to its end; check that $run has room, and that nothing is left running"
   ((size <= max_output)) || fail "$what is over the limit of 1 MiB; make it smaller"
   [[ $code == 0 || $3 != path ]] || fail "cannot read $4 for $what; have the bootstrap write it, or correct the path"
   ((code != 124)) || fail "the command for $what did not end in 2 minutes, and will be run again"

@@ -32,8 +32,8 @@ const (
 	clusterPatience = 10 * time.Minute
 )
 
-// rack is the machines of a cluster, and a copy of the example that downloads from the lab.
-type rack struct {
+// kubeRack is the machines of a cluster, and a copy of the example that downloads from the lab.
+type kubeRack struct {
 	*site
 	example, kubectl string
 	layers           []string
@@ -42,9 +42,9 @@ type rack struct {
 
 var pin = regexp.MustCompile(`(path: \S+/(\S+)\n +url: )https://\S+(\n +sha256: )\w+`)
 
-func newRack(s *site, example string) *rack {
+func newKubeRack(s *site, example string) *kubeRack {
 	layer, downloads := s.Kubernetes()
-	r := &rack{site: s, example: example, kubectl: filepath.Join(s.t.TempDir(), "kubectl")}
+	r := &kubeRack{site: s, example: example, kubectl: filepath.Join(s.t.TempDir(), "kubectl")}
 	r.layers = []string{s.t.TempDir(), layer}
 	mirror := &http.Server{Handler: http.FileServer(http.Dir(downloads))}
 	listener := s.server.Listen(8099)
@@ -70,20 +70,20 @@ func newRack(s *site, example string) *rack {
 }
 
 // ship adds a file to the system of every node. It must come before they are made.
-func (r *rack) ship(path, content string) {
+func (r *kubeRack) ship(path, content string) {
 	path = filepath.Join(r.layers[0], path)
 	r.check(errors.Join(os.Chmod(r.layers[0], 0o755), os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)))
 }
 
 // add powers on a blank machine that has the guides' nth MAC, at the address of their machine number at.
-func (r *rack) add(n, at int) {
+func (r *kubeRack) add(n, at int) {
 	node := r.NewNode(lab.NodeConfig{MAC: rackMAC(n), Addr: fmt.Sprint("10.77.0.2", at), Layers: r.layers, SkipInstaller: true})
 	r.check(node.Host.Run("ip", "route", "add", "default", "via", "10.77.0.1").Err())
 	node.PowerOn()
 	r.nodes = append(r.nodes, node)
 }
 
-func (r *rack) powerOnAll() {
+func (r *kubeRack) powerOnAll() {
 	for n := 1; n <= 5; n++ {
 		r.add(n, n)
 	}
@@ -91,7 +91,7 @@ func (r *rack) powerOnAll() {
 
 // cluster is a rack that examples/kubernetes/terraform brings up.
 type cluster struct {
-	*rack
+	*kubeRack
 	*tofutest.Project
 }
 
@@ -101,7 +101,7 @@ func newCluster(t *testing.T) *cluster {
 		"flatcar/flatcar_production_pxe.vmlinuz": "a stand-in", "flatcar/flatcar_production_pxe_image.cpio.gz": "a stand-in",
 	})
 	s.check(os.CopyFS(example, os.DirFS(lab.Path(t, "examples/kubernetes"))))
-	c := &cluster{newRack(s, example), tofutest.New(t, s.server.Command)}
+	c := &cluster{newKubeRack(s, example), tofutest.New(t, s.server.Command)}
 	c.Dir = filepath.Join(example, "terraform")
 	left, _ := filepath.Glob(c.Dir + "/*tfstate*") // by a user of the example
 	for _, file := range append(left, c.Dir+"/kubeconfig") {
@@ -281,7 +281,7 @@ func TestKubernetesInterrupted(t *testing.T) {
 
 func TestKubernetesGuide(t *testing.T) {
 	r := newReader(t)
-	machines := newRack(r.site, r.home+"/examples/kubernetes")
+	machines := newKubeRack(r.site, r.home+"/examples/kubernetes")
 	r.check(os.Symlink(machines.kubectl, r.home+"/bin/kubectl"))
 	r.follow(kubernetesGuide, script{cues: map[string]func(){"Power the five machines on": machines.powerOnAll}})
 	r.expectTotal("init", 1, machines.nodes...)

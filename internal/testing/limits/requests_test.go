@@ -33,7 +33,7 @@ func TestLimitsOfRequests(t *testing.T) {
 	}{
 		{"headers", 16*kib - 200, 16*kib + 1, 200, 431, func(n int) int { return s.Get("/", "A", padded("", n)).Status }},
 		{"a query", 2 * kib, 2*kib + 1, 200, 400, func(n int) int { return s.Get("/ipxe?" + padded("mac="+st.MAC(1)+"&a=", n)).Status }},
-		{"a report", 16 * mib, 16*mib + 1, 200, 413, func(n int) int {
+		{"a report", 40 * mib, 40*mib + 1, 200, 413, func(n int) int {
 			line := "path\tfile\t644\t0\t0\ta\ta\t-\t-\t/a\n"
 			reply, err := node.Call(t.Context(), http.MethodPost, "/node/v1/report", padded(node.NextReport(strings.Repeat(line, n/len(line)-99)), n))
 			st.Must(t, err)
