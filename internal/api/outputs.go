@@ -47,7 +47,7 @@ func knownOutput(snapshot *definitions.Snapshot, id, name string) error {
 func (s *server) readOutput(ctx context.Context, in *struct {
 	ID   string `path:"id"`
 	Name string `path:"name"`
-	Hold int    `query:"hold" default:"30" minimum:"0" maximum:"3600" doc:"The longest to wait for it to be made, in seconds."`
+	Hold int    `query:"hold" default:"30" minimum:"0" maximum:"3600" doc:"The longest to wait for it, in seconds."`
 }) (*outputReply, error) {
 	held, cancel := context.WithTimeout(ctx, time.Duration(in.Hold)*time.Second)
 	defer cancel()

@@ -90,7 +90,8 @@ func (v View) stuckOutputs(gate Gate) string {
 		why = "has an agent that cannot collect outputs"
 	}
 	return fmt.Sprintf("has run on %s, which %s, and its outputs (%s) are missing; "+
-		"if that system cannot give them, run pilotlight bootstrap reset --reprovision %s", holder.MAC, why, list(due), gate.ID)
+		"if that system cannot give them, run pilotlight bootstrap reset --reprovision %s",
+		holder.MAC, why, list(due), gate.ID)
 }
 
 // waitingToJoin is for a confirmed member of a bootstrap that has succeeded.

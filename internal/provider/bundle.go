@@ -80,7 +80,7 @@ func newBundle(s *session) *bundleResource {
 			Description: "The text of many files, by their paths below `path`. It is kept in the state."},
 		"tree_wo": schema.MapAttribute{Optional: true, Sensitive: true, WriteOnly: true, ElementType: types.StringType,
 			Description: "As `tree`, but kept out of the state and the plan."},
-		"output": optionalText("One of a bootstrap's outputs, as `BOOTSTRAP/NAME`. Its value never passes through Terraform."),
+		"output": optionalText("One of a bootstrap's outputs, as `BOOTSTRAP/NAME`. Terraform never sees its value."),
 		"source": optionalText("A local file or folder, of any size, which must exist when the plan is made. " +
 			"Only its name is kept in the state. In a folder, leftover files such as `*~`, `*.bak` and `.git` are skipped."),
 	})

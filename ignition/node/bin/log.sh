@@ -44,8 +44,8 @@ log_step() {
 
 # log_run does the same for the unit of a run or a join. It fails if there was nothing new.
 log_run() {
-  local grant unit since cursor lines
-  [[ -e $run/running ]] && read -r grant unit since <"$run/running" || return
+  local unit since cursor lines
+  [[ -e $run/running ]] && read -r _ unit since <"$run/running" || return
   recall cursor "$run/cursor"
   local from="--since=@$since"
   [[ -z $cursor ]] || from="--after-cursor=$cursor"

@@ -118,7 +118,9 @@ func (n *Node) Report(ctx context.Context, lines ...string) (Answer, error) {
 	}
 	field := func(name string) string { return sim.Field(body, name) }
 	n.Turn, err = strconv.ParseUint(field("turn"), 10, 64)
-	return Answer{field("action"), field("stage"), field("grant"), field("revision"), field("wanted"), field("logged")}, err
+	return Answer{
+		field("action"), field("stage"), field("grant"), field("revision"), field("wanted"), field("logged"),
+	}, err
 }
 
 // Step reports, and then acts as if it had done what the answer asks.
