@@ -93,6 +93,8 @@ func (r *kubeRack) powerOnAll() {
 type cluster struct {
 	*kubeRack
 	*tofutest.Project
+	// wipedInits counts the runs of kubeadm init whose notes went with their disk.
+	wipedInits int
 }
 
 func newCluster(t *testing.T) *cluster {
@@ -101,7 +103,7 @@ func newCluster(t *testing.T) *cluster {
 		"flatcar/flatcar_production_pxe.vmlinuz": "a stand-in", "flatcar/flatcar_production_pxe_image.cpio.gz": "a stand-in",
 	})
 	s.check(os.CopyFS(example, os.DirFS(lab.Path(t, "examples/kubernetes"))))
-	c := &cluster{newKubeRack(s, example), tofutest.New(t, s.server.Command)}
+	c := &cluster{kubeRack: newKubeRack(s, example), Project: tofutest.New(t, s.server.Command)}
 	c.Dir = filepath.Join(example, "terraform")
 	left, _ := filepath.Glob(c.Dir + "/*tfstate*") // by a user of the example
 	for _, file := range append(left, c.Dir+"/kubeconfig") {
@@ -142,7 +144,7 @@ func (c *cluster) expectNodes(workers ...string) {
 		c.t.Fatalf("want the nodes %q, and kubectl says %s", want, listed)
 	}
 	c.t.Logf("kubectl get nodes:\n%s", listed.Stdout)
-	c.expectTotal("init", 1, c.nodes...)
+	c.expectTotal("init", 1-c.wipedInits, c.nodes...)
 	if b := c.bootstrap("control-plane"); b.State != lifecycle.GateReady || b.Problem != "" {
 		c.t.Errorf("the control plane %s", b.Summary)
 	}
@@ -167,7 +169,7 @@ func (c *cluster) expectSecretsKept(shown string) {
 	for _, node := range c.nodes {
 		shown += c.server.MustCLI("logs", node.MAC)
 	}
-	c.check(mentions(shown, "Your Kubernetes control-plane has initialized successfully", "This node has joined the cluster"))
+	c.check(mentions(shown, "[certs] Generating", "This node has joined the cluster"))
 	authority, err := c.nodes[0].ReadFile("/etc/kubernetes/pki/ca.key")
 	c.check(err)
 	_, adminKey, _ := strings.Cut(c.Read("kubeconfig"), "client-key-data: ")
@@ -256,6 +258,27 @@ func TestKubernetesInterrupted(t *testing.T) {
 			}
 			return apply
 		},
+		"a controller loses power in its join": func(c *cluster, apply *lab.Job) *lab.Job {
+			joiner := c.awaitNote("join", c.nodes...)
+			c.eventually("it to be added to etcd", func() error {
+				_, err := joiner.ReadFile("/etc/kubernetes/manifests/etcd.yaml")
+				return err
+			})
+			joiner.Crash()
+			joiner.PowerOn()
+			return apply
+		},
+		"the first controller is reprovisioned": func(c *cluster, apply *lab.Job) *lab.Job {
+			c.finish(apply)
+			i := slices.IndexFunc(c.nodes, func(node *lab.Node) bool { return tally("init", node) == 1 })
+			c.Write("terraform.tfvars", fmt.Sprintf(`reprovision = {controller%d = "again"}`, i+1))
+			apply = c.startApply()
+			c.awaitStatus(c.nodes[i].MAC, "to be reprovisioned", func(m lifecycle.MachineStatus) bool { return m.Attempt == 2 })
+			c.nodes[i].Wipe()
+			c.wipedInits++
+			c.nodes[i].PowerOn()
+			return apply
+		},
 		"the holder loses power before its outputs": func(c *cluster, apply *lab.Job) *lab.Job {
 			holder := c.awaitNote("token", c.nodes...)
 			holder.Crash()
@@ -268,7 +291,7 @@ func TestKubernetesInterrupted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
-			if strings.Contains(name, "power") {
+			if strings.Contains(name, "outputs") {
 				c.ship("etc/lab-stall-first-token", "")
 			}
 			c.powerOnAll()
