@@ -91,16 +91,19 @@ func TestSilentConnectionsLeaveRoom(t *testing.T) {
 func TestLargeConfigsThatNoOneReadsAreBounded(t *testing.T) {
 	t.Parallel()
 	s := st.Start(t, st.Cluster(1).With(st.Files{
-		"profiles/node.yaml": "ignition_id: large.ign",
+		"profiles/node.yaml": "ignition_id: large.ign\ngeneric_id: large",
+		"generic/large":      strings.Repeat("x", 6<<20+1000),
 		"ignition/large.ign": `{"ignition": {"version": "3.0.0"}, "storage": {"files": [{"path": "/a", "contents": {"source": "data:,` +
 			strings.Repeat("x", 6<<20) + `"}}]}}`,
 	}))
-	size, first := len(s.Get("/ignition?mac="+st.MAC(1)).Body), dial(t, s.BootURL)
-	for held, conn := 0, first; ask(t, conn, "/ignition?mac="+st.MAC(1)).StatusCode == http.StatusOK; conn = dial(t, s.BootURL) {
+	// Plain text fills the room. Ignition configs take so long to check that the first would be dropped meanwhile.
+	size, first := len(s.Get("/generic?mac="+st.MAC(1)).Body), dial(t, s.BootURL)
+	for held, conn := 0, first; ask(t, conn, "/generic?mac="+st.MAC(1)).StatusCode == http.StatusOK; conn = dial(t, s.BootURL) {
 		if held += size; held > 100<<20 {
 			t.Fatalf("it holds %d MiB of replies", held>>20)
 		}
 	}
+	wantReply(t, s.Get("/ignition?mac="+st.MAC(1)), 503, "other large configs")
 	st.Must(t, first.Close())
 	wantReply(t, s.Get("/ignition?mac="+st.MAC(1)), 200)
 }
