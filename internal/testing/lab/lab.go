@@ -80,6 +80,12 @@ func (l *Lab) UseSELinux() {
 // memory, and has a stand-in for the system's installer. The folder is shared: do not write to it.
 func (l *Lab) Release(system string) string { return filepath.Join(l.system, system) }
 
+// OlderRelease is Release for a guest with an older kernel, which it first builds.
+func (l *Lab) OlderRelease(system string) string {
+	l.t.Helper()
+	return filepath.Join(l.run(filepath.Join(l.cache.scripts, "prepare"), "older"), system)
+}
+
 // Kernel and Initrd return the files that boot a VM from the network, with its root on its disk.
 // A Server has copies among its assets.
 func (l *Lab) Kernel() string { return filepath.Join(l.system, "vmlinuz") }
