@@ -35,6 +35,7 @@ type Blob struct {
 	output OutputRef
 	// privateKey is true if hashing found one in a large blob.
 	privateKey bool
+	pinned     bool
 }
 
 // Image returns where the contents are published, if only a Cache can open them.

@@ -20,6 +20,8 @@ import (
 // NodeDir is where Pilotlight keeps its own files on a node.
 const NodeDir = "/var/lib/pilotlight"
 
+const maxOnChangeKiB = 64
+
 // Bundle is a set of files that must be on disk, as the operator wrote it.
 type Bundle struct {
 	ID          string      `json:"id,omitempty"`
@@ -28,6 +30,8 @@ type Bundle struct {
 	Files []File `json:"files,omitempty"`
 	// Script runs in bash after the files are placed, and must be idempotent.
 	Script string `json:"script,omitempty"`
+	// OnChange runs in bash in a rollout that has changed the bundle's files. It is not part of a revision.
+	OnChange string `json:"on_change,omitempty"`
 }
 
 // Attributes are a path's mode, owner and label. Owner and Group are names,
@@ -107,6 +111,9 @@ func (b *Bundle) Check(fault func(field, message string)) {
 	}
 	if strings.ContainsRune(b.Script, 0) {
 		fault("script", "contains a NUL byte; it must be text")
+	}
+	if len(b.OnChange) > maxOnChangeKiB<<10 || strings.ContainsRune(b.OnChange, 0) {
+		fault("on_change", fmt.Sprintf("must be text of at most %d KiB; put a longer script in a file", maxOnChangeKiB))
 	}
 }
 

@@ -2,6 +2,7 @@ package assets
 
 import (
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 )
@@ -74,12 +75,16 @@ func (d Difference) String() string { return d.Path + " " + d.Reason }
 
 // Compare returns each path that the measurements do not show to be right. A
 // path that was not measured is missing.
-func (m *Manifest) Compare(measured []Measurement) (differences []Difference) {
+func (m *Manifest) Compare(measured []Measurement) []Difference {
+	return compare(m.entries(), measured)
+}
+
+func compare(entries iter.Seq[*entry], measured []Measurement) (differences []Difference) {
 	found := make(map[string]*Measurement, len(measured))
 	for i := range measured {
 		found[measured[i].Path] = &measured[i]
 	}
-	for e := range m.entries() {
+	for e := range entries {
 		if reason := e.differs(found[e.path]); reason != "" && e.measured() {
 			differences = append(differences, Difference{e.path, reason, e.describe(found[e.path])})
 		}

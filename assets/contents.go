@@ -74,7 +74,7 @@ const (
 // Resolve reads the sources of a bundle that passes Check, calling fault for
 // those that cannot be used.
 func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Contents {
-	c := &Contents{Bundle: &Bundle{ID: b.ID, Directories: b.Directories, Script: b.Script}}
+	c := &Contents{Bundle: &Bundle{ID: b.ID, Directories: b.Directories, Script: b.Script, OnChange: b.OnChange}}
 	c.laid = sync.OnceValue(func() *laidBundle { return layBundle(c) })
 	add := func(k kind, field, at string, with Attributes, blob *Blob) {
 		c.entries = append(c.entries, entry{kind: k, path: at, Attributes: with, blob: blob, bundle: b.ID, field: field})

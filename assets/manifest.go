@@ -37,6 +37,7 @@ type laidBundle struct {
 	outputs []OutputRef
 	// smallBytes is the size of its distinct small blobs.
 	smallBytes int
+	inventory  atomic.Pointer[Inventory]
 }
 
 func layBundle(c *Contents) *laidBundle {

@@ -22,9 +22,6 @@ import (
 // fake: sleep notes a long pause in "calls" and returns, and every timed wait takes a moment.
 func newAgentNode(t *testing.T, answer string) *scriptNode {
 	n := newScriptNode(t)
-	for _, name := range []string{"agent.sh", "bootstrap.sh", "log.sh", "step.sh"} {
-		n.write("home/bin/"+name, string(embedded("bin/"+name)))
-	}
 	n.write("home/state/enrolled", "yes\n")
 	n.write("home/state/credential", "Authorization: none\n")
 	n.stage(assets.Bundle{Files: []assets.File{n.file("key", "secret", "")}})

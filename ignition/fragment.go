@@ -108,7 +108,7 @@ func settings(req Request, pairs ...string) []byte {
 func base(server Server) *fragment {
 	f := &fragment{folders: []string{assets.NodeDir}}
 	f.add("ca.crt", server.Authority)
-	f.addScripts("common.sh", "hook.sh")
+	f.addScripts(baseScripts()...)
 	f.addUnit("pilotlight-hold.service", false)
 	return f
 }
@@ -125,15 +125,14 @@ func installerFragment(req Request) *fragment {
 // agentFragment has the agent's scripts and units, and no secret.
 func agentFragment(req Request) *fragment {
 	f := base(req.Server)
-	f.addScripts("agent.sh", "bootstrap.sh", "firmware.sh", "join.sh", "layout.sh", "log.sh", "measure.sh", "step.sh")
+	f.addScripts(agentScripts()...)
+	f.add("bin/version", []byte(Agent().Digest+"\n"))
 	f.add("gate.conf", embedded("units/gate.conf"))
 	f.add("fresh", nil)
 	f.add("reserve", bytes.Repeat([]byte("x"), reserveBytes)) // a letter needs no escaping in a data URL
-	f.addUnit("pilotlight-agent.service", true)
-	f.addUnit("pilotlight-assets.service", false)
-	f.addUnit("pilotlight-assets.target", false)
-	f.addUnit("pilotlight-step@.service", false)
-	f.addUnit(CommandUnit, false)
+	for _, name := range agentUnits() {
+		f.addUnit(name, name == agentUnit)
+	}
 	f.addDropIn(CommandUnit, "gate.conf")
 	if b := req.Plan.Bootstrap; b != nil && b.Unit != "" {
 		f.addDropIn(b.Unit, "gate.conf")

@@ -69,7 +69,7 @@ func (n *scriptNode) layOutInSteps(proceed func(step int) bool) error {
 	n.check(err)
 	defer answers.Close()
 
-	n.write("stepper", stepper)
+	n.write("stepper", n.prelude+stepper)
 	cmd := n.command()
 	cmd.Env = append(cmd.Env, "BASH_ENV="+n.path("stepper"))
 	cmd.ExtraFiles = []*os.File{7 - 3: theyAsk, 8 - 3: theyHear}

@@ -23,11 +23,13 @@ import (
 type scriptNode struct {
 	t   *testing.T
 	dir string
+	// script is the one that command runs, and prelude is bash that comes before it when it is stepped through.
+	script, prelude string
 }
 
 func newScriptNode(t *testing.T) *scriptNode {
-	n := &scriptNode{t, t.TempDir()}
-	for _, name := range []string{"common.sh", "layout.sh", "measure.sh"} {
+	n := &scriptNode{t: t, dir: t.TempDir(), script: "layout.sh"}
+	for _, name := range append(baseScripts(), agentScripts()...) {
 		n.write("home/bin/"+name, string(embedded("bin/"+name)))
 	}
 	for _, folder := range []string{"home/staged", "run", "disk"} {
@@ -74,24 +76,31 @@ func (n *scriptNode) file(name, content string, mode assets.Mode) assets.File {
 	return assets.File{Path: n.path("disk/" + name), Data: assets.Data{Content: &content}, Attributes: ownAttributes(mode)}
 }
 
-// stage leaves a bundle as Ignition or the agent would, for layout to place.
-func (n *scriptNode) stage(b assets.Bundle) {
+func (n *scriptNode) manifestOf(b assets.Bundle) *assets.Manifest {
 	n.t.Helper()
 	b.ID = "test"
 	fault := func(field, message string) { n.t.Fatalf("%s: %s", field, message) }
 	b.Check(fault)
 	contents := b.Resolve(assets.Sources{}, fault)
-	manifest := assets.NewManifest([]*assets.Contents{contents}, func(_, field, message string) { fault(field, message) })
+	return assets.NewManifest([]*assets.Contents{contents}, func(_, field, message string) { fault(field, message) })
+}
+
+// stage leaves a bundle as Ignition or the agent would, for layout to place.
+func (n *scriptNode) stage(b assets.Bundle) *assets.Manifest {
+	n.t.Helper()
+	manifest := n.manifestOf(b)
 	n.write("home/manifest", string(manifest.Text()))
 	for blob := range manifest.Blobs() {
 		data, _ := blob.Small() // a blob that was made in memory has its data at any size
 		n.write("home/staged/"+blob.Digest, string(data))
 	}
+	return manifest
 }
 
 func (n *scriptNode) command(args ...string) *exec.Cmd {
-	cmd := exec.Command("bash", append([]string{n.path("home/bin/layout.sh")}, args...)...)
-	cmd.Env = []string{"PATH=" + n.path("tools") + ":" + os.Getenv("PATH"), "PILOTLIGHT_RUN=" + n.path("run")}
+	cmd := exec.Command("bash", append([]string{n.path("home/bin/" + n.script)}, args...)...)
+	cmd.Env = []string{"PATH=" + n.path("tools") + ":" + os.Getenv("PATH"), "PILOTLIGHT_RUN=" + n.path("run"),
+		"PILOTLIGHT_UNITS=" + n.path("units")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return cmd
 }

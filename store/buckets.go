@@ -21,6 +21,9 @@ var buckets = numbered(
 	cursors.bucket,
 	replicas.bucket,
 	outputs.bucket,
+	rollouts.bucket,
+	bindings.bucket,
+	inventories.bucket,
 )
 
 // bucket says how one kind of record is loaded, followed and backed up. A name and decode

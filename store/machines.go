@@ -116,6 +116,14 @@ func (tx txWriter) PutMachine(m lifecycle.Machine) {
 	}
 }
 
+func (tx txWriter) DeleteMachine(mac groups.MAC) {
+	if tx.state.machines[mac] != nil {
+		tx.setMachine(mac, nil)
+		tx.delete(machinesBucket, []byte(mac))
+		tx.store.sightings.slot(mac).Store(0) // the next sighting counts, even if it repeats the last
+	}
+}
+
 func (tx txWriter) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 	old := tx.state.machines[mac]
 	tx.store.track(mac, m)

@@ -36,6 +36,7 @@ func open(path string, log *slog.Logger, start func(*Store) error) (*Store, erro
 	if err != nil {
 		return nil, fmt.Errorf("open the database %s: %w", path, errors.Join(err, s.closeAll()))
 	}
+	s.MayHaveMissed()
 	go s.write()
 	return s, nil
 }

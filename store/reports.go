@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -18,8 +19,8 @@ const (
 	// sharedWithin is how long after its last fetch a replica is relied on to fetch again. If any
 	// is overdue, as one that is down, cut off or of the first version is, reports go in the journal.
 	sharedWithin = 2*ShareEvery + 2*time.Second
-	// heardFor is how long a time is kept for the others, which is as long as it can count at a gate.
-	heardFor = time.Minute
+	// heardFor is how long a time is kept for the others, which is as long as it shows that a machine is up.
+	heardFor = lifecycle.SilentAfter
 )
 
 // Report decides a node's report, and returns the version that the answer is of. If the report changes
@@ -54,6 +55,16 @@ func (s *Store) Report(ctx context.Context, mac groups.MAC, key string, r lifecy
 	return answer, version, err
 }
 
+// Pulse notes a ready node's sign of life, and returns false if the node is to report instead.
+func (s *Store) Pulse(record groups.MAC, p lifecycle.Pulse) (taken bool) {
+	var now time.Time
+	s.Read(func(v View) { taken, now = v.TakesPulse(record, p) && s.unmet(inService, v.state) == nil, v.Now })
+	return taken && s.failure() == nil && s.Queue(func(tx *Tx) { tx.Changes.Heard(record, now) })
+}
+
+// MayHaveMissed notes that reports may have been lost until now, so that their lack makes no machine silent.
+func (s *Store) MayHaveMissed() { s.listening.Store(new(s.now())) }
+
 // dryRun is a lifecycle.Writer that only notes whether a decision would change anything. If it would, the
 // decision has not seen its own changes, and its result means nothing.
 type dryRun struct {
@@ -62,11 +73,15 @@ type dryRun struct {
 	at      time.Time
 }
 
-func (d *dryRun) PutMachine(lifecycle.Machine)        { d.changed = true }
-func (d *dryRun) PutGate(lifecycle.Gate)              { d.changed = true }
-func (d *dryRun) PutOutput(string, *lifecycle.Output) { d.changed = true }
-func (d *dryRun) Emit(lifecycle.Event)                { d.changed = true }
-func (d *dryRun) Heard(mac groups.MAC, at time.Time)  { d.heard, d.at = mac, at }
+func (d *dryRun) PutMachine(lifecycle.Machine)           { d.changed = true }
+func (d *dryRun) DeleteMachine(groups.MAC)               { d.changed = true }
+func (d *dryRun) PutRollout(lifecycle.Rollout)           { d.changed = true }
+func (d *dryRun) PutBinding(string, *lifecycle.Binding)  { d.changed = true }
+func (d *dryRun) PutInventory(string, *assets.Inventory) { d.changed = true }
+func (d *dryRun) PutGate(lifecycle.Gate)                 { d.changed = true }
+func (d *dryRun) PutOutput(string, *lifecycle.Output)    { d.changed = true }
+func (d *dryRun) Emit(lifecycle.Event)                   { d.changed = true }
+func (d *dryRun) Heard(mac groups.MAC, at time.Time)     { d.heard, d.at = mac, at }
 
 // span bounds a moment by this server's own clock.
 type span struct{ earliest, latest time.Time }

@@ -73,7 +73,10 @@ func (s *state) fleet() *state {
 	c.listing, c.uuids, c.undeclared = maps.Clone(s.listing), maps.Clone(s.uuids), maps.Clone(s.undeclared)
 	c.members, c.fetching = cloneSets(s.members), cloneSets(s.fetching)
 	c.censuses, c.history, c.tables = map[string]*census{}, nil, make([]any, len(buckets))
-	c.tables[outputs.index] = maps.Clone(outputs.in(s))
+	outputs.copyTo(&c, s)
+	rollouts.copyTo(&c, s)
+	bindings.copyTo(&c, s)
+	inventories.copyTo(&c, s)
 	for id := range s.censuses {
 		c.censuses[id] = new(census)
 	}

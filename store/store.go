@@ -77,7 +77,8 @@ type Store struct {
 	watchers  *watchers
 	empty     *definitions.Snapshot
 	sightings *sightings
-	listens   atomic.Pointer[func(url string) bool]
+	host      atomic.Pointer[lifecycle.Host]
+	listening atomic.Pointer[time.Time] // see MayHaveMissed
 	healthMu  sync.Mutex
 	health    Health
 
@@ -109,14 +110,17 @@ func (s *Store) Read(read func(View)) {
 
 func (s *Store) viewOf(st *state, now time.Time) lifecycle.View {
 	v := lifecycle.View{Definitions: st.snapshot, Records: st, Now: now}
-	if listens := s.listens.Load(); listens != nil {
-		v.Listens = *listens
+	if host := s.host.Load(); host != nil {
+		v.Host = *host
+	}
+	if since := s.listening.Load(); since != nil {
+		v.Listening = *since
 	}
 	return v
 }
 
-// SetListens gives every later view its Listens, which must be quick and must not use the store.
-func (s *Store) SetListens(listens func(url string) bool) { s.listens.Store(&listens) }
+// SetHost gives every later view its Host, whose Listens must be quick and must not use the store.
+func (s *Store) SetHost(host lifecycle.Host) { s.host.Store(&host) }
 
 // Current is like Read, but the state includes every write that any replica acknowledged
 // before the call. On a single server it cannot fail.

@@ -34,6 +34,8 @@ func decodeJSON[T any](set func(s *state, key string, record *T)) func(write) (f
 // in returns the table's records in a state. The caller must not change them.
 func (t table[T]) in(s *state) records[T] { return s.tables[t.index].(records[T]) }
 
+func (t table[T]) copyTo(to, from *state) { to.tables[t.index] = maps.Clone(t.in(from)) }
+
 func (t table[T]) sorted(s *state) []T {
 	all := slices.Grow([]T(nil), len(t.in(s)))
 	for _, key := range slices.Sorted(maps.Keys(t.in(s))) {

@@ -21,7 +21,7 @@ type View struct {
 }
 
 // ReadFleet is Read for a caller that visits every machine. That can take seconds, and would hold up the writer and
-// every reader behind it, so the view is of a copy. It has only the machines, the gates and their outputs.
+// every reader behind it, so the view is of a copy. It has only what lifecycle.Reader reads.
 func (s *Store) ReadFleet(read func(View)) {
 	var copied View
 	s.Read(func(v View) {
@@ -31,10 +31,11 @@ func (s *Store) ReadFleet(read func(View)) {
 	read(copied)
 }
 
-// NotReady returns, in no order, the machines that have a record and have not reported that they are ready.
-func (v View) NotReady() (macs []groups.MAC) {
+// NotReadyOrGone returns, in no order, the machines that have a record and have not reported that they are
+// ready, and those that have just gone silent.
+func (v View) NotReadyOrGone() (macs []groups.MAC) {
 	for _, m := range v.state.machines {
-		if !m.Node.Ready {
+		if !m.Node.Ready || v.HasGoneSilent(m) {
 			macs = append(macs, v.Address(m))
 		}
 	}
@@ -45,7 +46,7 @@ func (v View) NotReady() (macs []groups.MAC) {
 func (v View) MACs() []groups.MAC {
 	macs := v.Snapshot.Index.Declared()
 	for _, m := range v.state.machines {
-		if mac := v.Address(m); !v.Snapshot.Index.Names(mac) && v.Record(mac) == m {
+		if mac := v.Address(m); !v.Snapshot.Index.Names(mac) && v.Record(mac) == m && !m.IsBlank() {
 			macs = append(macs, mac)
 		}
 	}

@@ -21,6 +21,7 @@ const (
 	EventsTopic      Topic = "events"
 	PendingTopic     Topic = "pending" // more definitions are pending
 	ReplicasTopic    Topic = "replicas"
+	BindingsTopic    Topic = "bindings" // a rollout has started or ended
 	activatedTopic   Topic = "activated"
 )
 
@@ -29,6 +30,9 @@ func MachineTopic(mac groups.MAC) Topic { return Topic("machine/" + mac) }
 
 // GateTopic changes with a gate's record.
 func GateTopic(id string) Topic { return Topic("gate/" + id) }
+
+// RolloutTopic changes with the rollout of the lifecycle.Scope that has the key.
+func RolloutTopic(key string) Topic { return Topic("rollout/" + key) }
 
 // ReadyTopic changes when a member becomes ready, and the bootstrap then is.
 func ReadyTopic(id string) Topic { return Topic("ready/" + id) }

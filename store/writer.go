@@ -95,6 +95,9 @@ func (s *Store) write() {
 
 // probe finds out whether the store can be written. A replica also reads the journal.
 func (s *Store) probe(journalChanged bool) {
+	if s.failure() != nil {
+		s.MayHaveMissed()
+	}
 	switch err := s.db.checkWritable(); {
 	case err != nil:
 		s.setFailure(err)

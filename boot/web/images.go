@@ -81,12 +81,12 @@ func (s *server) serveAndClose(c echo.Context, f io.ReadSeekCloser) error {
 }
 
 // bundleImage serves a node one of its files that has a URL.
-func (s *server) bundleImage(c echo.Context, mac groups.MAC, image assets.Image) error {
+func (s *server) bundleImage(c echo.Context, mac groups.MAC, key string, image assets.Image) error {
 	ctx, cancel := context.WithTimeout(c.Request().Context(), downloadWithin)
 	defer cancel()
 	f, err := s.Images.Open(ctx, image)
 	if err == nil {
-		if err = s.checkDownload(c, image, f); err != nil {
+		if err = s.checkDownload(mac, key, image, f); err != nil {
 			_ = f.Close()
 		}
 	}
@@ -102,13 +102,10 @@ func (s *server) bundleImage(c echo.Context, mac groups.MAC, image assets.Image)
 }
 
 // checkDownload uses the machine's revision as it is now, after the wait for the download.
-func (s *server) checkDownload(c echo.Context, image assets.Image, f *os.File) error {
-	_, _, plan, err := s.entitlement(c, false)
+func (s *server) checkDownload(mac groups.MAC, key string, image assets.Image, f *os.File) error {
+	manifest, _, err := s.fetchable(mac, key, image.Digest())
 	if err != nil {
 		return err
 	}
-	if plan == nil || plan.Manifest.Blob(image.Digest()) == nil {
-		return failf(http.StatusNotFound, "this machine's current revision has no such file")
-	}
-	return plan.Manifest.CheckDownload(image, f)
+	return manifest.CheckDownload(image, f)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -88,32 +89,32 @@ func (s *server) enrol(c echo.Context) error {
 	return c.NoContent(http.StatusNoContent)
 }
 
-// entitlement reads the latest state if it is to release a secret, or before it refuses a key,
+// authenticate reads the latest state if it is to release a secret, or before it refuses a key,
 // which may have been enrolled at another replica a moment ago.
-func (s *server) entitlement(c echo.Context, releasing bool) (groups.MAC, string, *lifecycle.Plan, error) {
+func (s *server) authenticate(c echo.Context, releasing bool) (groups.MAC, string, error) {
 	mac, key, err := credential(c)
 	if err != nil {
-		return mac, key, nil, err
+		return mac, key, err
 	}
-	var plan *lifecycle.Plan
-	read := func(v store.View) { plan, err = v.Entitlement(mac, key) }
+	read := func(v store.View) { _, err = v.WithKey(mac, key) }
 	s.Store.Read(read)
 	if err != nil || releasing {
 		if unavailable := s.Store.Current(c.Request().Context(), read); unavailable != nil {
 			err = unavailable
 		}
 	}
-	return mac, key, plan, err
+	return mac, key, err
 }
 
 func (s *server) report(c echo.Context) error {
-	mac, key, _, err := s.entitlement(c, false) // before a stranger can make us read much
+	mac, key, err := s.authenticate(c, false) // before a stranger can make us read much
 	if errors.Is(err, lifecycle.ErrUnknownKey) {
 		s.noteStray(c, mac, key)
 		noteCaller(s.Store, mac, key, peer(c))
 		s.Store.Read(func(v store.View) {
-			if v.Replaced(mac, key) {
-				err = failf(http.StatusUnauthorized, "this machine was reprovisioned, so %v\nnext_boot\tnetwork", err)
+			if r := v.Replaced(mac, key); r != nil {
+				const lines = "this machine was reprovisioned, so %v\nnext_boot\tnetwork\nmac\t%s\nreboot\t%s"
+				err = failf(http.StatusUnauthorized, lines, err, r.MAC, r.Reboot)
 			}
 		})
 	}
@@ -133,11 +134,27 @@ func (s *server) report(c echo.Context) error {
 	// A node that has just changed stage is told at once, and so is one that has yet to learn that its log is missing.
 	if a.Action == lifecycle.Wait && !a.Advanced && (a.logged >= r.logged || len(r.lines) > 0) {
 		a.pause = s.longPoll(c, mac, a.Answer, version)
+		s.addPulses(c, mac, key, &a)
 	} else if a.Action == lifecycle.Watch {
 		s.Store.Read(func(v store.View) { a.logEvery = logEvery(v.Enrolled()) })
 	}
-	a.replicas = s.replicas()
+	a.replicas = s.nodesServers(r.Server)
 	return send(c, textType, a.encode())
+}
+
+// nodesServers returns the URLs that a node is to keep. A single server gives its own, as the node
+// may have been provisioned at an earlier address.
+func (s *server) nodesServers(own string) []string {
+	urls := s.replicas()
+	if urls == nil {
+		urls = []string{own}
+	}
+	s.Store.Read(func(v store.View) {
+		if v.NextServer != "" {
+			urls = append(urls, v.NextServer)
+		}
+	})
+	return urls
 }
 
 // noteStray records a system that the records have lost. The node repeats its report, so a
@@ -154,24 +171,44 @@ func (s *server) noteStray(c echo.Context, mac groups.MAC, key string) {
 }
 
 func (s *server) blob(c echo.Context) error {
-	mac, key, _, err := s.entitlement(c, true)
+	mac, key, err := s.authenticate(c, true)
 	if err != nil {
 		return err
 	}
 	digest := c.Param("digest")
-	var manifest *assets.Manifest
-	var blob *assets.Blob
-	s.Store.Read(func(v store.View) { manifest, blob = v.Fetchable(mac, key, digest) })
-	if manifest == nil || blob == nil && manifest.Revision() != digest {
-		return failf(http.StatusNotFound, "this machine's current revision has no such file")
+	if agent := ignition.Agent(); digest == agent.Digest {
+		return s.serveBlob(c, agent)
+	}
+	manifest, blob, err := s.fetchable(mac, key, digest)
+	if err != nil {
+		return err
 	}
 	s.secrets.remember(manifest)
 	if blob == nil {
 		return s.stream(c, manifest.WriteText)
 	}
 	if image := blob.Image(); image != nil {
-		return s.bundleImage(c, mac, *image)
+		return s.bundleImage(c, mac, key, *image)
 	}
+	if blob.IsPinned() {
+		if blob, err = s.Blobs.Get(c.Request().Context(), digest); err != nil {
+			s.Log.Warn("cannot serve a file that a rollout is bound to", "error", err)
+			return failf(http.StatusServiceUnavailable, "the file is missing on the server")
+		}
+	}
+	return s.serveBlob(c, blob)
+}
+
+// fetchable returns no blob for the digest of the manifest itself.
+func (s *server) fetchable(mac groups.MAC, key, digest string) (manifest *assets.Manifest, blob *assets.Blob, _ error) {
+	s.Store.Read(func(v store.View) { manifest, blob = v.Fetchable(mac, key, digest) })
+	if manifest == nil || blob == nil && manifest.Revision() != digest {
+		return nil, nil, failf(http.StatusNotFound, "this machine's current revision has no such file")
+	}
+	return manifest, blob, nil
+}
+
+func (s *server) serveBlob(c echo.Context, blob *assets.Blob) error {
 	content, err := blob.Open()
 	if err != nil {
 		if descriptors.RanOut(err) {

@@ -12,7 +12,7 @@ import (
 
 // output takes an output that a member was asked to make, and answers once it is durable.
 func (s *server) output(c echo.Context) error {
-	mac, key, _, err := s.entitlement(c, false) // before a stranger can make us read much
+	mac, key, err := s.authenticate(c, false) // before a stranger can make us read much
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ import (
 const (
 	waitingPoll = 10 * time.Second
 	readyPoll   = 30 * time.Second
+	// soonPoll is for the few nodes that a rollout is waiting for.
+	soonPoll = 3 * time.Second
 	// No poll may outlast the agent's patience.
 	longestPoll = 30 * time.Second
 	// Each report costs a TLS handshake, so a large fleet waits for longer. A node at a gate must
@@ -79,9 +81,15 @@ func (s *server) longPoll(c echo.Context, mac groups.MAC, answer lifecycle.Answe
 	if answer.Bootstrap != nil {
 		gate = answer.Bootstrap.ID
 	}
-	// Only an operator's action on the machine undoes its being ready.
-	idle := answer.Stage == lifecycle.Ready && !answer.Bootstrap.NeedsMembers()
+	for _, scope := range []lifecycle.Scope{{Bootstrap: gate}, {Profile: answer.Profile}} {
+		topics = append(topics, store.RolloutTopic(scope.Key()))
+	}
+	// Only an operator's action gives a ready machine something to do.
+	idle := answer.Stage == lifecycle.Ready && !answer.Bootstrap.NeedsMembers() && answer.Urgency == lifecycle.Idle
 	room, pause := s.readyPolls, pauseFor(idle, nodes)
+	if answer.Urgency == lifecycle.Soon {
+		pause = soonPoll
+	}
 	if !idle {
 		room = s.waitingPolls
 		topics = append(topics, store.DefinitionsTopic, store.GateTopic(gate))

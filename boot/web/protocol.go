@@ -25,6 +25,8 @@ const (
 	maxLog     = 4000
 	maxWord    = 128
 	maxFound   = 300
+	// bootIDLength is enough to tell one boot from the next.
+	bootIDLength = 8
 )
 
 func fields(body string, visit func(name, value string) error) error {
@@ -43,8 +45,10 @@ type report struct {
 	// logged is the id of the node's last line. lines are those that it thinks the server lacks.
 	logged uint64
 	lines  []steplog.Line
-	// drafts are the files that are to become outputs.
-	drafts [][]byte
+	// drafts are the files that are to become outputs. If keptFor has the ticket of a turn,
+	// they also include those that it replaces.
+	drafts  [][]byte
+	keptFor string
 }
 
 func parseReport(body string) (r report, err error) {
@@ -86,13 +90,56 @@ func parseReport(body string) (r report, err error) {
 			var m assets.Measurement
 			m, err = parseMeasurement(value)
 			r.Measurements = append(r.Measurements, m)
+		default:
+			err = r.parseAfterReady(name, value)
 		}
 		return err
 	})
-	if r.Failure.Message == "" {
-		r.Failure.Log = ""
+	for _, failure := range r.failures() {
+		if failure.Message == "" {
+			failure.Log = ""
+		}
 	}
 	return r, err
+}
+
+func (r *report) failures() []*lifecycle.Failure {
+	return []*lifecycle.Failure{&r.Failure, &r.Unhealthy, &r.Roll.Failure}
+}
+
+// parseAfterReady reads the fields about the node's system, its health and its turn in a rollout.
+func (r *report) parseAfterReady(name, value string) (err error) {
+	switch name {
+	case "agent":
+		r.Agent = printable(value, maxWord)
+	case "os":
+		r.OS = strings.TrimSpace(printable(value, maxWord))
+	case "kernel":
+		r.Kernel = printable(value, maxWord)
+	case "boot":
+		r.BootID = printable(value, bootIDLength)
+	case "checked":
+		r.Checked = value
+	case "unhealthy":
+		r.Unhealthy.Message = printable(value, maxMessage)
+	case "unhealthy_log":
+		r.Unhealthy.Log, err = parseLog(value)
+	case "ticket":
+		r.Roll.Ticket = printable(value, maxWord)
+	case "outcome":
+		r.Roll.Outcome = lifecycle.RollOutcome(value)
+	case "turn_failure":
+		r.Roll.Failure.Message = printable(value, maxMessage)
+	case "turn_log":
+		r.Roll.Failure.Log, err = parseLog(value)
+	case "kept":
+		r.keptFor = value
+	case "placed":
+		var m assets.Measurement
+		m, err = parseMeasurement(value)
+		r.Roll.Placed = append(r.Roll.Placed, m)
+	}
+	return err
 }
 
 func parseMeasurement(value string) (assets.Measurement, error) {
@@ -144,6 +191,9 @@ type answer struct {
 	// pause is how long the node sleeps before it reports again.
 	pause    time.Duration
 	replicas []string
+	// pulses take the place of the pause, for a node that can send them to pulseURL.
+	pulses   []lifecycle.Pulse
+	pulseURL string
 	// logged is the id of the last line that this server has. logEvery is how often a run's new lines are sent.
 	logged   uint64
 	logEvery time.Duration
@@ -167,6 +217,7 @@ func (a answer) encode() []byte {
 	if a.pause > 0 {
 		field("pause", strconv.Itoa(int(a.pause.Seconds())))
 	}
+	a.encodeAfterReady(field)
 	b := a.Bootstrap
 	if b == nil {
 		return out
@@ -184,12 +235,45 @@ func (a answer) encode() []byte {
 		field("probe", encodeText(b.Ready))
 	case lifecycle.Watch:
 		field("log_every", strconv.Itoa(int(a.logEvery.Seconds())))
-	case lifecycle.Again, lifecycle.Wait, lifecycle.Repair, lifecycle.Stop, lifecycle.Collect:
+	case lifecycle.Again, lifecycle.Wait, lifecycle.Repair, lifecycle.Stop, lifecycle.Collect, lifecycle.TakeTurn:
 	}
 	field("unit", cmp.Or(unit, ignition.CommandUnit))
 	field("wanted", encodeOrders(a.Wanted))
 	field("paths", outputPaths(b))
 	return out
+}
+
+func (a answer) encodeAfterReady(field func(name, value string)) {
+	field("ended", a.Ended)
+	if a.Check.ID != "" {
+		field("check", a.Check.ID+" "+encodeTexts(a.Check.Scripts))
+	}
+	if len(a.pulses) > 0 {
+		var words []string
+		for _, p := range a.pulses {
+			words = append(words, fmt.Sprint(p.At, "/", p.Proof))
+		}
+		field("pulses", strings.Join(words, " "))
+		field("pulse_url", a.pulseURL)
+		field("pulse_every", strconv.Itoa(int(lifecycle.PulseEvery.Seconds())))
+	}
+	if order := a.Roll; a.Action == lifecycle.TakeTurn {
+		field("ticket", order.Ticket)
+		field("update", order.Update)
+		field("revision", order.Revision)
+		field("agent", order.Agent)
+		field("drain", encodeText(order.Drain))
+		field("probes", encodeTexts(order.Probes))
+		field("probe_seconds", strconv.Itoa(order.ProbeSeconds))
+	}
+}
+
+func encodeTexts(texts []string) string {
+	var words []string
+	for _, text := range texts {
+		words = append(words, encodeText(text))
+	}
+	return strings.Join(words, " ")
 }
 
 func encodeText(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }

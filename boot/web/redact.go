@@ -44,7 +44,7 @@ func (s secrets) of(q lifecycle.Quotable) (assets.Secrets, bool) {
 	return q.Secrets, true
 }
 
-// takeLogs redacts a report's failure, and adds its lines to the machine's log. It returns
+// takeLogs redacts a report's failures, and adds its lines to the machine's log. It returns
 // the id of the last line that this server has.
 func (s *server) takeLogs(mac groups.MAC, key string, r *report) uint64 {
 	var m lifecycle.Machine
@@ -52,7 +52,7 @@ func (s *server) takeLogs(mac groups.MAC, key string, r *report) uint64 {
 	var err error
 	s.Store.Read(func(v store.View) {
 		m, err = v.WithKey(mac, key)
-		q = v.Quotable(m, r.Laid)
+		q = v.Quotable(m, r.Laid, r.keptFor)
 	})
 	if err != nil { // it has just been reprovisioned, and its report will be refused
 		return 0
@@ -60,12 +60,14 @@ func (s *server) takeLogs(mac groups.MAC, key string, r *report) uint64 {
 	q.Outputs = append(q.Outputs, r.drafts...)
 	secrets, known := s.secrets.of(q)
 	lines := steplog.End(r.lines)
-	switch {
-	case r.Failure.Log == "":
-	case known:
-		r.Failure.Log = secrets.Redact(r.Failure.Log)
-	default:
-		r.Failure.Log = logWithheld
+	for _, failure := range r.failures() {
+		switch {
+		case failure.Log == "":
+		case known:
+			failure.Log = secrets.Redact(failure.Log)
+		default:
+			failure.Log = logWithheld
+		}
 	}
 	switch {
 	case len(lines) == 0:

@@ -24,6 +24,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/blobs"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
@@ -40,6 +41,8 @@ type Config struct {
 	AssetFolders []string
 	// Images is served at /images/, and also has the bundles' files that are given by URL.
 	Images *assets.Cache
+	// Blobs has the large contents that rollouts are bound to.
+	Blobs *blobs.Folder
 	// Logs gets the lines that nodes send.
 	Logs *steplog.Logs
 	// Loader returns a boot loader by name. It may be nil.
@@ -131,6 +134,7 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	add("/metadata", lifecycle.StepTemplate, s.metadata)
 	read(compose.LiveRoute, s.forMachine(lifecycle.StepConfig, s.liveConfig))
 	boot.POST(ignition.FailedRoute, s.ignitionFailed)
+	boot.POST(pulseRoute, s.pulse)
 	read(compose.StrangerRoute, s.stranger)
 	read("/assets", s.asset)
 	read("/assets/*", s.asset)
@@ -145,6 +149,7 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	node.POST("/node/v1/report", s.report)
 	node.GET(blobRoute, s.blob)
 	node.POST("/node/v1/outputs/:name", s.output)
+	node.POST("/node/v1/stopped", s.stopped)
 	node.POST("/node/v1/guard", s.guard)
 	node.POST("/node/v1/installed", s.installed)
 	return boot, node

@@ -29,6 +29,33 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "Not ready after 30 minutes; run pilotlight bootstrap status {{ $labels.bootstrap }}"}
+      - alert: PilotlightMachinesDown
+        expr: max by (health) (pilotlight_machines_health{health=~"silent|failing"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} machines are {{ $labels.health }}; run pilotlight machines --health {{ $labels.health }}"}
+      - alert: PilotlightBelowMinReady
+        expr: >-
+          max by (bootstrap) (pilotlight_bootstrap_members_up) < max by (bootstrap) (pilotlight_bootstrap_min_ready)
+          and max by (bootstrap) (pilotlight_bootstrap_members_ready) >= max by (bootstrap) (pilotlight_bootstrap_min_ready)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Too few members are up; run pilotlight bootstrap status {{ $labels.bootstrap }}"}
+      - alert: PilotlightMachinesBehind
+        expr: max(pilotlight_machines_behind) > 0
+        for: 1d
+        labels: {severity: warning}
+        annotations: {summary: "Machines that lack their bundles' changes: {{ $value }}; run pilotlight rollout start"}
+      - alert: PilotlightMachinesOutdated
+        expr: max(pilotlight_machines_outdated) > 0
+        for: 7d
+        labels: {severity: info}
+        annotations: {summary: "Machines with an earlier kernel or config: {{ $value }}; run pilotlight rollout start --reprovision"}
+      - alert: PilotlightRolloutStuck
+        expr: max by (rollout) (pilotlight_rollout_problem) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The rollout to {{ $labels.rollout }} has stopped or is held up; run pilotlight rollout status"}
       - alert: PilotlightTransfersFailing
         expr: increase(pilotlight_tftp_transfers_total{outcome="failed"}[15m]) > 3
         labels: {severity: warning}

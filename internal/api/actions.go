@@ -58,8 +58,44 @@ func (s *server) reprovision(ctx context.Context, in *struct {
 }
 
 func (s *server) reprovisionAll(ctx context.Context, in *struct{ Body wire.ReprovisionAll }) (*machinesReply, error) {
+	return s.actOnAll(ctx, in.Body.Seen, func(tx *store.Tx, mac groups.MAC, seen *lifecycle.MachineBasis) error {
+		return tx.Reprovision(mac, "", seen)
+	})
+}
+
+func (s *server) cancelReprovisions(ctx context.Context, in *struct{ Body wire.ReprovisionAll }) (*machinesReply, error) {
+	return s.actOnAll(ctx, in.Body.Seen, (*store.Tx).CancelReprovision)
+}
+
+func (s *server) forget(ctx context.Context, in *struct {
+	Named
+	Body *wire.MachineAction
+}) (*machineReply, error) {
+	seen := cmp.Or(in.Body, &wire.MachineAction{}).Seen
+	return s.actOn(ctx, in.Machine, seen, func(tx *store.Tx, mac groups.MAC) error { return tx.Forget(mac, seen) })
+}
+
+func (s *server) replace(ctx context.Context, in *struct {
+	Named
+	Body wire.Replace
+}) (*machineReply, error) {
+	var moved lifecycle.MachineStatus
+	_, err := s.actOn(ctx, in.Machine, in.Body.Seen, func(tx *store.Tx, mac groups.MAC) error {
+		board, err := resolve(tx.Snapshot(), in.Body.With)
+		if err == nil {
+			err = tx.Replace(mac, board, in.Body.Seen)
+			moved = tx.Machines(board)[0]
+		}
+		return err
+	})
+	return replyWith(moved, err)
+}
+
+// actOnAll runs an action on all the machines, or on none.
+func (s *server) actOnAll(ctx context.Context, all []lifecycle.MachineBasis,
+	action func(*store.Tx, groups.MAC, *lifecycle.MachineBasis) error) (*machinesReply, error) {
 	var macs []groups.MAC
-	for i, seen := range in.Body.Seen {
+	for i, seen := range all {
 		mac, err := groups.ParseMAC(string(seen.MAC))
 		if err != nil {
 			return nil, invalid(fmt.Sprintf("seen[%d].mac", i), err)
@@ -69,7 +105,7 @@ func (s *server) reprovisionAll(ctx context.Context, in *struct{ Body wire.Repro
 	var machines []lifecycle.MachineStatus
 	err := s.act(ctx, func(tx *store.Tx) error {
 		for i, mac := range macs {
-			if err := tx.Reprovision(mac, "", &in.Body.Seen[i]); err != nil {
+			if err := action(tx, mac, &all[i]); err != nil {
 				return err
 			}
 		}

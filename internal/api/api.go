@@ -100,6 +100,7 @@ func Handler(cfg Config) http.Handler {
 	s.addMachines()
 	s.addBootstraps()
 	s.addOutputs()
+	s.addRollouts()
 	s.addEvents()
 	s.addTokens()
 	s.addSessions()

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -32,8 +33,26 @@ func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error)
 		message := "its history is not being trimmed: " + health.TrimErr.Error()
 		status.Warnings = append(status.Warnings, definitions.Fault{File: "etcd", Warning: true, Message: message})
 	}
-	s.Store.ReadFleet(func(v store.View) { status.Bootstraps = v.Bootstraps() })
+	s.Store.ReadFleet(func(v store.View) {
+		status.Bootstraps, status.Rollouts, status.Move = v.Bootstraps(), v.Rollouts(), moveOf(v.View)
+	})
 	return replyWith(status, nil)
+}
+
+func moveOf(v lifecycle.View) *wire.Move {
+	if v.NextServer == "" {
+		return nil
+	}
+	move := &wire.Move{URL: v.NextServer}
+	for m := range v.Records.All() {
+		if m.Node.NextServer == v.NextServer {
+			move.Told++
+		} else if m.Node.Key != "" {
+			move.NotTold = append(move.NotTold, lifecycle.Name(m.Node.Group, v.Address(m)))
+		}
+	}
+	slices.Sort(move.NotTold)
+	return move
 }
 
 func knownBootstrap(v lifecycle.View, id string) (lifecycle.BootstrapStatus, error) {

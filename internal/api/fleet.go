@@ -12,15 +12,16 @@ import (
 )
 
 type fleetQuery struct {
-	Search string `query:"search" maxLength:"200" doc:"Words that must all appear in a machine's names, addresses, stage or problem."`
-	Only   string `query:"only" doc:"The name of a stage, or the word problems or unapproved."`
+	Search string `query:"search" maxLength:"200" doc:"Words that must all appear in a machine's names, addresses, OS, stage or problem."`
+	Only   string `query:"only" doc:"A stage, a health, or one of problems, unapproved, behind and outdated."`
 	Offset int    `query:"offset" minimum:"0"`
 	Limit  int    `query:"limit" default:"100" minimum:"0" maximum:"1000"`
 }
 
 func (s *server) fleet(_ context.Context, q *fleetQuery) (*reply[wire.Fleet], error) {
 	_, err := lifecycle.ParseStage(q.Only)
-	if err != nil && !slices.Contains([]string{"", "problems", "unapproved"}, q.Only) {
+	if err != nil && !slices.Contains([]string{"", "problems", "unapproved", "behind", "outdated"}, q.Only) &&
+		!slices.Contains(lifecycle.Healths(), lifecycle.Health(q.Only)) {
 		return nil, invalid("only", err)
 	}
 	var fleet wire.Fleet
@@ -52,7 +53,8 @@ func (s *server) fleet(_ context.Context, q *fleetQuery) (*reply[wire.Fleet], er
 }
 
 func (q *fleetQuery) admits(m *lifecycle.MachineStatus) bool {
-	return q.Only == "" || q.Only == string(m.Stage) ||
+	return q.Only == "" || q.Only == string(m.Stage) || q.Only == string(m.Health) ||
+		q.Only == "behind" && m.Behind || q.Only == "outdated" && m.Outdated ||
 		q.Only == "problems" && m.Problem != "" || q.Only == "unapproved" && m.Unapproved
 }
 
@@ -75,6 +77,7 @@ func mentions(m *lifecycle.MachineStatus, words []string) bool {
 	fours := []string{bare[:4], bare[4:8], bare[8:]}
 	text := strings.ToLower(strings.Join([]string{
 		mac, strings.ReplaceAll(mac, ":", "-"), bare, strings.Join(fours, "."), strings.Join(fours, "-"),
-		bare[:6] + "-" + bare[6:], m.Group, m.Hostname, m.Serial, m.Profile, m.Bootstrap, m.Address, m.UUID, string(m.Stage), m.Problem}, " "))
+		bare[:6] + "-" + bare[6:], m.Group, m.Hostname, m.Serial, m.Profile, m.Bootstrap, m.Address, m.UUID,
+		m.OS, string(m.Stage), m.Problem}, " "))
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }

@@ -18,7 +18,7 @@ func (s *server) machineLog(ctx context.Context, in *struct {
 	s.Store.Read(func(v store.View) {
 		mac, err = resolveKnown(v, in.Machine)
 		if m := v.Record(mac); m != nil {
-			mac, secrets.Outputs = m.MAC, v.Quotable(*m, "").Outputs
+			mac, secrets.Outputs = m.MAC, v.Quotable(*m, "", "").Outputs
 		}
 	})
 	if err != nil {

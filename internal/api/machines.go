@@ -30,6 +30,10 @@ func (s *server) addMachines() {
 	route(s, "POST /machines/{machine}/approve", "approve", "Release a machine's secrets to an address", s.approve)
 	route(s, "POST /machines/{machine}/reprovision", "reprovision", "Start a machine's next attempt", s.reprovision)
 	route(s, "POST /reprovision", "reprovision-all", "Reprovision several machines, all or none", s.reprovisionAll)
+	route(s, "POST /reprovision/cancel", "cancel-reprovisions", "Undo reprovisions that are not acted on, all or none",
+		s.cancelReprovisions)
+	route(s, "POST /machines/{machine}/forget", "forget", "Remove a machine's record, and revoke its key", s.forget)
+	route(s, "POST /machines/{machine}/replace", "replace", "Move a machine's record to a new mainboard", s.replace)
 }
 
 // Named is the machine in a route. It is exported because huma ignores unexported embedded structs.
@@ -64,7 +68,7 @@ func resolve(snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
 
 func resolveKnown(v store.View, name string) (groups.MAC, error) {
 	mac, err := resolve(v.Snapshot, name)
-	if err == nil && v.Record(mac) == nil && len(v.Snapshot.Naming(mac)) == 0 {
+	if err == nil && (v.Record(mac) == nil || v.Record(mac).IsBlank()) && len(v.Snapshot.Naming(mac)) == 0 {
 		err = definitions.NotFound.Refusef("%s has never been seen, and no group names it", mac)
 	}
 	return mac, err
@@ -74,6 +78,7 @@ func (s *server) listMachines(_ context.Context, in *struct {
 	Stage     string `query:"stage" doc:"Only the machines at this stage."`
 	Group     string `query:"group" doc:"Only the machines of this group."`
 	Bootstrap string `query:"bootstrap" doc:"Only the members of this bootstrap."`
+	Health    string `query:"health" enum:"up,silent,failing,unknown" doc:"Only the machines with this health."`
 }) (*machinesReply, error) {
 	if _, err := lifecycle.ParseStage(in.Stage); in.Stage != "" && err != nil {
 		return nil, invalid("stage", err)
@@ -82,7 +87,8 @@ func (s *server) listMachines(_ context.Context, in *struct {
 	s.Store.ReadFleet(func(v store.View) { machines = v.Machines(v.MACs()...) })
 	differs := func(want, got string) bool { return want != "" && want != got }
 	return list(slices.DeleteFunc(machines, func(m lifecycle.MachineStatus) bool {
-		return differs(in.Stage, string(m.Stage)) || differs(in.Group, m.Group) || differs(in.Bootstrap, m.Bootstrap)
+		return differs(in.Stage, string(m.Stage)) || differs(in.Group, m.Group) || differs(in.Bootstrap, m.Bootstrap) ||
+			differs(in.Health, string(m.Health))
 	}))
 }
 
@@ -110,6 +116,7 @@ func (s *server) listFiles(_ context.Context, in *Named) (out *reply[wire.List[l
 func (s *server) wait(ctx context.Context, in *struct {
 	Named
 	For     string `query:"for" default:"ready" doc:"The stage to wait for."`
+	Healthy bool   `query:"healthy" doc:"Also wait until the machine is up."`
 	Attempt int    `query:"attempt" minimum:"0" doc:"The attempt that has to reach it. By default, the one in progress when the request arrives."`
 	Seen    string `query:"seen" doc:"The cursor of the last answer. With it, the answer comes as soon as the machine's state differs."`
 	Hold    int    `query:"hold" default:"30" minimum:"0" maximum:"3600" doc:"The longest to wait before answering, in seconds."`
@@ -128,9 +135,13 @@ func (s *server) wait(ctx context.Context, in *struct {
 		var machine lifecycle.MachineStatus
 		var version store.Version
 		var key groups.MAC
-		s.Store.Read(func(v store.View) { machine, version, key = v.Machines(mac)[0], v.Version, v.Key(mac) })
+		var healthy bool
+		s.Store.Read(func(v store.View) {
+			machine, version, key, healthy = v.Machines(mac)[0], v.Version, v.Key(mac), v.Healthy(mac)
+		})
 		attempt = cmp.Or(attempt, machine.Attempt)
 		p := progress(machine, attempt, goal)
+		p.Reached = p.Reached && (healthy || !in.Healthy)
 		changed := in.Seen != "" && in.Seen != p.Cursor
 		if p.Reached || p.Superseded || changed || ctx.Err() != nil || errors.Is(s.Store.Health().Err, store.ErrNoQuorum) {
 			return replyWith(p, nil)
@@ -143,7 +154,7 @@ func (s *server) wait(ctx context.Context, in *struct {
 
 func progress(m lifecycle.MachineStatus, attempt int, goal lifecycle.Stage) wire.Progress {
 	hash := fnv.New64a()
-	_, _ = fmt.Fprintln(hash, m.Attempt, m.Stage, m.Waiting, m.Problem)
+	_, _ = fmt.Fprintln(hash, m.Attempt, m.Stage, m.Health, m.Waiting, m.Problem)
 	return wire.Progress{
 		Reached: m.Attempt == attempt && m.Stage.Reached(goal), Superseded: m.Attempt > attempt,
 		Machine: m, Cursor: fmt.Sprintf("%x", hash.Sum64()),

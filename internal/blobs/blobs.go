@@ -114,9 +114,9 @@ func (f *Folder) Put(ctx context.Context, digest string, body io.Reader) (err er
 	return nil
 }
 
-// PutLarge stores those of a bundle's contents that are too large for the database.
-func (f *Folder) PutLarge(ctx context.Context, contents *assets.Contents) error {
-	for digest, blob := range contents.Blobs() {
+// PutLarge stores those of the contents, by digest, that are too large for the database.
+func (f *Folder) PutLarge(ctx context.Context, contents map[string]*assets.Blob) error {
+	for digest, blob := range contents {
 		if _, small := blob.Small(); small || f.Find(digest) != nil {
 			continue
 		}

@@ -34,6 +34,15 @@ func (f *Folder) Fetch(ctx context.Context, digest string) error {
 	return err
 }
 
+// Get returns a blob, which it first fetches from another replica if it is not here.
+func (f *Folder) Get(ctx context.Context, digest string) (*assets.Blob, error) {
+	err := f.Fetch(ctx, digest)
+	if blob := f.Find(digest); blob != nil {
+		return blob, nil
+	}
+	return nil, errors.Join(fmt.Errorf("the upload %.12s is missing or damaged in %s", digest, f.path), err)
+}
+
 // Stored returns the blob that a stored bundle names, or nil. On a replica the blob may still be
 // on its way, and that must delay no other machine, so it is looked for only when it is opened.
 func (f *Folder) Stored(digest string) *assets.Blob {

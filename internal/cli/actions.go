@@ -44,10 +44,6 @@ func (a *app) approve() *cobra.Command {
 	return a.takesMachine(a.destructive(c))
 }
 
-func machineName(group string, mac groups.MAC) string {
-	return client.Name(lifecycle.MachineStatus{Group: group, MAC: mac})
-}
-
 // victim returns a prompt's line for a machine that the action affects.
 func victim(name string, stage lifecycle.Stage, basis lifecycle.MachineBasis) string {
 	return fmt.Sprintf("  - %s is %s, in attempt %d%s\n", name, stage, basis.Attempt,
@@ -59,7 +55,7 @@ func victims(b lifecycle.BootstrapStatus, onlyAtGate bool) (text string) {
 	current := slices.DeleteFunc(slices.Clone(b.Members), func(m lifecycle.Member) bool { return m.Left })
 	for i, m := range current {
 		if m.AtGate || !onlyAtGate {
-			text += victim(machineName(m.Group, m.MAC), m.Stage, b.Basis.Members[i])
+			text += victim(lifecycle.Name(m.Group, m.MAC), m.Stage, b.Basis.Members[i])
 		}
 	}
 	return cmp.Or(text, "  (none)\n")
@@ -104,6 +100,7 @@ func membersOf(ctx context.Context, api *client.Client, id string) ([]lifecycle.
 
 func (a *app) reprovision() *cobra.Command {
 	var bootstrap string
+	var cancel bool
 	choose := func(ctx context.Context, api *client.Client, names []string) ([]lifecycle.MachineBasis, string, error) {
 		if (len(names) == 0) == (bootstrap == "") {
 			return nil, "", usagef("name the machines to reprovision, or give --bootstrap ID, but not both")
@@ -116,6 +113,9 @@ func (a *app) reprovision() *cobra.Command {
 		seen, text, err := choose(ctx, api, args)
 		if err != nil {
 			return err
+		}
+		if cancel {
+			return a.cancelReprovisions(ctx, api, seen, bootstrap != "")
 		}
 		if err := a.confirm(ctx, reprovisionWarning+text); err != nil {
 			return err
@@ -133,8 +133,8 @@ func (a *app) reprovision() *cobra.Command {
 	}
 	c := a.remote("reprovision [MACHINE...]", "Provision machines again; an installer may wipe their disks", reprovision)
 	c.Flags().StringVar(&bootstrap, "bootstrap", "", "reprovision every member of the bootstrap with this `id`")
-	// PILOTLIGHT_BOOTSTRAP is a filter for other commands, and must not choose machines to overwrite.
-	c.Flags().Lookup("bootstrap").Annotations = map[string][]string{noVariable: {}}
+	c.Flags().BoolVar(&cancel, "cancel", false, "undo a reprovision that the machine has not acted on")
+	onlyOnCommandLine(c, "bootstrap")
 	return a.takesMachine(a.destructive(c))
 }
 
@@ -175,7 +175,7 @@ func (a *app) gateCommand(use, short, done string, prompt func(lifecycle.Bootstr
 func aboutHolder(b lifecycle.BootstrapStatus, rest string) string {
 	name := string(b.Holder.MAC)
 	if i := slices.IndexFunc(b.Members, func(m lifecycle.Member) bool { return m.Holds == b.ID }); i >= 0 {
-		name = machineName(b.Members[i].Group, b.Members[i].MAC)
+		name = lifecycle.Name(b.Members[i].Group, b.Members[i].MAC)
 	}
 	return when(b.Holder.MAC != "", name+" holds the grant"+rest+"\n")
 }

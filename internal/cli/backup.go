@@ -14,6 +14,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 )
 
@@ -93,7 +94,7 @@ func describeLosses(h backup.Header, l backup.Losses) string {
 	}
 	text := fmt.Sprintf("The backup was taken at %s. Restoring it discards these changes:\n", taken)
 	for _, m := range l.Machines {
-		text += fmt.Sprintf("  %s was %s\n", machineName(m.Group, m.MAC), strings.Join(m.Since, ", "))
+		text += fmt.Sprintf("  %s was %s\n", lifecycle.Name(m.Group, m.MAC), strings.Join(m.Since, ", "))
 	}
 	for _, b := range l.Bootstraps {
 		text += fmt.Sprintf("  bootstrap %q: %s\n", b.ID, strings.Join(b.Since, ", "))
@@ -114,7 +115,7 @@ func (a *app) printRestored(done backup.Restored) {
 		a.printf("These reprovisions were voided, as they may have been used since. Repeat any that you still want:\n")
 	}
 	for _, m := range done.Voided {
-		a.printf("  %s\n", machineName(m.Group, m.MAC))
+		a.printf("  %s\n", lifecycle.Name(m.Group, m.MAC))
 	}
 	if len(done.TokensLeftOut) > 0 {
 		a.printf("These tokens stay revoked or replaced: %s.\n", strings.Join(done.TokensLeftOut, ", "))

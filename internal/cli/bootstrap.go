@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -80,44 +79,8 @@ func (a *app) printBootstrap(b lifecycle.BootstrapStatus) {
 		}))
 		a.printf("\n")
 	}
-	a.table(rowsOf(b.Members, "MAC,GROUP,STAGE,NOTE", func(m lifecycle.Member) []string {
-		return []string{string(m.MAC), m.Group, string(m.Stage),
+	a.table(rowsOf(b.Members, "MAC,GROUP,STAGE,HEALTH,NOTE", func(m lifecycle.Member) []string {
+		return []string{string(m.MAC), m.Group, string(m.Stage), string(m.Health),
 			when(m.Running, "running ") + when(m.Missing != "", "does not count: "+m.Missing)}
 	}))
-}
-
-func (a *app) status() *cobra.Command {
-	return a.remote("status", "Show the data directory's errors, the bootstraps and the replicas", a.showStatus)
-}
-
-func (a *app) showStatus(ctx context.Context, api *client.Client, _ []string) error {
-	status, err := api.Status(ctx)
-	err = a.result(status, err, func() {
-		a.fields("version", status.Version, "not ready", status.Unready, "data", status.DataPath,
-			"errors", status.Errors.Error(), "warnings", status.Warnings.Error())
-		a.printf("\n")
-		a.printBootstraps(status.Bootstraps)
-		if len(status.Replicas) > 0 {
-			a.printf("\n")
-			a.printReplicas(status.Replicas)
-		}
-	})
-	switch {
-	case status.Unready != "":
-		return errors.New("the server is not ready")
-	case len(status.Errors) > 0:
-		return errors.New(staleDirectory)
-	}
-	return err
-}
-
-const staleDirectory = "the data directory is invalid, so its last valid state is being served"
-
-// noteStaleDirectory warns if the operator's latest edits are not active.
-func (a *app) noteStaleDirectory(ctx context.Context, api *client.Client) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	if status, err := api.Status(ctx); err == nil && len(status.Errors) > 0 {
-		a.notef("warning: %s:\n%v", staleDirectory, status.Errors)
-	}
 }

@@ -92,7 +92,8 @@ func (a *app) root() *cobra.Command {
 	}
 	group("Local commands:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor(), a.restore(), a.version())
 	group("Monitoring:", a.dashboard(), a.machines(), a.events(), a.logs(), a.explain(), a.wait(), a.status())
-	group("Operations:", a.approve(), a.reprovision(), a.bootstrap(), a.unhold(), a.token(), a.backup(), a.replicas())
+	group("Operations:", a.approve(), a.reprovision(), a.bootstrap(), a.rollout(), a.replace(), a.forget(),
+		a.unhold(), a.token(), a.backup(), a.replicas())
 	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())
 	group("Migrating from Matchbox:", a.adopt())
 	return root
@@ -122,6 +123,11 @@ const (
 	noVariable   = "no-variable" // only the command line may set it
 	matchboxFlag = "matchbox"    // it also has a MATCHBOX_ variable
 )
+
+// onlyOnCommandLine is for a flag that chooses what is overwritten, which a variable left in a shell must not.
+func onlyOnCommandLine(c *cobra.Command, flag string) {
+	c.Flags().Lookup(flag).Annotations = map[string][]string{noVariable: {}}
+}
 
 // readEnvironment sets each flag that the command line did not from its environment variable.
 func (a *app) readEnvironment(flags *pflag.FlagSet) (err error) {

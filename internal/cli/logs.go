@@ -34,7 +34,7 @@ func (a *app) logs() *cobra.Command {
 		}
 		return api.FollowLog(ctx, args[0], log, a.printLogLine, func(err error) { a.notef("%v; trying again", err) })
 	}
-	c := a.remote("logs MACHINE", "Show what a machine's layout, bootstrap or join has printed", showLog)
+	c := a.remote("logs MACHINE", "Show what a machine's layout, bootstrap, join or rollout has printed", showLog)
 	c.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing lines as they come; with --json, one per line")
 	return a.takesMachine(c)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,9 @@ func (a *app) machines() *cobra.Command {
 		if _, err := lifecycle.ParseStage(filter.Stage); filter.Stage != "" && err != nil {
 			return usagef("--stage: %v", err)
 		}
+		if filter.Health != "" && !slices.Contains(lifecycle.Healths(), lifecycle.Health(filter.Health)) {
+			return usagef("--health: %q is not one of up, silent, failing and unknown", filter.Health)
+		}
 		if watch {
 			return a.watchMachines(ctx, api, filter, args)
 		}
@@ -31,6 +35,7 @@ func (a *app) machines() *cobra.Command {
 	c.Flags().StringVar(&filter.Stage, "stage", "", "list only the machines at this stage")
 	c.Flags().StringVar(&filter.Group, "group", "", "list only the machines of this group")
 	c.Flags().StringVar(&filter.Bootstrap, "bootstrap", "", "list only the members of this bootstrap")
+	c.Flags().StringVar(&filter.Health, "health", "", "list only the machines that are up, silent, failing or unknown")
 	completeStage(c, "stage")
 	return a.takesMachine(c)
 }
@@ -45,11 +50,21 @@ func (a *app) showMachines(ctx context.Context, api *client.Client, filter clien
 	return a.result(machines, err, func() { fmt.Fprintln(a.Stdout, strings.Join(a.machineTable(machines, 0), "\n")) })
 }
 
+// wideScreen is the width from which a table that is cut has the attempt and the OS.
+const wideScreen = 140
+
 // machineTable returns a heading and a line for each machine, cut to a width unless that is 0.
 func (a *app) machineTable(machines []lifecycle.MachineStatus, width int) []string {
-	rows := rowsOf(machines, "MAC,GROUP,STAGE,ATTEMPT,ADDRESS,SEEN,NOTE", func(m lifecycle.MachineStatus) []string {
-		return []string{string(m.MAC), m.Group, string(m.Stage), fmt.Sprint(m.Attempt), m.Address, ago(m.LastSeen), note(m)}
+	const headings = "MAC,GROUP,STAGE,HEALTH,ATTEMPT,ADDRESS,OS,SEEN,NOTE"
+	rows := rowsOf(machines, headings, func(m lifecycle.MachineStatus) []string {
+		return []string{string(m.MAC), m.Group, string(m.Stage), string(m.Health), fmt.Sprint(m.Attempt), m.Address, m.OS,
+			ago(m.LastSeen), note(m)}
 	})
+	if width > 0 && width < wideScreen { // the note matters more
+		for i, row := range rows {
+			rows[i] = slices.Concat(row[:4], row[5:6], row[7:])
+		}
+	}
 	_, _, onTerminal := a.screen()
 	lines, coloured := columns(rows), onTerminal && a.Getenv("NO_COLOR") == ""
 	for i := range lines {
@@ -61,17 +76,21 @@ func (a *app) machineTable(machines []lifecycle.MachineStatus, width int) []stri
 	return lines
 }
 
-const behind = "its bundles have changed since it was bootstrapped, and its files are left as they are"
+const behind = "its bundles have changed, and it keeps its files until a rollout"
 
-// note returns a machine's problem, or else what it waits for.
+// note returns a machine's problem, or else what it waits for, after whether it is behind or outdated.
 func note(m lifecycle.MachineStatus) string {
+	marks := strings.Trim(when(m.Behind, "behind")+", "+when(m.Outdated, "outdated"), ", ")
+	text := cmp.Or(when(m.Problem != "", "problem: "+m.Problem), m.Waiting)
 	switch {
-	case m.Problem != "":
-		return "problem: " + m.Problem
-	case m.Behind:
-		return cmp.Or(m.Waiting, "behind: "+behind)
+	case marks == "":
+		return text
+	case text != "":
+		return marks + "; " + text
+	case m.Outdated:
+		return marks + ": it needs a reprovision for " + outdatedBy(m.OutdatedBy)
 	}
-	return m.Waiting
+	return marks + ": " + behind
 }
 
 // progressLine returns a machine's name, its stage with any detail, and the first line of its note.
@@ -85,8 +104,10 @@ func (a *app) printMachine(m lifecycle.MachineStatus) {
 		differences = append(differences, fmt.Sprintf("and %d more", rest))
 	}
 	a.fields("machine", string(m.MAC), "formerly", string(m.FormerMAC), "stage", string(m.Stage),
-		"attempt", fmt.Sprint(m.Attempt), "group", m.Group, "profile", m.Profile, "bootstrap", m.Bootstrap,
+		"health", string(m.Health), "attempt", fmt.Sprint(m.Attempt), "group", m.Group, "profile", m.Profile, "bootstrap", m.Bootstrap,
 		"revision", m.Revision, "behind", when(m.Behind, behind),
+		"outdated", when(m.Outdated, "it needs a reprovision for "+outdatedBy(m.OutdatedBy)),
+		"os", m.OS, "kernel", m.Kernel, "agent", when(m.OldAgent, "not this server's version"),
 		"installed", when(m.Installed, "yes; it boots from its disk"),
 		"address", m.Address, "firmware", m.Firmware, "uuid", m.UUID, "serial", m.Serial, "seen", ago(m.LastSeen),
 		"released to", m.ReleasedTo, "asking", strings.Join(m.Asking, ", "),
@@ -122,6 +143,7 @@ func (a *app) wait() *cobra.Command {
 		"It reads the server's record, and keeps waiting if the server restarts."
 	c.Flags().StringVar(&stage, "for", string(lifecycle.Ready),
 		"the `stage` to wait for: booting, installed, enrolled, confirmed, bootstrapped or ready")
+	c.Flags().BoolVar(&w.Healthy, "healthy", false, "also wait until the machine is up")
 	c.Flags().DurationVar(&w.Timeout, "timeout", 10*time.Minute, "how long to wait; 0 checks once")
 	c.Flags().IntVar(&w.Attempt, "attempt", 0, "the `number` of the attempt (default: the current one)")
 	completeStage(c, "for")

@@ -36,7 +36,7 @@ func paint(line string, m lifecycle.MachineStatus) string {
 	switch {
 	case m.Problem != "":
 		return red + line + reset
-	case m.Unapproved:
+	case m.Unapproved || m.Behind || m.Outdated:
 		return yellow + line + reset
 	case m.Stage == lifecycle.Ready:
 		return green + line + reset

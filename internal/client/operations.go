@@ -26,12 +26,18 @@ func (c *Client) Status(ctx context.Context) (wire.Status, error) {
 }
 
 // MachineFilter selects machines. An empty field selects all.
-type MachineFilter struct{ Stage, Group, Bootstrap string }
+type MachineFilter struct{ Stage, Group, Bootstrap, Health string }
 
 // Machines lists the machines that f selects.
 func (c *Client) Machines(ctx context.Context, f MachineFilter) ([]machineStatus, error) {
-	query := values("stage", f.Stage, "group", f.Group, "bootstrap", f.Bootstrap)
+	query := values("stage", f.Stage, "group", f.Group, "bootstrap", f.Bootstrap, "health", f.Health)
 	return fetchList[machineStatus](ctx, c, call{path: "/machines", query: query})
+}
+
+// Counts counts the machines in each state.
+func (c *Client) Counts(ctx context.Context) (wire.Counts, error) {
+	fleet, err := fetch[wire.Fleet](ctx, c, call{path: "/fleet", query: values("limit", "0")})
+	return fleet.Counts, err
 }
 
 // Machine reads one machine's status.
@@ -60,6 +66,22 @@ func (c *Client) Reprovision(ctx context.Context, machine, key string) (machineS
 // ReprovisionAll starts the next attempt of all the machines, or of none.
 func (c *Client) ReprovisionAll(ctx context.Context, seen []lifecycle.MachineBasis) ([]machineStatus, error) {
 	return fetchList[machineStatus](ctx, c, action("/reprovision", wire.ReprovisionAll{Seen: seen}))
+}
+
+// CancelReprovisions takes all the machines back to the attempt that they had, or none.
+func (c *Client) CancelReprovisions(ctx context.Context, seen []lifecycle.MachineBasis) ([]machineStatus, error) {
+	return fetchList[machineStatus](ctx, c, action("/reprovision/cancel", wire.ReprovisionAll{Seen: seen}))
+}
+
+// Forget removes a machine's record, and returns its status without one.
+func (c *Client) Forget(ctx context.Context, machine string, seen *lifecycle.MachineBasis) (machineStatus, error) {
+	return fetch[machineStatus](ctx, c, action(machinePath(machine)+"/forget", wire.MachineAction{Seen: seen}))
+}
+
+// Replace moves a machine's record to a new mainboard, and returns the status of that.
+func (c *Client) Replace(ctx context.Context, old, board string, seen *lifecycle.MachineBasis) (machineStatus, error) {
+	request := wire.Replace{With: board, MachineAction: wire.MachineAction{Seen: seen}}
+	return fetch[machineStatus](ctx, c, action(machinePath(old)+"/replace", request))
 }
 
 // Bootstrap reads a bootstrap's status.

@@ -20,6 +20,7 @@ const (
 type Wait struct {
 	Machine  string
 	For      lifecycle.Stage
+	Healthy  bool                          // the machine must also be up
 	Attempt  int                           // zero means the attempt in progress when the server first answers
 	Timeout  time.Duration                 // zero checks once
 	Progress func(lifecycle.MachineStatus) // if set, called with each new state
@@ -73,6 +74,9 @@ func (c *Client) poll(ctx context.Context, w Wait, seen string, deadline time.Ti
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+pollSlack)
 	defer cancel()
 	query := values("for", string(w.For), "attempt", fmt.Sprint(w.Attempt), "seen", seen, "hold", fmt.Sprint(seconds))
+	if w.Healthy {
+		query.Set("healthy", "true")
+	}
 	err = c.try(ctx, call{path: machinePath(w.Machine) + "/wait", query: query}, &p)
 	return p, err
 }
@@ -81,6 +85,9 @@ func (w Wait) failure(what string, m lifecycle.MachineStatus, outage error) erro
 	text := fmt.Sprintf("the wait for %s to be %s %s", w.Machine, w.For, what)
 	if m.MAC != "" {
 		text = fmt.Sprintf("the wait for %s to be %s %s; its stage is %s", Name(m), w.For, what, m.Stage)
+	}
+	if m.MAC != "" && w.Healthy {
+		text += ", and its health is " + string(m.Health)
 	}
 	if m.Waiting != "" {
 		text += "\nwaiting: " + m.Waiting
@@ -95,9 +102,4 @@ func (w Wait) failure(what string, m lifecycle.MachineStatus, outage error) erro
 }
 
 // Name returns a machine's name for messages: "group (MAC)", or only the MAC.
-func Name(m lifecycle.MachineStatus) string {
-	if m.Group == "" {
-		return string(m.MAC)
-	}
-	return fmt.Sprintf("%s (%s)", m.Group, m.MAC)
-}
+func Name(m lifecycle.MachineStatus) string { return lifecycle.Name(m.Group, m.MAC) }

@@ -3,6 +3,7 @@ package definitions
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -44,6 +45,7 @@ type Snapshot struct {
 	images    map[string]assets.Image                     // the profiles' images, by digest
 	needs     needs
 	touched   []groups.MAC
+	sources   *sync.Map // what sourcesOf has returned, by profile
 }
 
 // NewSnapshot links definitions and finds all that is wrong between them. If any fault is more than
@@ -55,6 +57,7 @@ func NewSnapshot(set Set, options Options) (*Snapshot, Faults) {
 		Bootstraps: map[string]*lifecycle.Bootstrap{}, objects: map[Kind]cow.Map[string, Object]{},
 		waiting: map[string]cow.Map[string, *lifecycle.Plan]{}, holds: map[string]string{},
 		twins: map[*groups.Group]string{}, images: map[string]assets.Image{}, needs: needs{},
+		sources: new(sync.Map),
 	}
 	for ref, o := range set {
 		setIn(s.objects, ref.Kind, ref.ID, o)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -25,7 +26,12 @@ func messagesOf(e lifecycle.Event) (messages []message) {
 	if e.Stage != "" {
 		add("machine.stage")
 	}
+	if e.Health != "" {
+		add("machine.health")
+	}
 	switch {
+	case e.Rollout != "":
+		add("rollout." + strings.TrimPrefix(e.Kind, lifecycle.RolloutEvent))
 	case e.Kind == "withheld":
 		add("machine.withheld")
 	case e.Kind == "problem" && e.Machine != "":

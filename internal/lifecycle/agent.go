@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,12 +21,13 @@ const (
 	Stop   Action = "stop"   // end a run that has no grant, or whose work another machine has done
 	Probe  Action = "probe"  // run the bootstrap's ready probe
 
-	Join    Action = "join"    // fetch Answer.Outputs, and run the bootstrap's join under Answer.Grant
-	Collect Action = "collect" // make and send Answer.Wanted
+	Join     Action = "join"    // fetch Answer.Outputs, and run the bootstrap's join under Answer.Grant
+	Collect  Action = "collect" // make and send Answer.Wanted
+	TakeTurn Action = "roll"    // begin its turn in a rollout, as Answer.Roll says
 )
 
 // Actions returns every action that this server knows.
-func Actions() []Action { return append(firstActions(), Join, Collect) }
+func Actions() []Action { return append(firstActions(), Join, Collect, TakeTurn) }
 
 func firstActions() []Action { return []Action{Again, Wait, Repair, Run, Watch, Stop, Probe} }
 
@@ -53,10 +55,14 @@ func (c Capabilities) has(a Action) bool {
 // scriptLimit is how long layout.sh lets one bundle's script run.
 const scriptLimit = 10*time.Minute + 10*time.Second
 
-// overdue reports whether a machine has been silent for longer than its scripts can explain.
+// overdue reports whether a machine has been silent for longer than its scripts, or an outage of ours, can explain.
 func (v View) overdue(m *Machine) bool {
 	_, latest := v.Records.LastReport(m)
-	return !v.within(latest, recentWithin+time.Duration(m.Node.BlockingScripts)*scriptLimit)
+	limit := recentWithin + time.Duration(m.Node.BlockingScripts)*scriptLimit
+	if m.Node.Ready {
+		limit = SilentAfter
+	}
+	return v.Now.Sub(latest).Abs() > limit && !v.within(v.Listening, limit)
 }
 
 // activity says which long step the agent is in, or returns "".
@@ -64,7 +70,7 @@ func (v View) activity(m *Machine) string {
 	switch {
 	case !v.silent(m):
 		return prefixed("it is ", m.Node.Busy)
-	case !v.overdue(m):
+	case m.Node.BlockingScripts > 0 && !v.overdue(m):
 		return "it was told to lay out its files, and its agent is too old to report until their scripts end"
 	}
 	return ""
@@ -72,17 +78,19 @@ func (v View) activity(m *Machine) string {
 
 // lastHeard returns the latest time at which the machine is known to have reported.
 func (v View) lastHeard(m *Machine) time.Time {
-	if earliest, _ := v.Records.LastReport(m); earliest.After(m.Node.ReportedAt) {
-		return earliest.UTC()
-	}
-	return m.Node.ReportedAt
+	earliest, _ := v.Records.LastReport(m)
+	return slices.MaxFunc([]time.Time{m.Node.ReportedAt, m.Node.SilentSince, earliest.UTC()}, time.Time.Compare)
 }
 
 func (v View) silence(m *Machine) string {
-	if m.Node.ReportedAt.IsZero() || !v.overdue(m) {
+	if m.Node.SilentSince.IsZero() && (m.Node.ReportedAt.IsZero() || !v.overdue(m)) {
 		return ""
 	}
-	_, latest := v.Records.LastReport(m)
 	return fmt.Sprintf("it has not reported since %s%s; check its power and network, and journalctl -u pilotlight-agent",
-		latest.UTC().Format(time.RFC3339), prefixed(", when it was ", m.Node.Busy))
+		v.silentSince(m).Format(time.RFC3339), prefixed(", when it was ", m.Node.Busy))
+}
+
+func (v View) silentSince(m *Machine) time.Time {
+	_, latest := v.Records.LastReport(m)
+	return cmp.Or(m.Node.SilentSince, latest.UTC())
 }

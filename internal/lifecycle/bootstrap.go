@@ -37,6 +37,10 @@ type Bootstrap struct {
 	Join string `json:"join,omitempty"`
 	// MinReady is how many members must be ready and up for After, once the bootstrap has been ready.
 	MinReady int `json:"min_ready,omitempty"`
+	// Health is bash that each ready member repeats for as long as it lives.
+	Health string `json:"health,omitempty"`
+	// Drain is bash that a member runs before a rollout reprovisions it.
+	Drain string `json:"drain,omitempty"`
 	// Outputs are what it makes for operators and other machines, by name.
 	Outputs map[string]Recipe `json:"outputs,omitempty"`
 }
@@ -62,6 +66,8 @@ func (b *Bootstrap) Check(fault func(field, message string)) {
 	checkScript("command", b.Command, fault)
 	checkScript("ready", b.Ready, fault)
 	checkScript("join", b.Join, fault)
+	checkScript("health", b.Health, fault)
+	checkScript("drain", b.Drain, fault)
 	if b.Join != "" && b.Runs == RunsEach {
 		fault("join", "cannot go with runs: each, where every member runs the bootstrap itself; keep one")
 	} else if b.Join != "" && strings.TrimSpace(b.Join) == "" {
@@ -122,4 +128,6 @@ type Definitions interface {
 	Bootstrap(id string) *Bootstrap
 	// Waiting returns the plans that wait at a bootstrap's gate.
 	Waiting(id string) []*Plan
+	// Origin returns digests of what a plan's machines boot, and of the config that they get.
+	Origin(*Plan) Origin
 }

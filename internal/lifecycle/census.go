@@ -12,15 +12,15 @@ type Census struct {
 	standings map[groups.MAC]standing
 	touched   map[groups.MAC]struct{}
 	// waiting counts the confirmed members that have not passed, by the second of their last report.
-	// up does that for the members that are ready.
+	// up does that for the members that are ready, and not known to be down.
 	waiting, up              map[int64]int
 	confirmed, passed, ready int
 }
 
 // standing is what one member adds to the counts.
 type standing struct {
-	confirmed, passed, ready bool
-	reported                 int64
+	confirmed, passed, ready, up bool
+	reported                     int64
 }
 
 // Touch notes that a record which is or was at the gate has changed, or that its machine has been heard.
@@ -36,6 +36,8 @@ func (c *Census) Reset() { *c = Census{} }
 func (c *Census) add(s standing, n int) {
 	if s.ready {
 		c.ready += n
+	}
+	if s.ready && s.up {
 		addAt(c.up, s.reported, n)
 	}
 	if !s.confirmed {
@@ -61,14 +63,15 @@ func (c *Census) recount(v View, id string, mac groups.MAC) {
 	delete(c.standings, mac)
 	if m := v.Records.Machine(mac); m != nil && m.Node.Gate == id {
 		earliest, _ := v.Records.LastReport(m)
-		s := standing{v.confirmed(m), m.Node.Passed, m.Node.Ready && v.memberPlan(m) != nil, earliest.Unix()}
+		up := !m.knownDown() && !m.Node.Stopped && m.Roll.Ticket == ""
+		s := standing{v.confirmed(m), m.Node.Passed, m.Node.Ready && v.memberPlan(m) != nil, up, earliest.Unix()}
 		c.standings[mac] = s
 		c.add(s, 1)
 	}
 }
 
 // Tally is how many of a gate's members are confirmed, how many of those help to open it, how many are ready,
-// and how many of those have reported recently.
+// and how many of those are up and have reported recently.
 type Tally struct{ Confirmed, Counting, Ready, Up int }
 
 // Tally counts a gate's members. It takes a report to have come at the start of its second.

@@ -174,6 +174,10 @@ func (w World) Enrol(e Enrolment) error {
 	// A grant that it has is in the gate's record, and stays with it.
 	node.Retired = m.pastKeys()
 	node.Group, node.Gate = plan.Group.ID, plan.gate()
+	node.Origin = m.Seen.System.or(Origin{Config: w.Definitions.Origin(plan).Config}) // a sighting may have been lost
+	if m.Roll.Phase != Rebuilding {
+		m.Roll = Roll{}
+	}
 	if w.hasGrant(&m) {
 		node.Gate = m.Node.Gate
 	}
@@ -196,7 +200,7 @@ func (v View) Entitlement(mac groups.MAC, key string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A node that has passed its gate needs nothing more, so it may fetch nothing.
+	// A node that has passed its gate may fetch only what its turn in a rollout changes.
 	if plan := v.nodePlan(&m); plan != nil && entitled(&m, plan) && !m.Node.Passed {
 		return plan, nil
 	}
@@ -204,8 +208,15 @@ func (v View) Entitlement(mac groups.MAC, key string) (*Plan, error) {
 }
 
 // Fetchable returns the manifest that a node may fetch with its key, and the contents that it may have under
-// a digest: one of its files, or an output of its bootstrap while it is joining. Either may be nil.
+// a digest: one of its files, an output of its bootstrap while it is joining, or what changes in its turn of a
+// rollout. Either may be nil.
 func (v View) Fetchable(mac groups.MAC, key, digest string) (*assets.Manifest, *assets.Blob) {
+	if m, _ := v.byKey(mac, key); m.Roll.changesFiles() {
+		if update, manifest := v.update(&m); update != nil && v.memberPlan(&m) != nil {
+			return manifest, update.Blob(digest)
+		}
+		return nil, nil
+	}
 	plan, _ := v.Entitlement(mac, key)
 	if plan == nil {
 		return nil, nil
@@ -219,12 +230,6 @@ func (v View) Fetchable(mac groups.MAC, key, digest string) (*assets.Manifest, *
 		}
 	}
 	return manifest, manifest.Blob(digest)
-}
-
-// Replaced reports whether a key is that of a system which a reprovision is waiting to replace.
-func (v View) Replaced(mac groups.MAC, key string) bool {
-	m := v.Record(mac)
-	return m != nil && m.reprovisioned() && slices.Contains(m.Node.Retired, hashKey(key))
 }
 
 // pastKeys returns the keys to refuse once the present one is replaced, so that

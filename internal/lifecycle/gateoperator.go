@@ -64,19 +64,19 @@ func (w World) Reset(id string, reprovision bool, seen *GateBasis) error {
 	if seen == nil {
 		seen = new(w.Bootstrap(id).Basis)
 	}
-	w.Changes.PutGate(Gate{ID: id, Generation: gate.Generation + 1})
-	w.forgetOldOutputs()
 	w.emitGate(id, "reset", "its record was cleared, so it will run again")
 	for _, member := range seen.Members {
 		switch m := w.machine(member.MAC); {
 		case reprovision:
-			w.beginAttempt(m, "")
+			w.put(w.nextAttempt(m, "")) // before the gate's record goes, so that a cancel can tell
 		case m.Node.Gate == id:
 			m.Node.Confirmed, m.Node.Passed, m.Node.Ready, m.Node.Lapsed = "", false, false, false
 			w.emit(&m, "reset", "back at the gate of bootstrap %q", id)
 			w.put(m)
 		}
 	}
+	w.Changes.PutGate(Gate{ID: id, Generation: gate.Generation + 1})
+	w.forgetOldOutputs()
 	for _, m := range w.members(id) {
 		m.Node.Grant, m.Node.Lapsed, m.Node.Try, m.Node.Rival = "", m.Node.Passed, 0, false
 		m.Node.Turn++ // a report in flight was made under the old record

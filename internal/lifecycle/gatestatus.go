@@ -37,7 +37,7 @@ type BootstrapStatus struct {
 	Success   Runner   `json:"success,omitzero"`
 	Skipped   bool     `json:"skipped,omitempty"`
 	Members   []Member `json:"members"`
-	// MinReady is the definition's, and Up counts the ready members that have reported within a minute.
+	// MinReady is the definition's, and Up counts the ready members that are up and have reported within a minute.
 	MinReady int `json:"min_ready,omitempty"`
 	Up       int `json:"up,omitempty"`
 	// Ran is the member whose run has succeeded, for as long as its outputs are missing.
@@ -53,9 +53,10 @@ type BootstrapStatus struct {
 
 // Member is a machine that waits at a gate, or is expected to.
 type Member struct {
-	MAC   groups.MAC `json:"mac"`
-	Group string     `json:"group,omitempty"`
-	Stage Stage      `json:"stage"`
+	MAC    groups.MAC `json:"mac"`
+	Group  string     `json:"group,omitempty"`
+	Stage  Stage      `json:"stage"`
+	Health Health     `json:"health" enum:"up,silent,failing,unknown"`
 	// Missing says why the member does not count towards opening the gate.
 	Missing string `json:"missing,omitempty"`
 	Running bool   `json:"running,omitempty"`
@@ -150,7 +151,7 @@ func (v View) member(m *Machine, id string) Member {
 	plan := v.finalPlan(m)
 	member := Member{
 		MAC: v.Address(m), Group: m.Node.Group, Stage: v.stage(m, plan), Running: m.Node.Running && m.Node.Gate == id,
-		AtGate: m.Node.Gate == id, Left: !v.belongs(m, id),
+		AtGate: m.Node.Gate == id, Left: !v.belongs(m, id), Health: v.health(m),
 	}
 	if plan != nil {
 		member.Group = plan.Group.ID

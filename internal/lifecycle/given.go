@@ -39,12 +39,19 @@ type Quotable struct {
 // WithKey returns a copy of the record that has a node's key.
 func (v View) WithKey(mac groups.MAC, key string) (Machine, error) { return v.byKey(mac, key) }
 
-// Quotable takes the revision that the node says it has laid out.
-func (v View) Quotable(m Machine, laid string) (q Quotable) {
+// Quotable takes the revision that the node says it has laid out. If keptFor is the ticket of its turn, its log
+// began with that turn, and its report has the files that the turn replaces. Earlier revisions then do not matter.
+func (v View) Quotable(m Machine, laid, keptFor string) (q Quotable) {
 	m.addGiven(m.Node.Confirmed)
 	m.addGiven(laid)
+	if bound := v.bound(v.rolloutOf(m.Roll), &m); bound != nil {
+		q.Manifests = []*assets.Manifest{bound, v.filled(bound)}
+	}
+	if m.Roll.Revision != "" && keptFor == m.Roll.Ticket {
+		m.Given = []string{ShortRevision(m.Roll.Revision)}
+	}
 	if plan := v.nodePlan(&m); plan != nil {
-		q.Manifests = []*assets.Manifest{plan.Manifest, v.Manifest(plan)}
+		q.Manifests = append(q.Manifests, plan.Manifest, v.Manifest(plan))
 		m.addGiven(plan.Manifest.Revision())
 	}
 	for _, o := range v.outputsOf(m.Node.Gate) {

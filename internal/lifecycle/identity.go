@@ -88,7 +88,11 @@ func (v View) Address(m *Machine) groups.MAC {
 // Listed returns the addresses, other than its own, under which Reader.Listing must have the
 // record. The node's credential has the one that it enrolled with.
 func (m *Machine) Listed() (listed []groups.MAC) {
-	for _, mac := range append(slices.Clip(m.Addresses), m.Node.Labels.MAC()) {
+	all := append(slices.Clip(m.Addresses), m.Node.Labels.MAC())
+	if m.Undo != nil {
+		all = append(all, m.Undo.Machine.Node.Labels.MAC())
+	}
+	for _, mac := range all {
 		if mac != "" && mac != m.MAC && !slices.Contains(listed, mac) {
 			listed = append(listed, mac)
 		}
@@ -130,6 +134,9 @@ func (w World) put(m Machine) {
 	if stored := w.Records.Machine(m.MAC); stored != nil && len(m.Addresses) == 0 && !w.isRecordOf(stored, m.MAC) {
 		w.move(*stored)
 	}
+	if m.Undo != nil && m.hasActed() {
+		m.Undo = nil
+	}
 	w.Changes.PutMachine(w.addressed(m))
 }
 
@@ -148,17 +155,23 @@ func (v View) addressed(m Machine) Machine {
 func (w World) move(m Machine) {
 	former := m.MAC
 	m.MAC = w.Address(&m)
+	w.moveReferences(former, m.MAC)
+	w.emit(&m, "moved", "another machine now has its former address; its earlier events are under %s", former)
+	w.put(m)
+}
+
+// moveReferences has the gates and the rollouts follow a record to its new address.
+func (w World) moveReferences(from, to groups.MAC) {
 	for _, gate := range w.gates() {
 		moved := gate
 		for _, mac := range []*groups.MAC{&moved.Holder.MAC, &moved.Success.MAC, &moved.Collector.MAC, &moved.Released} {
-			if *mac == former {
-				*mac = m.MAC
+			if *mac == from {
+				*mac = to
 			}
 		}
 		if moved != gate {
 			w.Changes.PutGate(moved)
 		}
 	}
-	w.emit(&m, "moved", "another machine now has its former address; its earlier events are under %s", former)
-	w.put(m)
+	w.moveInRollouts(from, to)
 }

@@ -47,6 +47,9 @@ func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
 		w.emit(&m, "problem", "%s", failure)
 	} else {
 		m.Install.At = w.Now
+		if plan := w.installerPlan(&m); plan != nil { // a sighting may have been lost
+			m.Seen.Installer = m.Seen.Installer.or(w.Definitions.Origin(plan))
+		}
 		w.emit(&m, "installed", "the installer succeeded; it boots from its disk until it is reprovisioned")
 	}
 	w.put(m)

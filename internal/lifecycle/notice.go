@@ -24,7 +24,7 @@ func (v View) newProblem(m *Machine) string {
 
 // identify tells one problem from the next. A silence goes by its turn, as replicas differ on when it began.
 func (v View) identify(m *Machine, problem string) string {
-	if problem == v.silence(m) {
+	if problem == v.silence(m) || problem == v.healthProblem(m) {
 		problem = fmt.Sprint("silent at turn ", m.Node.Turn)
 	}
 	return shortHash(problem)
@@ -33,15 +33,23 @@ func (v View) identify(m *Machine, problem string) string {
 // HasNewProblem reports whether RecordProblem would record anything.
 func (v View) HasNewProblem(mac groups.MAC) bool {
 	m := v.machine(mac)
-	return v.newProblem(&m) != ""
+	return v.HasGoneSilent(&m) || v.newProblem(&m) != ""
 }
 
 // RecordProblem records one event for a problem that time or an edit has caused.
 func (w World) RecordProblem(mac groups.MAC) {
 	m := w.machine(mac)
-	if problem := w.newProblem(&m); problem != "" {
+	problem := w.newProblem(&m)
+	switch {
+	case w.HasGoneSilent(&m):
+		problem = cmp.Or(problem, w.silence(&m))
+		m.Node.SilentSince = w.silentSince(&m) // so that a restart of the server does not make it up again
+		w.emitHealth(&m, Silent, "problem", problem)
+	case problem != "":
 		w.emit(&m, "problem", "%s", problem)
-		m.Told.Problem = w.identify(&m, problem)
-		w.put(m)
+	default:
+		return
 	}
+	m.Told.Problem = w.identify(&m, problem)
+	w.put(m)
 }

@@ -22,14 +22,10 @@ func (w World) Reprovision(mac groups.MAC, key string, seen *MachineBasis) error
 	if key != "" && (key == old.Cause || slices.Contains(old.PastCauses, shortHash(key))) {
 		return nil
 	}
-	var changed changes
-	if seen != nil {
-		changed.noteRun(*seen, w.basis(&old))
-	}
-	if err := changed.err(); err != nil {
+	if err := w.checkSeen(&old, seen); err != nil {
 		return err
 	}
-	w.beginAttempt(old, key)
+	w.put(w.nextAttempt(old, key))
 	return nil
 }
 
@@ -39,17 +35,15 @@ func (v View) Known(mac groups.MAC) bool {
 		v.Definitions.Match(groups.Labels{}.WithMAC(mac)) != nil
 }
 
-func (w World) beginAttempt(old Machine, key string) {
+// nextAttempt returns the record for the caller to put.
+func (w World) nextAttempt(old Machine, key string) Machine {
 	m := Machine{
 		MAC: old.MAC, Addresses: old.Addresses, Attempt: old.Attempt + 1,
-		Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.PastCauses,
+		Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.pastCauses(), Undo: w.undoOf(old),
 		Displaced: old.unrecorded() || old.Displaced && !old.enrolled(),
 		Seen: Seen{
 			Firmware: old.Seen.Firmware, UUID: old.Seen.UUID, Hostname: old.Seen.Hostname, Serial: old.Seen.Serial,
 		},
-	}
-	if old.Cause != "" {
-		m.PastCauses = last(maxPastCauses, append(slices.Clone(old.PastCauses), shortHash(old.Cause)))
 	}
 	m.Node.Retired = old.pastKeys()
 	// Any other record of the machine would now outrank this one.
@@ -60,7 +54,15 @@ func (w World) beginAttempt(old Machine, key string) {
 		}
 	}
 	w.emit(&m, "reprovisioned", "attempt %d begins at its next network boot", m.Attempt)
-	w.put(m)
+	return m
+}
+
+// pastCauses returns the keys that are used up once the attempt has ended.
+func (m *Machine) pastCauses() []string {
+	if m.Cause == "" {
+		return m.PastCauses
+	}
+	return last(maxPastCauses, append(slices.Clone(m.PastCauses), shortHash(m.Cause)))
 }
 
 // Approve lets one address have a machine's secrets in this attempt. The address

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,17 +84,16 @@ func (v View) outputsOf(id string) (all []*Output) {
 }
 
 // Manifest returns what a plan's machines lay out. Until all its outputs exist, that has their placeholders.
-func (v View) Manifest(plan *Plan) *assets.Manifest {
-	filled := plan.Manifest.WithOutputs(func(ref assets.OutputRef) *assets.Blob {
+func (v View) Manifest(plan *Plan) *assets.Manifest { return v.filled(plan.Manifest) }
+
+func (v View) filled(manifest *assets.Manifest) *assets.Manifest {
+	filled := manifest.WithOutputs(func(ref assets.OutputRef) *assets.Blob {
 		if !v.made(ref) || v.Records.Gate(ref.Bootstrap()).Collecting {
 			return nil
 		}
 		return v.stored(ref).blob()
 	})
-	if filled == nil {
-		return plan.Manifest
-	}
-	return filled
+	return cmp.Or(filled, manifest)
 }
 
 // withPlaceholders returns the revision to record for one that a node has laid out.

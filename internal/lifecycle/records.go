@@ -35,6 +35,8 @@ type Machine struct {
 	Claim   Claim   `json:"claim,omitzero"`
 	Node    Node    `json:"node,omitzero"`
 	Told    Told    `json:"told,omitzero"`
+	Roll    Roll    `json:"roll,omitzero"`
+	Undo    *Undo   `json:"undo,omitempty"`
 }
 
 // FormerGroup has enough of a group to tell whether another is less specific.
@@ -70,6 +72,9 @@ type Seen struct {
 	// Awaited and Profile are kept only for a machine that gets no agent: before Served, and after.
 	Awaited Awaited       `json:"awaited,omitzero"`
 	Profile ServedProfile `json:"profile,omitzero"`
+	// Installer and System are the origins of what it was served for each.
+	Installer Origin `json:"installer,omitzero"`
+	System    Origin `json:"system,omitzero"`
 	// HTTPS is an image that its boot script has the loader fetch by HTTPS.
 	HTTPS      string `json:"https,omitempty"`
 	LacksHTTPS bool   `json:"lacks_https,omitempty"`
@@ -131,8 +136,18 @@ type Node struct {
 	Labels  groups.Labels  `json:"labels,omitempty"`
 	Group   string         `json:"group,omitempty"`
 	Address netip.Addr     `json:"address,omitzero"`
-	// Server is the URL of the TLS listener, as it was when the node last reported.
-	Server string `json:"server,omitempty"`
+	// Server is the URL of the TLS listener, as it was when the node last reported. NextServer is
+	// the one that the node was told the server is moving to.
+	Server     string `json:"server,omitempty"`
+	NextServer string `json:"next_server,omitempty"`
+
+	// Agent tells one version of the agent from another. It is empty for the first, which reports none of these.
+	Agent  string `json:"agent,omitempty"`
+	OS     string `json:"os,omitempty"`
+	Kernel string `json:"kernel,omitempty"`
+	BootID string `json:"boot_id,omitempty"`
+	// Origin is that of the system which runs.
+	Origin Origin `json:"origin,omitzero"`
 
 	// Turn is the number that the next report must carry. A report that changes nothing else
 	// changes neither it nor ReportedAt.
@@ -169,6 +184,22 @@ type Node struct {
 	Lapsed bool `json:"lapsed,omitempty"`
 	// Unheard is true from a restore of the records until the node's next report.
 	Unheard bool `json:"unheard,omitempty"`
+
+	// Healthy is the id of the HealthCheck that passes, if one does. Unhealthy says how it fails.
+	Healthy   string  `json:"healthy,omitempty"`
+	Unhealthy Failure `json:"unhealthy,omitzero"`
+	// SilentSince is set once an event has said so. Stopped is true if its agent was stopped on purpose.
+	SilentSince time.Time `json:"silent_since,omitzero"`
+	Stopped     bool      `json:"stopped,omitempty"`
+
+	// Inventories are the keys of those of Confirmed, and Laid is the short revision that it reports with them.
+	Inventories []string `json:"inventories,omitempty"`
+	Laid        string   `json:"laid,omitempty"`
+	// Rolls counts its turns in rollouts. Rolled is true until the node has forgotten the last.
+	Rolls  int  `json:"rolls,omitempty"`
+	Rolled bool `json:"rolled,omitempty"`
+	// Unready is true if it has not passed its ready probe since a turn failed.
+	Unready bool `json:"unready,omitempty"`
 }
 
 // Failure is something that went wrong on a machine.
@@ -232,7 +263,11 @@ type Event struct {
 	Attempt   int        `json:"attempt,omitempty"`
 	Bootstrap string     `json:"bootstrap,omitempty"`
 	// Stage is set if the machine reached a new stage with this event.
-	Stage   Stage  `json:"stage,omitempty"`
+	Stage Stage `json:"stage,omitempty"`
+	// Health is set if the machine's health changed with it.
+	Health Health `json:"health,omitempty"`
+	// Rollout is "bootstrap/ID" or "profile/ID", in an event of a rollout as a whole.
+	Rollout string `json:"rollout,omitempty"`
 	Message string `json:"message"`
 	// Actor names the token of the operator who caused it, if one did.
 	Actor string `json:"actor,omitempty"`
@@ -259,6 +294,14 @@ type Reader interface {
 	Output(key string) *Output
 	// Outputs returns every output, in no order.
 	Outputs() iter.Seq[*Output]
+	// Rollout returns the zero Rollout, and Binding an empty one, if the Scope with that key has had none.
+	// The caller must not change the binding.
+	Rollout(key string) Rollout
+	Binding(key string) *Binding
+	Rollouts() iter.Seq[Rollout]
+	// Inventory returns the one that has the key, or nil.
+	Inventory(key string) *assets.Inventory
+	Inventories() iter.Seq[assets.Inventory]
 	// Members returns the machines whose Node.Gate is id, and their number.
 	Members(id string) (iter.Seq[*Machine], int)
 	// Census lends that gate's to use, which has it to itself.
@@ -276,9 +319,15 @@ type Reader interface {
 // all, and the decision's Reader shows them at once.
 type Writer interface {
 	PutMachine(Machine)
+	// DeleteMachine does nothing if no record is stored under the address.
+	DeleteMachine(groups.MAC)
 	PutGate(Gate)
 	// PutOutput deletes the output that has the key if o is nil.
 	PutOutput(key string, o *Output)
+	PutRollout(Rollout)
+	PutBinding(key string, b *Binding)
+	// PutInventory deletes the one that has the key if i is nil.
+	PutInventory(key string, i *assets.Inventory)
 	Emit(Event)
 	// Heard notes, for LastReport, a report that has changed nothing.
 	Heard(groups.MAC, time.Time)

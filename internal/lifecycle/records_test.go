@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"iter"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -20,6 +22,9 @@ type records struct {
 	Bootstraps []lifecycle.Gate
 	Values     map[string]*lifecycle.Output
 	Seq        uint64
+	Rolls      map[string]lifecycle.Rollout
+	Bindings   map[string]*lifecycle.Binding
+	Stock      map[string]assets.Inventory
 
 	undeclared int
 	unsettled  string
@@ -116,6 +121,42 @@ func (r *records) PutOutput(key string, o *lifecycle.Output) {
 	}
 }
 
+func (r *records) DeleteMachine(mac groups.MAC) {
+	r.writes++
+	r.Machines = slices.DeleteFunc(r.Machines, func(m *lifecycle.Machine) bool { return m.MAC == mac })
+}
+
+func (r *records) Rollout(key string) lifecycle.Rollout    { return r.Rolls[key] }
+func (r *records) Rollouts() iter.Seq[lifecycle.Rollout]   { return maps.Values(r.Rolls) }
+func (r *records) Inventories() iter.Seq[assets.Inventory] { return maps.Values(r.Stock) }
+
+func (r *records) Binding(key string) *lifecycle.Binding {
+	return cmp.Or(r.Bindings[key], &lifecycle.Binding{})
+}
+
+func (r *records) Inventory(key string) *assets.Inventory {
+	if i, found := r.Stock[key]; found {
+		return &i
+	}
+	return nil
+}
+
+// set deletes the key if value is nil.
+func set[T any](r *records, table *map[string]T, key string, value *T) {
+	r.writes++
+	if *table == nil {
+		*table = map[string]T{}
+	}
+	delete(*table, key)
+	if value != nil {
+		(*table)[key] = *value
+	}
+}
+
+func (r *records) PutRollout(rollout lifecycle.Rollout)         { set(r, &r.Rolls, rollout.Key(), &rollout) }
+func (r *records) PutBinding(key string, b *lifecycle.Binding)  { set(r, &r.Bindings, key, &b) }
+func (r *records) PutInventory(key string, i *assets.Inventory) { set(r, &r.Stock, key, i) }
+
 func (r *records) Emit(e lifecycle.Event) {
 	r.writes++
 	r.Seq++
@@ -128,5 +169,6 @@ func (r *records) Emit(e lifecycle.Event) {
 func (r *records) restart() error {
 	data, err := json.Marshal(r)
 	r.Machines, r.Bootstraps, r.Values = nil, nil, nil
+	r.Rolls, r.Bindings, r.Stock = nil, nil, nil
 	return errors.Join(err, json.Unmarshal(data, r))
 }

@@ -39,8 +39,15 @@ type Report struct {
 	Passed string
 	// Probed is true if the probe has just passed.
 	Probed bool
-	// Failure has a log that the caller has redacted.
+	// Failure, Unhealthy and the failure of Roll have logs that the caller has redacted.
 	Failure Failure
+
+	// Agent is the digest of its agent.
+	Agent, OS, Kernel, BootID string
+	// Checked is the id of the HealthCheck that it has a verdict of. That is a failure unless Unhealthy is empty.
+	Checked   string
+	Unhealthy Failure
+	Roll      RollReport
 }
 
 // Answer is the reply to a report.
@@ -63,6 +70,14 @@ type Answer struct {
 	Outputs []*Output
 	// Wanted are the outputs that the node's bootstrap has to make, if the node is one that can.
 	Wanted []Order
+
+	Check HealthCheck
+	Roll  RollOrder
+	// Ended is the ticket of a turn whose outcome is on record, so the node may forget it.
+	Ended   string
+	Urgency Urgency
+	// Profile is the id of the node's, whose rollout would concern it.
+	Profile string
 }
 
 // Report records what a node reported and decides what it does next.
@@ -89,6 +104,8 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	before := node.Failure
 	node.Turn++
 	node.ReportedAt, node.Address, node.Server = w.Now, r.From, r.Server
+	node.NextServer = w.NextServer
+	m.noteSystem(r)
 	node.Running, node.Busy, node.Failure = r.Running != "", r.Busy, r.Failure
 	if r.Busy != "" && r.Failure.Message == "" && strings.HasPrefix(before.Message, undone) {
 		node.Failure = before // until the files are measured again
@@ -111,7 +128,17 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	node.Unheard, m.Forgotten, m.Seen.Ignition = false, "", IgnitionRun{}
 	m.addGiven(r.Laid)
 	w.endTurns(&m, r)
+	ended := w.followRoll(&m, r)
+	w.noteLaid(&m, plan, r)
+	w.noteHealth(&m, r)
+	if w.rebuild(&m) {
+		return Answer{Action: Again, Turn: r.Turn}, nil // its next report is turned away, and it reboots
+	}
 	answer := w.ask(&m, plan, r, w.advance(&m, plan, r))
+	w.endRebuild(&m)
+	if plan != nil {
+		answer.Profile = plan.Profile.ID
+	}
 	if node.Failure.Message != "" && node.Failure.Message != before.Message {
 		w.emit(&m, "problem", "%s", node.Failure)
 	}
@@ -122,7 +149,8 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 		w.Changes.Heard(m.MAC, w.Now)
 	}
 	answer.Turn, answer.Stage = w.turnFor(&m), nodeStage(&m, plan)
-	answer.Advanced = answer.Stage != stage || answer.Stage == Ready && r.Probed
+	answer.Advanced = answer.Stage != stage || answer.Stage == Ready && r.Probed || ended != ""
+	answer.Check, answer.Ended, answer.Urgency = w.healthCheck(&m), ended, w.urgency(&m)
 	if node.Passed && node.Gate != "" && !node.Lapsed {
 		answer.Passed = w.Records.Gate(node.Gate).grant()
 	}
@@ -161,6 +189,8 @@ func (w World) ask(m *Machine, plan *Plan, r Report, wanted Action) Answer {
 		answer.Grant, answer.Outputs = w.grantJoin(m), w.outputsOf(m.Node.Gate)
 	case Collect:
 		w.makeCollector(m, r.Busy != "")
+	case TakeTurn:
+		answer.Roll = w.beginRoll(m, w.nextIn(m))
 	case Again, Wait, Watch, Stop, Probe:
 	}
 	return answer
@@ -174,9 +204,13 @@ func (w World) advance(m *Machine, plan *Plan, r Report) Action {
 		node.Passed, node.Ready, node.Confirmed = false, false, ""
 	}
 	switch {
+	case m.Roll.Phase == Drained:
+		return Wait
+	case r.Roll.Ticket != "" && r.Roll.Outcome == "":
+		return Again // it goes on by itself, even if its bootstrap has been reset
 	case node.Passed && (!node.Running || r.Running == r.Succeeded):
 		// A unit that has succeeded is not stopped, though it may not yet have ended.
-		return w.afterGate(m, r.Probed)
+		return w.afterGate(m, r)
 	case w.isCollectingHolder(m) && (!node.Running || r.Running == r.Succeeded):
 		return Collect // its files are not measured, as its run may have changed them
 	case node.Rival:
@@ -256,23 +290,25 @@ func (w World) confirm(m *Machine, plan *Plan, r Report) bool {
 
 // pass takes a node past its gate. From here on its files are the user's.
 func (w World) pass(m *Machine) {
-	m.Node.Passed, m.Node.Failure = true, Failure{}
+	m.Node.Passed, m.Node.Failure, m.Node.Inventories, m.Node.Laid = true, Failure{}, nil, ""
+	w.noteInventories(m, w.nodePlan(m))
 	if m.Node.Gate != "" {
 		w.emit(m, "bootstrapped", "bootstrap %q has succeeded", m.Node.Gate)
 	}
 }
 
 // afterGate returns the action of a node that has passed.
-func (w World) afterGate(m *Machine, probed bool) Action {
+func (w World) afterGate(m *Machine, r Report) Action {
 	failure := m.Node.Failure
-	action := w.probe(m, probed)
-	if len(w.orders(m)) == 0 {
-		return action
-	}
-	if !probed {
+	action := w.probe(m, r.Probed)
+	hasOrders := len(w.orders(m)) > 0
+	if hasOrders && !r.Probed {
 		m.Node.Failure = failure // which may be of its last try
 	}
-	if w.mayCollect(m) {
+	switch {
+	case w.mayRoll(m, r):
+		return TakeTurn
+	case hasOrders && w.mayCollect(m):
 		return Collect
 	}
 	return action

@@ -122,6 +122,7 @@ func (w World) See(s Sighting) {
 	seen.At, seen.Step = w.Now, s.Step
 	seen.Booting = seen.Booting || s.Message != ""
 	w.noteServed(&m, s)
+	w.noteOrigin(&m, s)
 	seen.noteProblem(s, before.Served != seen.Served)
 	regrouped := s.Plan != nil && s.Step == StepScript && !m.Group.covers(s.Plan.Group)
 	if regrouped {
@@ -257,6 +258,7 @@ func (seen *Seen) differs(before *Seen) bool {
 		before.Booting != seen.Booting || before.Served != seen.Served || before.Installing != seen.Installing ||
 		before.LacksHTTPS != seen.LacksHTTPS || before.HTTPS != seen.HTTPS || before.UUID != seen.UUID ||
 		before.Ignition.Stage != seen.Ignition.Stage || before.Ignition.Failure != seen.Ignition.Failure ||
+		before.Installer != seen.Installer || before.System != seen.System ||
 		!before.ReachedAt.Equal(seen.ReachedAt) || !maps.Equal(before.Labels, seen.Labels) ||
 		!slices.Equal(before.Awaited.paths(), seen.Awaited.paths())
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -17,6 +18,7 @@ type MachineStatus struct {
 	MAC     groups.MAC `json:"mac"`
 	Stage   Stage      `json:"stage"`
 	Attempt int        `json:"attempt"`
+	Health  Health     `json:"health" enum:"up,silent,failing,unknown"`
 	// Problem gives the cause and the remedy of what is wrong. Lines after the
 	// first are the end of a log.
 	Problem string `json:"problem,omitempty"`
@@ -30,10 +32,22 @@ type MachineStatus struct {
 	Profile   string `json:"profile,omitempty"`
 	Bootstrap string `json:"bootstrap,omitempty"`
 	// Revision is what the definitions now ask for. Behind is true if the
-	// machine passed its gate with another, which is then left as it is.
+	// machine passed its gate with another, which it keeps until a rollout.
 	Revision    string              `json:"revision,omitempty"`
 	Behind      bool                `json:"behind,omitempty"`
 	Differences []assets.Difference `json:"differences,omitempty"`
+	// Outdated is true if it was provisioned with another kernel, image or config than its profiles now give.
+	// OutdatedBy says which: "boot", "config" or both.
+	Outdated   bool     `json:"outdated,omitempty"`
+	OutdatedBy []string `json:"outdated_by,omitempty"`
+	// OS and Kernel are as the node reports them. OldAgent is true if its agent is not this server's.
+	OS       string `json:"os,omitempty"`
+	Kernel   string `json:"kernel,omitempty"`
+	OldAgent bool   `json:"old_agent,omitempty"`
+	// Rollout is "bootstrap/ID" or "profile/ID" during its turn in one.
+	Rollout string `json:"rollout,omitempty"`
+	// Cancellable is true if it has a reprovision that it has not acted on.
+	Cancellable bool `json:"cancellable,omitempty"`
 	// Differing counts the paths that differ, of which Differences has the first few.
 	Differing int  `json:"differing,omitempty"`
 	Installed bool `json:"installed,omitempty"`
@@ -80,6 +94,9 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 			Approvable: len(v.asking(&m, plan)) > 0 && v.checkApprovable(&m, plan) == nil,
 			LastSeen:   slices.MaxFunc([]time.Time{m.Seen.At, m.Seen.Caller.At, v.lastHeard(&m)}, time.Time.Compare),
 		}
+		s.Health, s.OS, s.Kernel, s.Rollout = v.health(&m), m.Node.OS, m.Node.Kernel, m.Roll.Rollout
+		s.Behind, s.OutdatedBy, s.Cancellable = m.behind(plan), v.outdated(&m, plan), m.Undo != nil && m.reprovisioned()
+		s.Outdated, s.OldAgent = s.OutdatedBy != nil, m.Node.Passed && m.Node.Agent != ShortRevision(v.Agent)
 		if s.MAC != m.MAC {
 			s.FormerMAC = m.MAC
 		}
@@ -90,7 +107,6 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 			s.Group, s.Profile = plan.Group.ID, plan.Profile.ID
 			if plan.Managed() {
 				s.Revision = plan.Manifest.Revision()
-				s.Behind = m.Node.Passed && m.Node.Confirmed != s.Revision
 			}
 		}
 		if s.Stage == Confirmed && s.Bootstrap != "" {
@@ -111,6 +127,8 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 	case stage == Discovered:
 		return "no group matches it" + identifiers(m.Seen) +
 			"; for one to paste, run: pilotlight explain " + string(m.MAC)
+	case m.Roll.Ticket != "" && m.Roll.Phase != Rebuilding:
+		return "it has its turn in a rollout" + prefixed(", and is ", m.Node.Busy)
 	case plan == nil && m.Node.Ready:
 		return fmt.Sprintf("its group %q is gone or no longer matches it, and it is left as it is", m.Node.Group)
 	case plan == nil && stage == Expected:
@@ -220,6 +238,8 @@ func (v View) problem(m *Machine, plan *Plan) string {
 	failure := m.Node.Failure
 	if !m.enrolled() {
 		failure = m.Install.Failure
+	} else if failure.Message == "" && v.health(m) == Failing {
+		failure = m.Node.Unhealthy
 	}
 	messages := nonEmpty(v.ignitionFailure(m), failure.Message, v.diskProblem(m), v.nodeProblem(m, plan),
 		v.claimProblem(m, plan), v.callerProblem(m), v.twinProblem(m, plan), m.Seen.Problem, v.ignitionSilence(m, plan))
@@ -246,9 +266,11 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 			"boot it from the network again, or if it is installed, " + v.reprovisionHint(m)
 	case v.Stranded(m):
 		return fmt.Sprintf("it reports to %s, where this server no longer listens; "+
-			"serve at that address again, or %s", node.Server, v.reprovisionHint(m))
-	case !m.enrolled() || nodeStage(m, plan) == Ready || m.Forgotten != "":
+			"serve at that address again, with --moving-to if you mean to leave it, or %s", node.Server, v.reprovisionHint(m))
+	case !m.enrolled() || m.Forgotten != "":
 		return ""
+	case nodeStage(m, plan) == Ready:
+		return v.healthProblem(m)
 	case node.Passed && node.Gate == "": // it has been given a gate since
 	case node.Passed && v.Definitions.Bootstrap(node.Gate) == nil:
 		return fmt.Sprintf("bootstrap %q is no longer defined, so its probe is unknown; restore it", node.Gate)
@@ -265,9 +287,10 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 	return v.silence(m)
 }
 
-// Stranded reports whether the server has left the address at which an enrolled machine last reported.
+// Stranded reports whether the server has left the address at which an enrolled machine last reported,
+// and is not at the one that the machine was told to try next.
 func (v View) Stranded(m *Machine) bool {
-	return m.Node.Server != "" && v.Listens != nil && !v.Listens(m.Node.Server)
+	return m.Node.Server != "" && v.Listens != nil && !v.Listens(m.Node.Server) && !v.Listens(m.Node.NextServer)
 }
 
 func (v View) claimProblem(m *Machine, plan *Plan) string {
@@ -298,6 +321,12 @@ func describe(node *Node) string {
 		return "the layout has not finished"
 	}
 	return listOf(node.Differences, node.Differing)
+}
+
+// CompareNames sorts node2 before node10.
+func CompareNames(a, b string) int {
+	stemA, stemB := strings.TrimRightFunc(a, unicode.IsDigit), strings.TrimRightFunc(b, unicode.IsDigit)
+	return cmp.Or(cmp.Compare(stemA, stemB), len(a)-len(b), cmp.Compare(a, b))
 }
 
 func list[T any](items []T) string { return listOf(items, len(items)) }

@@ -30,7 +30,7 @@ func (w World) Restored() (voided []groups.MAC) {
 				w.Changes.Emit(Event{Time: w.Now, Kind: "voided", Machine: m.MAC, Attempt: m.Attempt, Actor: w.Actor,
 					Message: "its reprovision was voided, as the records have gone back and it may have been used since"})
 			}
-			m.Install.Blank = ""
+			m.Install.Blank, m.Undo = "", nil
 			if m.Claim.Approved {
 				m.Claim = Claim{}
 			}
@@ -43,6 +43,7 @@ func (w World) Restored() (voided []groups.MAC) {
 			w.Changes.PutGate(gate)
 		}
 	}
+	w.stopRollouts()
 	return voided
 }
 

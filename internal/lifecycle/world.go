@@ -13,6 +13,17 @@ type View struct {
 	Definitions Definitions
 	Records     Reader
 	Now         time.Time
+	// Listening is when this server could last have missed a report: at its start, or in an outage.
+	Listening time.Time
+	Host
+}
+
+// Host is what decisions need to know of the server that makes them.
+type Host struct {
+	// Agent is the digest of the agent that it gives to nodes.
+	Agent string
+	// NextServer is the URL of its TLS listener at the address that it is moving to, if it is.
+	NextServer string
 	// Listens reports whether a node can still report at a URL. If it is nil, every node can.
 	Listens func(url string) bool
 }
@@ -37,15 +48,19 @@ func refuse(format string, args ...any) error { return refusal(fmt.Sprintf(forma
 
 // emit changes m, which the caller must put afterwards.
 func (w World) emit(m *Machine, kind, format string, args ...any) {
+	w.Changes.Emit(w.eventOf(m, kind, fmt.Sprintf(format, args...)))
+}
+
+func (w World) eventOf(m *Machine, kind, message string) Event {
 	e := Event{
 		Time: w.Now, Kind: kind, Machine: m.MAC, Attempt: m.Attempt, Bootstrap: m.Node.Gate,
-		Message: fmt.Sprintf(format, args...), Actor: w.Actor,
+		Message: message, Actor: w.Actor,
 	}
 	if now := w.stage(m, w.finalPlan(m)); now != m.Told.Stage {
 		e.Stage = now
 		m.Told = Told{Stage: now}
 	}
-	w.Changes.Emit(e)
+	return e
 }
 
 // nodePlan returns the plan of an enrolled machine, or nil if its group is gone.

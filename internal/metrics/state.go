@@ -48,11 +48,15 @@ func oneIf(condition bool) int {
 func (s state) Collect(to chan<- prometheus.Metric) {
 	var machines []lifecycle.MachineStatus
 	var bootstraps []lifecycle.BootstrapStatus
-	s.store.ReadFleet(func(v store.View) { machines, bootstraps = v.Machines(v.MACs()...), v.Bootstraps() })
+	var rollouts []lifecycle.RolloutStatus
+	s.store.ReadFleet(func(v store.View) {
+		machines, bootstraps, rollouts = v.Machines(v.MACs()...), v.Bootstraps(), v.Rollouts()
+	})
 	out := scrape(to)
 	out.gauge("build_info", "The version that is running.", 1, "version", s.version)
 	out.fleet(wire.CountMachines(machines))
 	out.gates(bootstraps)
+	out.rollouts(rollouts)
 	out.health(s.store.Health())
 	errors, warnings := s.catalog.Faults()
 	out.gauge("definition_errors", "Faults that keep the data directory from being loaded.", len(errors))
@@ -65,6 +69,23 @@ func (out scrape) fleet(counts wire.Counts) {
 	}
 	out.gauge("machines_with_problem", "Machines that have a problem.", counts.Problems)
 	out.gauge("machines_unapproved", "Machines whose claim waits for approval.", counts.Unapproved)
+	for _, health := range lifecycle.Healths() {
+		out.gauge("machines_health", "Machines with each health.", counts.Health[health], "health", string(health))
+	}
+	out.gauge("machines_behind", "Machines whose bundles have changed since they were laid out.", counts.Behind)
+	out.gauge("machines_outdated", "Machines whose kernel, images or config have changed since.", counts.Outdated)
+}
+
+func (out scrape) rollouts(all []lifecycle.RolloutStatus) {
+	for _, r := range all {
+		for _, state := range lifecycle.RolloutStates() {
+			out.gauge("rollout_state", "1 for the state that a rollout is in.", oneIf(r.State == state),
+				"rollout", r.Key(), "state", string(state))
+		}
+		out.gauge("rollout_machines", "The machines that it takes.", r.Total, "rollout", r.Key())
+		out.gauge("rollout_machines_updated", "Those that it has updated.", r.Updated, "rollout", r.Key())
+		out.gauge("rollout_problem", "1 while it has stopped or is held up.", oneIf(r.Problem != ""), "rollout", r.Key())
+	}
 }
 
 func (out scrape) gates(bootstraps []lifecycle.BootstrapStatus) {
@@ -79,7 +100,16 @@ func (out scrape) gates(bootstraps []lifecycle.BootstrapStatus) {
 		out.gauge("bootstrap_members_required", "The members that open its gate.", b.Required, "bootstrap", b.ID)
 		out.gauge("bootstrap_members_confirmed", "The members that count towards that.", b.Confirmed, "bootstrap", b.ID)
 		out.gauge("bootstrap_members_ready", "The members that have passed its probe.", b.Ready, "bootstrap", b.ID)
+		out.gauge("bootstrap_members_up", "The ready members whose health is up.", countUp(b.Members), "bootstrap", b.ID)
+		out.gauge("bootstrap_min_ready", "Its min_ready, or 0.", b.MinReady, "bootstrap", b.ID)
 	}
+}
+
+func countUp(members []lifecycle.Member) (up int) {
+	for _, m := range members {
+		up += oneIf(m.Missing == "" && m.Stage == lifecycle.Ready && m.Health == lifecycle.Up)
+	}
+	return up
 }
 
 func (out scrape) health(h store.Health) {

@@ -34,6 +34,7 @@ func (p *Peers) FetchHeard(ctx context.Context, self string) {
 	pooled.transport.DisableKeepAlives = false
 	defer pooled.transport.CloseIdleConnections()
 	had := map[string]*time.Time{} // until when it has each one's
+	var reached sync.Map           // the names of those that answered last time
 	for ticks := time.Tick(store.ShareEvery); ctx.Err() == nil; {
 		var all sync.WaitGroup
 		for _, peer := range p.Store.Peers() {
@@ -42,10 +43,16 @@ func (p *Peers) FetchHeard(ctx context.Context, self string) {
 			}
 			since := had[peer.Name]
 			all.Go(func() {
-				// A replica that is not asked puts its reports in the journal, so a failure loses nothing.
-				if err := pooled.fetchHeard(ctx, self, peer, since); err != nil {
-					p.Log.Debug("cannot ask a replica what it has heard", "replica", peer.Name, "error", err)
+				err := pooled.fetchHeard(ctx, self, peer, since)
+				if err == nil {
+					reached.Store(peer.Name, true)
+					return
 				}
+				// A replica that is not asked puts its reports in the journal. If it has died, its last few are lost.
+				if _, wasReached := reached.LoadAndDelete(peer.Name); wasReached {
+					p.Store.MayHaveMissed()
+				}
+				p.Log.Debug("cannot ask a replica what it has heard", "replica", peer.Name, "error", err)
 			})
 		}
 		all.Wait()

@@ -26,6 +26,8 @@ type bootstrap struct {
 	After          []string          `tfsdk:"after"`
 	Ready          types.String      `tfsdk:"ready"`
 	Join           types.String      `tfsdk:"join"`
+	Health         types.String      `tfsdk:"health"`
+	Drain          types.String      `tfsdk:"drain"`
 	MinReady       types.Int64       `tfsdk:"min_ready"`
 	Outputs        map[string]recipe `tfsdk:"outputs"`
 	ResetOnDestroy types.Bool        `tfsdk:"reset_on_destroy"`
@@ -53,6 +55,8 @@ func newBootstrap(s *session) *bootstrapResource {
 			"after":   optionalList("The bootstraps that must be ready first."),
 			"ready":   optionalText("Bash that each member repeats until it passes."),
 			"join":    optionalText("Bash that every other member runs after the success, one at a time."),
+			"health":  optionalText("Bash that each ready member repeats for as long as it lives."),
+			"drain":   optionalText("Bash that a member runs before a rollout reprovisions it."),
 			"min_ready": schema.Int64Attribute{Optional: true,
 				Description: "Once it has been ready, it satisfies `after` while this many members are ready and up."},
 			"outputs": schema.MapNestedAttribute{Optional: true,
@@ -77,6 +81,7 @@ func (b *bootstrap) draft(fault func(field, message string)) draft {
 		ID: b.Name.ValueString(), Members: int(b.Members.ValueInt64()), Runs: lifecycle.Runs(b.Runs.ValueString()),
 		Unit: b.Unit.ValueString(), Command: b.Command.ValueString(), After: b.After, Ready: b.Ready.ValueString(),
 		Join: b.Join.ValueString(), MinReady: int(b.MinReady.ValueInt64()), Outputs: map[string]lifecycle.Recipe{},
+		Health: b.Health.ValueString(), Drain: b.Drain.ValueString(),
 	}}
 	for name, r := range b.Outputs {
 		o.Outputs[name] = lifecycle.Recipe{
@@ -96,6 +101,8 @@ func (b *bootstrap) refresh(_ context.Context, _ reader, object definitions.Obje
 	refreshList(&b.After, o.After)
 	refreshText(&b.Ready, o.Ready)
 	refreshText(&b.Join, o.Join)
+	refreshText(&b.Health, o.Health)
+	refreshText(&b.Drain, o.Drain)
 	if b.MinReady.ValueInt64() != int64(o.MinReady) {
 		b.MinReady = types.Int64Value(int64(o.MinReady))
 	}

@@ -24,6 +24,7 @@ type bundle struct {
 	Directories   []place      `tfsdk:"directories"`
 	Files         []file       `tfsdk:"files"`
 	Script        types.String `tfsdk:"script"`
+	OnChange      types.String `tfsdk:"on_change"`
 	SourceTrigger types.String `tfsdk:"source_trigger"`
 	Digests       types.Map    `tfsdk:"digests"`
 }
@@ -95,6 +96,7 @@ func newBundle(s *session) *bundleResource {
 				Description:  "Files and trees, placed in this order. Each takes one kind of contents.",
 				NestedObject: schema.NestedAttributeObject{Attributes: files}},
 			"script":         optionalText("Bash that runs after the files are placed. It must be idempotent."),
+			"on_change":      optionalText("Bash that runs in a rollout, if this bundle's files have changed."),
 			"source_trigger": sourceTriggerAttribute(),
 			"digests": schema.MapAttribute{Computed: true, ElementType: types.StringType,
 				Description: "The keyed digest of each file by its path, and of the script as `script`. " +
@@ -145,7 +147,7 @@ func (b *bundle) draft(report func(field, message string)) draft {
 		valid = false
 		report(field, message)
 	}
-	o := assets.Bundle{ID: b.Name.ValueString(), Script: b.Script.ValueString()}
+	o := assets.Bundle{ID: b.Name.ValueString(), Script: b.Script.ValueString(), OnChange: b.OnChange.ValueString()}
 	for _, d := range b.Directories {
 		o.Directories = append(o.Directories, assets.Directory{Path: d.Path.ValueString(), Attributes: d.attributes()})
 	}
@@ -227,6 +229,7 @@ func (b *bundle) refresh(ctx context.Context, from reader, object definitions.Ob
 	for i, f := range o.Files {
 		b.Files[i].refresh(f)
 	}
+	refreshText(&b.OnChange, o.OnChange)
 	b.Digests, err = keyedDigests(ctx, from.api, digests(o.Files, o.ScriptSHA256))
 	return err
 }

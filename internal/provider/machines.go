@@ -23,6 +23,9 @@ type machine struct {
 	Bootstrap types.String `tfsdk:"bootstrap"`
 	Revision  types.String `tfsdk:"revision"`
 	Behind    types.Bool   `tfsdk:"behind"`
+	Outdated  types.Bool   `tfsdk:"outdated"`
+	Health    types.String `tfsdk:"health"`
+	OS        types.String `tfsdk:"os"`
 	Installed types.Bool   `tfsdk:"installed"`
 	Address   types.String `tfsdk:"address"`
 	Firmware  types.String `tfsdk:"firmware"`
@@ -43,6 +46,7 @@ func machinesOf(ctx context.Context, api *client.Client, all ...lifecycle.Machin
 			Problem: textOrNull(s.Problem), Waiting: textOrNull(s.Waiting),
 			Group: textOrNull(s.Group), Profile: textOrNull(s.Profile), Bootstrap: textOrNull(s.Bootstrap),
 			Revision: textOrNull(key(s.Revision)), Behind: types.BoolValue(s.Behind), Installed: types.BoolValue(s.Installed),
+			Outdated: types.BoolValue(s.Outdated), Health: textOrNull(s.Health), OS: textOrNull(s.OS),
 			Address: textOrNull(s.Address), Firmware: textOrNull(s.Firmware), UUID: textOrNull(s.UUID),
 		}
 	}
@@ -60,7 +64,10 @@ func machineAttributes() map[string]schema.Attribute {
 		"profile":   computedText("That group's profile."),
 		"bootstrap": computedText("The gate that it waits at, or has passed."),
 		"revision":  computedText("The keyed digest of all that it must have on disk."),
-		"behind":    schema.BoolAttribute{Computed: true, Description: "Whether its bundles changed after its bootstrap."},
+		"behind":    schema.BoolAttribute{Computed: true, Description: "Whether its bundles have changed since it laid them out."},
+		"outdated":  schema.BoolAttribute{Computed: true, Description: "Whether its kernel, images or config have changed."},
+		"health":    computedText("`up`, `silent`, `failing` or `unknown`."),
+		"os":        computedText("The system and version that it reports."),
 		"installed": schema.BoolAttribute{Computed: true, Description: "Whether an installer has reported success."},
 		"address":   computedText("The IP address that it last used."),
 		"firmware":  computedText("The kind of firmware that asked to boot."),

@@ -144,6 +144,7 @@ func (p *pilotlight) Resources(context.Context) []func() resource.Resource {
 		func() resource.Resource { return &asset{"asset", p.session} },
 		func() resource.Resource { return &wait{typeSuffix: "wait", session: p.session} },
 		func() resource.Resource { return &reprovision{typeSuffix: "reprovision", session: p.session} },
+		func() resource.Resource { return &rollout{typeSuffix: "rollout", session: p.session} },
 	}
 }
 

@@ -31,6 +31,7 @@ type waitModel struct {
 	Machine   types.String `tfsdk:"machine"`
 	Stage     types.String `tfsdk:"stage"`
 	Attempt   types.Int64  `tfsdk:"attempt"`
+	Healthy   types.Bool   `tfsdk:"healthy"`
 	Timeout   types.String `tfsdk:"timeout"`
 	MAC       types.String `tfsdk:"mac"`
 	Address   types.String `tfsdk:"address"`
@@ -55,6 +56,7 @@ func (*wait) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.
 				PlanModifiers: []planmodifier.Int64{int64planmodifier.UseStateForUnknown(), int64planmodifier.RequiresReplace()},
 				Description: "The attempt that must reach the stage. By default the one in progress. " +
 					"To wait again, set it to the `attempt` of a `pilotlight_reprovision`."},
+			"healthy":   optionalBool("Also wait until the machine is `up`."),
 			"timeout":   optionalText("How long to wait. By default `1h`.", check(isDuration)),
 			"mac":       resultAttribute("The machine's MAC address."),
 			"address":   resultAttribute("Its IP address when it reached the stage."),
@@ -74,7 +76,7 @@ func (w *wait) Create(ctx context.Context, req resource.CreateRequest, resp *res
 			return err
 		}
 		status, err := api.Wait(ctx, client.Wait{
-			Machine: machine, For: lifecycle.Stage(stage),
+			Machine: machine, For: lifecycle.Stage(stage), Healthy: m.Healthy.ValueBool(),
 			Attempt: int(m.Attempt.ValueInt64()), Timeout: duration(m.Timeout, defaultTimeout),
 			Progress: func(s lifecycle.MachineStatus) {
 				tflog.Info(ctx, client.Name(s)+" is "+string(s.Stage), map[string]any{"waiting": s.Waiting, "problem": s.Problem})

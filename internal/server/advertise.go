@@ -8,10 +8,13 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -59,6 +62,28 @@ func (s *Server) tlsURL() func(local netip.Addr) string {
 	return s.sealed.url("https", s.config.AdvertisedHost())
 }
 
+// movingToHost returns the host of --moving-to.
+func (c *Config) movingToHost() string {
+	host, port, err := net.SplitHostPort(c.MovingTo)
+	if n, _ := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || strconv.FormatUint(n, 10) != port {
+		return c.MovingTo
+	}
+	return host
+}
+
+// host returns what decisions need to know of this server, but for where it listens.
+func (s *Server) host() lifecycle.Host {
+	host := lifecycle.Host{Agent: ignition.Agent().Digest}
+	switch next := s.config.MovingTo; next {
+	case "":
+	case s.config.movingToHost():
+		host.NextServer = s.sealed.url("https", next)(netip.Addr{})
+	default:
+		host.NextServer = "https://" + next
+	}
+	return host
+}
+
 // tlsURLs returns every URL that the server would now give a node, in order.
 func (s *Server) tlsURLs() (urls []string) {
 	addresses := []netip.Addr{s.sealed.address.Addr()}
@@ -86,7 +111,9 @@ func (s *Server) watchStranded() {
 	check := func() {
 		urls := s.tlsURLs()
 		if was := current.Swap(&urls); was == nil || !slices.Equal(*was, urls) {
-			s.store.SetListens(func(url string) bool { return slices.Contains(urls, url) })
+			host := s.host()
+			host.Listens = func(url string) bool { return slices.Contains(urls, url) }
+			s.store.SetHost(host)
 			s.logStranded()
 		}
 	}
@@ -114,6 +141,6 @@ func (s *Server) logStranded() {
 	})
 	for url, count := range calling {
 		s.config.Log.Warn(fmt.Sprintf("enrolled nodes report to %s, where this server does not listen; "+
-			"serve at that address again, or reprovision them", url), "nodes", count)
+			"serve at that address again, with --moving-to if you mean to leave it", url), "nodes", count)
 	}
 }

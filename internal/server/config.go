@@ -30,6 +30,7 @@ type Config struct {
 
 	Address, TLSAddress, APIAddress string
 	Advertise                       string // the host or URL that machines are told to use, if not the address that they reach
+	MovingTo                        string // the host, or host and TLS port, that nodes are told to try when this one is gone
 	APICertFile, APIKeyFile         string // the API's certificate, in place of one from the server's authority
 
 	Interfaces, LoaderPaths []string
@@ -76,6 +77,9 @@ func (c *Config) Check() error {
 	case !isHost(c.ReplicaAddress):
 		return fmt.Errorf("--replica-address: %q is not an IP address or a host name; give one, with no scheme or port",
 			c.ReplicaAddress)
+	case !isHost(c.movingToHost()) || c.MovingTo != "" && c.movingToHost() == "":
+		return fmt.Errorf("--moving-to: %q is not a host; write it like 10.0.0.3, or with another TLS port, 10.0.0.3:9443",
+			c.MovingTo)
 	case (c.APICertFile == "") != (c.APIKeyFile == ""):
 		return errors.New("--api-cert-file and --api-key-file go together; give both")
 	case c.NoProxyDHCP && len(c.Interfaces) == 0:

@@ -9,26 +9,53 @@ import (
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/effects"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
 const (
-	noticeEvery = 15 * time.Second
+	noticeEvery = 10 * time.Second
 	// graceChecks is how many checks are skipped after a start or an outage. Until the nodes
 	// have found the server again, it is the cause of their silence.
-	graceChecks = 5
-	// Time gives a ready machine no problem. So it is checked after an event or an edit, and otherwise
-	// only at one check in readyChecks, in case the server has left an address.
-	readyChecks = 20
+	graceChecks = 8
+	// Time gives a ready machine no problem but silence. So it is checked for others after an event or an
+	// edit, and otherwise only at one check in readyChecks, in case the server has left an address.
+	readyChecks = 60
+	// rolloutsEvery is how soon a rollout passes over a machine that has gone silent, or was forgotten.
+	rolloutsEvery = 2 * time.Second
+	sweepEvery    = time.Hour
 )
 
 func (s *Server) addNotifiers(ctx context.Context) {
 	s.background(s.noticeProblems)
+	s.whenDue(rolloutsEvery, lifecycle.View.RolloutsDue, lifecycle.World.AdvanceRollouts)
+	s.whenDue(sweepEvery, func(v lifecycle.View) bool { return v.UnusedInventories() != nil }, lifecycle.World.SweepInventories)
 	for _, url := range slices.Compact(slices.Sorted(slices.Values(s.config.WebhookURLs))) {
 		s.background(effects.NewWebhook(ctx, effects.WebhookConfig{
 			URL: url, Key: s.webhookKey, Store: s.store, Replica: s.self.Name, Observe: s.metrics.Webhook, Log: s.config.Log,
 		}).Run)
 	}
+}
+
+// whenDue makes a decision that no request causes. It costs no transaction unless it is due.
+func (s *Server) whenDue(every time.Duration, isDue func(lifecycle.View) bool, decide func(lifecycle.World)) {
+	s.background(func(ctx context.Context) {
+		for ticks := time.Tick(every); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			var due bool
+			s.store.Read(func(v store.View) { due = isDue(v.View) })
+			if due {
+				_ = s.store.Update(ctx, func(tx *store.Tx) error { // the next tick tries again
+					decide(tx.World)
+					return nil
+				})
+			}
+		}
+	})
 }
 
 // noticeProblems records events for the problems that no request reveals, such as a machine's silence.
@@ -54,7 +81,7 @@ func (s *Server) noticeProblems(ctx context.Context) {
 			if v.Seq() != lastEvent || v.Snapshot != lastEdit || healthy%readyChecks == 0 {
 				lastEvent, lastEdit, macs = v.Seq(), v.Snapshot, v.MACs()
 			} else {
-				macs = v.NotReady()
+				macs = v.NotReadyOrGone()
 			}
 			macs = slices.DeleteFunc(macs, func(mac groups.MAC) bool { return !v.HasNewProblem(mac) })
 		})

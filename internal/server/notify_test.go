@@ -153,6 +153,15 @@ func TestMetrics(t *testing.T) {
 	if found := regexp.MustCompile(`52:54|node1|stranger`).FindString(text); found != "" {
 		t.Errorf("a label has %q", found)
 	}
+
+	s = st.Start(t, st.Kept(2, "min_ready: 1"))
+	s.BringUp(2)
+	s.StartRollout("another-key")
+	text = scrape(s)
+	st.Contains(t, text, `pilotlight_machines_health{health="up"} 2`, `pilotlight_machines_health{health="silent"} 0`,
+		"pilotlight_machines_behind 2", "pilotlight_machines_outdated 0", `pilotlight_bootstrap_min_ready{bootstrap="cluster"} 1`,
+		`pilotlight_rollout_state{rollout="bootstrap/cluster",state="running"} 1`, `pilotlight_rollout_machines{rollout="bootstrap/cluster"} 2`,
+		`pilotlight_rollout_machines_updated{rollout="bootstrap/cluster"} 0`, `pilotlight_rollout_problem{rollout="bootstrap/cluster"} 0`)
 	alerts, err := os.ReadFile("../../examples/prometheus/alerts.yaml")
 	st.Must(t, err)
 	for _, name := range regexp.MustCompile(`pilotlight_\w+`).FindAllString(string(alerts), -1) {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -27,6 +28,11 @@ type node struct {
 	succeeded string
 	passed    string
 	probed    bool
+	// agent is the version that it was given, and checked is the health check that it takes to pass.
+	agent, checked string
+	// pulses are those that it may send to pulseURL before its next report.
+	pulses   []string
+	pulseURL string
 }
 
 // Managed reports whether the machine was given an agent.
@@ -59,6 +65,7 @@ var ErrLostReport = errors.New("a report was lost")
 
 func (m *Machine) prepare() {
 	m.credential, m.has = "Bearer "+m.system.setting("mac")+"/"+rand.Text()+rand.Text(), map[string]bool{}
+	m.agent = strings.TrimSpace(m.system.files[nodeDir+"bin/version"])
 	for path, content := range m.system.files {
 		if digest, staged := strings.CutPrefix(path, nodeDir+"staged/"); staged {
 			m.has[digest] = digestLike(digest, content) == digest
@@ -89,6 +96,7 @@ func measurement(entry []string) string {
 func (m *Machine) report() string {
 	var text strings.Builder
 	text.WriteString("can\tagain wait repair run watch stop probe join collect\n")
+	fmt.Fprintf(&text, "agent\t%s\nos\tSimulated 1\nchecked\t%s\n", m.agent, m.checked)
 	fmt.Fprintf(&text, "turn\t%d\nsucceeded\t%s\npassed\t%s\n", m.turn, m.succeeded, m.passed)
 	if m.probed {
 		text.WriteString("probed\tyes\n")
@@ -190,6 +198,7 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 		if stage := Field(answer, "stage"); stage != "" {
 			m.Reports++
 			m.passed, m.probed = Field(answer, "passed"), false
+			m.checked, _, _ = strings.Cut(Field(answer, "check"), " ")
 			if stage != m.Stage {
 				m.Stage = stage
 				m.did("%s", stage)
@@ -197,7 +206,8 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 		}
 		switch Field(answer, "action") {
 		case "wait":
-			pause, _ = strconv.Atoi(Field(answer, "pause"))
+			m.pulses, m.pulseURL = strings.Fields(Field(answer, "pulses")), Field(answer, "pulse_url")
+			pause, _ = strconv.Atoi(cmp.Or(Field(answer, "pulse_every"), Field(answer, "pause")))
 			return pause, nil
 		case "repair":
 			if err := m.repair(ctx, Field(answer, "revision")); err != nil {
@@ -225,3 +235,18 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 		}
 	}
 }
+
+// Pulse sends the next of the pulses that the server gave in its last answer. It returns false if the
+// machine is to report instead.
+func (m *Machine) Pulse(ctx context.Context) bool {
+	if len(m.pulses) == 0 {
+		return false
+	}
+	next := m.pulses[0]
+	m.pulses = m.pulses[1:]
+	_, err := m.request(ctx, http.MethodPost, m.pulseURL+"/"+next, "")
+	return err == nil
+}
+
+// KeepPulses drops all but the first few, as if the machine had sent the others.
+func (m *Machine) KeepPulses(n int) { m.pulses = m.pulses[:min(n, len(m.pulses))] }

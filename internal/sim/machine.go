@@ -237,7 +237,7 @@ func (m *Machine) send(r *http.Request) ([]byte, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	data, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode/100 != 2 {
+	if err == nil && (response.StatusCode/100 != 2 || response.StatusCode == http.StatusResetContent) {
 		err = Refusal{r.URL.Path, response.StatusCode, strings.TrimSpace(string(data))}
 	}
 	return data, err

@@ -3,9 +3,7 @@ package wire
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -13,18 +11,28 @@ import (
 
 // Counts has the number of machines in each state.
 type Counts struct {
-	Total      int                     `json:"total"`
-	Stages     map[lifecycle.Stage]int `json:"stages"`
-	Problems   int                     `json:"problems"`
-	Unapproved int                     `json:"unapproved"`
+	Total      int                      `json:"total"`
+	Stages     map[lifecycle.Stage]int  `json:"stages"`
+	Problems   int                      `json:"problems"`
+	Unapproved int                      `json:"unapproved"`
+	Health     map[lifecycle.Health]int `json:"health"`
+	Behind     int                      `json:"behind"`
+	Outdated   int                      `json:"outdated"`
 }
 
 // CountMachines counts machines by state.
 func CountMachines(machines []lifecycle.MachineStatus) Counts {
-	c := Counts{Total: len(machines), Stages: map[lifecycle.Stage]int{}}
+	c := Counts{Total: len(machines), Stages: map[lifecycle.Stage]int{}, Health: map[lifecycle.Health]int{}}
 	for i := range machines {
 		m := &machines[i]
 		c.Stages[m.Stage]++
+		c.Health[m.Health]++
+		if m.Behind {
+			c.Behind++
+		}
+		if m.Outdated {
+			c.Outdated++
+		}
 		if m.Problem != "" {
 			c.Problems++
 		}
@@ -77,7 +85,7 @@ type Session struct {
 // Within each class, a machine keeps its place as it advances. Of those with no group, the newest is first.
 func SortByUrgency(machines []lifecycle.MachineStatus) {
 	rank := func(m *lifecycle.MachineStatus) int {
-		inProgress := m.Stage.Reached(lifecycle.Booting) && m.Stage != lifecycle.Ready
+		inProgress := m.Stage.Reached(lifecycle.Booting) && m.Stage != lifecycle.Ready || m.Rollout != ""
 		return slices.Index([]bool{m.Problem != "", m.Unapproved, inProgress,
 			m.Stage == lifecycle.Expected, m.Stage == lifecycle.Ready, true}, true)
 	}
@@ -86,12 +94,6 @@ func SortByUrgency(machines []lifecycle.MachineStatus) {
 		if a.Stage == lifecycle.Discovered && b.Stage == lifecycle.Discovered {
 			newer = b.AskingSince.Compare(a.AskingSince)
 		}
-		return cmp.Or(rank(&a)-rank(&b), newer, compareNames(a.Group, b.Group), cmp.Compare(a.MAC, b.MAC))
+		return cmp.Or(rank(&a)-rank(&b), newer, lifecycle.CompareNames(a.Group, b.Group), cmp.Compare(a.MAC, b.MAC))
 	})
-}
-
-// compareNames sorts node2 before node10.
-func compareNames(a, b string) int {
-	stemA, stemB := strings.TrimRightFunc(a, unicode.IsDigit), strings.TrimRightFunc(b, unicode.IsDigit)
-	return cmp.Or(cmp.Compare(stemA, stemB), len(a)-len(b), cmp.Compare(a, b))
 }

@@ -23,6 +23,8 @@ type Status struct {
 	Errors      definitions.Faults          `json:"errors,omitempty" doc:"Why the data directory is invalid. Its last valid state is served."`
 	Warnings    definitions.Faults          `json:"warnings,omitempty"`
 	Bootstraps  []lifecycle.BootstrapStatus `json:"bootstraps"`
+	Rollouts    []lifecycle.RolloutStatus   `json:"rollouts,omitempty" doc:"The latest of each bootstrap and profile."`
+	Move        *Move                       `json:"move,omitempty" doc:"Present if the server has --moving-to."`
 	Unready     string                      `json:"unready,omitempty" doc:"Why /readyz answers 503. The other fields may then be stale."`
 	Replicas    []Replica                   `json:"replicas,omitempty"`
 	Descriptors int                         `json:"descriptors,omitempty" doc:"How many files the server may have open."`
@@ -52,7 +54,7 @@ type EventPage struct {
 
 // Progress is the answer to a wait.
 type Progress struct {
-	Reached    bool                    `json:"reached" doc:"The attempt has reached the stage."`
+	Reached    bool                    `json:"reached" doc:"The attempt has reached the stage, and is up if that was asked for."`
 	Superseded bool                    `json:"superseded,omitempty" doc:"The machine is in another attempt, so this wait can never succeed."`
 	Machine    lifecycle.MachineStatus `json:"machine"`
 	Cursor     string                  `json:"cursor" doc:"Send it as seen to wait for the next change."`
@@ -64,9 +66,9 @@ type Reprovision struct {
 	Seen *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis field of the status that you read. If it has changed, the action is refused."`
 }
 
-// ReprovisionAll asks for the next attempt of several machines.
+// ReprovisionAll asks for the next attempt of several machines, or to cancel it.
 type ReprovisionAll struct {
-	Seen []lifecycle.MachineBasis `json:"seen" minItems:"1" doc:"The basis of each machine. If any has changed, none is reprovisioned."`
+	Seen []lifecycle.MachineBasis `json:"seen" minItems:"1" doc:"The basis of each machine. If any has changed, nothing is done."`
 }
 
 // GateAction is the request that releases or skips a bootstrap.

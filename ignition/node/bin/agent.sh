@@ -20,9 +20,13 @@ source "$bin/bootstrap.sh"
 source "$bin/firmware.sh"
 # shellcheck source-path=SCRIPTDIR source=log.sh
 source "$bin/log.sh"
+# shellcheck source-path=SCRIPTDIR source=turn.sh
+source "$bin/turn.sh"
+# shellcheck source-path=SCRIPTDIR source=idle.sh
+source "$bin/idle.sh"
 
 # The server asks only for these actions. Keep them in step with the cases in report_and_act.
-capabilities='again wait repair run watch stop probe join collect'
+capabilities='again wait repair run watch stop probe join collect roll'
 
 declare -A answer=()
 running='' probed='' measurer=''
@@ -51,7 +55,7 @@ back_off() {
 # installation that shared this /var, and must not count in this one.
 prepare() {
   if [[ -e $home/fresh ]]; then
-    rm -rf "$state" && mkdir "$state" && sync "$home" && rm "$home/fresh" && sync "$home" || exit
+    rm -rf "$state" "$home"/agent* && mkdir "$state" && sync "$home" && rm "$home/fresh" && sync "$home" || exit
   fi
   mkdir -p "$state" "$staged" || exit
   unpack
@@ -176,7 +180,7 @@ write_report() {
   if ! check_step "$patience"; then
     recall busy "$run/doing"
     busy=${busy:-busy}
-  elif [[ -n $measurer || -z $running && ! -e $state/finished ]]; then
+  elif [[ -n $measurer || -z $running && ! -e $state/finished ]] && ! turn_is_open; then
     check_files "$patience" && measured=yes || busy='measuring its files'
   fi
   recall laid "$state/laid"
@@ -195,6 +199,9 @@ write_report() {
     field failure "$failure"
     field log "$failure_log"
     print_log
+    print_system
+    print_health
+    print_turn
     field measured "$measured"
     [[ -z $measured ]] || cat "$run/measured"
   } >"$run/request"
@@ -204,7 +211,7 @@ follow_stage() {
   case ${answer[stage]-} in
     bootstrapped | ready)
       [[ -e $state/finished ]] || durably "$state/finished" "${answer[passed]-yes}"
-      [[ $failed_step == probe && ${answer[stage]} != ready || $failed_step == outputs ]] || clear_failure
+      [[ $failed_step == probe && ${answer[stage]} != ready || $failed_step == @(outputs|rollout) ]] || clear_failure
       ;;
     enrolled | confirmed)
       [[ ! -e $state/finished ]] || rm -f "$state/finished"
@@ -219,7 +226,9 @@ follow_stage() {
   [[ -n ${answer[wanted]-} ]] || clear_failure outputs
   [[ -z ${answer[paths]-} ]] || printf '%s\n' "${answer[paths]}" >"$run/output.paths"
   [[ -z $probed ]] || rm -f "$state/probed" # the server has recorded it
-  [[ ${answer[stage]} != enrolled ]] || return 0
+  follow_check
+  end_turn
+  [[ ${answer[stage]} != enrolled ]] && ! turn_is_open || return 0
   clear_failure layout
   : >"$run/placed"
   local copies=("$staged"/*)
@@ -250,12 +259,23 @@ turned_away() {
   recall why "$run/answer"
   say_once "$why"
   read_fields refusal "$run/answer"
-  [[ ${refusal[next_boot]-} != network ]] || boot_network_next "${config[mac]-}"
+  [[ ${refusal[next_boot]-} != network ]] || boot_network_next "${refusal[mac]-${config[mac]-}}"
+  [[ -z ${refusal[reboot]-} ]] || reboot_once "${refusal[reboot]}"
+}
+
+# follow_version hands over to the agent that a rollout has brought, before that turn's outcome is reported.
+follow_version() {
+  local installed
+  recall installed "$home/agent/version"
+  [[ -n $installed && $installed != "$version" && ! -e $run/step ]] || return 0
+  say "restarting as its new agent"
+  exit
 }
 
 report_and_act() {
   if enrol; then
     write_report
+    follow_version
     reported=$SECONDS
     call report "$run/answer" --header "@$state/credential" --data-binary "@$run/request"
   fi
@@ -275,7 +295,7 @@ report_and_act() {
     again) ;;
     wait) # The server has already delayed its answer, unless it asks for a pause.
       [[ -n $failure && $tried == @(join|collect)* ]] || tried='' # members that fail by turns still back off
-      [[ -z ${answer[pause]-} ]] || sleep "${answer[pause]}"
+      rest
       ;;
     repair) due && start_step layout ;;
     run) due && run_bootstrap ;;
@@ -284,6 +304,7 @@ report_and_act() {
     watch) watch_run ;;
     stop) stop_run ;;
     probe) due && start_step probe ;;
+    roll) [[ -e $run/step ]] || begin_turn ;;
     *) say_once "the server asks for \"${answer[action]}\", which this agent cannot do" && sleep 10 ;;
   esac
 }
@@ -296,6 +317,11 @@ recall turn "$state/turn"
 recall replicas "$state/replicas"
 [[ -z $replicas ]] || know_replicas "$replicas"
 enrol
-[[ ! -e $state/finished ]] || : >"$run/placed"
-[[ -e $run/placed || -e $run/step ]] || start_step layout
-while true; do report_and_act; done
+if ! turn_is_open; then
+  [[ ! -e $state/finished ]] || : >"$run/placed"
+  [[ -e $run/placed || -e $run/step ]] || start_step layout
+fi
+while true; do
+  resume_turn
+  report_and_act
+done

@@ -9,7 +9,7 @@ starter= # the process that waits on "systemctl start"
 # guard UNIT makes the unit refuse to start without a grant. Ignition has done
 # this already, unless the definitions have named another unit since.
 guard() {
-  local folder=/etc/systemd/system/$1.d
+  local folder=$units/$1.d
   [[ ! -e $folder/pilotlight-gate.conf ]] || return 0
   (umask 022 && mkdir -p "$folder" && durably "$folder/pilotlight-gate.conf" "$(<"$home/gate.conf")") &&
     systemctl daemon-reload

@@ -7,8 +7,14 @@ umask 077
 
 bin=${BASH_SOURCE[0]%/*}
 home=${bin%/*}
+# Once a rollout has replaced the agent, this link leads to its scripts, and those in bin only lead there.
+if [[ $bin != "$home/agent" && -e $home/agent/${0##*/} && ! -e $home/fresh ]]; then
+  exec bash "$home/agent/${0##*/}" "$@"
+fi
 state=$home/state   # survives a reboot
 staged=$home/staged # contents waiting to be placed, named by their SHA-256
+roll=$state/rollout # its turn in a rollout, if it has one
+units=${PILOTLIGHT_UNITS:-/etc/systemd/system}
 run=${PILOTLIGHT_RUN:-/run/pilotlight} # gone after a reboot
 [[ -d $run ]] || mkdir -p "$run"
 no_authorities=$run/no-authorities # in place of the public ones, which curl would trust beside ours
@@ -63,15 +69,27 @@ durably() {
   sync "$1.new" && mv -fT "$1.new" "$1" && sync "${1%/*}"
 }
 
-# call ROUTE OUTPUT [CURL OPTION...] asks the server. It sets $curl_code, and $status to the HTTP
-# status, or to 000 if no whole reply came. If that replica is down, the next call goes to another.
+# call ROUTE OUTPUT [CURL OPTION...] asks the server. It sets $curl_code and $http_status, and $status to
+# the latter, or to 000 if curl failed. If that replica is down, the next call goes to another.
 call() {
   status=$(curl --disable --silent --show-error --noproxy '*' --cacert "$home/ca.crt" --capath "$no_authorities" \
     --connect-timeout 5 --speed-limit 1 --speed-time 40 --header Expect: \
     --output "$2" --write-out '%{http_code}' "${@:3}" "${servers[0]}/node/v1/$1")
-  curl_code=$?
+  curl_code=$? http_status=$status
   ((curl_code == 0)) || status=000
   [[ $status != @(000|503) ]] || next_server
+}
+
+# fetch DIGEST WHAT stages a blob, and resumes a download that broke off.
+fetch() {
+  local part=$staged/$1.part
+  doing "fetching $2"
+  : >>"$part"
+  call "blobs/$1" "$part" --header "@$state/credential" --fail --continue-at -
+  [[ $(digest_like "$1" <"$part") == "$1" ]] && mv -fT "$part" "$staged/$1" && return
+  # Only a broken connection leaves a part worth keeping.
+  [[ $curl_code == @(7|18|28|56|92) ]] || rm -f "$part"
+  return 1
 }
 
 next_server() { servers=("${servers[@]:1}" "${servers[0]}"); }

@@ -13,105 +13,8 @@ source "${BASH_SOURCE[0]%/*}/common.sh"
 # shellcheck source-path=SCRIPTDIR source=measure.sh
 source "$bin/measure.sh"
 
-temporary=
-trap '[[ -z $temporary ]] || rm -rf -- "$temporary"' EXIT
-declare -A ledger=() # by path, the digests of files that Pilotlight created
-
-is_account() { [[ $1 == "$2" || $1 == "$3" ]]; }
-
-attributes_right() {
-  local type bits uid gid user name context
-  IFS=$'\t' read -r type bits uid gid user name context <<<"${found[$path]-}"
-  [[ $type == "$kind" ]] && ((8#$bits == 8#$mode)) &&
-    is_account "$owner" "$uid" "$user" && is_account "$group" "$gid" "$name" &&
-    [[ $label == - || $context == - || $context == "$label" ]]
-}
-
-contents_right() { [[ ${found_digest[$path]-} == "$digest" ]]; }
-
-# survey sets $work to the entries that are not as they should be.
-survey() {
-  local entry
-  work=()
-  measure
-  for entry in "${entries[@]}"; do
-    split "$entry"
-    case $kind in
-      parent) [[ -d $path ]] || work+=("$entry") ;;
-      directory) attributes_right || work+=("$entry") ;;
-      file) contents_right && attributes_right || work+=("$entry") ;;
-    esac
-  done
-}
-
-# The mode comes after the owner, as chown clears setuid.
-set_attributes() {
-  local user=$owner name=$group
-  [[ $user == *[!0-9]* ]] || user=+$user
-  [[ $name == *[!0-9]* ]] || name=+$name
-  chown -- "$user:$name" "$1" ||
-    fail "cannot give $path to $owner:$group; add the user and group to the Ignition config, or use numeric ids"
-  chmod -- "0$mode" "$1" || fail "cannot set the mode of $path"
-  if [[ $label != - && $(stat --format %C -- "$home" 2>/dev/null) == *:*:* ]]; then
-    chcon --type "$label" -- "$1" ||
-      fail "cannot label $path $label; check that the node's SELinux policy has that type"
-  fi
-}
-
-make_folder() {
-  [[ ! -d $1/ ]] || return 0
-  make_folder "${1%/*}"
-  { mkdir -Z -m 0755 -- "$1" && sync -- "${1%/*}/"; } ||
-    fail "cannot make the folder $1 for $path; check that its file system is writable and has room"
-}
-
-# begin sets $temporary to a free name beside $path.
-begin() {
-  make_folder "${path%/*}"
-  temporary=${path%/*}/.pilotlight-tmp
-  [[ ! -e $temporary && ! -L $temporary ]] || rm -rf -- "$temporary"
-}
-
-# With -Z, what has no label of its own gets the one that SELinux's policy has for
-# its path, as if Ignition had written it. Without SELinux, -Z does nothing.
-finish() {
-  local flags=-fT
-  [[ $label != - ]] || flags+=Z
-  set_attributes "$temporary"
-  { sync -- "$temporary" && mv "$flags" -- "$temporary" "$path" && sync -- "${path%/*}/"; } ||
-    fail "cannot put $path in place; remove whatever is in its way"
-  temporary=
-}
-
-place_folder() {
-  begin
-  mkdir -- "$temporary" || fail "cannot make the folder $path; check that its file system is writable and has room"
-  finish
-}
-
-place_file() {
-  [[ -e $staged/$digest ]] || fail "the contents of $path have not been fetched"
-  begin
-  cat -- "$staged/$digest" >"$temporary" ||
-    fail "cannot write $path; check that its file system is writable and has room"
-  verify "$temporary"
-  finish
-}
-
-verify() {
-  [[ $(digest_like "$digest" <"$1") != "$digest" ]] || return 0
-  rm -f -- "$staged/$digest"
-  fail "the staged copy of $path was damaged, and will be fetched again"
-}
-
-# is_ours PATH succeeds if the file has one of the digests that the ledger has for it.
-is_ours() {
-  local old
-  for old in ${ledger[$1]//,/ }; do
-    [[ $(digest_like "$old" <"$1") != "$old" ]] || return 0
-  done
-  return 1
-}
+# shellcheck source-path=SCRIPTDIR source=place.sh
+source "$bin/place.sh"
 
 # update_ledger notes the files about to be created, and removes those that an earlier
 # revision added and this one lacks, unless someone has changed them since.
@@ -140,17 +43,6 @@ update_ledger() {
   durably "$state/ledger" "$text" || fail "cannot write to $state; free some space there"
 }
 
-run_script() {
-  path="the script of bundle \"$path\""
-  [[ -e $staged/$digest ]] || fail "$path has not been fetched"
-  verify "$staged/$digest"
-  doing "running $path"
-  (user_script 10 600 "$staged/$digest")
-  local code=$?
-  ((code != 124)) || fail "$path did not end in 10 minutes; if it starts units, use systemctl --no-block"
-  ((code == 0)) || fail "$path failed with status $code; it will be run again"
-}
-
 lay_out() {
   local entry
   # Without this file the scripts run again, however far this run gets.
@@ -159,20 +51,10 @@ lay_out() {
   fi
   doing "placing its files"
   update_ledger
-  for entry in "${work[@]}"; do
-    split "$entry"
-    if [[ $kind == file ]] && ! contents_right; then
-      place_file
-    elif [[ $kind != file && ! -d $path ]]; then
-      place_folder
-    elif [[ $kind != parent ]]; then
-      set_attributes "$path"
-      sync -- "$path"
-    fi
-  done
+  place_work
   for entry in "${entries[@]}"; do
     split "$entry"
-    [[ $kind != script ]] || run_script
+    [[ $kind != script ]] || run_script 'it will be run again'
   done
   durably "$state/laid" "$revision" || fail "cannot write to $state; free some space there"
 }

@@ -15,6 +15,13 @@ load_log() {
   done <"$state/log"
 }
 
+clear_log() {
+  log=()
+  rm -f "$state/log"
+}
+
+has_new_lines() { ((${#log[@]} > 0 && last_id > ${answer[logged]-$last_id})); }
+
 # add_to_log LINE... keeps a line whole or not at all, as part of a secret would not be recognised.
 add_to_log() {
   local line now
@@ -61,7 +68,7 @@ log_run() {
 print_log() {
   local first=${#log[@]} had=${answer[logged]-$last_id} path paths
   while ((first > 0)) && ((${log[first - 1]%%$'\t'*} > had)); do first=$((first - 1)); done
-  field logged "$last_id"
+  field logged "$((${#log[@]} > 0 ? last_id : 0))"
   ((first == ${#log[@]})) || printf 'line\t%s\n' "${log[@]:first}"
   [[ -n $failure_log ]] || ((first < ${#log[@]})) || return 0
   recall path "$run/output.paths"

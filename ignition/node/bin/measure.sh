@@ -37,11 +37,16 @@ measure() {
 }
 
 print_measurements() {
-  local path
   load_manifest
   measure
+  print_found path
+}
+
+# print_found NAME prints a report's line of that name for each path that measure found.
+print_found() {
+  local path
   for path in "${!found[@]}"; do
-    printf 'path\t%s\t%s\t%s\n' "${found[$path]}" "${found_digest[$path]--}" "$path" || return
+    printf '%s\t%s\t%s\t%s\n' "$1" "${found[$path]}" "${found_digest[$path]--}" "$path" || return
   done
 }
 

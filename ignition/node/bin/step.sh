@@ -11,15 +11,8 @@ declare -A request=()
 read_fields request "$run/step" # the answer that asked for it, and the replica that gave it
 servers=("${request[server]}")
 
-# fetch DIGEST WHAT stages a blob, and resumes a download that broke off.
-fetch() {
-  local part=$staged/$1.part
-  doing "fetching $2"
-  : >>"$part"
-  call "blobs/$1" "$part" --header "@$state/credential" --fail --continue-at -
-  [[ $(digest_like "$1" <"$part") == "$1" ]] && mv -fT "$part" "$staged/$1" && return
-  # Only a broken connection leaves a part worth keeping.
-  [[ $curl_code == @(7|18|28|56|92) ]] || rm -f "$part"
+must_fetch() {
+  fetch "$@" && return
   echo "cannot fetch $2; check the network, and that $staged has room"
   exit "$fetch_failed"
 }
@@ -32,11 +25,11 @@ layout_step() {
     [[ ! -e $state/laid && -z $(bash "$bin/layout.sh" needs) ]] || return 0
   else
     if [[ $(digest_like "$wanted" <"$home/manifest") != "$wanted" ]]; then
-      fetch "$wanted" "the list of its files"
+      must_fetch "$wanted" "the list of its files"
       sync "$staged/$wanted" && mv -fT "$staged/$wanted" "$home/manifest" && sync "$home"
     fi
     while IFS=$'\t' read -r -u 3 digest path; do
-      [[ -e $staged/$digest ]] || fetch "$digest" "$path"
+      [[ -e $staged/$digest ]] || must_fetch "$digest" "$path"
     done 3< <(bash "$bin/layout.sh" needs)
   fi
   bash "$bin/layout.sh" && : >"$run/placed"
@@ -88,6 +81,8 @@ outputs_step() {
   done
   return "$code"
 }
+
+rollout_step() { bash "$bin/rollout.sh" "${servers[0]}"; }
 
 stop_step() {
   doing "stopping ${request[unit]}, which is left from an earlier run"

@@ -195,7 +195,7 @@ func unmet(c wire.Condition, current string) (faults definitions.Faults) {
 func (c *Catalog) commit(ctx context.Context, actor string, next *edition, w writes, made []wire.Change) error {
 	for _, change := range made {
 		if d := w[change.Ref]; d != nil && d.Kind == definitions.KindBundle {
-			if err := c.Blobs.PutLarge(ctx, definitions.ContentsOf(d.Object)); err != nil {
+			if err := c.Blobs.PutLarge(ctx, definitions.ContentsOf(d.Object).Blobs()); err != nil {
 				return err
 			}
 		}

@@ -135,7 +135,7 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 func (c *Catalog) Run(ctx context.Context) {
 	loops := []func(context.Context){c.finishTrials, c.followDirectory, c.followReplicas, c.expireHolds, c.sweepBlobs}
 	if c.replicated() {
-		loops = append(loops, c.followWrites, c.fetchBlobs)
+		loops = append(loops, c.followWrites, c.followRollouts, c.fetchBlobs)
 	}
 	var running sync.WaitGroup
 	for _, loop := range loops {

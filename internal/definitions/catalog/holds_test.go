@@ -57,7 +57,8 @@ func TestAMachineIsHeldWhoeverTakesItsGroupAway(t *testing.T) {
 			write(t, s, http.MethodPut, "/groups/"+groupID(inAPI), apiGroup(inAPI))
 			c.take(t, s)
 			awaitHold(t, s, script(c.machine), groupID(c.group), c.reason)
-			st.Contains(t, statusOf(s), c.reason, "pilotlight unhold")
+			awaitStatus(t, s, c.reason) // machines get a new edition a moment before the API does
+			st.Contains(t, statusOf(s), "pilotlight unhold")
 			awaitKernel(t, s, script(100), "rest")
 
 			s.Stop()

@@ -39,6 +39,21 @@ func NamedImages(d *definitions.Snapshot) map[string]NamedImage {
 	return named
 }
 
+// imagesInUse is NamedImages, with those of the bundles as rollouts are bound to them.
+func (c *Catalog) imagesInUse(d *definitions.Snapshot) map[string]NamedImage {
+	named := NamedImages(d)
+	for _, binding := range c.Store.Bindings() {
+		for _, bundle := range binding.Bundles {
+			for _, image := range bundle.Images() {
+				if named[image.Digest()].By == nil {
+					named[image.Digest()] = NamedImage{image, []definitions.Ref{definitions.KindBundle.Ref(bundle.ID())}}
+				}
+			}
+		}
+	}
+	return named
+}
+
 func sortedImages(images []wire.CachedImage) []wire.CachedImage {
 	slices.SortFunc(images, func(a, b wire.CachedImage) int {
 		return cmp.Or(cmp.Compare(a.URL, b.URL), cmp.Compare(a.Digest, b.Digest))
@@ -49,7 +64,7 @@ func sortedImages(images []wire.CachedImage) []wire.CachedImage {
 // ListImages returns what the cache has, and what the definitions name.
 func (c *Catalog) ListImages() (images []wire.CachedImage, _ error) {
 	cached, err := c.Images.List()
-	named := NamedImages(c.Snapshot())
+	named := c.imagesInUse(c.Snapshot())
 	for _, status := range cached {
 		if named[status.Digest].By == nil {
 			images = append(images, wire.CachedImage{ImageStatus: status})
@@ -72,7 +87,7 @@ func (c *Catalog) PullImages(wanted []assets.Image) (images []wire.CachedImage, 
 	if faults != nil {
 		return nil, definitions.Invalid.Refusef("nothing was downloaded").With(faults...)
 	}
-	named := NamedImages(c.Snapshot())
+	named := c.imagesInUse(c.Snapshot())
 	if len(wanted) == 0 {
 		for _, image := range named {
 			wanted = append(wanted, image.Image)
@@ -97,7 +112,7 @@ func (c *Catalog) PruneImages(actor string, dryRun bool) (images []wire.CachedIm
 		kept := func(i wire.CachedImage) bool { return i.UsedBy != nil || i.State == assets.ImageDownloading }
 		return slices.DeleteFunc(all, kept), err
 	}
-	named := NamedImages(e.snapshot)
+	named := c.imagesInUse(e.snapshot)
 	removed, err := c.Images.Prune(func(digest string) bool { return named[digest].By != nil })
 	for _, status := range removed {
 		images = append(images, wire.CachedImage{ImageStatus: status})

@@ -95,7 +95,7 @@ func (b *bench) fleetSite(name string, size int) string {
 	return b.site(name, bundle(), files{
 		"loaders/undionly.kpxe":        string(noise(74_000, 3)),
 		"data/bootstraps/control.yaml": "{members: 3, command: bootstrap, ready: probe}",
-		"data/bootstraps/workers.yaml": "{members: 500, runs: each, command: join, after: [control]}",
+		"data/bootstraps/workers.yaml": "{members: 500, runs: each, command: join, after: [control], health: check}",
 	}, fleetOf(size+1, func(n int) string {
 		if n < 3 {
 			return `, "bundles": ["pki"], "bootstrap": "control"`

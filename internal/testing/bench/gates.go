@@ -4,12 +4,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
 
@@ -59,6 +61,9 @@ func (a *agents) follow(m *sim.Machine, pause time.Duration, err error, until st
 		case <-a.ctx.Done():
 			return
 		case <-time.After(pause):
+		}
+		if m.Pulse(a.ctx) {
+			continue
 		}
 		var seconds int
 		seconds, err = m.Advance(a.ctx)
@@ -158,12 +163,18 @@ func (b *bench) latency() {
 
 // idle has ready machines report as they are told to, and returns the cores that each kind of process used for that.
 func (b *bench) idle(machines []*sim.Machine, servers []*process, more ...*process) (ours, theirs float64) {
-	// They start evenly over the time for which the server has them sleep.
-	period, all := 10*time.Minute, b.newAgents()
+	// They start evenly over the time between two pulses, and evenly far from their next report.
+	const period, pulsesAtOnce = lifecycle.PulseEvery, 39
+	all := b.newAgents()
 	for i, m := range machines {
-		all.running.Go(func() { all.follow(m, period*time.Duration(i)/time.Duration(len(machines)), nil, "") })
+		all.running.Go(func() {
+			time.Sleep(period * time.Duration(i) / time.Duration(len(machines)))
+			seconds, err := m.Advance(all.ctx)
+			m.KeepPulses(i % (pulsesAtOnce + 1))
+			all.follow(m, time.Duration(seconds)*time.Second, err, "")
+		})
 	}
-	time.Sleep(30 * time.Second) // until the server has done all that the last machine's events lead to
+	time.Sleep(period + 15*time.Second) // until the server has done all that the last machine's events lead to
 	for _, p := range servers {
 		b.awaitTrials(p)
 	}
@@ -173,7 +184,9 @@ func (b *bench) idle(machines []*sim.Machine, servers []*process, more ...*proce
 	time.Sleep(measured)
 	ours, theirs = float64(totalCPU(servers)-cpu)/float64(measured), float64(totalCPU(more)-moreCPU)/float64(measured)
 	b.atMost("commits while they are ready", b.commits(servers)-commits, 0)
-	b.check(all.stop())
+	counts, err := b.api(servers[0]).Counts(b.t.Context())
+	b.check(errors.Join(err, all.stop()))
+	b.atMost("machines that are not up", float64(len(machines)-counts.Health[lifecycle.Up]), 0)
 	b.atMost("twentieths of a core while they are ready", 20*ours, 1)
 	return ours, theirs
 }

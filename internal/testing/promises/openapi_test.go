@@ -109,7 +109,9 @@ func TestOpenAPI(t *testing.T) {
 }
 
 func TestMetrics(t *testing.T) {
-	s := st.Start(t, st.Cluster(1))
+	s := st.Start(t, st.Kept(1, ""))
+	s.BringUp(1)
+	s.StartRollout("another-key")
 	s.Get("/")
 	var facts []string
 	values := regexp.MustCompile(`="[^"]*"| \S+$`)

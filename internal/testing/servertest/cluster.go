@@ -3,6 +3,9 @@ package servertest
 import (
 	"fmt"
 	"maps"
+
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 // Secret is the contents of the one file in Cluster's bundle.
@@ -47,4 +50,45 @@ func (f Files) With(more Files) Files {
 	all := maps.Clone(f)
 	maps.Copy(all, more)
 	return all
+}
+
+// BringUp takes machines 1 to n to ready, and returns them in order. Their bootstrap must need only one member.
+func (s *Server) BringUp(n int) (nodes []*Node) {
+	s.t.Helper()
+	for i := 1; i <= n; i++ {
+		node := s.Node(MAC(i), "127.0.0.1")
+		Must(s.t, node.Boot(s.t.Context()))
+		Must(s.t, node.StepUntil(s.t.Context(), "ready"))
+		nodes = append(nodes, node)
+	}
+	return nodes
+}
+
+// Edit changes files of the data directory, and starts the server again, so that they are served when it returns.
+func (s *Server) Edit(files Files) {
+	s.t.Helper()
+	s.Stop()
+	Write(s.t, s.Config.DataPath, files)
+	s.Start()
+}
+
+// Kept returns Cluster(n) with a bootstrap that needs one member, and has these further lines.
+func Kept(n int, more string) Files {
+	return Cluster(n).With(Files{"bootstraps/cluster.yaml": "members: 1\ncommand: /opt/bootstrap\n" + more})
+}
+
+// PKI returns the bundle of Cluster with another key, and further lines.
+func PKI(key, more string) Files {
+	return Files{"bundles/pki.yaml": "files:\n  - {path: /etc/pki/ca.key, content: " + key + ", mode: \"0600\"}\n" + more}
+}
+
+// KeptScope is the bootstrap of Kept.
+var KeptScope = lifecycle.Scope{Bootstrap: "cluster"}
+
+// StartRollout gives the bundle another key, and begins to roll it out.
+func (s *Server) StartRollout(key string) {
+	s.t.Helper()
+	s.Edit(PKI(key, ""))
+	_, err := s.Client().StartRollout(s.t.Context(), wire.StartRollout{RolloutOptions: lifecycle.RolloutOptions{Scope: KeptScope}})
+	Must(s.t, err)
 }

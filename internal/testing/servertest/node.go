@@ -1,6 +1,7 @@
 package servertest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -12,6 +13,9 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
+	"testing"
+	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
@@ -32,20 +36,28 @@ type Node struct {
 	Outputs Files
 	// Turn is the number that the server last gave it.
 	Turn uint64
+	// FirstVersion has it report as the first version's agent does.
+	FirstVersion bool
+	// Unhealthy is why its health check fails, and TurnFails why its turns in a rollout do, if they do.
+	Unhealthy, TurnFails string
+	// Fetched has the contents that it got in its turns, by path.
+	Fetched Files
 
 	server    Endpoints
 	transport *http.Transport
 	probed    bool
+	checked   string
+	roll      string // its report's lines about its turn
 }
 
 // Answer is the server's reply to a report.
-type Answer struct{ Action, Stage, Grant, Revision, Wanted, Logged string }
+type Answer struct{ Action, Stage, Grant, Revision, Wanted, Logged, Body string }
 
 // Node returns a machine that has not booted, and whose address is on loopback.
 func (e Endpoints) Node(mac, address string) *Node {
 	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(address)}}
 	return &Node{
-		MAC: mac, Files: Files{}, Credential: "Bearer " + mac + "/" + rand.Text() + rand.Text(), server: e,
+		MAC: mac, Files: Files{}, Fetched: Files{}, Credential: "Bearer " + mac + "/" + rand.Text() + rand.Text(), server: e,
 		transport: &http.Transport{DialContext: dialer.DialContext, TLSClientConfig: &tls.Config{RootCAs: e.Roots}},
 	}
 }
@@ -98,16 +110,25 @@ func (n *Node) Boot(ctx context.Context) error {
 // lines of "name<tab>value".
 func (n *Node) NextReport(lines ...string) string {
 	manifest := n.Files[nodeDir+"manifest"]
-	report := fmt.Sprintf("can\tagain wait repair run watch stop probe join collect\n"+
-		"turn\t%d\nlaid\t%x\nsucceeded\t%s\nmeasured\tyes\n", n.Turn, sha256.Sum256([]byte(manifest)), n.Succeeded)
+	report := fmt.Sprintf("turn\t%d\nlaid\t%x\nsucceeded\t%s\nmeasured\tyes\n",
+		n.Turn, sha256.Sum256([]byte(manifest)), n.Succeeded)
+	if !n.FirstVersion {
+		report += fmt.Sprintf("can\tagain wait repair run watch stop probe join collect roll\n"+
+			"agent\t%s\nos\tStand-in 1.0\nchecked\t%s\nunhealthy\t%s\n%s",
+			strings.TrimSpace(n.Files[nodeDir+"bin/version"]), n.checked, n.Unhealthy, n.roll)
+	}
 	if n.probed {
 		report += "probed\tyes\n"
 	}
+	return report + measurements("path", manifest) + strings.Join(lines, "\n")
+}
+
+func measurements(name, manifest string) (lines string) {
 	for line := range strings.Lines(manifest) {
 		f := strings.Split(line, "\t") // kind mode owner group label digest path
-		report += strings.Join([]string{"path", f[0], f[1], f[2], f[3], f[2], f[3], f[4], f[5], f[6]}, "\t")
+		lines += strings.Join([]string{name, f[0], f[1], f[2], f[3], f[2], f[3], f[4], f[5], f[6]}, "\t")
 	}
-	return report + strings.Join(lines, "\n")
+	return lines
 }
 
 // Report sends NextReport. The server may delay its answer for a while.
@@ -118,8 +139,14 @@ func (n *Node) Report(ctx context.Context, lines ...string) (Answer, error) {
 	}
 	field := func(name string) string { return sim.Field(body, name) }
 	n.Turn, err = strconv.ParseUint(field("turn"), 10, 64)
+	if field("stage") != "" {
+		n.checked, _, _ = strings.Cut(field("check"), " ")
+	}
+	if field("ended") != "" {
+		n.roll = ""
+	}
 	return Answer{
-		field("action"), field("stage"), field("grant"), field("revision"), field("wanted"), field("logged"),
+		field("action"), field("stage"), field("grant"), field("revision"), field("wanted"), field("logged"), body,
 	}, err
 }
 
@@ -131,6 +158,8 @@ func (n *Node) Step(ctx context.Context) (Answer, error) {
 		err = n.collect(ctx, a.Wanted)
 	case "run", "join":
 		n.Succeeded = a.Grant
+	case "roll":
+		err = n.TakeTurn(ctx, a)
 	case "probe":
 		n.probed = true
 	case "repair":
@@ -141,6 +170,53 @@ func (n *Node) Step(ctx context.Context) (Answer, error) {
 		}
 	}
 	return a, err
+}
+
+// TakeTurn fetches what a turn changes, and has the next report give its outcome.
+func (n *Node) TakeTurn(ctx context.Context, a Answer) error {
+	fetch := func(digest string) (string, error) {
+		return successful(n.Call(ctx, http.MethodGet, "/node/v1/blobs/"+digest, ""))
+	}
+	roll := "ticket\t" + sim.Field(a.Body, "ticket") + "\noutcome\t"
+	if n.TurnFails != "" {
+		n.roll = roll + "undone\nturn_failure\t" + n.TurnFails + "\n"
+		return nil
+	} else if a.Revision == "" { // it only drains
+		n.roll = roll + "done\n"
+		return nil
+	}
+	update, err := fetch(sim.Field(a.Body, "update"))
+	for line := range strings.Lines(update) {
+		if f := strings.Split(strings.TrimSpace(line), "\t"); err == nil && f[5] != "-" {
+			n.Fetched[f[6]], err = fetch(f[5])
+		}
+	}
+	if err == nil {
+		n.Files[nodeDir+"manifest"], err = fetch(a.Revision)
+		n.Files[nodeDir+"bin/version"] = cmp.Or(sim.Field(a.Body, "agent"), n.Files[nodeDir+"bin/version"])
+		n.roll = roll + "done\n" + measurements("placed", update)
+	}
+	return err
+}
+
+// KeepReporting steps in the background, through any outage, until stop is called or the test ends. Until
+// then, nothing else may use the node.
+func (n *Node) KeepReporting(t testing.TB) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for tick := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-tick {
+			brief, end := context.WithTimeout(ctx, time.Second) // as if its long poll had ended
+			_, _ = n.Step(brief)
+			end()
+		}
+	})
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
 }
 
 func (n *Node) collect(ctx context.Context, wanted string) error {

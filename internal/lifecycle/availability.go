@@ -1,0 +1,209 @@
+package lifecycle
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
+)
+
+// This file decides whether a rollout may take one more machine down. A machine counts as up only on evidence.
+
+// Reasons for which a machine does not count as up, and that end by themselves.
+const (
+	inTurn     = "has its turn"
+	unheard    = "has yet to report"
+	notChecked = "has yet to pass its health command"
+)
+
+// whyDown says why a machine does not count as up, or returns "". It must have reported since the time, if one is given.
+func (v View) whyDown(m *Machine, since time.Time) string {
+	node := &m.Node
+	heard, _ := v.Records.LastReport(m)
+	switch {
+	case node.Stopped:
+		return "has a stopped agent"
+	case v.health(m) == Silent:
+		return "is silent"
+	case m.Roll.Ticket != "":
+		return inTurn
+	case !node.Ready || node.Lapsed:
+		return "is not ready"
+	case node.Unhealthy.Message != "":
+		return "is failing"
+	case node.Agent == "" && v.overdue(m):
+		return "is not reporting"
+	case !v.within(heard, SilentAfter) || heard.Before(since):
+		return unheard
+	case node.Agent != "" && node.Healthy != v.healthCheck(m).ID:
+		return notChecked
+	}
+	return ""
+}
+
+// knownDown reports whether a machine that reports is not serving.
+func (m *Machine) knownDown() bool { return !m.Node.Ready || m.Node.Unhealthy.Message != "" }
+
+// hasComeUp reports whether the machine is missed when it is down. One that is still on its first way up is not.
+func (m *Machine) hasComeUp() bool { return m.Node.Passed || m.Attempt > 1 }
+
+// freshSince returns the time since which each member must have reported. So a machine that lost its power
+// a moment ago holds a small rollout, long before it is silent.
+func (v View) freshSince(r Rollout) time.Time {
+	if !v.Records.Binding(r.Key()).Small {
+		return time.Time{}
+	}
+	if v.Now.Sub(r.Changed).Abs() < recentWithin { // it may be by another replica's clock
+		return r.Changed
+	}
+	return v.Now.Add(-recentWithin)
+}
+
+// Obstacle says why a machine may not be taken down. Passing is true if that ends by itself.
+type Obstacle struct {
+	Why     string
+	Passing bool
+}
+
+// pool counts some machines, apart from the one that is to be taken.
+type pool struct {
+	up, down int
+	// reasons has one for each of the first few that are down, and lasting counts those that need an operator.
+	reasons []string
+	lasting int
+}
+
+func (p *pool) add(name, why string) {
+	if why == "" {
+		p.up++
+		return
+	}
+	p.down++
+	if why != inTurn && why != unheard && why != notChecked {
+		p.lasting++
+	}
+	if len(p.reasons) < 8 {
+		p.reasons = append(p.reasons, name+" "+why)
+	}
+}
+
+func (v View) count(machines iter.Seq[*Machine], except *Machine, since time.Time, counts func(*Machine) bool) (p pool) {
+	for m := range machines {
+		if why := v.whyDown(m, since); m.MAC != except.MAC && counts(m) {
+			name := ""
+			if why != "" {
+				name = v.nameOf(m)
+			}
+			p.add(name, why)
+		}
+	}
+	return p
+}
+
+func (p pool) exceeds(r Rollout) Obstacle {
+	if p.down < r.MaxUnavailable {
+		return Obstacle{}
+	}
+	why := fmt.Sprintf("%s, and max-unavailable is %d", listOf(p.reasons, p.down), r.MaxUnavailable)
+	return Obstacle{why, p.lasting < r.MaxUnavailable}
+}
+
+// floor is how many of a bootstrap's members must stay up. A cluster must outlive the reprovision of a member.
+func (v View) floor(b *Bootstrap, reprovision bool) int {
+	if reprovision && v.Records.Gate(b.ID).runs(b) == RunsOnce {
+		return max(b.MinReady, 1)
+	}
+	return b.MinReady
+}
+
+// obstacle counts the rollout's members, and then those of the machine's bootstrap, which may have other profiles.
+func (v View) obstacle(r Rollout, m *Machine) Obstacle {
+	since := v.freshSince(r)
+	members := func(yield func(*Machine) bool) {
+		for _, mac := range v.Records.Binding(r.Key()).Members {
+			if other := v.Records.Machine(mac); other != nil && !yield(other) {
+				return
+			}
+		}
+	}
+	retained := func(other *Machine) bool {
+		return (other.provisioned() || other.Attempt > 1) && (v.whyDown(other, since) == "" || v.inScope(other, r.Scope))
+	}
+	b := v.Definitions.Bootstrap(m.Node.Gate)
+	if o := v.count(members, m, since, retained).exceeds(r); o.Why != "" || b == nil {
+		return o
+	}
+	isMember := func(other *Machine) bool { return other.hasComeUp() && v.belongs(other, b.ID) }
+	p := v.count(slices.Values(v.roster(b.ID)), m, since, isMember)
+	for p.up+p.down+1 < b.Members {
+		p.add(fmt.Sprintf("one of the %d members of bootstrap %q", b.Members, b.ID), "is missing")
+	}
+	if o := p.exceeds(r); o.Why != "" {
+		return o
+	}
+	// To change the files of a member that is down takes nothing away, and may be what brings it back.
+	if floor := v.floor(b, r.Reprovision); p.up < floor && (r.Reprovision || !m.knownDown()) {
+		why := fmt.Sprintf("bootstrap %q must keep %d members up, and would have %d%s",
+			b.ID, floor, p.up, prefixed(": ", listOf(p.reasons, p.down)))
+		return Obstacle{why, p.up+p.down-p.lasting >= floor}
+	}
+	return Obstacle{}
+}
+
+func (v View) inScope(m *Machine, s Scope) bool {
+	if s.Profile == "" {
+		return v.belongs(m, s.Bootstrap)
+	}
+	plan := v.finalPlan(m)
+	return plan != nil && plan.Profile.ID == s.Profile
+}
+
+// nameOf returns "group (MAC)", or only the MAC.
+func (v View) nameOf(m *Machine) string {
+	group := m.Node.Group
+	if plan := v.finalPlan(m); plan != nil {
+		group = plan.Group.ID
+	}
+	return Name(group, v.Address(m))
+}
+
+// Name returns a machine's name for messages: "group (MAC)", or only the MAC.
+func Name(group string, mac groups.MAC) string {
+	if group == "" {
+		return string(mac)
+	}
+	return fmt.Sprintf("%s (%s)", group, mac)
+}
+
+// Urgency says how soon a ready node is to report again.
+type Urgency int
+
+const (
+	Idle Urgency = iota
+	// Watched is a node that a rollout needs to know is up.
+	Watched
+	// Soon is one whose turn, or whose verdict, a rollout may be waiting for.
+	Soon
+)
+
+func (v View) urgency(m *Machine) (u Urgency) {
+	if m.Roll.Ticket != "" {
+		return Soon
+	}
+	for r := range v.Records.Rollouts() {
+		if r.State != RolloutRunning {
+			continue
+		}
+		b := v.Records.Binding(r.Key())
+		counted := b.hasMember(m.MAC) || slices.Contains(b.Gates, m.Node.Gate)
+		if slices.Contains(r.Next, m.MAC) || counted && v.whyDown(m, time.Time{}) == notChecked {
+			return Soon
+		}
+		if counted && (b.Small || m.Node.Agent == "") { // which sends no pulses
+			u = Watched
+		}
+	}
+	return u
+}
