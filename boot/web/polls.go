@@ -17,7 +17,7 @@ import (
 const (
 	waitingPoll = 10 * time.Second
 	readyPoll   = 30 * time.Second
-	// soonPoll is for the few nodes that a rollout is waiting for.
+	// soonPoll is for the few nodes whose turn or verdict is awaited.
 	soonPoll = 3 * time.Second
 	// No poll may outlast the agent's patience.
 	longestPoll = 30 * time.Second

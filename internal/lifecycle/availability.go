@@ -37,7 +37,7 @@ func (v View) whyDown(m *Machine, since time.Time) string {
 		return "is not reporting"
 	case !v.within(heard, SilentAfter) || heard.Before(since):
 		return unheard
-	case node.Agent != "" && node.Healthy != v.healthCheck(m).ID:
+	case v.awaitsVerdict(m):
 		return notChecked
 	}
 	return ""
@@ -184,12 +184,12 @@ const (
 	Idle Urgency = iota
 	// Watched is a node that a rollout needs to know is up.
 	Watched
-	// Soon is one whose turn, or whose verdict, a rollout may be waiting for.
+	// Soon is one whose turn, or whose first verdict, someone may be waiting for.
 	Soon
 )
 
 func (v View) urgency(m *Machine) (u Urgency) {
-	if m.Roll.Ticket != "" {
+	if m.Roll.Ticket != "" || v.awaitsVerdict(m) {
 		return Soon
 	}
 	for r := range v.Records.Rollouts() {
@@ -197,10 +197,10 @@ func (v View) urgency(m *Machine) (u Urgency) {
 			continue
 		}
 		b := v.Records.Binding(r.Key())
-		counted := b.hasMember(m.MAC) || slices.Contains(b.Gates, m.Node.Gate)
-		if slices.Contains(r.Next, m.MAC) || counted && v.whyDown(m, time.Time{}) == notChecked {
+		if slices.Contains(r.Next, m.MAC) {
 			return Soon
 		}
+		counted := b.hasMember(m.MAC) || slices.Contains(b.Gates, m.Node.Gate)
 		if counted && (b.Small || m.Node.Agent == "") { // which sends no pulses
 			u = Watched
 		}

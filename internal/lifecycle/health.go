@@ -73,6 +73,11 @@ func (v View) healthCheck(m *Machine) (c HealthCheck) {
 	return c
 }
 
+// awaitsVerdict reports whether the machine has a check that it has neither passed nor failed.
+func (v View) awaitsVerdict(m *Machine) bool {
+	return m.Node.Agent != "" && m.Node.Unhealthy.Message == "" && m.Node.Healthy != v.healthCheck(m).ID
+}
+
 // noteHealth records only a change of the verdict. A machine that is failing stays so until a check passes.
 func (w World) noteHealth(m *Machine, r Report) {
 	node, id := &m.Node, w.healthCheck(m).ID

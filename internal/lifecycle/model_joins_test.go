@@ -1,7 +1,6 @@
 package lifecycle_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -31,7 +30,7 @@ const (
 //  5. Once the faults stop, a member that always fails keeps no other from becoming ready.
 type crew struct {
 	lifecycle.World
-	rng            *rand.Rand
+	play
 	records        *records
 	members        [crewSize]member
 	wire           []func()
@@ -43,10 +42,6 @@ type crew struct {
 	generations map[string]int
 	initialised bool
 	kept        map[string]value
-
-	reached map[string]bool
-	failure string
-	trace   []string
 }
 
 // value is an output as a member made it.
@@ -54,22 +49,6 @@ type value struct {
 	text               string
 	serial, generation int
 	at                 time.Time
-}
-
-func (c *crew) chance(in100 int) bool { return c.rng.IntN(100) < in100 }
-
-func (c *crew) reach(did bool, what string) { c.reached[what] = c.reached[what] || did }
-
-func (c *crew) note(format string, args ...any) {
-	if c.trace != nil && c.failure == "" {
-		c.trace = append(c.trace, c.Now.Format("15:04:05 ")+fmt.Sprintf(format, args...))
-	}
-}
-
-func (c *crew) breach(format string, args ...any) {
-	if c.failure == "" {
-		c.failure = fmt.Sprintf(format, args...)
-	}
 }
 
 func (c *crew) collected() bool { return len(c.kept) == 2 }
@@ -234,11 +213,9 @@ func (c *crew) faults() []func(*member) {
 	}
 }
 
-func playJoins(seed uint64, definitions lifecycle.Definitions, trace []string) *crew {
-	c := &crew{
-		rng: rand.New(rand.NewPCG(seed, 3)), records: &records{}, trace: trace,
-		generations: map[string]int{}, kept: map[string]value{}, reached: map[string]bool{},
-	}
+func playJoins(seed uint64, definitions lifecycle.Definitions, trace []string) *play {
+	c := &crew{records: &records{}, generations: map[string]int{}, kept: map[string]value{}}
+	c.play = newPlay(rand.NewPCG(seed, 3), &c.Now, trace)
 	c.World = lifecycle.World{View: lifecycle.View{Definitions: definitions, Records: c.records, Now: epoch()}, Changes: c.records}
 	for i := range c.members {
 		c.members[i].index = i
@@ -264,7 +241,7 @@ func playJoins(seed uint64, definitions lifecycle.Definitions, trace []string) *
 		c.judgeRecords()
 	}
 	c.settle()
-	return c
+	return &c.play
 }
 
 // settle ends the faults, except that a broken member stays broken, and that one other may stay off for good.
@@ -334,27 +311,9 @@ func (c *crew) help(live []*member) {
 func TestModelOfOutputsAndJoins(t *testing.T) {
 	t.Parallel()
 	editions := []lifecycle.Definitions{link(t, crewDefinitions(t)), link(t, crewDefinitions(t, "control"))}
-	reached := map[string]int{}
-	for seed := range uint64(joinHistories) {
-		c := playJoins(seed, editions[seed%2], nil)
-		if c.failure != "" {
-			t.Fatalf("seed %d: %s\n%s", seed, c.failure, strings.Join(playJoins(seed, editions[seed%2], []string{}).trace, "\n"))
-		}
-		for what, did := range c.reached {
-			if did {
-				reached[what]++
-			}
-		}
-	}
-	for _, what := range []string{
+	playHistories(t, joinHistories, func(seed uint64, trace []string) *play { return playJoins(seed, editions[seed%2], trace) },
 		"had a member join", "failed a join", "had a reprovisioned member join", "reprovisioned a member in mid-join",
 		"cut a member off in mid-join", "lost a member for good in mid-join", "finished beside a member that never joins",
 		"gave a worker its output", "made an output anew", "failed to make an output", "refused an output that came late or twice",
-		"cut the holder's power before its outputs", "lost every member that could make an output", "reset a cluster that had outputs",
-	} {
-		t.Logf("%6d histories %s", reached[what], what)
-		if reached[what] < joinHistories/100 {
-			t.Errorf("only %d histories %s", reached[what], what)
-		}
-	}
+		"cut the holder's power before its outputs", "lost every member that could make an output", "reset a cluster that had outputs")
 }

@@ -207,13 +207,17 @@ func (w World) endRoll(m *Machine) {
 	}
 }
 
-// endRebuild ends the turn of a machine that is back.
+// endRebuild ends the turn of a machine that is back. One that is not ready is let go once its rollout has
+// ended, as it may need another rollout to become so.
 func (w World) endRebuild(m *Machine) {
-	if m.Roll.Phase != Rebuilding || m.knownDown() || m.Node.Healthy != w.healthCheck(m).ID {
-		return
+	switch {
+	case m.Roll.Phase != Rebuilding:
+	case !m.knownDown() && m.Node.Healthy == w.healthCheck(m).ID:
+		w.emit(m, "updated", "it has been provisioned again by its rollout, and is ready")
+		w.endRoll(m)
+	case m.Node.Passed && w.rolloutOf(m.Roll).over():
+		w.endRoll(m)
 	}
-	w.emit(m, "updated", "it has been provisioned again by its rollout, and is ready")
-	w.endRoll(m)
 }
 
 // nextIn returns the rollout in which the machine is among the next to go, or the zero Rollout.

@@ -58,6 +58,9 @@ systemd:
 	s.expectFewReports(first, "an edit and a reprovision of another machine", func() {
 		s.server.WriteData("bundles/pki.yaml", pki("a-third-key"))
 		s.awaitStatus(first.MAC, "to be behind", func(m lifecycle.MachineStatus) bool { return m.Behind })
+		refused := s.server.CLI("rollout", "start", "main", "--yes")
+		s.check(mentions(refused.Stderr, "LEFT OUT: node1", "the first version's agent", "pilotlight reprovision", "nothing was started"))
+		s.awaitHealth(first, lifecycle.Unknown)
 		second.Wipe()
 		s.server.MustCLI("reprovision", second.MAC, "--yes")
 		second.PowerOn()
