@@ -3,16 +3,16 @@
 import {post, session} from './api.js';
 import {ask} from './dialog.js';
 import {h, update} from './dom.js';
-import {count, nameOf} from './parts.js';
+import {count, nameOf, stages} from './parts.js';
 
 // action returns a button that opens a prompt, or false if the session is read-only.
-function action(label, danger, open) {
+export function action(label, danger, open) {
   return !session().read_only &&
     h('button', {type: 'button', key: label, class: danger ? 'danger' : 'primary', onclick: open}, `${label}…`);
 }
 
 // touched lists every one of the machines, with a grant's holder first so that it is visible without scrolling.
-function touched(machines) {
+export function touched(machines) {
   if (machines.length === 0) return h('p.sub', 'No machine.');
   const sorted = machines.toSorted((a, b) => !a.holds - !b.holds);
   return h('ul.touched', {tabindex: 0, 'aria-label': count(machines.length, 'machine')}, sorted.map((m) =>
@@ -48,6 +48,35 @@ const askToReprovision = (m) => ask(`Reprovision ${nameOf(m)}?`, 'Reprovision', 
     m.basis.holds &&
       h('li', 'The grant stays with that system, which may still be running the bootstrap, until you release it.')),
 ], () => post(`/machines/${m.mac}/reprovision`, {seen: m.basis}));
+
+export const cancelReprovision = (m) => m.cancellable && action('Undo reprovision', false, () =>
+  ask(`Undo the reprovision of ${nameOf(m)}?`, 'Undo', false, [
+    itself(m),
+    h('p', 'It has not acted on it. It goes back to the attempt that it had, and keeps its system.'),
+  ], () => post('/reprovision/cancel', {seen: [m.basis]})));
+
+const stillRunning = (m) => ['up', 'failing'].includes(m.health) && h('p.failure', 'It is still running.');
+
+export const forget = (m) => m.last_seen && action('Forget', true, () => ask(`Forget ${nameOf(m)}?`, 'Forget', true, [
+  itself(m), stillRunning(m),
+  h('p', 'Its record is removed, and its key is revoked, so ', h('strong', 'its system can never report again'), '.'),
+  m.group && h('p', 'As long as a group selects it, it is expected, and would be given its secrets again.'),
+], async () => {
+  await post(`/machines/${m.mac}/forget`, {seen: m.basis});
+  location.hash = '#/';
+}));
+
+const hasSystem = (m) => m.installed || stages.indexOf(m.stage) >= stages.indexOf('enrolled');
+
+export const replace = (m) => hasSystem(m) && action('New mainboard', false, () =>
+  ask(`Move ${nameOf(m)} to a new mainboard?`, 'Move', true, [
+    itself(m), stillRunning(m),
+    h('p', 'The new board must have this machine’s disks. It is not installed again. Put its address in the groups too.'),
+    h('label.choice', 'Its MAC address', h('input', {name: 'with', required: true, autocomplete: 'off'})),
+  ], async (form) => {
+    const moved = await post(`/machines/${m.mac}/replace`, {with: form.get('with').trim(), seen: m.basis});
+    location.hash = `#/machines/${moved.mac}`;
+  }));
 
 const path = (b) => `/bootstraps/${encodeURIComponent(b.id)}`;
 const staying = (b) => b.members.filter((m) => !m.left);

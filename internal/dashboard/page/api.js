@@ -34,7 +34,7 @@ async function call(method, path, body, secret = session()?.secret) {
   let response, answer;
   try {
     response = await fetch(`api/v1${path}`,
-      {method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(15000)});
+      {method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(method === 'GET' ? 15000 : 30000)});
     answer = response.status === 204 ? null : await response.json();
   } catch {
     throw new Error('the server does not answer');

@@ -1,8 +1,8 @@
-// This view shows what needs an operator: stuck bootstraps, claims, discovered machines, and faults in the definitions.
+// This view shows what needs an operator: stuck bootstraps and rollouts, claims, discovered machines, and faults.
 import {get} from './api.js';
 import {h} from './dom.js';
 import {machines} from './fleet.js';
-import {badge, bootstrapLink, callout, count, empty, number, section, table} from './parts.js';
+import {badge, bootstrapLink, callout, count, empty, firstLine, number, rolloutLink, scopeOf, section, table} from './parts.js';
 import {amend} from './place.js';
 
 const shownFaults = 200;
@@ -35,13 +35,17 @@ const replica = (r) => h('tr', h('td', r.problem ? badge('bad', 'differs') : bad
 
 const stuck = (b) => h('div.callout.bad', {key: b.id}, h('p', bootstrapLink(b.id), ` ${b.problem}.`));
 
+const held = (r) => h('div.callout.bad', {key: scopeOf(r)}, h('p', rolloutLink(r), ` ${firstLine(r.problem)}.`));
+
 export function view({unapproved, discovered, status}, route) {
   const gates = status.bootstraps.filter((b) => b.problem);
+  const rollouts = status.rollouts?.filter((r) => r.problem) ?? [];
   const limit = route.query.has('all') ? Infinity : shownFaults;
   const faults = [...status.errors ?? [], ...status.warnings ?? []];
   return [
     h('h1', 'Attention'),
     gates.length > 0 && section('Bootstraps that are failing or stuck', gates.map(stuck)),
+    rollouts.length > 0 && section('Rollouts that have stopped or are held up', rollouts.map(held)),
     section('Claims awaiting approval', some(unapproved, 'unapproved', 'No machine is waiting to be approved.')),
     section('Discovered machines', some(discovered, 'discovered', 'Every machine that has asked to boot has a group.')),
     section('Definitions',

@@ -2,8 +2,8 @@
 import {release, reset, skip} from './actions.js';
 import {get} from './api.js';
 import {h} from './dom.js';
-import {ago, badge, bootstrapLink, callout, count, empty, facts, firstLine, machineLink, number, section, table, track}
-  from './parts.js';
+import {ago, badge, bootstrapLink, callout, count, empty, facts, firstLine, health, machineLink, number, rolloutHref,
+  section, table, track} from './parts.js';
 import {when} from './timeline.js';
 
 const shown = 300;
@@ -98,7 +98,8 @@ export const one = {
     const members = b.members.toSorted((x, y) => !x.failure - !y.failure || !x.missing - !y.missing);
     return [
       h('div.heading', h('h1', b.id, ' ', stateBadge(b)),
-        h('div.buttons', release(b), skip(b), reset(b))),
+        h('div.buttons', b.defined && h('a.button', {key: 'rollout', href: rolloutHref({bootstrap: b.id})}, 'Rollout'),
+          release(b), skip(b), reset(b))),
       callout(tone(b), b.id, `${b.summary}.`),
       meter(b),
       facts(['Members', number(enlisted(b))], ['Needs', b.defined && count(b.required, 'member')],
@@ -113,7 +114,8 @@ export const one = {
       section('Members', members.length === 0 ? noMembers(b) : [
         table('members', ['Machine', 'Stage', 'At the gate'], members.slice(0, shown).map((m) => h('tr', {key: m.mac},
           h('td.who', machineLink(m), h('span.sub', m.mac)), h('td', track({...m, problem: m.failure})),
-          h('td.wide', gateBadge(m), ' ', m.left && badge('idle', 'has left'), ' ',
+          h('td.wide', gateBadge(m), ' ', m.stage === 'ready' && health(m), ' ',
+            m.left && badge('idle', 'has left'), ' ',
             b.holder && m.holds === b.id && badge('busy', b.joins ? 'joining' : 'holder'), ' ',
             m.failure ? badge('bad', 'failing') : m.running && badge('busy', 'running'),
             m.failure && h('span.failure', m.failure))))),

@@ -1,7 +1,7 @@
 // This view lists every machine, a page at a time. The server searches and sorts.
 import {approve} from './actions.js';
 import {h} from './dom.js';
-import {ago, count, empty, firstLine, machineLink, number, stages, table, tone, track} from './parts.js';
+import {ago, badge, count, empty, firstLine, health, machineLink, number, stages, table, tone, track} from './parts.js';
 import {amend} from './place.js';
 
 const pageSize = 100;
@@ -47,26 +47,29 @@ export function view({fleet}, route) {
 function filters(counts, route) {
   const chosen = route.query.get('only') ?? '';
   const all = [['', counts.total], ['problems', counts.problems], ['unapproved', counts.unapproved],
-    ...[...stages, 'discovered'].map((stage) => [stage, counts.stages[stage]])];
+    ['silent', counts.health.silent], ['failing', counts.health.failing], ['behind', counts.behind],
+    ['outdated', counts.outdated], ...[...stages, 'discovered'].map((stage) => [stage, counts.stages[stage]])];
   return h('nav.filters', {'aria-label': 'Filters'}, all.filter(([only, n]) => n || only === chosen).map(([only, n]) =>
     h('a', {key: only || 'all', class: only, href: link(route, {only}), 'aria-current': only === chosen && 'true'},
       only || 'all', ' ', h('b', number(n ?? 0)))));
 }
 
-const note = (m) => m.problem ?? m.waiting ?? (m.behind ? 'its bundles have changed since it was bootstrapped' : '');
+const note = (m) => [m.rollout && badge('busy', 'in its turn'), m.behind && badge('ask', 'behind'),
+  m.outdated && badge('ask', 'outdated'), firstLine(m.problem ?? m.waiting ?? '')].filter(Boolean).map((part) => [part, ' ']);
 
 // marks tells a machine from its neighbours. One with no group has only what it has said of itself.
-const marks = (m) => (m.group ? [m.mac, m.hostname !== m.group && m.hostname]
+const marks = (m) => (m.group ? [m.mac, m.hostname !== m.group && m.hostname, m.os]
   : [m.hostname, m.serial && `serial ${m.serial}`, m.firmware]);
 
 export function machines(items, now) {
-  return table('machines', ['Machine', 'Stage', 'Address', 'Seen', 'Note'], items.map((m) =>
+  return table('machines', ['Machine', 'Stage', 'Health', 'Address', 'Seen', 'Note'], items.map((m) =>
     h('tr', {key: m.mac, class: `${tone(m)} ${m.group ? '' : 'nameless'}`, 'data-mac': m.mac},
       h('td.who', machineLink(m), h('span.sub', marks(m).filter(Boolean).join(' · '))),
       h('td', track(m)),
+      h('td', (m.health !== 'unknown' || m.stage === 'ready') && health(m)),
       h('td.mono.minor', m.address),
       h('td.minor.seen', ago(m.last_seen, now)),
-      h('td.note', h('div', h('span.text', firstLine(note(m))), m.unapproved && approve(m))))));
+      h('td.note', h('div', h('span.text', note(m)), m.unapproved && approve(m))))));
 }
 
 function pages(fleet, route) {

@@ -1,8 +1,9 @@
 // This view shows one machine: its stage, its events, why it has its group, and its files.
-import {approve, reprovision} from './actions.js';
+import {approve, cancelReprovision, forget, replace, reprovision} from './actions.js';
 import {get} from './api.js';
 import {h} from './dom.js';
-import {ago, badge, bootstrapLink, callout, count, empty, facts, number, section, table, track} from './parts.js';
+import {ago, badge, bootstrapLink, callout, count, empty, facts, health, number, rolloutLink, section, table, track}
+  from './parts.js';
 import {amend} from './place.js';
 import {timeline} from './timeline.js';
 
@@ -27,15 +28,19 @@ export async function load(route) {
 }
 
 export function view({machine: m, events, files, log, why, fleet}, route) {
+  const toRollout = h('p', rolloutLink(m, m.rollout ? 'It is in its turn' : 'Roll out…'));
   return [
-    h('div.heading', h('h1', m.group || m.mac, ' ', track(m)),
-      h('div.buttons', approve(m), m.stage !== 'discovered' && reprovision(m))),
+    h('div.heading', h('h1', m.group || m.mac, ' ', track(m), health(m)),
+      h('div.buttons', approve(m), cancelReprovision(m), replace(m), forget(m),
+        m.stage !== 'discovered' && reprovision(m))),
     m.problem && callout('bad', 'Problem:', m.problem),
     m.waiting && !why.suggestion && callout(m.unapproved ? 'ask' : 'idle', 'Waiting:', m.waiting),
-    m.behind && callout('idle', 'Behind:',
-      'its bundles have changed since it was bootstrapped, and its files are left as they are'),
+    m.behind && callout('ask', 'Behind:', 'its bundles have changed, and it keeps its files until a rollout', toRollout),
+    m.outdated && callout('ask', 'Outdated:',
+      `its ${m.outdated_by.join(' and ')} changed after it was provisioned, and it keeps its system`, toRollout),
     facts(['MAC', m.mac], ['Hostname', m.hostname], ['Address', m.address], ['Seen', ago(m.last_seen, fleet.now)],
       ['Attempt', m.attempt], ['Profile', m.profile], ['Bootstrap', m.bootstrap && bootstrapLink(m.bootstrap)],
+      ['System', m.os], ['Kernel', m.kernel], ['Agent', m.old_agent && 'another version’s'],
       ['Firmware', m.firmware], ['Serial', m.serial], ['Disk', m.installed && 'installed'],
       ['Secrets released to', m.released_to], ['UUID', m.uuid]),
     why.suggestion && section('Give it a group', newGroup(why, route)),

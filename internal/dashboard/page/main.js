@@ -8,13 +8,15 @@ import * as fleet from './fleet.js';
 import * as machine from './machine.js';
 import {count, empty, number} from './parts.js';
 import {arrive} from './place.js';
+import * as rollouts from './rollouts.js';
 
 const [top, notice, main, dialog] = ['top', 'notice', 'view', 'dialog'].map((id) => document.getElementById(id));
 
 function currentRoute() {
   const [path, query] = location.hash.slice(2).split('?');
   const [tab, id] = path.split('/');
-  const page = {machines: id && machine, bootstraps: id ? bootstraps.one : bootstraps.list, attention}[tab] || fleet;
+  const page = {machines: id && machine, bootstraps: id ? bootstraps.one : bootstraps.list, attention,
+    rollouts: id ? rollouts.one : rollouts.list}[tab] || fleet;
   return {path, page, tab: tab === 'machines' ? '' : tab, id: new URLSearchParams(`id=${id ?? ''}`).get('id'),
     query: new URLSearchParams(query)};
 }
@@ -66,12 +68,16 @@ const brand = () => h('a.brand', {href: '#/'}, h('img', {src: 'page/flame.svg', 
 function showFrame({fleet: {counts, newcomers, newest}, status}, route) {
   const errors = status.errors?.length ?? 0;
   const stuck = status.bootstraps.filter((b) => b.problem).length;
-  const waiting = counts.unapproved + newcomers + errors + stuck + (status.replicas?.filter((r) => r.problem).length ?? 0);
+  const held = status.rollouts?.filter((r) => r.problem).length ?? 0;
+  const going = status.rollouts?.filter((r) => r.state === 'running').length ?? 0;
+  const waiting = counts.unapproved + newcomers + errors + stuck + held +
+    (status.replicas?.filter((r) => r.problem).length ?? 0);
   const tab = (id, text, n, kind) => h('a', {key: text, href: `#/${id}`, 'aria-current': route.tab === id && 'page'},
     text, n > 0 && h('b.badge', {class: kind}, number(n)));
   update(top, brand(),
     h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'), tab('bootstraps', 'Bootstraps', stuck, 'bad'),
-      tab('attention', 'Attention', waiting, errors + stuck ? 'bad' : 'ask')),
+      tab('rollouts', 'Rollouts', held || going, held ? 'bad' : 'busy'),
+      tab('attention', 'Attention', waiting, errors + stuck + held ? 'bad' : 'ask')),
     h('span.user', {title: `Pilotlight ${status.version}`}, session().name, session().read_only && ' (read-only)'),
     h('button.plain', {type: 'button', key: 'theme', onclick: switchTheme}, 'Theme'),
     h('button.plain', {type: 'button', key: 'out', onclick: leave}, 'Sign out'));

@@ -28,6 +28,14 @@ export function ago(time, now) {
 export const machineLink = (m, text = m.group || m.mac) => h('a.name', {href: `#/machines/${m.mac}`}, text);
 export const bootstrapLink = (id) => h('a.name', {href: `#/bootstraps/${encodeURIComponent(id)}`}, id);
 
+// A scope is anything that has a bootstrap, or else a profile: a rollout, or a machine.
+export const scopeOf = ({bootstrap, profile}) => (bootstrap ? `bootstrap ${bootstrap}` : `profile ${profile}`);
+export const rolloutHref = ({bootstrap, profile}) =>
+  `#/rollouts/${encodeURIComponent(bootstrap ?? profile)}${bootstrap ? '' : '?profile'}`;
+export const rolloutLink = (scope, text = scopeOf(scope)) => h('a.name', {href: rolloutHref(scope)}, text);
+
+export const health = (m) => m.health && badge({up: 'good', unknown: 'idle'}[m.health] ?? 'bad', m.health);
+
 export function tone(m) {
   if (m.problem) return 'bad';
   if (m.unapproved) return 'ask';
