@@ -99,7 +99,8 @@ resource "pilotlight_reprovision" "node1" {
 
 	p.edit("new disk", "another")
 	p.ExpectPlan("delete+create pilotlight_reprovision.node1", "delete+create pilotlight_wait.node1")
-	servertest.Contains(t, p.Fail("apply"), "node1 will be reprovisioned")
+	servertest.Contains(t, p.Must("plan"), "node1 will be reprovisioned")
+	p.Fail("apply")
 	p.expectMachine(`"attempt":3`)
 }
 

@@ -46,7 +46,8 @@ func (*reprovision) Schema(_ context.Context, _ resource.SchemaRequest, resp *re
 
 // ModifyPlan warns that "will be created" means here that a disk will be overwritten.
 func (*reprovision) ModifyPlan(ctx context.Context, req planRequest, resp *planResponse) {
-	if req.Plan.Raw.IsNull() || !req.State.Raw.IsNull() { // a replacement is planned again, without its state
+	// A replacement is planned a second time, without its state, but Terraform drops the warnings of that plan.
+	if req.Plan.Raw.IsNull() || req.Plan.Raw.Equal(req.State.Raw) {
 		return
 	}
 	if m := read[reprovisionModel](ctx, req.Plan, &resp.Diagnostics); m != nil && !m.Machine.IsUnknown() {
