@@ -35,7 +35,7 @@ func (records[T]) sample(tx *Tx, b *bucket, keep bool) {
 
 // sampleOf returns a transaction that stores a record in the bucket. If keep is false it returns
 // one that deletes that record, or changes it where nothing deletes.
-func sampleOf(t *testing.T, b *bucket, keep bool) func(*Tx) {
+func sampleOf(t testing.TB, b *bucket, keep bool) func(*Tx) {
 	if b.newMap != nil {
 		return func(tx *Tx) { b.newMap().(sampler).sample(tx, b, keep) }
 	}

@@ -57,7 +57,7 @@ var quiet = slog.New(slog.DiscardHandler)
 // fixture is a store with validDefinitions.
 type fixture struct {
 	*Store
-	t       *testing.T
+	t       testing.TB
 	path    string
 	starter func(*Store) error
 	// forgetful removes the file before each opening.
@@ -70,9 +70,9 @@ type fixture struct {
 // newFixture opens a single server's store.
 func newFixture(t *testing.T) *fixture { return openFixture(t, tempPath(t), (*Store).startSingle) }
 
-func tempPath(t *testing.T) string { return filepath.Join(t.TempDir(), "pilotlight.db") }
+func tempPath(t testing.TB) string { return filepath.Join(t.TempDir(), "pilotlight.db") }
 
-func openFixture(t *testing.T, path string, starter func(*Store) error) *fixture {
+func openFixture(t testing.TB, path string, starter func(*Store) error) *fixture {
 	f := &fixture{t: t, path: path, starter: starter, defined: validDefinitions()}
 	f.open()
 	t.Cleanup(f.stop)

@@ -37,6 +37,7 @@ func (tx txWriter) PutGate(gate lifecycle.Gate) {
 // setMachine removes the record if m is nil.
 func (s *state) setMachine(mac groups.MAC, m *lifecycle.Machine) {
 	s.reindex(mac, cmp.Or(s.machines[mac], &noRecord), cmp.Or(m, &noRecord))
+	s.headcounts.touch(mac)
 	if old := s.machines[mac]; old != nil {
 		delete(s.members[old.Node.Gate], mac)
 		s.touch(old)

@@ -46,7 +46,7 @@ func (f *fixture) hear(a *agent) lifecycle.Answer {
 }
 
 // clocked opens a single server whose clock can be put forward.
-func clocked(t *testing.T) (*fixture, *atomic.Int64) {
+func clocked(t testing.TB) (*fixture, *atomic.Int64) {
 	passed := new(atomic.Int64)
 	return openFixture(t, tempPath(t), func(s *Store) error {
 		s.now = func() time.Time { return time.Now().Add(time.Duration(passed.Load())) }

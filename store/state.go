@@ -14,11 +14,12 @@ import (
 // state is the records in memory, with the indexes that decisions need. It implements
 // lifecycle.Reader. No request reads the disk, except for events and sessions.
 type state struct {
-	snapshot *definitions.Snapshot
-	machines map[groups.MAC]*lifecycle.Machine
-	gates    map[string]lifecycle.Gate
-	members  map[string]map[groups.MAC]*lifecycle.Machine
-	censuses map[string]*census
+	snapshot   *definitions.Snapshot
+	machines   map[groups.MAC]*lifecycle.Machine
+	gates      map[string]lifecycle.Gate
+	members    map[string]map[groups.MAC]*lifecycle.Machine
+	censuses   map[string]*census
+	headcounts *headcounts
 	// listing has the records, in order, that are Listed under each address.
 	listing map[groups.MAC][]*lifecycle.Machine
 	// fetching has the records that await something, by address. uuids has all records, by UUID.
@@ -55,6 +56,7 @@ func newState(snapshot *definitions.Snapshot) *state {
 		undeclared: map[groups.MAC]struct{}{},
 		heard:      map[groups.MAC]lastReport{},
 		censuses:   map[string]*census{},
+		headcounts: &headcounts{},
 		history:    map[string][]uint64{},
 		tables:     make([]any, len(buckets)),
 	}
@@ -73,6 +75,7 @@ func (s *state) fleet() *state {
 	c.listing, c.uuids, c.undeclared = maps.Clone(s.listing), maps.Clone(s.uuids), maps.Clone(s.undeclared)
 	c.members, c.fetching = cloneSets(s.members), cloneSets(s.fetching)
 	c.censuses, c.history, c.tables = map[string]*census{}, nil, make([]any, len(buckets))
+	c.headcounts = &headcounts{}
 	outputs.copyTo(&c, s)
 	rollouts.copyTo(&c, s)
 	bindings.copyTo(&c, s)
@@ -146,7 +149,7 @@ func (s *state) touch(m *lifecycle.Machine) {
 }
 
 func (s *state) setSnapshot(snapshot *definitions.Snapshot) {
-	s.snapshot = snapshot
+	s.snapshot, s.headcounts = snapshot, &headcounts{}
 	for _, c := range s.censuses {
 		c.Reset()
 	}

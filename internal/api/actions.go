@@ -63,7 +63,9 @@ func (s *server) reprovisionAll(ctx context.Context, in *struct{ Body wire.Repro
 	})
 }
 
-func (s *server) cancelReprovisions(ctx context.Context, in *struct{ Body wire.ReprovisionAll }) (*machinesReply, error) {
+func (s *server) cancelReprovisions(ctx context.Context, in *struct{ Body wire.ReprovisionAll }) (
+	*machinesReply, error,
+) {
 	return s.actOnAll(ctx, in.Body.Seen, (*store.Tx).CancelReprovision)
 }
 

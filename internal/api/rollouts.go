@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -64,13 +66,29 @@ func checkScope(snapshot *definitions.Snapshot, scope lifecycle.Scope) error {
 	return nil
 }
 
+// planRollout waits for the data directory, as a script starts a rollout at once after its copy.
+func (s *server) planRollout(ctx context.Context, o lifecycle.RolloutOptions) (plan lifecycle.RolloutPlan) {
+	ctx, cancel := context.WithTimeout(ctx, datadir.Patience+5*time.Second)
+	defer cancel()
+	for {
+		s.Store.ReadFleet(func(v store.View) { plan = v.PlanRollout(o) })
+		if plan.Unsettled == "" {
+			return plan
+		}
+		select {
+		case <-ctx.Done():
+			return plan
+		case <-time.After(time.Second / 2):
+		}
+	}
+}
+
 func (s *server) startRollout(ctx context.Context, in *struct{ Body wire.StartRollout }) (*rolloutReply, error) {
 	request := in.Body
 	if err := checkScope(s.Store.Snapshot(), request.Scope); err != nil {
 		return nil, err
 	}
-	var plan lifecycle.RolloutPlan
-	s.Store.ReadFleet(func(v store.View) { plan = v.PlanRollout(request.RolloutOptions) })
+	plan := s.planRollout(ctx, request.RolloutOptions)
 	if faults, _ := s.Catalog.Faults(); len(faults) > 0 && plan.Total > 0 {
 		plan.Warnings = append(plan.Warnings, "the data directory is invalid, so this is its last valid state")
 	}
@@ -99,7 +117,9 @@ type rolloutAction struct {
 	Body *wire.RolloutAction
 }
 
-func (s *server) actOnRollout(action lifecycle.RolloutAction) func(context.Context, *rolloutAction) (*rolloutReply, error) {
+type rolloutHandler = func(context.Context, *rolloutAction) (*rolloutReply, error)
+
+func (s *server) actOnRollout(action lifecycle.RolloutAction) rolloutHandler {
 	return func(ctx context.Context, in *rolloutAction) (*rolloutReply, error) {
 		out := &rolloutReply{}
 		return out, s.act(ctx, func(tx *store.Tx) error {

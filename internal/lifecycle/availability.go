@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
@@ -18,7 +17,7 @@ const (
 	notChecked = "has yet to pass its health command"
 )
 
-// whyDown says why a machine does not count as up, or returns "". It must have reported since the time, if one is given.
+// whyDown says why a machine does not count as up, or returns "". It must have reported since the time.
 func (v View) whyDown(m *Machine, since time.Time) string {
 	node := &m.Node
 	heard, _ := v.Records.LastReport(m)
@@ -52,7 +51,7 @@ func (m *Machine) hasComeUp() bool { return m.Node.Passed || m.Attempt > 1 }
 // freshSince returns the time since which each member must have reported. So a machine that lost its power
 // a moment ago holds a small rollout, long before it is silent.
 func (v View) freshSince(r Rollout) time.Time {
-	if !v.Records.Binding(r.Key()).Small {
+	if !v.isSmall(r) {
 		return time.Time{}
 	}
 	if v.Now.Sub(r.Changed).Abs() < recentWithin { // it may be by another replica's clock
@@ -75,31 +74,14 @@ type pool struct {
 	lasting int
 }
 
-func (p *pool) add(name, why string) {
-	if why == "" {
-		p.up++
-		return
-	}
+func (p *pool) add(name func() string, why string) {
 	p.down++
 	if why != inTurn && why != unheard && why != notChecked {
 		p.lasting++
 	}
 	if len(p.reasons) < 8 {
-		p.reasons = append(p.reasons, name+" "+why)
+		p.reasons = append(p.reasons, name()+" "+why)
 	}
-}
-
-func (v View) count(machines iter.Seq[*Machine], except *Machine, since time.Time, counts func(*Machine) bool) (p pool) {
-	for m := range machines {
-		if why := v.whyDown(m, since); m.MAC != except.MAC && counts(m) {
-			name := ""
-			if why != "" {
-				name = v.nameOf(m)
-			}
-			p.add(name, why)
-		}
-	}
-	return p
 }
 
 func (p pool) exceeds(r Rollout) Obstacle {
@@ -120,25 +102,20 @@ func (v View) floor(b *Bootstrap, reprovision bool) int {
 
 // obstacle counts the rollout's members, and then those of the machine's bootstrap, which may have other profiles.
 func (v View) obstacle(r Rollout, m *Machine) Obstacle {
-	since := v.freshSince(r)
-	members := func(yield func(*Machine) bool) {
-		for _, mac := range v.Records.Binding(r.Key()).Members {
-			if other := v.Records.Machine(mac); other != nil && !yield(other) {
-				return
-			}
-		}
-	}
-	retained := func(other *Machine) bool {
-		return (other.provisioned() || other.Attempt > 1) && (v.whyDown(other, since) == "" || v.inScope(other, r.Scope))
-	}
-	b := v.Definitions.Bootstrap(m.Node.Gate)
-	if o := v.count(members, m, since, retained).exceeds(r); o.Why != "" || b == nil {
+	binding, b := v.Records.Binding(r.Key()), v.Definitions.Bootstrap(m.Node.Gate)
+	own := crowd{"", slices.Values(binding.Members), func(other *Machine, up bool) bool {
+		return binding.hasMember(other.MAC) && (other.provisioned() || other.Attempt > 1) && (up || v.inScope(other, r.Scope))
+	}}
+	if o := v.count(r, own, m).exceeds(r); o.Why != "" || b == nil {
 		return o
 	}
-	isMember := func(other *Machine) bool { return other.hasComeUp() && v.belongs(other, b.ID) }
-	p := v.count(slices.Values(v.roster(b.ID)), m, since, isMember)
+	roster := func(yield func(groups.MAC) bool) {
+		v.rosterRecords(b.ID)(func(other *Machine) bool { return yield(other.MAC) })
+	}
+	isMember := func(other *Machine, _ bool) bool { return other.hasComeUp() && v.belongs(other, b.ID) }
+	p := v.count(r, crowd{b.ID, roster, isMember}, m)
 	for p.up+p.down+1 < b.Members {
-		p.add(fmt.Sprintf("one of the %d members of bootstrap %q", b.Members, b.ID), "is missing")
+		p.add(func() string { return fmt.Sprintf("one of the %d members of bootstrap %q", b.Members, b.ID) }, "is missing")
 	}
 	if o := p.exceeds(r); o.Why != "" {
 		return o

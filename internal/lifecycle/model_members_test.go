@@ -160,6 +160,8 @@ func (c *crew) obey(m *member, answer lifecycle.Answer) {
 		m.running = ""
 	case lifecycle.Probe:
 		m.probed = idle && !c.chance(c.failing)
+	case lifecycle.TakeTurn:
+		c.breach("node%d gets a turn, and there is no rollout", m.index)
 	case lifecycle.Again, lifecycle.Wait, lifecycle.Watch:
 	}
 }

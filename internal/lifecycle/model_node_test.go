@@ -207,7 +207,7 @@ func (h *history) obey(n *node, answer lifecycle.Answer) {
 		n.run.stopping = true
 	case lifecycle.Probe:
 		n.agent.probed = !h.chance(h.failing)
-	case lifecycle.Join, lifecycle.Collect:
+	case lifecycle.Join, lifecycle.Collect, lifecycle.TakeTurn:
 		h.breach("node%d is told to %s, and no bootstrap has a join or outputs", n.index, answer.Action)
 	case lifecycle.Again, lifecycle.Wait, lifecycle.Watch:
 	}

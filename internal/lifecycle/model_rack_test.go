@@ -249,8 +249,8 @@ func (r *rack) report(m *server) {
 		}
 	case lifecycle.Stop:
 		m.running = ""
-	case lifecycle.Join, lifecycle.Collect:
-		r.breach("node%d is told to %s, and the bootstrap has no join or outputs", m.index, answer.Action)
+	case lifecycle.Join, lifecycle.Collect, lifecycle.TakeTurn:
+		r.breach("node%d is told to %s, and there is no join, output or rollout", m.index, answer.Action)
 	case lifecycle.Again, lifecycle.Wait, lifecycle.Repair, lifecycle.Watch, lifecycle.Probe:
 	}
 }

@@ -306,6 +306,8 @@ type Reader interface {
 	Members(id string) (iter.Seq[*Machine], int)
 	// Census lends that gate's to use, which has it to itself.
 	Census(id string, use func(*Census))
+	// Headcount does the same with the one that has the key.
+	Headcount(key string, use func(*Headcount))
 	// Mark returns the Seq of the latest event, or 0 while some replica needs every report to be stored.
 	Mark() uint64
 	// LastReport returns the times between which a machine's latest report came, by the clock

@@ -87,8 +87,9 @@ func (*records) LastReport(m *lifecycle.Machine) (_, _ time.Time) {
 // Heard keeps the time in the record, as a replica does that cannot share it.
 func (r *records) Heard(mac groups.MAC, at time.Time) { r.Machine(mac).Node.ReportedAt = at }
 
-func (*records) Census(_ string, use func(*lifecycle.Census)) { use(new(lifecycle.Census)) }
-func (r *records) Mark() uint64                               { return r.Seq }
+func (*records) Census(_ string, use func(*lifecycle.Census))       { use(new(lifecycle.Census)) }
+func (*records) Headcount(_ string, use func(*lifecycle.Headcount)) { use(new(lifecycle.Headcount)) }
+func (r *records) Mark() uint64                                     { return r.Seq }
 
 func (r *records) Undeclared() int { return r.undeclared }
 

@@ -143,10 +143,11 @@ func (w World) followRoll(m *Machine, r Report) (ended string) {
 	case rollout.over():
 		w.emit(m, "turn", "it was drained for a rollout that has ended, and is left as it is")
 	default:
-		if m.Roll.Phase != Drained {
-			m.Roll.Phase, rollout.Changed = Drained, w.Now
+		if m.Roll.Phase != Drained && w.isSmall(rollout) {
+			rollout.Changed = w.Now
 			w.Changes.PutRollout(rollout)
 		}
+		m.Roll.Phase = Drained
 		return ""
 	}
 	m.Node.Rolled = m.Roll.changesFiles()
@@ -162,11 +163,9 @@ func (w World) failRoll(m *Machine, failure Failure, state string) {
 func (w World) undoneRoll(m *Machine, said RollReport) {
 	said.Failure.Message = cmp.Or(said.Failure.Message, "its turn failed") // a power cut may have taken the cause
 	state := "none of its files was changed"
-	switch said.Outcome {
-	case RollUndone:
+	if said.Outcome == RollUndone {
 		state = "it has its old files back"
-	case RollDone, RollUntouched:
-	default: // also an outcome that this version does not know
+	} else if said.Outcome != RollUntouched { // RollUnready, or an outcome that this version does not know
 		state = "it has its old files back, and is still not ready"
 		m.Node.Unready = true
 		m.Node.Unhealthy = Failure{Message: "a rollout gave it its old files back, and it has not passed its probe since"}
@@ -201,7 +200,7 @@ func (w World) endRoll(m *Machine) {
 	m.Roll = Roll{}
 	m.Node.Rolls++
 	w.put(*m) // so that it is counted as it is now
-	if r.State == RolloutRunning {
+	if r.State == RolloutRunning && w.isSmall(r) {
 		r.Changed = w.Now
 		w.advanceRollout(r, true)
 	}
@@ -303,7 +302,9 @@ func (w World) beginRoll(m *Machine, r Rollout) (order RollOrder) {
 	}
 	w.emit(m, "turn", "it is its turn in the rollout to %s", r.Scope)
 	w.put(*m)
-	w.advanceRollout(r, false)
+	if w.isSmall(r) {
+		w.advanceRollout(r, false)
+	}
 	return order
 }
 

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -98,6 +99,8 @@ type Binding struct {
 	Small   bool             `json:"small,omitempty"`
 	Targets []Target         `json:"targets,omitempty"`
 	LeftOut []RolloutMachine `json:"left_out,omitempty"`
+	// Places has the index of each target.
+	Places map[groups.MAC]int `json:"places,omitempty"`
 	// Bundles has the targets' bundles by their PinKey. Large has the digests of the contents that those lack.
 	Bundles map[string]assets.Pinned `json:"bundles,omitempty"`
 	Large   []string                 `json:"large,omitempty"`
@@ -120,11 +123,22 @@ type Target struct {
 	Outcome Progress `json:"outcome,omitempty"`
 }
 
+// isSmall reports whether each turn may look at every machine, and wake them all. A large rollout
+// leaves its line-up to AdvanceRollouts.
+func (v View) isSmall(r Rollout) bool { return v.Records.Binding(r.Key()).Small }
+
 func (b *Binding) target(mac groups.MAC) *Target {
-	if i := slices.IndexFunc(b.Targets, func(t Target) bool { return t.MAC == mac }); i >= 0 {
+	if i, found := b.Places[mac]; found {
 		return &b.Targets[i]
 	}
 	return nil
+}
+
+func (b *Binding) add(t Target) {
+	if b.Places == nil {
+		b.Places = map[groups.MAC]int{}
+	}
+	b.Places[t.MAC], b.Targets = len(b.Targets), append(b.Targets, t)
 }
 
 func (b *Binding) hasMember(mac groups.MAC) bool {
@@ -261,7 +275,7 @@ func (w World) endRollout(r Rollout, state RolloutState, message string) {
 		} else {
 			outcome.Outcome = p
 		}
-		ended.Targets = append(ended.Targets, outcome)
+		ended.add(outcome)
 	}
 	w.Changes.PutBinding(r.Key(), ended)
 	w.setState(&r, state, string(state), message)
@@ -331,7 +345,9 @@ func (w World) moveInRollouts(from, to groups.MAC) {
 			slices.Sort(binding.Members)
 		}
 		if t := binding.target(from); t != nil {
-			t.MAC = to
+			binding.Places = maps.Clone(binding.Places)
+			t.MAC, binding.Places[to] = to, binding.Places[from]
+			delete(binding.Places, from)
 		}
 		w.Changes.PutBinding(r.Key(), &binding)
 	}

@@ -23,6 +23,8 @@ type RolloutPlan struct {
 	RolloutStatus
 	// Large are the contents that the caller must keep, by digest, before the rollout starts.
 	Large map[string]*assets.Blob
+	// Unsettled is why it is refused for now, as it might be bound to half of a copy.
+	Unsettled string
 
 	binding *Binding
 	bundles map[string]*assets.Contents
@@ -63,7 +65,8 @@ func (v View) PlanRollout(o RolloutOptions) RolloutPlan {
 	}
 	b.Small, p.Total = size <= smallRollout, len(b.Targets)
 	p.Summary = "would take " + machineCount(p.Total)
-	p.Refusal = cmp.Or(p.conflict(), p.checkGates(), p.checkSize())
+	changing := prefixed("its files may still be changing: ", p.Unsettled)
+	p.Refusal = cmp.Or(p.conflict(), changing, p.checkGates(), p.checkSize())
 	seen, _ := json.Marshal(b.Targets) // plain data always encodes
 	p.Basis = shortHash(fmt.Sprint(o, string(seen)))
 	return p.RolloutPlan
@@ -89,6 +92,7 @@ func (p *planner) add(m *Machine) {
 	if plan == nil {
 		return
 	}
+	p.Unsettled = cmp.Or(p.Unsettled, p.Records.Unsettled(plan))
 	if plan.Managed() && m.hasComeUp() {
 		p.binding.Members = append(p.binding.Members, m.MAC)
 		if why := p.whyDown(m, time.Time{}); why != "" && why != unheard && why != notChecked {
@@ -123,7 +127,7 @@ func (p *planner) add(m *Machine) {
 	if !p.Reprovision {
 		t.Bundles, shown.Changes = p.pin(m, plan.Manifest)
 	}
-	p.binding.Targets = append(p.binding.Targets, t)
+	p.binding.add(t)
 	p.RolloutStatus.Machines = append(p.RolloutStatus.Machines, shown)
 	p.binding.Gates = append(p.binding.Gates, nonEmpty(m.Node.Gate)...)
 }

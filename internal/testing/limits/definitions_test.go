@@ -134,6 +134,15 @@ func TestLimitsOfDefinitions(t *testing.T) {
 		{"a command", 64 * kib, 64*kib + 1, "64 KiB", func(n int) st.Files {
 			return st.Files{"bootstraps/b.yaml": "members: 1\ncommand: " + padded("", n)}
 		}},
+		{"a health command", 64 * kib, 64*kib + 1, "64 KiB", func(n int) st.Files {
+			return st.Files{"bootstraps/b.yaml": "members: 1\ncommand: a\nhealth: " + padded("", n)}
+		}},
+		{"a drain", 64 * kib, 64*kib + 1, "64 KiB", func(n int) st.Files {
+			return st.Files{"bootstraps/b.yaml": "members: 1\ncommand: a\ndrain: " + padded("", n)}
+		}},
+		{"an on_change", 64 * kib, 64*kib + 1, "64 KiB", func(n int) st.Files {
+			return bundle("script: a\non_change: " + padded("", n))
+		}},
 		{"a probe", 64 * kib, 64*kib + 1, "64 KiB", func(n int) st.Files {
 			return st.Files{"bootstraps/b.yaml": "members: 1\ncommand: a\nready: " + padded("", n)}
 		}},

@@ -44,6 +44,22 @@ func TestLimitsOfRecords(t *testing.T) {
 		st.Must(t, all.Wait())
 		st.Contains(t, fmt.Sprint(enrol(s.Node("", "127.0.0.1"), 50_000)), "limit of 50000")
 	})
+	measured(t, "a rollout's contents", func(t *testing.T) {
+		s := st.Start(t, st.Kept(1, ""))
+		s.BringUp(1)
+		for _, c := range []struct{ files, status int }{{513, http.StatusConflict}, {512, http.StatusOK}} {
+			files := st.Files{"bundles/pki.yaml": fmt.Sprintf("files: [{path: /a, source: s%d}]", c.files)}
+			for i := range c.files {
+				files[fmt.Sprintf("bundles/s%d/%d", c.files, i)] = padded(fmt.Sprint(i, " "), 256*kib)
+			}
+			s.Edit(files)
+			if reply := s.API(http.MethodPost, "/rollouts", `{"bootstrap": "cluster"}`); reply.Status != c.status {
+				t.Errorf("with %d files: %.300v", c.files, reply)
+			}
+		}
+		s.Edit(nil)
+		st.Contains(t, s.API(http.MethodGet, "/rollouts", "").Body, `"state":"running"`)
+	})
 	measured(t, "sessions", func(t *testing.T) {
 		s, sessions := st.Start(t, nil), make([]wire.Session, 101)
 		for i := range sessions {
