@@ -104,7 +104,8 @@ func (a *app) printMachine(m lifecycle.MachineStatus) {
 		differences = append(differences, fmt.Sprintf("and %d more", rest))
 	}
 	a.fields("machine", string(m.MAC), "formerly", string(m.FormerMAC), "stage", string(m.Stage),
-		"health", string(m.Health), "attempt", fmt.Sprint(m.Attempt), "group", m.Group, "profile", m.Profile, "bootstrap", m.Bootstrap,
+		"health", string(m.Health), "attempt", fmt.Sprint(m.Attempt),
+		"group", m.Group, "profile", m.Profile, "bootstrap", m.Bootstrap,
 		"revision", m.Revision, "behind", when(m.Behind, behind),
 		"outdated", when(m.Outdated, "it needs a reprovision for "+outdatedBy(m.OutdatedBy)),
 		"os", m.OS, "kernel", m.Kernel, "agent", when(m.OldAgent, "not this server's version"),

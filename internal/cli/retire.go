@@ -13,7 +13,8 @@ import (
 
 // stillThere warns of a machine that is not gone after all.
 func stillThere(m lifecycle.MachineStatus) string {
-	return when(m.Health == lifecycle.Up || m.Health == lifecycle.Failing, "It is STILL RUNNING, and was seen "+ago(m.LastSeen)+".\n")
+	running := m.Health == lifecycle.Up || m.Health == lifecycle.Failing
+	return when(running, "It is STILL RUNNING, and was seen "+ago(m.LastSeen)+".\n")
 }
 
 func (a *app) forget() *cobra.Command {
@@ -39,7 +40,8 @@ func (a *app) forget() *cobra.Command {
 }
 
 func (a *app) replace() *cobra.Command {
-	const warning = "This machine's record moves to the mainboard %s, which must have its disks. It is not installed again.\n"
+	const warning = "This machine's record moves to the mainboard %s, which must have its disks. " +
+		"It is not installed again.\n"
 	replace := func(ctx context.Context, api *client.Client, args []string) error {
 		m, err := api.Machine(ctx, args[0])
 		if err != nil {
@@ -62,7 +64,8 @@ func (a *app) replace() *cobra.Command {
 
 // cancelReprovisions cancels those of all the machines, or of none. Of a bootstrap's members, it
 // takes the ones that it can, and names those for which it is too late.
-func (a *app) cancelReprovisions(ctx context.Context, api *client.Client, seen []lifecycle.MachineBasis, members bool) error {
+func (a *app) cancelReprovisions(ctx context.Context, api *client.Client, seen []lifecycle.MachineBasis,
+	members bool) error {
 	if members {
 		var err error
 		if seen, err = a.cancellable(ctx, api, seen); err != nil {

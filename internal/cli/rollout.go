@@ -36,7 +36,7 @@ func (a *app) scoped(name, short string, optional bool, run scopedRun) *cobra.Co
 		}
 		return run(ctx, api, scope)
 	})
-	c.Flags().StringVar(&scope.Profile, "profile", "", "the machines of the profile with this `id`, in place of a bootstrap")
+	c.Flags().StringVar(&scope.Profile, "profile", "", "the machines of this profile `id`, in place of a bootstrap")
 	onlyOnCommandLine(c, "profile")
 	c.ValidArgsFunction = a.completeFirst(func(ctx context.Context, api *client.Client) ([]string, error) {
 		return ids(ctx, api, definitions.KindBootstrap)
@@ -56,7 +56,8 @@ func (w *rolloutWait) addFlags(c *cobra.Command) {
 }
 
 // finishWith waits if that is wanted, and then shows the rollout.
-func (a *app) finishWith(ctx context.Context, api *client.Client, s lifecycle.RolloutStatus, w rolloutWait) (err error) {
+func (a *app) finishWith(ctx context.Context, api *client.Client, s lifecycle.RolloutStatus, w rolloutWait) error {
+	var err error
 	if start := time.Now(); w.wanted {
 		s, err = api.AwaitRollout(ctx, s, client.RolloutWait{
 			Timeout:  w.timeout,
@@ -134,7 +135,7 @@ func refusal(plan lifecycle.RolloutStatus) error {
 
 func (a *app) rolloutAction(action lifecycle.RolloutAction, short string) *cobra.Command {
 	var wait rolloutWait
-	c := a.scoped(string(action), short, false, func(ctx context.Context, api *client.Client, scope lifecycle.Scope) error {
+	act := func(ctx context.Context, api *client.Client, scope lifecycle.Scope) error {
 		s, err := api.Rollout(ctx, scope)
 		if err == nil && action == lifecycle.ResumeRollout && s.Reprovision && s.State == lifecycle.RolloutStopped {
 			err = a.confirm(ctx, fmt.Sprintf("The rollout to %s %s.\nResuming it reprovisions these machines, "+
@@ -147,7 +148,8 @@ func (a *app) rolloutAction(action lifecycle.RolloutAction, short string) *cobra
 			return err
 		}
 		return a.finishWith(ctx, api, s, wait)
-	})
+	}
+	c := a.scoped(string(action), short, false, act)
 	if action == lifecycle.ResumeRollout {
 		wait.addFlags(c)
 	}

@@ -71,7 +71,7 @@ func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 		"the `host:port` for sealed configs and reports (default: the host of --address, port 8443)")
 	f.StringVar(&config.Advertise, "advertise-address", "",
 		"the `host`, host:port or proxy's URL that machines are told to use (default: the address that they reached)")
-	f.StringVar(&config.MovingTo, "moving-to", "", "tell the nodes to try this `host`, or host:port, once this one is gone")
+	f.StringVar(&config.MovingTo, "moving-to", "", "tell nodes to try this `host`, or host:port, once this one is gone")
 	f.StringVar(&config.APIAddress, "api-address", "",
 		"the `host:port` of the API, which uses TLS except on loopback (default 127.0.0.1:8090)")
 	f.StringVar(&config.APICertFile, "api-cert-file", "", "the API's certificate `file` (default: from Pilotlight's CA)")

@@ -37,7 +37,7 @@ func (a *app) status() *cobra.Command {
 		}
 		return err
 	}
-	c := a.remote("status", "Show the data directory's errors, the machines' health, the bootstraps and the replicas", show)
+	c := a.remote("status", "Show the data directory's errors, and the machines, bootstraps, rollouts and replicas", show)
 	c.Flags().BoolVar(&serverOnly, "server-only", false, "let no machine and no rollout decide the exit status")
 	return c
 }
@@ -85,7 +85,8 @@ func aboutMove(m *wire.Move) string {
 		return m.URL + ", and every node has been told"
 	}
 	return fmt.Sprintf("%s, and %s not been told:\n%s", m.URL,
-		when(len(m.NotTold) == 1, "this node has")+when(len(m.NotTold) > 1, "these nodes have"), strings.Join(m.NotTold, "\n"))
+		when(len(m.NotTold) == 1, "this node has")+when(len(m.NotTold) > 1, "these nodes have"),
+		strings.Join(m.NotTold, "\n"))
 }
 
 const staleDirectory = "the data directory is invalid, so its last valid state is being served"

@@ -40,7 +40,9 @@ func (c *Client) Rollout(ctx context.Context, scope lifecycle.Scope) (rolloutSta
 }
 
 // ActOnRollout pauses, resumes or cancels the rollout that was seen. It is idempotent.
-func (c *Client) ActOnRollout(ctx context.Context, seen rolloutStatus, action lifecycle.RolloutAction) (rolloutStatus, error) {
+func (c *Client) ActOnRollout(ctx context.Context, seen rolloutStatus, action lifecycle.RolloutAction) (
+	rolloutStatus, error,
+) {
 	path := rolloutPath(seen.Scope) + "/" + string(action)
 	return fetch[rolloutStatus](ctx, c, post(path, wire.RolloutAction{Number: seen.Number}))
 }

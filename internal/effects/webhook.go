@@ -53,7 +53,8 @@ type WebhookConfig struct {
 	Log     *slog.Logger
 }
 
-// Webhook sends changes of stage and health, problems and rollouts to one receiver, in order. It follows the events with a stored cursor.
+// Webhook sends changes of stage and health, problems and rollouts to one receiver, in order.
+// It follows the events with a stored cursor.
 type Webhook struct {
 	WebhookConfig
 	evidence

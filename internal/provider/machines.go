@@ -64,7 +64,7 @@ func machineAttributes() map[string]schema.Attribute {
 		"profile":   computedText("That group's profile."),
 		"bootstrap": computedText("The gate that it waits at, or has passed."),
 		"revision":  computedText("The keyed digest of all that it must have on disk."),
-		"behind":    schema.BoolAttribute{Computed: true, Description: "Whether its bundles have changed since it laid them out."},
+		"behind":    schema.BoolAttribute{Computed: true, Description: "Whether it lacks a change to its bundles."},
 		"outdated":  schema.BoolAttribute{Computed: true, Description: "Whether its kernel, images or config have changed."},
 		"health":    computedText("`up`, `silent`, `failing` or `unknown`."),
 		"os":        computedText("The system and version that it reports."),

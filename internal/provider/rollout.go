@@ -75,7 +75,14 @@ func (m *rolloutModel) options() lifecycle.RolloutOptions {
 	}
 }
 
-func (*rollout) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+// startsSame reports whether going from the other to this one starts no rollout.
+func (m *rolloutModel) startsSame(other *rolloutModel) bool {
+	return other != nil && m.Bootstrap.Equal(other.Bootstrap) && m.Profile.Equal(other.Profile) &&
+		m.Triggers.Equal(other.Triggers) && m.Reprovision.Equal(other.Reprovision)
+}
+
+func (*rollout) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest,
+	resp *resource.ValidateConfigResponse) {
 	m := read[rolloutModel](ctx, req.Config, &resp.Diagnostics)
 	if m == nil {
 		return
@@ -94,11 +101,15 @@ func (*rollout) ValidateConfig(ctx context.Context, req resource.ValidateConfigR
 // ModifyPlan warns that "will be created" may mean here that disks will be overwritten. Which ones is not
 // known until the apply has written the profiles, so it names all that may be.
 func (r *rollout) ModifyPlan(ctx context.Context, req planRequest, resp *planResponse) {
-	if req.Plan.Raw.IsNull() || !req.State.Raw.IsNull() { // a replacement is planned again, without its state
+	if req.Plan.Raw.IsNull() {
 		return
 	}
 	m := read[rolloutModel](ctx, req.Plan, &resp.Diagnostics)
 	if m == nil || !m.Reprovision.ValueBool() {
+		return
+	}
+	// A replacement is planned a second time, without its state, but Terraform drops the warnings of that plan.
+	if !req.State.Raw.IsNull() && m.startsSame(read[rolloutModel](ctx, req.State, &resp.Diagnostics)) {
 		return
 	}
 	scope, names := m.options().Scope, ""

@@ -30,7 +30,7 @@ type Config struct {
 
 	Address, TLSAddress, APIAddress string
 	Advertise                       string // the host or URL that machines are told to use, if not the address that they reach
-	MovingTo                        string // the host, or host and TLS port, that nodes are told to try when this one is gone
+	MovingTo                        string // the host, or host and TLS port, that nodes are to try next
 	APICertFile, APIKeyFile         string // the API's certificate, in place of one from the server's authority
 
 	Interfaces, LoaderPaths []string

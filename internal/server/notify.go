@@ -29,7 +29,8 @@ const (
 func (s *Server) addNotifiers(ctx context.Context) {
 	s.background(s.noticeProblems)
 	s.whenDue(rolloutsEvery, lifecycle.View.RolloutsDue, lifecycle.World.AdvanceRollouts)
-	s.whenDue(sweepEvery, func(v lifecycle.View) bool { return v.UnusedInventories() != nil }, lifecycle.World.SweepInventories)
+	anyUnused := func(v lifecycle.View) bool { return v.UnusedInventories() != nil }
+	s.whenDue(sweepEvery, anyUnused, lifecycle.World.SweepInventories)
 	for _, url := range slices.Compact(slices.Sorted(slices.Values(s.config.WebhookURLs))) {
 		s.background(effects.NewWebhook(ctx, effects.WebhookConfig{
 			URL: url, Key: s.webhookKey, Store: s.store, Replica: s.self.Name, Observe: s.metrics.Webhook, Log: s.config.Log,

@@ -360,3 +360,22 @@ func TestAReadyMachineMakesNoEntryOnceTheReplicasHaveMet(t *testing.T) {
 	})
 	st.Eventually(t, "the other replica to hear of it", func() bool { return lastSeen(a).Sub(lastSeen(b)).Abs() < time.Second })
 }
+
+func TestARolloutGoesOnWithoutTheReplicaThatStartedIt(t *testing.T) {
+	a, b, _ := twoReplicas(t, st.Kept(2, ""))
+	nodes := b.BringUp(2)
+	next := st.PKI("the-next-key", "  - {path: /etc/large, source: src/large}").With(st.Files{"bundles/src/large": largeKey("next")})
+	for _, s := range []*st.Server{a, b} {
+		st.Write(t, s.Config.DataPath, next)
+	}
+	for _, s := range []*st.Server{a, b} {
+		machineWhen(t, s, "node1", "to be behind", func(m lifecycle.MachineStatus) bool { return m.Behind })
+	}
+	wantReply(t, a.API("POST", "/rollouts", startKept), http.StatusOK, `"state":"running"`)
+	wantReply(t, b.API("POST", "/rollouts", startKept), http.StatusConflict, "is running on the same machines")
+	a.Stop()
+	finishRollout(t, b, nodes...)
+	if got := nodes[1].Fetched; got["/etc/pki/ca.key"] != "the-next-key" || got["/etc/large"] != largeKey("next") {
+		t.Errorf("it got %.200v", got)
+	}
+}

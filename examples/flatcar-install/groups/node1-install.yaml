@@ -4,4 +4,5 @@ profile: flatcar-install
 metadata:
   install_disk: /dev/sda # this disk is erased
   channel: stable
+  # version: "4230.2.0" # by default, the channel's current one
   # mirror: http://10.77.0.2:8080/assets/flatcar # has current/version.txt, and the image in that version's folder

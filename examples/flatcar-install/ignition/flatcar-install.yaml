@@ -11,7 +11,8 @@ storage:
           url=$(grep -o 'installer\.config_url=[^ ]*' /proc/cmdline)
           # With --fail, an error stops us here, before the disk is touched.
           curl --fail --silent --show-error --retry 10 --retry-connrefused --output /run/ignition.json "${url#*=}"
-          flatcar-install -d "{{.install_disk}}" -C "{{.channel}}" {{with index . "mirror"}}-b "{{.}}" {{end}}-i /run/ignition.json
+          flatcar-install -d "{{.install_disk}}" -C "{{.channel}}" -V "{{default "current" .version}}" \
+            {{with index . "mirror"}}-b "{{.}}" {{end}}-i /run/ignition.json
           udevadm settle
           systemctl reboot
 systemd:

@@ -2,7 +2,10 @@ members: 3
 # The name must resolve to every controller, or to a load balancer in front of them.
 command: /opt/bootstrap/init kubernetes.example.com
 join: /opt/bootstrap/join
-ready: curl --fail --silent --insecure https://127.0.0.1:6443/readyz
+# It checks the certificate too, so that a rollout stops at one which no client would trust.
+ready: &readyz curl -fsS --cacert /etc/kubernetes/pki/ca.crt --resolve kubernetes:6443:127.0.0.1 https://kubernetes:6443/readyz
+health: *readyz
+drain: /opt/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf drain "$(uname -n)" --ignore-daemonsets --delete-emptydir-data
 min_ready: 2
 outputs:
   kubeconfig:

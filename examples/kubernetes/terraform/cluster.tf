@@ -1,7 +1,8 @@
 # The pins, the scripts and the Butane configs are the files in the folder above.
 
 locals {
-  site = "${path.module}/.."
+  site          = "${path.module}/.."
+  control_plane = yamldecode(file("${local.site}/bootstraps/control-plane.yaml"))
 }
 
 resource "pilotlight_bootstrap" "control_plane" {
@@ -9,7 +10,9 @@ resource "pilotlight_bootstrap" "control_plane" {
   members   = length(var.controllers)
   command   = "/opt/bootstrap/init ${var.endpoint}"
   join      = "/opt/bootstrap/join"
-  ready     = "curl --fail --silent --insecure https://127.0.0.1:6443/readyz"
+  ready     = local.control_plane.ready
+  health    = local.control_plane.health
+  drain     = local.control_plane.drain
   min_ready = floor(length(var.controllers) / 2) + 1
   outputs = {
     # Every plan reads this one. With a max_age, no plan or destroy could be made while the cluster is down.
@@ -34,6 +37,7 @@ resource "pilotlight_bootstrap" "workers" {
     bash /etc/kubernetes/join
   EOT
   ready   = "/opt/bin/kubectl --kubeconfig /etc/kubernetes/kubelet.conf get node \"$(uname -n)\""
+  health  = "curl -fsS http://127.0.0.1:10248/healthz"
 }
 
 resource "pilotlight_bundle" "downloads" {

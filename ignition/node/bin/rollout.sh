@@ -168,7 +168,8 @@ while true; do
     probe) attempt commit restore await_probes ;;
     commit)
       commit
-      [[ -z ${request[agent]-} ]] || replace_agent || fail "cannot write its new agent; free some space in $home and /etc"
+      [[ -z ${request[agent]-} ]] || replace_agent ||
+        fail "cannot write its new agent; free some space in $home and /etc"
       go 'done'
       ;;
     restore) put_back && go renotify ;;

@@ -71,7 +71,8 @@ const hasSystem = (m) => m.installed || stages.indexOf(m.stage) >= stages.indexO
 export const replace = (m) => hasSystem(m) && action('New mainboard', false, () =>
   ask(`Move ${nameOf(m)} to a new mainboard?`, 'Move', true, [
     itself(m), stillRunning(m),
-    h('p', 'The new board must have this machine’s disks. It is not installed again. Put its address in the groups too.'),
+    h('p', 'The new board must have this machine’s disks. It is not installed again. ' +
+      'Put its address in the groups too.'),
     h('label.choice', 'Its MAC address', h('input', {name: 'with', required: true, autocomplete: 'off'})),
   ], async (form) => {
     const moved = await post(`/machines/${m.mac}/replace`, {with: form.get('with').trim(), seen: m.basis});

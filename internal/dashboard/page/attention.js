@@ -2,7 +2,8 @@
 import {get} from './api.js';
 import {h} from './dom.js';
 import {machines} from './fleet.js';
-import {badge, bootstrapLink, callout, count, empty, firstLine, number, rolloutLink, scopeOf, section, table} from './parts.js';
+import {badge, bootstrapLink, callout, count, empty, firstLine, number, rolloutLink, scopeOf, section, table}
+  from './parts.js';
 import {amend} from './place.js';
 
 const shownFaults = 200;

@@ -55,7 +55,8 @@ function filters(counts, route) {
 }
 
 const note = (m) => [m.rollout && badge('busy', 'in its turn'), m.behind && badge('ask', 'behind'),
-  m.outdated && badge('ask', 'outdated'), firstLine(m.problem ?? m.waiting ?? '')].filter(Boolean).map((part) => [part, ' ']);
+  m.outdated && badge('ask', 'outdated'), firstLine(m.problem ?? m.waiting ?? '')]
+  .filter(Boolean).map((part) => [part, ' ']);
 
 // marks tells a machine from its neighbours. One with no group has only what it has said of itself.
 const marks = (m) => (m.group ? [m.mac, m.hostname !== m.group && m.hostname, m.os]

@@ -75,7 +75,8 @@ function showFrame({fleet: {counts, newcomers, newest}, status}, route) {
   const tab = (id, text, n, kind) => h('a', {key: text, href: `#/${id}`, 'aria-current': route.tab === id && 'page'},
     text, n > 0 && h('b.badge', {class: kind}, number(n)));
   update(top, brand(),
-    h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'), tab('bootstraps', 'Bootstraps', stuck, 'bad'),
+    h('nav', {'aria-label': 'Views'}, tab('', 'Machines', counts.problems, 'bad'),
+      tab('bootstraps', 'Bootstraps', stuck, 'bad'),
       tab('rollouts', 'Rollouts', held || going, held ? 'bad' : 'busy'),
       tab('attention', 'Attention', waiting, errors + stuck + held ? 'bad' : 'ask')),
     h('span.user', {title: `Pilotlight ${status.version}`}, session().name, session().read_only && ' (read-only)'),

@@ -38,11 +38,13 @@ const outdated = {boot: 'its kernel, images or arguments', config: 'its config'}
 // preview names every machine and every path. The server sends no contents.
 function preview(plan) {
   const about = (m) => [...(m.changes ?? []).map((i) => changeName(plan.changes[i])),
-    ...(m.outdated ?? []).map((what) => outdated[what]), m.new_agent && 'a new agent', m.note].filter(Boolean).join(', ');
+    ...(m.outdated ?? []).map((what) => outdated[what]), m.new_agent && 'a new agent', m.note]
+    .filter(Boolean).join(', ');
   const runs = (c) => [c.script && 'its script runs', c.on_change ? 'its on_change runs' : 'it has no on_change'];
   return [
     h('p', `It takes ${count(plan.total, 'machine')}, with at most ${plan.max_unavailable} down at once. `,
-      plan.reprovision && ['Each is drained and rebooted, and ', h('strong', 'an installer will overwrite its disk'), '.']),
+      plan.reprovision &&
+        ['Each is drained and rebooted, and ', h('strong', 'an installer will overwrite its disk'), '.']),
     touched(plan.machines.map((m) => ({...m, stage: about(m)}))),
     plan.changes && h('ul.touched', {tabindex: 0, 'aria-label': 'Paths'}, plan.changes.map((c) => h('li',
       h('strong', changeName(c)), `: ${runs(c).filter(Boolean).join(', and ')}`,
@@ -77,8 +79,8 @@ const starters = (scope) => !session().read_only && section('A new rollout', h('
 function steering(r) {
   const left = () => touched(r.machines.filter((m) => ['pending', 'in-turn'].includes(m.progress))
     .map((m) => ({...m, stage: m.progress})));
-  const steer = (verb, label, danger, text) => action(label, danger, () => ask(`${label}: ${scopeOf(r)}?`, label, danger,
-    [h('p', text), left()], () => post(`${path(r)}/${verb}`, {number: r.number})));
+  const steer = (verb, label, danger, text) => action(label, danger, () => ask(`${label}: ${scopeOf(r)}?`,
+    label, danger, [h('p', text), left()], () => post(`${path(r)}/${verb}`, {number: r.number})));
   const finishes = 'A machine that is in its turn finishes it.';
   return isOpen(r) && [
     r.state === 'running' ? steer('pause', 'Pause', false, `No further turn begins. ${finishes}`)
@@ -91,7 +93,8 @@ function steering(r) {
 
 function machines(r) {
   const progress = {'pending': 'idle', 'in-turn': 'busy', 'updated': 'good', 'skipped': 'ask'};
-  const all = [...r.left_out ?? [], ...r.machines].toSorted((a, b) => (b.progress === 'in-turn') - (a.progress === 'in-turn'));
+  const all = [...r.left_out ?? [], ...r.machines]
+    .toSorted((a, b) => (b.progress === 'in-turn') - (a.progress === 'in-turn'));
   return [
     table('members', ['Machine', 'Progress', 'Note'], all.slice(0, shown).map((m) => h('tr', {key: m.mac},
       h('td.who', machineLink(m), h('span.sub', m.mac)), h('td', badge(progress[m.progress], m.progress)),

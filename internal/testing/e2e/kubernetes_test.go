@@ -302,11 +302,29 @@ func TestKubernetesInterrupted(t *testing.T) {
 	}
 }
 
-func TestKubernetesGuide(t *testing.T) {
-	r := newReader(t)
-	machines := newKubeRack(r.site, r.home+"/examples/kubernetes")
-	r.check(os.Symlink(machines.kubectl, r.home+"/bin/kubectl"))
-	r.follow(kubernetesGuide, script{cues: map[string]func(){"Power the five machines on": machines.powerOnAll}})
-	r.expectTotal("init", 1, machines.nodes...)
-	r.stopServing()
+func TestKubernetesReprovisionedByARollout(t *testing.T) {
+	c := newCluster(t)
+	c.powerOnAll()
+	c.finish(c.startApply())
+	c.Write("../ignition/node.yaml", c.Read("../ignition/node.yaml")+"# another version\n")
+	c.Write("rollout.tf", `
+resource "pilotlight_rollout" "controllers" {
+  bootstrap   = pilotlight_bootstrap.control_plane.name
+  reprovision = true
+  triggers    = { config = sha256(pilotlight_profile.role["controller"].butane) }
+}`)
+	apply := c.startApply()
+	for _, node := range c.nodes[:3] {
+		c.awaitStatus(node.MAC, "to be reprovisioned", func(m lifecycle.MachineStatus) bool { return m.Attempt == 2 })
+		c.check(mentions(node.Journal(), "drained"))
+		c.wipedInits += tally("init", node)
+		node.Wipe() // as its installer would
+		node.PowerOn()
+	}
+	c.finish(apply)
+	c.expectOneAtATime(3)
+	c.expectNodes("worker1", "worker2")
+	if nodes := c.ctl("get", "nodes").Stdout; strings.Contains(nodes, "SchedulingDisabled") {
+		t.Errorf("a controller is still cordoned:\n%s", nodes)
+	}
 }

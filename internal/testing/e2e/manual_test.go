@@ -88,7 +88,7 @@ var (
 	// declaration matches what changes the shell itself. Each command has its own shell, which repeats these.
 	declaration = regexp.MustCompile(`^(\w+\(\) \{|(export )?\w+=|cd )`)
 	// query matches the commands that only read, so they can be repeated until the machines have caught up.
-	query = regexp.MustCompile(`^(curl|pilotlight (machines|status|events|bootstrap status))\b`)
+	query = regexp.MustCompile(`^(curl|pilotlight (machines|status|events|(bootstrap|rollout) status))\b`)
 	// fileName matches the comment with which a block says where the reader is to save it.
 	fileName = regexp.MustCompile(`^# (\w+/\S+)\n`)
 	// unstable matches what differs between runs: times and durations.
@@ -123,11 +123,13 @@ type reader struct {
 	env                []string
 	serving            *lab.Job
 	served             example
+	// patience is how long one command may take.
+	patience time.Duration
 }
 
 func newReader(t *testing.T) *reader {
 	l, home := lab.New(t), t.TempDir()
-	r := &reader{site: &site{l, t, l.NewServer(lab.ServerConfig{})}, home: home}
+	r := &reader{site: &site{l, t, l.NewServer(lab.ServerConfig{})}, home: home, patience: 11 * time.Minute}
 	r.check(os.CopyFS(home+"/examples", os.DirFS(lab.Path(t, "examples"))))
 	r.check(os.MkdirAll(home+"/var/lib", 0o755))
 	for name := range strings.FieldsSeq(
@@ -159,7 +161,7 @@ func (r *reader) serve(e example) {
 			r.t.Fatalf("%s: %s", e.command, r.serving.Wait())
 		default:
 		}
-		return r.start("pilotlight status").Wait().Err()
+		return r.start("pilotlight status --server-only").Wait().Err()
 	})
 }
 
@@ -208,7 +210,7 @@ func (r *reader) run(e example) {
 	case query.MatchString(e.command):
 		lab.Eventually(r.t, time.Minute, "the output", func() error { return r.judge(e, r.start(e.command).Wait()) })
 	default:
-		if err := r.judge(e, r.start(e.command).Wait()); err != nil {
+		if err := r.judge(e, r.start(e.command).WaitFor(r.patience)); err != nil {
 			r.t.Error(err)
 		}
 	}
@@ -357,7 +359,9 @@ var setUps = map[string]func(*reader) script{
 		r.given("mkdir assets", "cp "+r.Release(flatcar.name)+"/*_pxe* assets/")
 		return script{}
 	},
-	rackGuide: rackScript,
+	rackGuide:                           rackScript,
+	"docs/guides/retiring-a-machine.md": retiringScript,
+	"docs/guides/moving-the-server.md":  movingScript,
 	"docs/guides/terraform.md": func(r *reader) script {
 		tofu := tofutest.New(r.t, func(name string, args ...string) *exec.Cmd {
 			r.given(`tofu() { ` + name + ` "$@"; }`)
@@ -422,7 +426,8 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		if testing.Short() && page == firstVMGuide { // an emulated VM would starve the containers beside it
 			continue
 		}
-		if page == kubernetesGuide { // TestKubernetesGuide follows it
+		// TestKubernetesGuides and TestVMGuides follow these.
+		if slices.Contains([]string{kubernetesGuide, certificateGuide, releaseGuide, mainboardGuide}, page) {
 			continue
 		}
 		setUp := setUps[page]

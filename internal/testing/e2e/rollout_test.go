@@ -129,9 +129,6 @@ func TestARolloutChangesOneMachineAtATime(t *testing.T) {
 
 func TestARolloutGoesOnWhenItsReplicaDies(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("make e2e-long runs it")
-	}
 	r := newReplicated(t, 2, 1, members(2, keptCluster))
 	nodes := r.bringUp(2)
 	for _, r.server = range []*lab.Server{r.replicas[1], r.replicas[0]} {

@@ -89,6 +89,7 @@ var KeptScope = lifecycle.Scope{Bootstrap: "cluster"}
 func (s *Server) StartRollout(key string) {
 	s.t.Helper()
 	s.Edit(PKI(key, ""))
-	_, err := s.Client().StartRollout(s.t.Context(), wire.StartRollout{RolloutOptions: lifecycle.RolloutOptions{Scope: KeptScope}})
+	start := wire.StartRollout{RolloutOptions: lifecycle.RolloutOptions{Scope: KeptScope}}
+	_, err := s.Client().StartRollout(s.t.Context(), start)
 	Must(s.t, err)
 }
