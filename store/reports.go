@@ -59,7 +59,44 @@ func (s *Store) Report(ctx context.Context, mac groups.MAC, key string, r lifecy
 func (s *Store) Pulse(record groups.MAC, p lifecycle.Pulse) (taken bool) {
 	var now time.Time
 	s.Read(func(v View) { taken, now = v.TakesPulse(record, p) && s.unmet(inService, v.state) == nil, v.Now })
-	return taken && s.failure() == nil && s.Queue(func(tx *Tx) { tx.Changes.Heard(record, now) })
+	if !taken || s.failure() != nil {
+		return false
+	}
+	s.pulses.mu.Lock()
+	defer s.pulses.mu.Unlock()
+	if s.pulses.at == nil {
+		s.pulses.at = map[groups.MAC]time.Time{}
+		time.AfterFunc(pulsesWait, s.flushPulses)
+	}
+	s.pulses.at[record] = now
+	return true
+}
+
+// pulsesWait is how long pulses are gathered, as waking the writer costs more than a pulse does.
+const pulsesWait = time.Second
+
+type pulses struct {
+	mu sync.Mutex
+	at map[groups.MAC]time.Time
+}
+
+func (s *Store) flushPulses() {
+	s.pulses.mu.Lock()
+	gathered := s.pulses.at
+	s.pulses.at = nil
+	s.pulses.mu.Unlock()
+	hear := func(tx *Tx) {
+		for record, at := range gathered {
+			if m := tx.state.machines[record]; m != nil {
+				if last, _ := tx.state.LastReport(m); at.After(last) {
+					tx.Changes.Heard(record, at)
+				}
+			}
+		}
+	}
+	if !s.Queue(hear) {
+		s.MayHaveMissed()
+	}
 }
 
 // MayHaveMissed notes that reports may have been lost until now, so that their lack makes no machine silent.

@@ -138,3 +138,27 @@ func BenchmarkRollout(b *testing.B) {
 		})
 	}
 }
+
+func TestAPulseKeepsAMachineUpWithNoCommit(t *testing.T) {
+	t.Parallel()
+	f, passed := clocked(t)
+	agents := f.rollOutTo(2, 0, 1)
+	f.update(func(tx *Tx) { f.must(tx.ActOnRollout(eachMember, lifecycle.CancelRollout, 0)) })
+	var pulse lifecycle.Pulse
+	f.Read(func(v View) { pulse = v.Pulses(agents[0].mac, "key", 1)[0] })
+	commits := f.Health().Commits
+	passed.Add(int64(lifecycle.PulseEvery))
+	if !f.Pulse(agents[0].mac, pulse) || f.Pulse(agents[1].mac, lifecycle.Pulse{At: pulse.At}) {
+		t.Fatal("want it taken with its proof, and not without")
+	}
+	passed.Add(int64(lifecycle.PulseEvery))
+	f.flushPulses()
+	f.update(func(tx *Tx) {
+		if both := tx.Machines(agents[0].mac, agents[1].mac); both[0].Health != lifecycle.Up || both[1].Health != lifecycle.Silent {
+			t.Errorf("they are %s and %s", both[0].Health, both[1].Health)
+		}
+	})
+	if f.Health().Commits != commits {
+		t.Error("the pulse was stored")
+	}
+}

@@ -79,6 +79,7 @@ type Store struct {
 	sightings *sightings
 	host      atomic.Pointer[lifecycle.Host]
 	listening atomic.Pointer[time.Time] // see MayHaveMissed
+	pulses    pulses
 	healthMu  sync.Mutex
 	health    Health
 

@@ -62,7 +62,7 @@ func parseReport(body string) (r report, err error) {
 		case "busy":
 			r.Busy = printable(value, maxFound)
 		case "laid":
-			r.Laid = value
+			r.Laid = strings.Clone(value) // or a record would keep the whole report in memory
 		case "running":
 			r.Running = value
 		case "succeeded":
@@ -182,7 +182,7 @@ func printable(s string, limit int) string {
 			return '?'
 		}
 		return r
-	}, strings.ToValidUTF8(s[:min(len(s), limit)], "?"))
+	}, strings.ToValidUTF8(strings.Clone(s[:min(len(s), limit)]), "?"))
 }
 
 // answer is a decision, and what this server adds to it.

@@ -18,6 +18,7 @@ const pulseRoute = "/pulse/:record/:at/:proof"
 
 // pulse takes a ready node's sign of life. Any answer but 204 has the node report.
 func (s *server) pulse(c echo.Context) error {
+	c.Response().Header().Set("Connection", "close") // which saves waking up to see the node close it
 	at, _ := strconv.ParseInt(c.Param("at"), 10, 64) // the proof is not for any other time
 	if s.Store.Pulse(groups.MAC(c.Param("record")), lifecycle.Pulse{At: at, Proof: c.Param("proof")}) {
 		return c.NoContent(http.StatusNoContent)
