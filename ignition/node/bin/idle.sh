@@ -63,6 +63,8 @@ rest() {
   for pulse in ${answer[pulses]-}; do
     next=$((next + answer[pulse_every]))
     doze "$next" || return 0
+    # Waking up costs the server more than a pulse does, so nodes whose clocks agree send theirs together.
+    sleep "$(printf '0.%09d' $((999999999 - 10#$(date +%N))))"
     [[ $(curl --disable --silent --globoff --noproxy '*' --max-time 5 --request POST --output /dev/null \
       --write-out '%{http_code}' "${answer[pulse_url]}/$pulse") == 204 ]] || return 0
   done

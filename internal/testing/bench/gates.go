@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync"
@@ -14,6 +15,9 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
 )
+
+// clocksDiffer is how far apart the nodes' clocks and their starts of curl are taken to be.
+const clocksDiffer = 50 * time.Millisecond
 
 // lightSite has configs that cost next to nothing, so that they cannot hide a cost that grows with the fleet.
 func lightSite(machines int, bootstrapOf func(n int) string) files {
@@ -57,10 +61,14 @@ func (a *agents) join(m *sim.Machine, until string) {
 
 func (a *agents) follow(m *sim.Machine, pause time.Duration, err error, until string) {
 	for err == nil && m.Stage != until {
+		wake := time.Now().Add(pause)
+		if pause == lifecycle.PulseEvery { // a node sends its pulse at the start of a second
+			wake = wake.Round(time.Second).Add(rand.N(clocksDiffer))
+		}
 		select {
 		case <-a.ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(time.Until(wake)):
 		}
 		if m.Pulse(a.ctx) {
 			continue
