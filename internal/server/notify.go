@@ -78,11 +78,18 @@ func (s *Server) noticeProblems(ctx context.Context) {
 			continue
 		}
 		var macs []groups.MAC
-		s.store.ReadFleet(func(v store.View) {
-			if v.Seq() != lastEvent || v.Snapshot != lastEdit || healthy%readyChecks == 0 {
-				lastEvent, lastEdit, macs = v.Seq(), v.Snapshot, v.MACs()
-			} else {
+		var all bool
+		s.store.Read(func(v store.View) {
+			if all = v.Seq() != lastEvent || v.Snapshot != lastEdit || healthy%readyChecks == 0; !all {
 				macs = v.NotReadyOrGone()
+			}
+		})
+		if !all && macs == nil { // so a healthy fleet is not copied
+			continue
+		}
+		s.store.ReadFleet(func(v store.View) {
+			if all {
+				lastEvent, lastEdit, macs = v.Seq(), v.Snapshot, v.MACs()
 			}
 			macs = slices.DeleteFunc(macs, func(mac groups.MAC) bool { return !v.HasNewProblem(mac) })
 		})
