@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -145,7 +146,22 @@ func TestSystemWithSELinuxEnforcing(t *testing.T) {
 	s.expect(vm.Machine, "stat -c %C /srv/labelled | cut -d: -f3", "httpd_sys_content_t")
 	// The others have the label that the policy gives their paths, and not that of the folder they were staged in.
 	s.expect(vm.Machine, "restorecon -nv "+secretPath+" /etc/cluster /etc/ssl/private/key.pem", "")
-	t.Log(vm.Must("stat -c '%C %n' " + secretPath + " /etc/ssl/private/key.pem; journalctl | grep 'avc: ' | tail"))
+
+	// A rollout labels its files in the same way, and those that it puts back keep their labels.
+	const labelled = "- {path: /srv/labelled, content: %s, selinux: httpd_sys_content_t}"
+	for _, c := range []struct {
+		content, onChange string
+		status            int
+	}{{"c", "note reload", 0}, {"d", "grep -v d /srv/labelled", 1}} {
+		s.server.WriteData("bundles/pki.yaml", pki("key-"+c.content, fmt.Sprintf(labelled, c.content), "on_change: "+c.onChange))
+		s.awaitStatus(vm.MAC, "to be behind", func(m lifecycle.MachineStatus) bool { return m.Behind })
+		if result := s.startRollout().Wait(); result.Status != c.status {
+			t.Fatal(result)
+		}
+		s.expect(vm.Machine, "cat "+secretPath+" /srv/labelled; stat -c :%C /srv/labelled | cut -d: -f4; restorecon -nv "+secretPath,
+			"key-cchttpd_sys_content_t")
+	}
+	t.Log(vm.Must("stat -c '%C %n' " + secretPath + "; journalctl | grep 'avc: ' | tail"))
 }
 
 // This is make e2e-real, on the only releases that the lab can have.

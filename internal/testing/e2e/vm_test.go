@@ -64,6 +64,7 @@ func TestVMDisks(t *testing.T) {
 		testInstall(t, flatcar, lab.BIOS)
 	})
 	run("power is lost in layout and in bootstrap", testPowerLoss)
+	run("power is lost in a turn and in its undoing", testPowerLossInATurn)
 }
 
 // testInstall installs a machine, and expects the guard to protect its disk from a server that has lost its records.
@@ -145,4 +146,30 @@ func testPowerLoss(t *testing.T) {
 	whole := fmt.Sprint(secret, len(content))
 	s.expect(vm.Machine, "cat /var/notes/found", whole+"\n"+whole)
 	s.expect(vm.Machine, "wc -l </var/notes/layout; wc -l </var/notes/bootstrap", "2\n2")
+}
+
+// testPowerLossInATurn cuts the power just after the new files are placed, and again after the old ones are back.
+func testPowerLossInATurn(t *testing.T) {
+	const other = "/etc/cluster/other"
+	bundle := func(text string, more ...string) string {
+		return pki(text, append([]string{"- {path: " + other + ", content: " + text + "}"}, more...)...)
+	}
+	s := newSite(t, members(1, "{members: 1, command: note run, ready: '! grep new "+other+"'}"), files{"bundles/pki.yaml": bundle("old")},
+		withUnit("service.service", "Type=oneshot", "ExecStart=bash -c 'note found $(cat "+secretPath+" "+other+")'",
+			"[Unit]", "Requires=pilotlight-assets.target", "After=pilotlight-assets.target"))
+	s.StartDHCP()
+	vm := s.BootVM(lab.VMConfig{MAC: mac(1)})
+	s.await(lifecycle.Ready, vm.MAC)
+	const stall = `with=$(cat ` + other + `); note $with; [ $(wc -l </var/notes/$with) -gt 1 ] || { echo stalled with $with >/dev/console; sleep infinity; }`
+	s.server.WriteData("bundles/pki.yaml", bundle("new", fmt.Sprintf("on_change: %q", stall)))
+	s.awaitStatus(vm.MAC, "to be behind", func(m lifecycle.MachineStatus) bool { return m.Behind })
+	s.server.MustCLI("rollout", "start", "main", "--yes", "--probe-timeout", "5s")
+	for _, with := range []string{"new", "old"} {
+		vm.WaitConsole("stalled with " + with)
+		vm.PowerOff()
+		vm.PowerOn()
+	}
+	s.awaitRollout("it has its old files back")
+	vm.Until("[ $(wc -l </var/notes/found) = 3 ]")
+	s.expect(vm.Machine, "cat /var/notes/found /var/notes/run", "oldold\nnewnew\noldold")
 }
