@@ -185,7 +185,7 @@ func (k *keep) judgeRecords() {
 
 func (k *keep) follow(e lifecycle.Event) {
 	k.note("  event: %s %s", e.Machine, e.Message)
-	if e.Kind == "updated" && slices.Contains(k.rollout.tickets, k.records.Machine(e.Machine).Roll.Ticket) && k.rollout.going {
+	if e.Kind == "turn-done" && slices.Contains(k.rollout.tickets, k.records.Machine(e.Machine).Roll.Ticket) && k.rollout.going {
 		k.rollout.since = k.Now
 	}
 }

@@ -192,7 +192,7 @@ func (w World) updated(m *Machine, r Report) {
 	if node.Passed { // or else its bootstrap was reset, and it measures all its files
 		node.Confirmed, node.Compared, node.Inventories = m.Roll.Revision, m.Roll.Revision, m.Roll.Inventories
 	}
-	w.emit(m, "updated", "it has the files of its rollout, and has passed its probe")
+	w.emit(m, "turn-done", "it has the files of its rollout, and has passed its probe")
 }
 
 func (w World) endRoll(m *Machine) {
@@ -212,7 +212,7 @@ func (w World) endRebuild(m *Machine) {
 	switch {
 	case m.Roll.Phase != Rebuilding:
 	case !m.knownDown() && m.Node.Healthy == w.healthCheck(m).ID:
-		w.emit(m, "updated", "it has been provisioned again by its rollout, and is ready")
+		w.emit(m, "turn-done", "it has been provisioned again by its rollout, and is ready")
 		w.endRoll(m)
 	case m.Node.Passed && w.rolloutOf(m.Roll).over():
 		w.endRoll(m)

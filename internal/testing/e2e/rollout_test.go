@@ -70,11 +70,11 @@ func (s *site) expectOneAtATime(turns int) {
 	s.t.Helper()
 	var kinds []string
 	for _, e := range ask[[]lifecycle.Event](s, "events", "--limit", "0") {
-		if e.Kind == "turn" || e.Kind == "updated" {
+		if e.Kind == "turn" || e.Kind == "turn-done" {
 			kinds = append(kinds, e.Kind)
 		}
 	}
-	if !slices.Equal(kinds, slices.Repeat([]string{"turn", "updated"}, turns)) {
+	if !slices.Equal(kinds, slices.Repeat([]string{"turn", "turn-done"}, turns)) {
 		s.t.Errorf("want %d turns in a row, and the events are %q", turns, kinds)
 	}
 }
