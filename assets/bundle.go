@@ -62,8 +62,16 @@ type File struct {
 	// Output is made by a bootstrap, so the machine waits for it.
 	Output OutputRef `json:"output,omitempty"`
 	Data
+	// Decrypt says how Source or Data is encrypted. Whoever reads the data directory decrypts it.
+	Decrypt Cipher `json:"decrypt,omitempty"`
 	Attributes
 }
+
+// Cipher is a format of encrypted files.
+type Cipher string
+
+// Age is the format of https://age-encryption.org.
+const Age Cipher = "age"
 
 func (f *File) image() Image { return Image{f.URL, f.SHA256, f.SHA512} }
 
@@ -108,6 +116,11 @@ func (b *Bundle) Check(fault func(field, message string)) {
 		at := fmt.Sprintf("files[%d]", i)
 		f.Attributes.check(at, f.Path, fault)
 		f.checkContents(at, fault)
+		if f.Decrypt != "" && f.Decrypt != Age {
+			fault(at+".decrypt", fmt.Sprintf("%q is not a format that can be decrypted; write age", f.Decrypt))
+		} else if f.Decrypt != "" && (f.URL != "" || f.Output != "") {
+			fault(at+".decrypt", "is only for a source or for contents; remove it")
+		}
 	}
 	if strings.ContainsRune(b.Script, 0) {
 		fault("script", "contains a NUL byte; it must be text")

@@ -155,7 +155,10 @@ func (c *Cache) Pull(image Image) ImageStatus {
 func (c *Cache) start(image Image) {
 	j := &job{image: image, done: make(chan struct{})}
 	c.jobs[image.Digest()] = j
-	if j.err = c.running.Err(); j.err != nil {
+	if j.err = c.running.Err(); image.IsPlaceholder() {
+		j.err = fmt.Errorf("%s is not downloaded, as its profile's images %s", image, PinAdvice)
+	}
+	if j.err != nil {
 		close(j.done)
 		return
 	}

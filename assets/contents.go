@@ -20,12 +20,14 @@ type SourceFile struct {
 	Blob *Blob
 }
 
-// Sources finds the contents that a bundle does not contain itself. Either function may be nil.
+// Sources finds the contents that a bundle does not contain itself. Any function may be nil.
 type Sources struct {
 	// Read returns the files of a File's Source.
 	Read func(source string) ([]SourceFile, error)
 	// Find returns nil for a digest that it does not know.
 	Find func(digest string) *Blob
+	// Decrypt returns errors that are the rest of a sentence about the file.
+	Decrypt func(*Blob) (*Blob, error)
 }
 
 // Contents is a bundle with its sources read and its defaults filled in.
@@ -85,6 +87,10 @@ func (b *Bundle) Resolve(from Sources, fault func(field, message string)) *Conte
 	for i, f := range b.Files {
 		field := fmt.Sprintf("files[%d]", i)
 		files, origin, err := f.read(from)
+		if err == nil && f.Decrypt != "" {
+			files, origin, err = f.decrypted(files, origin, from)
+			f.Mode = cmp.Or(f.Mode, PrivateMode) // what was worth encrypting is not for every user of the machine
+		}
 		if err != nil {
 			fault(field+origin, err.Error())
 		}
@@ -136,7 +142,6 @@ func (f *File) read(from Sources) (files []SourceFile, origin string, err error)
 			return nil, ".sha256", errOtherDigest
 		}
 		// In a tree's order, so that a bundle has one revision however it is delivered.
-		byName := func(a, b SourceFile) int { return cmp.Compare(a.Name, b.Name) }
 		return slices.SortedFunc(slices.Values(files), byName), ".source", nil
 	case len(f.Tree) > 0:
 		for _, name := range slices.Sorted(maps.Keys(f.Tree)) {
@@ -154,6 +159,34 @@ func (f *File) read(from Sources) (files []SourceFile, origin string, err error)
 	}
 	return []SourceFile{{Blob: blob}}, ".path", nil
 }
+
+// decrypted returns the files in the clear. Those of a folder lose the .age of their names.
+func (f *File) decrypted(files []SourceFile, origin string, from Sources) ([]SourceFile, string, error) {
+	if from.Decrypt == nil {
+		return nil, ".decrypt", errors.New("is for a data directory, and the API has no key; " +
+			"send the contents in the clear, as pilotlight apply --age-identity FILE does")
+	}
+	plain := make([]SourceFile, len(files))
+	for i, file := range files {
+		blob, err := from.Decrypt(file.Blob)
+		if err != nil {
+			return nil, ".decrypt", fmt.Errorf("%q %w", path.Join(cmp.Or(f.Source, f.Path), file.Name), err)
+		}
+		plain[i] = SourceFile{file.Name, blob}
+		if name, cut := strings.CutSuffix(file.Name, ".age"); cut && path.Base(file.Name) != ".age" {
+			plain[i].Name = name
+		}
+	}
+	slices.SortFunc(plain, byName)
+	for i := 1; i < len(plain); i++ {
+		if plain[i].Name == plain[i-1].Name {
+			return nil, origin, fmt.Errorf("has %q both with and without .age; keep one", plain[i].Name)
+		}
+	}
+	return plain, origin, nil
+}
+
+func byName(a, b SourceFile) int { return cmp.Compare(a.Name, b.Name) }
 
 var errOtherDigest = errors.New("is not the SHA-256 of the file's contents; correct one of them")
 

@@ -23,6 +23,13 @@ type Image struct {
 // image's name in a Cache.
 func (i Image) Digest() string { return strings.ToLower(cmp.Or(i.SHA256, i.SHA512)) }
 
+// IsPlaceholder reports whether the digest is nearly all zeros, as in a profile that has yet to be pinned.
+func (i Image) IsPlaceholder() bool { return len(strings.TrimLeft(i.Digest(), "0")) == 1 }
+
+// PinAdvice completes a sentence about a profile's images, one of which IsPlaceholder.
+const PinAdvice = "have placeholders for digests, so no machine can boot yet; " +
+	"run pilotlight assets pull SYSTEM CHANNEL --pin FILE, with the profile's file"
+
 func isHex(text string, bytes int) bool {
 	return len(text) == 2*bytes && strings.Trim(text, "0123456789abcdef") == ""
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 )
 
@@ -37,6 +38,10 @@ type Group struct {
 	Bootstrap string            `json:"bootstrap,omitempty"`
 	Release   Release           `json:"release,omitempty"`
 	Aliases   []string          `json:"aliases,omitempty"`
+	// Disk takes the place of the selector in the profile's install, unless it is zero.
+	Disk hardware.Selector `json:"disk,omitzero"`
+	// Literal names the variables whose text must reach a template's output whole, as a query's must.
+	Literal []string `json:"literal,omitempty"`
 }
 
 // Metadata is a template's variables: any JSON object. Its numbers are
@@ -106,6 +111,8 @@ func (g *Group) Check(fault func(field, message string)) {
 	default:
 		fault("release", fmt.Sprintf("%q is not a policy; write once, approved or always", g.Release))
 	}
+
+	g.Disk.Check(func(field, message string) { fault("disk."+field, message) })
 
 	spelt := map[string]string{}
 	for _, written := range slices.Sorted(maps.Keys(g.Selector)) {

@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	macLabel  = "mac"
-	uuidLabel = "uuid"
+	macLabel   = "mac"
+	uuidLabel  = "uuid"
+	makerLabel = "maker"
+	modelLabel = "model"
 
 	// MaxQueryBytes bounds the labels that a machine's record keeps.
 	MaxQueryBytes = 2048
@@ -48,6 +50,10 @@ func Pairs(query string) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		for pair := range strings.SplitSeq(query, "&") {
 			key, value, _ := strings.Cut(pair, "=")
+			// iPXE writes a space as %20 and leaves a plus as it is, as in "DL360%20Gen10+".
+			if (key == makerLabel || key == modelLabel) && (strings.Contains(value, "%20") || strings.HasSuffix(value, "+")) {
+				value = strings.ReplaceAll(value, "+", "%2B")
+			}
 			if key != "" && !yield(unescape(key), unescape(value)) {
 				return
 			}
@@ -105,6 +111,10 @@ func canonical(key, value string) (string, string, error) {
 	case key == macLabel:
 		mac, err := ParseMAC(value)
 		return key, string(mac), err
+	case key == makerLabel, key == modelLabel:
+		value = strings.Join(strings.Fields(value), " ") // firmware pads them
+	case key == "serial":
+		value = strings.TrimSpace(value)
 	case key == uuidLabel:
 		value = strings.ToLower(value)
 		if isFiller(value) {
@@ -123,6 +133,17 @@ func isFiller(uuid string) bool {
 
 // IsText reports whether a label may have the text.
 func IsText(s string) bool { return utf8.ValidString(s) && !strings.ContainsFunc(s, isBreak) }
+
+// IsPlain reports whether text means the same wherever YAML or a script has it.
+func IsPlain(text string) bool {
+	for i, c := range []byte(text) {
+		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+		if !alphanumeric && (i == 0 || strings.IndexByte("._:/@+=%-", c) < 0) {
+			return false
+		}
+	}
+	return !strings.HasSuffix(text, ":") && !strings.EqualFold(text, "null")
+}
 
 func isBreak(r rune) bool {
 	return unicode.IsControl(r) || r == '\u2028' || r == '\u2029' // YAML breaks lines at these two

@@ -15,7 +15,7 @@ func agentScripts() []string {
 	}
 }
 
-func baseScripts() []string { return []string{"common.sh", "hook.sh"} }
+func baseScripts() []string { return []string{"common.sh", "hardware.sh", "hook.sh"} }
 
 const agentUnit = "pilotlight-agent.service"
 

@@ -113,15 +113,6 @@ func base(server Server) *fragment {
 	return f
 }
 
-func installerFragment(req Request) *fragment {
-	f := base(req.Server)
-	f.add(settingsFile, settings(req, "profile", req.Plan.Profile.ID))
-	f.addScripts("guard.sh", "disks.sh")
-	f.addUnit("pilotlight-guard.service", false)
-	f.addDropIn(req.Plan.Profile.Installer, "installer.conf")
-	return f
-}
-
 // agentFragment has the agent's scripts and units, and no secret.
 func agentFragment(req Request) *fragment {
 	f := base(req.Server)

@@ -6,10 +6,9 @@ import (
 	"strings"
 
 	systemd "github.com/coreos/go-systemd/v22/unit"
-)
 
-// shippedInstaller is in Fedora CoreOS's live image, so no config need name it.
-const shippedInstaller = "coreos-installer.service"
+	"github.com/pilotlight-boot/pilotlight/profiles"
+)
 
 // checkInstaller refuses a name that may be a typo. The guard would block a unit that does
 // not exist, and the real installer would run at every boot.
@@ -18,7 +17,7 @@ func (f *findings) checkInstaller(name string) []Fault {
 	if prefix, _, instance := strings.Cut(name, "@"); instance && !named {
 		_, named = f.units[prefix+"@.service"]
 	}
-	if named || name == shippedInstaller || f.partial {
+	if named || name == profiles.CoreOSInstaller || f.partial {
 		return nil
 	}
 	return []Fault{{Unsure: true, Field: "systemd.units", Message: "has no " + name +

@@ -13,9 +13,11 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
-// A query's value reaches the output intact, or the request is refused. To find
+// A query's value reaches the output intact, or the request is refused, and so does a group's Literal. To find
 // out which, the template is run again with a harmless word standing in for each
 // unsafe value, and the two outputs may differ in those words only.
 
@@ -32,12 +34,29 @@ const syntax = "$\"'\\;&|<>{}#`"
 type standIns struct{ values map[string]string }
 
 func (s *standIns) word(value string) string {
-	if isPlain(value) && !strings.EqualFold(value, "null") && !standIn.MatchString(value) {
+	if groups.IsPlain(value) && !standIn.MatchString(value) {
 		return value
 	}
 	word := fmt.Sprintf("pilotlight%dvalue", len(s.values))
 	s.values[word] = value
 	return word
+}
+
+// within returns a variable with stand-ins for its unsafe text, at any depth. It may change the one that it is given.
+func (s *standIns) within(value any) any {
+	switch value := value.(type) {
+	case string:
+		return s.word(value)
+	case []any:
+		for i, item := range value {
+			value[i] = s.within(item)
+		}
+	case map[string]any:
+		for key, item := range value {
+			value[key] = s.within(item)
+		}
+	}
+	return value
 }
 
 func (s *standIns) restore(text string) string {
@@ -69,18 +88,9 @@ func sanitize(q query) (query, *standIns) {
 	return safe, s
 }
 
-// isPlain reports whether text means the same wherever YAML or a script has it.
-func isPlain(text string) bool {
-	for i, c := range []byte(text) {
-		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
-		if !alphanumeric && (i == 0 || strings.IndexByte("._:/@+=%-", c) < 0) {
-			return false
-		}
-	}
-	return !strings.HasSuffix(text, ":")
+func plainKey(key string) bool {
+	return key != "" && groups.IsPlain(key) && !strings.Contains(key, "=")
 }
-
-func plainKey(key string) bool { return key != "" && isPlain(key) && !strings.Contains(key, "=") }
 
 // comparison reports whether got equals want, except for the values in place of their stand-ins.
 type comparison func(s *standIns, got, want []byte) bool
@@ -97,15 +107,21 @@ func (r *Renderer) executeSafely(req Request, same comparison) ([]byte, []Fault)
 		return nil, faults
 	}
 	safe, replaced := sanitize(q)
-	if replaced == nil {
+	literal, what := req.Plan.Group.Literal, "a value in the query"
+	switch {
+	case replaced == nil && len(literal) == 0:
 		return out, nil
+	case replaced == nil:
+		replaced, what = &standIns{map[string]string{}}, "the text of ."+strings.Join(literal, " or .")+" in the metadata"
+	case len(literal) > 0:
+		what += ", or the text of ." + strings.Join(literal, " or .") + ","
 	}
 	want, faults := r.execute(req, safe, replaced)
 	if faults == nil && (bytes.Equal(out, want) || same(replaced, out, want)) {
 		return out, nil
 	}
-	return nil, faultf("a value in the query would change the config's structure; " +
-		"pipe it to quote or urlquery in the template, or send a plainer one")
+	return nil, faultf("%s would change the config's structure; "+
+		"pipe it to quote or urlquery in the template, or use a plainer one", what)
 }
 
 // readsDamaged reports whether out would be different if the damaged values were whole. Otherwise

@@ -165,9 +165,6 @@ func Deferred(req Request, config Config) ([]byte, error) {
 	return marshal(c)
 }
 
-// Live returns the complete config of a live system whose installer is driven by kernel arguments.
-func Live(req Request) ([]byte, error) { return installerFragment(req).encode(3) }
-
 func isRaw(name string) bool {
 	extension := strings.ToLower(path.Ext(name))
 	return extension == ".ign" || extension == ".ignition"

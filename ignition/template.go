@@ -75,7 +75,13 @@ func (r *Renderer) execute(req Request, q query, replaced *standIns) ([]byte, []
 		x.bound = p.bind(x)
 	}
 	*x = run{renderer: r, bound: x.bound, req: req, standIns: replaced}
-	out, faults := x.template(x.bound, variables(req.Plan.Group, q), len(req.Template))
+	all := variables(req.Plan, q)
+	for _, name := range req.Plan.Group.Literal {
+		if value, set := all[name]; set && replaced != nil {
+			all[name] = replaced.within(value)
+		}
+	}
+	out, faults := x.template(x.bound, all, len(req.Template))
 	*x = run{bound: x.bound}
 	p.idle.Put(x)
 	return out, faults

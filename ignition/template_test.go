@@ -248,7 +248,7 @@ func TestWhichValuesArePlain(t *testing.T) {
 		"": true, "a": true, "7": true, "a:b/c@d+e=f%20_g.h-": true,
 		"-a": false, ".a": false, "%a": false, "a:": false, "a b": false, "a#": false, "a,b": false, "é": false, "aé": false,
 	} {
-		if isPlain(text) != want {
+		if groups.IsPlain(text) != want {
 			t.Errorf("isPlain(%q) is not %v", text, want)
 		}
 	}

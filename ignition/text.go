@@ -2,6 +2,7 @@ package ignition
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"path"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
 // Script runs a template that gives a boot script, or a part of one. A value of
@@ -38,9 +41,13 @@ func (r *Renderer) Text(req Request, name string) ([]byte, []Fault) {
 func Environment(req Request, group *groups.Group) []byte {
 	q := newQuery(req)
 	maps.DeleteFunc(q.values, func(key, _ string) bool { return !plainKey(key) })
-	all := variables(group, q)
-	delete(all, "request")
-	lines := environment("", all)
+	plan := cmp.Or(req.Plan, &lifecycle.Plan{Group: group, Profile: &profiles.Profile{}})
+	var lines []string
+	for name, value := range variables(plan, q) {
+		if name != "request" {
+			lines = append(lines, environment(name, value, slices.Contains(group.Literal, name))...)
+		}
+	}
 	for key, value := range q.values {
 		lines = append(lines, assignment("request_query_"+key, value, ambiguous(value)))
 	}
@@ -49,18 +56,18 @@ func Environment(req Request, group *groups.Group) []byte {
 	return []byte(strings.Join(lines, ""))
 }
 
-func environment(prefix string, object map[string]any) (lines []string) {
-	for key, value := range object {
-		switch value := value.(type) {
-		case nil, []any:
-		case map[string]any:
-			lines = append(lines, environment(prefix+key+"_", value)...)
-		default:
-			// Otherwise metadata goes out as written, for it may have quotes of its own.
-			text := printed(value)
-			multiline := strings.ContainsAny(text, "\r\n") || strings.HasSuffix(text, `\`)
-			lines = append(lines, assignment(prefix+key, text, multiline))
+func environment(name string, value any, literal bool) (lines []string) {
+	switch value := value.(type) {
+	case nil, []any:
+	case map[string]any:
+		for key, item := range value {
+			lines = append(lines, environment(name+"_"+key, item, literal)...)
 		}
+	default:
+		// Otherwise metadata goes out as written, for it may have quotes of its own.
+		text := printed(value)
+		multiline := strings.ContainsAny(text, "\r\n") || strings.HasSuffix(text, `\`)
+		lines = append(lines, assignment(name, text, multiline || literal && !groups.IsPlain(text)))
 	}
 	return lines
 }

@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
 // query is what a template can read of the request, as .request.
@@ -42,10 +43,10 @@ func newQuery(req Request) query {
 	return query{values, req.RawQuery, damaged}
 }
 
-// variables are Matchbox's: the group's metadata, then its selector, then the
+// variables are Matchbox's: the metadata, then the group's selector, then the
 // request, each overriding the one before.
-func variables(g *groups.Group, q query) map[string]any {
-	all := objectOf(g.Metadata)
+func variables(plan *lifecycle.Plan, q query) map[string]any {
+	g, all := plan.Group, objectOf(plan.Metadata())
 	for key, value := range g.Selector {
 		key = strings.ToLower(strings.TrimSpace(key))
 		all[key] = value

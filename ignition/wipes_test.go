@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
 func TestAnInstallersConfigThatWipesIsKnown(t *testing.T) {
@@ -28,7 +30,7 @@ func TestAnInstallersConfigThatWipesIsKnown(t *testing.T) {
 		if config[0] == '{' {
 			req = sampleRequest(t, "a.ign", config, "")
 		}
-		req.Plan.Profile.Installer = shippedInstaller
+		req.Plan.Profile.Installer = profiles.CoreOSInstaller
 		if got := mustRender(t, req).Wipes; !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%.120s: got %q, want %q", config, got, want)
 		}

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
 // DiskBoot is how an installed machine that asks to boot from the network is
@@ -50,7 +51,10 @@ type Profile struct {
 	// that Boot would give.
 	IPXEID  string   `json:"ipxe_id,omitempty"`
 	Bundles []string `json:"bundles,omitempty"`
-	// Installer names the unit that writes the disk, on a profile that does.
+	// Metadata has defaults for that of its groups.
+	Metadata groups.Metadata `json:"metadata,omitempty"`
+	Install  *Install        `json:"install,omitempty"`
+	// Installer names the unit that writes the disk, on a profile that installs without Install.
 	Installer string   `json:"installer,omitempty"`
 	DiskBoot  DiskBoot `json:"disk_boot,omitempty"`
 }
@@ -91,6 +95,9 @@ func (p *Profile) Check(fault func(field, message string)) {
 	p.checkImages(fault)
 	if p.SecureBoot {
 		p.checkSecureBoot(fault)
+	}
+	if p.Install != nil {
+		p.checkInstall(fault)
 	}
 	if p.Installer != "" {
 		if message := CheckUnit(p.Installer); message != "" {
@@ -135,21 +142,6 @@ func (b *Boot) check(fault func(field, message string)) {
 		checkLine(fmt.Sprintf("boot.args[%d]", i), arg)
 	}
 }
-
-// InstallsFromArgs reports whether the installer is driven by kernel arguments
-// alone, as coreos-installer is. The profile's Ignition config is then the
-// installed system's, and the live system gets a config from Pilotlight.
-func (p *Profile) InstallsFromArgs() bool {
-	if p.Installer == "" {
-		return false
-	}
-	args := p.Boot.arguments()
-	return args.has("coreos.inst.ignition_url") && !args.has("ignition.config.url")
-}
-
-// ConfiguresInstaller reports whether the profile's Ignition config is that of
-// a live system which writes the disk.
-func (p *Profile) ConfiguresInstaller() bool { return p.Installer != "" && !p.InstallsFromArgs() }
 
 // KernelArgs returns the kernel's arguments. Under UEFI an older kernel finds
 // its initrd only by name, so each is named unless the profile does that itself.

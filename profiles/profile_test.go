@@ -58,8 +58,8 @@ func TestKindOfInstaller(t *testing.T) {
 		{"i.service", "coreos.inst.ignition_url=x ignition.config.url=y", false, true},
 	} {
 		p := Profile{Installer: test.installer, Boot: Boot{Args: []string{test.args}}}
-		if p.InstallsFromArgs() != test.fromArgs || p.ConfiguresInstaller() != test.configures {
-			t.Errorf("%+v: got %t and %t", test, p.InstallsFromArgs(), p.ConfiguresInstaller())
+		if p.InstallsOwnConfig() != test.fromArgs || p.ConfiguresInstaller() != test.configures {
+			t.Errorf("%+v: got %t and %t", test, p.InstallsOwnConfig(), p.ConfiguresInstaller())
 		}
 	}
 }

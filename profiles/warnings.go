@@ -157,7 +157,7 @@ func (b *Boot) warnOfSystem(args arguments, warn func(message string)) {
 func (p *Profile) IdleInstaller(b *Boot) (message string, certain bool) {
 	args := b.arguments()
 	// An installer's own config may give the unit a file of settings in place of arguments.
-	certain = p.Installer == "coreos-installer.service" && !args.has(configArgs...)
+	certain = p.Installer == CoreOSInstaller && !args.has(configArgs...)
 	if args.value(installDevice) != "" || !certain && !args.has("coreos.inst.ignition_url", "coreos.inst.image_url") {
 		return "", false
 	}

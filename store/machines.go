@@ -91,6 +91,12 @@ func (s *state) reindex(mac groups.MAC, old, m *lifecycle.Machine) {
 		}
 		s.fetching[m.Seen.Address][mac] = m
 	}
+	if s.bound[old.Bound] == mac {
+		delete(s.bound, old.Bound)
+	}
+	if m.Bound != "" {
+		s.bound[m.Bound] = mac
+	}
 	if was, is := old.Seen.UUID, m.Seen.UUID; was != is {
 		s.uuids[was] = slices.DeleteFunc(slices.Clone(s.uuids[was]), func(other groups.MAC) bool { return other == mac })
 		if len(s.uuids[was]) == 0 {

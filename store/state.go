@@ -25,6 +25,8 @@ type state struct {
 	// fetching has the records that await something, by address. uuids has all records, by UUID.
 	fetching map[netip.Addr]map[groups.MAC]*lifecycle.Machine
 	uuids    map[string][]groups.MAC
+	// bound has the records that a group belongs to, by its identity.
+	bound map[string]groups.MAC
 	// undeclared are the lasting records that no group named when they were last written.
 	undeclared map[groups.MAC]struct{}
 	// enrolled counts the records that have a key.
@@ -53,6 +55,7 @@ func newState(snapshot *definitions.Snapshot) *state {
 		listing:    map[groups.MAC][]*lifecycle.Machine{},
 		fetching:   map[netip.Addr]map[groups.MAC]*lifecycle.Machine{},
 		uuids:      map[string][]groups.MAC{},
+		bound:      map[string]groups.MAC{},
 		undeclared: map[groups.MAC]struct{}{},
 		heard:      map[groups.MAC]lastReport{},
 		censuses:   map[string]*census{},
@@ -73,7 +76,7 @@ func (s *state) fleet() *state {
 	c := *s
 	c.machines, c.gates, c.heard = maps.Clone(s.machines), maps.Clone(s.gates), maps.Clone(s.heard)
 	c.listing, c.uuids, c.undeclared = maps.Clone(s.listing), maps.Clone(s.uuids), maps.Clone(s.undeclared)
-	c.members, c.fetching = cloneSets(s.members), cloneSets(s.fetching)
+	c.members, c.fetching, c.bound = cloneSets(s.members), cloneSets(s.fetching), maps.Clone(s.bound)
 	c.censuses, c.history, c.tables = map[string]*census{}, nil, make([]any, len(buckets))
 	c.headcounts = &headcounts{}
 	outputs.copyTo(&c, s)
@@ -98,6 +101,7 @@ func (s *state) Machine(mac groups.MAC) *lifecycle.Machine   { return s.machines
 func (s *state) Listing(mac groups.MAC) []*lifecycle.Machine { return s.listing[mac] }
 func (s *state) All() iter.Seq[*lifecycle.Machine]           { return maps.Values(s.machines) }
 func (s *state) Gates() iter.Seq[lifecycle.Gate]             { return maps.Values(s.gates) }
+func (s *state) Bound(identity string) *lifecycle.Machine    { return s.machines[s.bound[identity]] }
 func (s *state) Undeclared() int                             { return len(s.undeclared) }
 func (s *state) Unsettled(plan *lifecycle.Plan) string       { return s.snapshot.Unsettled.Reason(plan) }
 

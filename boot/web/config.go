@@ -26,7 +26,10 @@ func (s *server) config(m machine) (reply, error) {
 	profile := m.Plan.Profile
 	// coreos-installer fetches the installed system's config before it touches the disk, so this stops it too.
 	// Ignition itself asks for that config at the first boot, if it was deferred.
-	if m.onDisk && profile.Installer != "" && (m.spec == nil || !profile.InstallsFromArgs()) {
+	if profile.InventoryOnly() {
+		return reply{}, fmt.Errorf("it asked for a system's config, and profile %q only takes inventory", profile.ID)
+	}
+	if m.onDisk && profile.Installs() && (m.spec == nil || !profile.InstallsOwnConfig()) {
 		return reply{}, errInstalled(m.labels.MAC())
 	}
 	req := s.request(m)
@@ -64,7 +67,7 @@ func (s *server) liveConfig(m machine) (reply, error) {
 		return reply{}, m.planned()
 	case m.labels.MAC() == "":
 		return reply{}, errNoGroup
-	case !m.Plan.Profile.InstallsFromArgs():
+	case !m.Plan.Profile.InstallsOwnConfig():
 		return reply{}, fmt.Errorf("it booted an installer, but profile %q has none now; boot it again", m.Plan.Profile.ID)
 	case m.onDisk:
 		return reply{}, errInstalled(m.labels.MAC())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/steplog"
 )
@@ -52,6 +53,7 @@ type report struct {
 }
 
 func parseReport(body string) (r report, err error) {
+	var facts []string
 	err = fields(body, func(name, value string) (err error) {
 		switch name {
 		case "turn":
@@ -86,6 +88,8 @@ func parseReport(body string) (r report, err error) {
 		case "draft":
 			draft, _ := base64.StdEncoding.DecodeString(value)
 			r.drafts = append(r.drafts, draft)
+		case "hardware":
+			facts = append(facts, value)
 		case "path":
 			var m assets.Measurement
 			m, err = parseMeasurement(value)
@@ -95,6 +99,7 @@ func parseReport(body string) (r report, err error) {
 		}
 		return err
 	})
+	r.Hardware = hardware.FromReport(hardware.FromAgent, facts)
 	for _, failure := range r.failures() {
 		if failure.Message == "" {
 			failure.Log = ""

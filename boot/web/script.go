@@ -8,8 +8,11 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -34,6 +37,16 @@ func (s *server) stranger(c echo.Context) error {
 	}
 	return send(c, textType, []byte(compose.StrangerScript))
 }
+
+// hardware takes what a loader has found. The answer is a script that does nothing.
+func (s *server) hardware(c echo.Context) error {
+	if mac, err := groups.ParseMAC(c.QueryParam("mac")); err == nil && len(c.QueryString()) <= maxHardwareQuery {
+		s.Store.See(lifecycle.Sighting{MAC: mac, Step: lifecycle.StepHardware, Hardware: hardware.FromQuery(c.QueryParams())})
+	}
+	return send(c, textType, []byte("#!ipxe\n\n"))
+}
+
+const maxHardwareQuery = 8 << 10
 
 // scriptKey is all that a static script depends on. An edit makes a new Profile, so no stale script is found.
 type scriptKey struct {

@@ -87,7 +87,7 @@ func (s *server) queryOf(name string) (_ string, unknown []string) {
 	for i, key := range []string{"mac", "arch", "uuid", "serial"}[:len(values)] {
 		query.Set(key, values[i])
 	}
-	unknown = []string{"hostname", "domain"}
+	unknown = []string{"hostname", "domain", "maker", "model"}
 	if mac, err := groups.ParseMAC(values[0]); err == nil && query.Get("uuid") == "" { // GRUB has no smbios
 		unknown = append(unknown, "uuid", "serial")
 		s.Store.Read(func(v store.View) {

@@ -28,6 +28,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/steplog"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -136,6 +137,7 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	boot.POST(ignition.FailedRoute, s.ignitionFailed)
 	boot.POST(pulseRoute, s.pulse)
 	read(compose.StrangerRoute, s.stranger)
+	read(hardware.LoaderRoute, s.hardware)
 	read("/assets", s.asset)
 	read("/assets/*", s.asset)
 	read("/images/:digest/:name", s.image)

@@ -19,7 +19,7 @@ func (s *server) actOn(ctx context.Context, name string, seen *lifecycle.Machine
 	action func(*store.Tx, groups.MAC) error) (*machineReply, error) {
 	out := &machineReply{}
 	return out, s.act(ctx, func(tx *store.Tx) error {
-		mac, err := resolve(tx.Snapshot(), name)
+		mac, err := resolve(tx.View, tx.Snapshot(), name)
 		if err != nil {
 			return err
 		}
@@ -83,7 +83,7 @@ func (s *server) replace(ctx context.Context, in *struct {
 }) (*machineReply, error) {
 	var moved lifecycle.MachineStatus
 	_, err := s.actOn(ctx, in.Machine, in.Body.Seen, func(tx *store.Tx, mac groups.MAC) error {
-		board, err := resolve(tx.Snapshot(), in.Body.With)
+		board, err := resolve(tx.View, tx.Snapshot(), in.Body.With)
 		if err == nil {
 			err = tx.Replace(mac, board, in.Body.Seen)
 			moved = tx.Machines(board)[0]

@@ -69,6 +69,7 @@ func (s *server) keyPreview(p *wire.Preview) {
 	p.Revision = s.keyed(p.Revision)
 	p.Files = wholeDigest.ReplaceAllStringFunc(p.Files, s.keyed)
 	p.Ignition = digestInConfig.ReplaceAll(p.Ignition, []byte("${1}hidden"))
+	p.Installer = digestInConfig.ReplaceAll(p.Installer, []byte("${1}hidden"))
 	p.Sealed = digestInConfig.ReplaceAll(p.Sealed, []byte("${1}hidden"))
 }
 

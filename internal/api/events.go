@@ -39,10 +39,11 @@ type EventFilter struct {
 func (s *server) query(f EventFilter, limit int) (q store.EventQuery, err error) {
 	q = store.EventQuery{Bootstrap: f.Bootstrap, Own: f.Own && f.Bootstrap != "", After: f.After, Limit: limit}
 	if f.Machine != "" {
-		q.Machine, err = resolve(s.Store.Snapshot(), f.Machine)
-	}
-	if q.Machine != "" {
-		s.Store.Read(func(v store.View) { q.Machine = v.Key(q.Machine) })
+		s.Store.Read(func(v store.View) {
+			if q.Machine, err = resolve(v.View, v.Snapshot, f.Machine); err == nil {
+				q.Machine = v.Key(q.Machine)
+			}
+		})
 	}
 	return q, err
 }

@@ -12,7 +12,7 @@ import (
 )
 
 type fleetQuery struct {
-	Search string `query:"search" maxLength:"200" doc:"Words that must all appear in a machine's names, addresses, OS, stage or problem."`
+	Search string `query:"search" maxLength:"200" doc:"Words that must all appear in a machine's names, addresses, model, OS, stage or problem."`
 	Only   string `query:"only" doc:"A stage, a health, or one of problems, unapproved, behind and outdated."`
 	Offset int    `query:"offset" minimum:"0"`
 	Limit  int    `query:"limit" default:"100" minimum:"0" maximum:"1000"`
@@ -79,5 +79,11 @@ func mentions(m *lifecycle.MachineStatus, words []string) bool {
 		mac, strings.ReplaceAll(mac, ":", "-"), bare, strings.Join(fours, "."), strings.Join(fours, "-"),
 		bare[:6] + "-" + bare[6:], m.Group, m.Hostname, m.Serial, m.Profile, m.Bootstrap, m.Address, m.UUID,
 		m.OS, string(m.Stage), m.Problem}, " "))
+	if h := m.Hardware; h != nil {
+		text += " " + strings.ToLower(h.Name())
+		for _, disk := range h.Disks {
+			text += " " + strings.ToLower(disk.Serial)
+		}
+	}
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }

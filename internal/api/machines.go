@@ -45,7 +45,7 @@ type machineReply = reply[lifecycle.MachineStatus]
 type machinesReply = reply[wire.List[lifecycle.MachineStatus]]
 
 // resolve returns the MAC that a name stands for. It refuses an ambiguous name, as the action may wipe a disk.
-func resolve(snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
+func resolve(v lifecycle.View, snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
 	mac, err := groups.ParseMAC(name)
 	mac = snapshot.Index.Primary(mac)
 	g := snapshot.Group(name)
@@ -55,11 +55,13 @@ func resolve(snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
 	case g == nil:
 		return mac, nil
 	}
-	selected := g.Labels().MAC()
+	selected := cmp.Or(g.Labels().MAC(), v.BoundTo(snapshot.Plan(name)))
 	switch {
 	case err == nil && selected != "" && selected != mac && name != string(mac):
 		return "", invalid("machine", fmt.Errorf("%q is both the address %s and a group that selects %s; "+
 			"write the one that you mean", name, mac, selected))
+	case err != nil && selected == "" && snapshot.Plan(name).Identity() != "":
+		return "", invalid("machine", fmt.Errorf("no machine has claimed group %q yet; give a MAC address", name))
 	case err != nil && selected == "":
 		return "", invalid("machine", fmt.Errorf("group %q does not select a single machine; give a MAC address", name))
 	}
@@ -67,7 +69,7 @@ func resolve(snapshot *definitions.Snapshot, name string) (groups.MAC, error) {
 }
 
 func resolveKnown(v store.View, name string) (groups.MAC, error) {
-	mac, err := resolve(v.Snapshot, name)
+	mac, err := resolve(v.View, v.Snapshot, name)
 	if err == nil && (v.Record(mac) == nil || v.Record(mac).IsBlank()) && len(v.Snapshot.Naming(mac)) == 0 {
 		err = definitions.NotFound.Refusef("%s has never been seen, and no group names it", mac)
 	}
@@ -105,7 +107,7 @@ func (s *server) getMachine(_ context.Context, in *Named) (out *machineReply, er
 func (s *server) listFiles(_ context.Context, in *Named) (out *reply[wire.List[lifecycle.FileStatus]], err error) {
 	s.Store.Read(func(v store.View) {
 		var mac groups.MAC
-		mac, err = resolve(v.Snapshot, in.Machine)
+		mac, err = resolve(v.View, v.Snapshot, in.Machine)
 		if err == nil {
 			out, err = list(v.Files(mac))
 		}
@@ -125,7 +127,8 @@ func (s *server) wait(ctx context.Context, in *struct {
 	if err != nil {
 		return nil, invalid("for", err)
 	}
-	mac, err := resolve(s.Store.Snapshot(), in.Machine)
+	var mac groups.MAC
+	s.Store.Read(func(v store.View) { mac, err = resolve(v.View, v.Snapshot, in.Machine) })
 	if err != nil {
 		return nil, err
 	}

@@ -26,11 +26,11 @@ func (a *app) apply() *cobra.Command {
 	c.Flags().BoolVar(&request.DryRun, "dry-run", false, "check and show the changes, but make none")
 	c.Flags().BoolVar(&request.Prune, "prune", false,
 		"also delete every definition that an earlier apply wrote and DIR lacks; it names them and asks first")
-	return takesFolder(a.destructive(c))
+	return takesFolder(a.decrypts(a.destructive(c)))
 }
 
 func (a *app) runApply(ctx context.Context, api *client.Client, path string, request wire.Apply) error {
-	dir := datadir.Load(ctx, path)
+	dir := datadir.Load(ctx, a.dataDir(path))
 	if err := fillRequest(ctx, api, &request, dir); err != nil {
 		return fmt.Errorf("nothing was applied:\n%w", err)
 	}

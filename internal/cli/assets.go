@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -100,10 +101,13 @@ func (a *app) deleteAsset(ctx context.Context, api *client.Client, name string) 
 
 func (a *app) pull() *cobra.Command {
 	var q releases.Query
+	var pins []string
 	pull := func(ctx context.Context, api *client.Client, args []string) error {
 		if len(args) > 0 {
 			q.System, q.Channel = args[0], strings.Join(args[1:], "")
-			return a.pullRelease(ctx, api, q)
+			return a.pullRelease(ctx, api, q, pins)
+		} else if pins != nil {
+			return usagef("--pin needs a system and a channel, such as flatcar stable")
 		}
 		images, err := api.Pull(ctx, nil, a.progressBars())
 		return a.result(images, err, func() {
@@ -113,17 +117,27 @@ func (a *app) pull() *cobra.Command {
 	c := a.remote("pull [SYSTEM] [CHANNEL]", "Download images into the server's cache", pull)
 	c.Long = `Make the server download every image that a profile or a bundle names, and verify those already cached.
 With flatcar or fedora-coreos and a channel, download its current version, check its OpenPGP signatures, and print a
-profile that pins it.`
+profile that pins it. With --pin, write its images into a profile of your own instead.`
 	c.Flags().StringVar(&q.Arch, "arch", "amd64", "the `architecture` to download: amd64 or arm64")
 	c.Flags().StringVar(&q.Mirror, "mirror", "", "the `URL` of a mirror of the system's download site")
 	c.Flags().StringVar(&q.Keys, "keys", "", "a `file` or URL with the system's public keys, in place of its own site")
 	c.Flags().StringArrayVar(&q.Fingerprints, "fingerprint", nil, "also trust the key that has this `fingerprint`")
+	c.Flags().StringArrayVar(&pins, "pin", nil, "rewrite the images in this profile's YAML `file`; repeatable")
+	onlyOnCommandLine(c, "pin")
 	return c
 }
 
-func (a *app) pullRelease(ctx context.Context, api *client.Client, q releases.Query) error {
+func (a *app) pullRelease(ctx context.Context, api *client.Client, q releases.Query, pins []string) error {
 	if err := q.Check(); err != nil {
 		return usage{err}
+	}
+	var files []*releases.ProfileFile
+	for _, name := range pins {
+		file, err := releases.ReadProfileFile(name, q.System)
+		if err != nil {
+			return err
+		}
+		files, q.Disk = append(files, file), q.Disk || file.HasDisk()
 	}
 	release, err := releases.Resolve(ctx, q)
 	if err != nil {
@@ -143,6 +157,12 @@ func (a *app) pullRelease(ctx context.Context, api *client.Client, q releases.Qu
 			return err
 		}
 		a.notef("the %s is signed by %s", name, signer.Fingerprint)
+	}
+	if files != nil {
+		for _, file := range files {
+			err = errors.Join(err, file.Pin(profile.Images))
+		}
+		return a.result(profile, err, func() { a.printf("pinned %s in %s\n", profile.Name, strings.Join(pins, ", ")) })
 	}
 	text, err := wire.YAML(&definitions.Profile{Profile: *profile})
 	return a.result(profile, err, func() { a.printf("%s# ignition_id: name your config here\n", text) })

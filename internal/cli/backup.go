@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,12 +16,14 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/backup"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
+	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 )
 
 func (a *app) backup() *cobra.Command {
 	var replace, stale bool
+	var publicKeys []string
 	save := func(ctx context.Context, api *client.Client, args []string) error {
 		file := args[0]
 		if info, err := os.Lstat(file); err == nil && !info.Mode().IsRegular() {
@@ -27,27 +31,36 @@ func (a *app) backup() *cobra.Command {
 		} else if err == nil && !replace {
 			return fmt.Errorf("%s already exists; name another file, or pass --replace", file)
 		}
+		recipients, err := keys.AgeRecipients(publicKeys)
+		if err != nil {
+			return usage{err}
+		}
 		download, err := api.Backup(ctx, stale)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = download.Close() }()
 		var header backup.Header
-		err = durable.Write(file, func(w io.Writer) (err error) {
-			header, err = backup.Verify(io.TeeReader(download, w))
-			return err
+		err = durable.Write(file, func(w io.Writer) error {
+			return keys.Encrypt(w, recipients, func(w io.Writer) (err error) {
+				header, err = backup.Verify(io.TeeReader(download, w))
+				return err
+			})
 		})
 		if err != nil {
 			return fmt.Errorf("no backup was saved: %w", err)
 		}
 		return a.show(header, func() {
-			a.printf("%s contains the server's keys and the API's bundles, unencrypted, but not the data directory.\n", file)
+			a.printf("%s contains the server's keys and the API's bundles, %s, but not the data directory.\n",
+				file, cmp.Or(when(recipients != nil, "encrypted with age"), "unencrypted"))
 		})
 	}
 	c := a.remote("backup FILE", "Back up a running server's records, keys and uploads", save)
 	c.Flags().BoolVar(&replace, "replace", false, "overwrite FILE once the new backup is complete")
 	c.Flags().BoolVar(&stale, "stale", false,
 		"back up even if uploads are lost, or if the replica has no quorum and may lack the latest records")
+	c.Flags().StringArrayVar(&publicKeys, "age-recipient", nil,
+		"encrypt the backup to this public `key` of age's or SSH's, or to a file of them; repeatable")
 	c.ValidArgsFunction = nil // the shell completes file names
 	return c
 }
@@ -73,8 +86,12 @@ func (a *app) restore() *cobra.Command {
 			return err
 		}
 		defer func() { _ = f.Close() }()
+		plain, err := a.inTheClear(f)
+		if err != nil {
+			return err
+		}
 		request.Confirm = func(h backup.Header, l backup.Losses) error { return a.confirm(ctx, describeLosses(h, l)) }
-		done, err := request.From(ctx, f)
+		done, err := request.From(ctx, plain)
 		if err != nil {
 			return fmt.Errorf("%s was not restored: %w", args[0], err)
 		}
@@ -84,7 +101,23 @@ func (a *app) restore() *cobra.Command {
 	c.Flags().StringVar(&request.State, "state-path", "", "the `folder` to restore into")
 	c.Flags().BoolVar(&request.Replace, "replace", false, "replace the existing state, and keep a copy of it")
 	etcdFlags(c.Flags(), &etcd, &request.Keys)
-	return a.destructive(a.printsData(c))
+	return a.decrypts(a.destructive(a.printsData(c)))
+}
+
+// inTheClear decrypts a backup as it is read, if it is encrypted.
+func (a *app) inTheClear(f *os.File) (io.Reader, error) {
+	identities, err := keys.ReadAgeIdentities(a.ageIdentity)
+	if err != nil {
+		return nil, err
+	}
+	content := bufio.NewReader(f)
+	plain, err := identities.Decrypt(content)
+	if errors.Is(err, keys.ErrNotAge) {
+		return content, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("%s %w", f.Name(), err)
+	}
+	return plain, nil
 }
 
 func describeLosses(h backup.Header, l backup.Losses) string {

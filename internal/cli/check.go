@@ -26,7 +26,7 @@ func (a *app) check() *cobra.Command {
 		func(ctx context.Context, args []string) error { return a.runCheck(ctx, args[0], assetsPath) })
 	c.Flags().StringVar(&assetsPath, "assets-path", "",
 		"the `folder` in which to look for kernels and initrds (default: DIR/assets, if it exists)")
-	return takesFolder(a.printsData(c))
+	return takesFolder(a.decrypts(a.printsData(c)))
 }
 
 func (a *app) runCheck(ctx context.Context, dir, assetsPath string) error {
@@ -36,7 +36,7 @@ func (a *app) runCheck(ctx context.Context, dir, assetsPath string) error {
 	} else if err != nil {
 		folder = ""
 	}
-	s, faults := catalog.Check(ctx, dir, folder, ignition.NewRenderer())
+	s, faults := catalog.Check(ctx, a.dataDir(dir), folder, ignition.NewRenderer())
 	present := func(kind definitions.Kind) bool { return s.Count(kind) > 0 }
 	if !slices.ContainsFunc(definitions.Kinds(), present) && faults.Err() == nil {
 		faults = append(faults, definitions.Fault{

@@ -19,6 +19,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 )
 
 // Process is the arguments, environment and streams with which a command runs.
@@ -33,9 +34,11 @@ type Process struct {
 type app struct {
 	Process
 	server client.Config
-	json   bool
-	yes    bool
-	parsed bool // the command line and the environment were accepted
+	// ageIdentity is the file of the keys that decrypt a directory's files, or a backup.
+	ageIdentity string
+	json        bool
+	yes         bool
+	parsed      bool // the command line and the environment were accepted
 }
 
 // usage is a usage error that a handler finds, after cobra has accepted the command line.
@@ -202,6 +205,20 @@ func (a *app) talksToServer(c *cobra.Command) *cobra.Command {
 	f.StringVar(&a.server.StatePath, "state-path", "", "read the URL, token and CA from this local state `folder`")
 	c.ValidArgsFunction = cobra.NoFileCompletions
 	return a.printsData(c)
+}
+
+func ageIdentityFlag(c *cobra.Command, file *string) {
+	c.Flags().StringVar(file, "age-identity", "", "the `file` of the private key for what is encrypted with age")
+}
+
+// decrypts is for a command that may read an encrypted file.
+func (a *app) decrypts(c *cobra.Command) *cobra.Command {
+	ageIdentityFlag(c, &a.ageIdentity)
+	return c
+}
+
+func (a *app) dataDir(path string) datadir.Dir {
+	return datadir.Dir{Path: path, AgeIdentity: a.ageIdentity}
 }
 
 func (a *app) printsData(c *cobra.Command) *cobra.Command {

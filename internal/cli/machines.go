@@ -17,7 +17,7 @@ import (
 
 func (a *app) machines() *cobra.Command {
 	var filter client.MachineFilter
-	var watch bool
+	var watch, asSheet bool
 	list := func(ctx context.Context, api *client.Client, args []string) error {
 		if _, err := lifecycle.ParseStage(filter.Stage); filter.Stage != "" && err != nil {
 			return usagef("--stage: %v", err)
@@ -25,13 +25,19 @@ func (a *app) machines() *cobra.Command {
 		if filter.Health != "" && !slices.Contains(lifecycle.Healths(), lifecycle.Health(filter.Health)) {
 			return usagef("--health: %q is not one of up, silent, failing and unknown", filter.Health)
 		}
-		if watch {
+		switch {
+		case asSheet && (watch || a.json || len(args) > 0):
+			return usagef("--csv lists the machines once; leave out --watch, --json and the MAC")
+		case asSheet:
+			return a.printSheet(ctx, api, filter)
+		case watch:
 			return a.watchMachines(ctx, api, filter, args)
 		}
 		return a.showMachines(ctx, api, filter, args)
 	}
 	c := a.remote("machines [MAC]", "List the machines, or show one in detail", list)
 	c.Flags().BoolVarP(&watch, "watch", "w", false, "refresh the list, problems first; in a pipe, print each change")
+	c.Flags().BoolVar(&asSheet, "csv", false, "print the machines and their hardware as a sheet, which for_each can read")
 	c.Flags().StringVar(&filter.Stage, "stage", "", "list only the machines at this stage")
 	c.Flags().StringVar(&filter.Group, "group", "", "list only the machines of this group")
 	c.Flags().StringVar(&filter.Bootstrap, "bootstrap", "", "list only the members of this bootstrap")
@@ -110,8 +116,9 @@ func (a *app) printMachine(m lifecycle.MachineStatus) {
 		"outdated", when(m.Outdated, "it needs a reprovision for "+outdatedBy(m.OutdatedBy)),
 		"os", m.OS, "kernel", m.Kernel, "agent", when(m.OldAgent, "not this server's version"),
 		"installed", when(m.Installed, "yes; it boots from its disk"),
-		"address", m.Address, "firmware", m.Firmware, "uuid", m.UUID, "serial", m.Serial, "seen", ago(m.LastSeen),
-		"released to", m.ReleasedTo, "asking", strings.Join(m.Asking, ", "),
+		"address", m.Address, "firmware", m.Firmware, "uuid", m.UUID, "serial", m.Serial, "seen", ago(m.LastSeen))
+	a.printHardware(m)
+	a.fields("released to", m.ReleasedTo, "asking", strings.Join(m.Asking, ", "),
 		"files", strings.Join(differences, "\n"), "refused", strings.Join(m.Refused, "\n"),
 		"waiting", m.Waiting, "problem", m.Problem)
 }

@@ -39,6 +39,7 @@ func (a *app) rehearse() *cobra.Command {
 	c.Long = "Start a server on loopback, and simulate every machine that DIR declares, from DHCP to its gate.\n\n" +
 		rehearsalLimits
 	c.Flags().StringVar(&options.AssetsPath, "assets-path", "", "check that this `folder` has the kernels and initrds")
+	ageIdentityFlag(c, &options.AgeIdentity)
 	return takesFolder(a.printsData(c))
 }
 

@@ -21,10 +21,10 @@ const shownRivals = 20
 const addLabels = "add any other labels that the machine sends, like os=installed"
 
 // askDirectory loads a data directory, and looks up the machine that args give as a MAC and labels.
-func askDirectory(ctx context.Context, renderer *ignition.Renderer, dir string, args []string) (
+func (a *app) askDirectory(ctx context.Context, renderer *ignition.Renderer, dir string, args []string) (
 	explain.Question, error,
 ) {
-	snapshot, faults := catalog.Check(ctx, dir, "", renderer)
+	snapshot, faults := catalog.Check(ctx, a.dataDir(dir), "", renderer)
 	if err := faults.Err(); err != nil {
 		return explain.Question{}, fmt.Errorf("%s cannot be served:\n%w", dir, err)
 	}
@@ -39,7 +39,7 @@ func (a *app) render() *cobra.Command {
 	var contents bool
 	render := func(ctx context.Context, args []string) error {
 		renderer := ignition.NewRenderer()
-		question, err := askDirectory(ctx, renderer, args[0], args[1:])
+		question, err := a.askDirectory(ctx, renderer, args[0], args[1:])
 		if err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func (a *app) render() *cobra.Command {
 The sealed config is shown with the files that it fetches inlined. MAC may also be a group's id.
 The server's address, its CA certificate and the machine's ticket are placeholders.`
 	c.Flags().BoolVar(&contents, "show-contents", false, "show the contents of bundles, which may be secret")
-	return takesFolder(a.printsData(c))
+	return takesFolder(a.decrypts(a.printsData(c)))
 }
 
 func (a *app) explain() *cobra.Command {
@@ -75,13 +75,13 @@ func (a *app) explain() *cobra.Command {
 	c := command("explain MAC [LABEL=VALUE...]", "Show which group a machine gets and why, and what it is served", run)
 	c.Flags().StringVar(&dir, "dir", "", "read the data directory in this `folder` instead of asking a server")
 	c.Flags().BoolVar(&all, "all", false, fmt.Sprintf("list every group that lost, not only the closest %d", shownRivals))
-	return a.takesMachine(a.talksToServer(c))
+	return a.takesMachine(a.decrypts(a.talksToServer(c)))
 }
 
 func (a *app) explainMachine(ctx context.Context, dir string, args []string) (none wire.Explanation, _ error) {
 	if dir != "" {
 		renderer := ignition.NewRenderer()
-		question, err := askDirectory(ctx, renderer, dir, args)
+		question, err := a.askDirectory(ctx, renderer, dir, args)
 		if err != nil {
 			return none, err
 		}
@@ -127,7 +127,8 @@ func (a *app) printExplanation(e wire.Explanation, all bool) {
 }
 
 func (a *app) printPlan(p wire.Preview) {
-	a.fields("profile", p.Profile, "bootstrap", p.Bootstrap, "release", string(p.Release), "revision", p.Revision)
+	a.fields("from", p.Source, "profile", p.Profile, "disk", p.Disk, "bootstrap", p.Bootstrap,
+		"release", string(p.Release), "revision", p.Revision)
 }
 
 func (a *app) printServed(p wire.Preview) {
@@ -139,6 +140,7 @@ func (a *app) printServed(p wire.Preview) {
 	section("/ipxe", p.Script)
 	section("GRUB, under Secure Boot", p.GRUB)
 	section("files on disk (kind, mode, owner, group, label, digest, path)", p.Files)
+	section("/installer.ign", legible(p.Installer))
 	section("/ignition", legible(p.Ignition))
 	section("the sealed config", legible(p.Sealed))
 	section("/generic", p.Generic)

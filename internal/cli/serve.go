@@ -62,6 +62,7 @@ func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 		"the `folder` of kernels and images, served to anyone at /assets/")
 	f.StringVar(&config.StatePath, "state-path", "", "the `folder` of the database, the keys and admin.token (default "+
 		statedir.DefaultPath()+", or "+statedir.InnerFolder+" in the data directory if the program is named matchbox)")
+	ageIdentityFlag(c, &config.AgeIdentity)
 	f.StringSliceVar(&config.Interfaces, "interface", nil, "serve ProxyDHCP and TFTP on this `interface`; repeatable")
 	f.BoolVar(&config.NoProxyDHCP, "no-proxy-dhcp", false, "serve only TFTP and HTTP, if your DHCP server points here")
 	f.StringSliceVar(&config.LoaderPaths, "loader-path", nil, "a `folder` of iPXE, shim and GRUB (default: the system's)")

@@ -26,7 +26,7 @@ func efiLoaders(plan *lifecycle.Plan) []efiLoader {
 	const generic = "/EFI/BOOT/BOOT@.EFI"
 	flatcar := []efiLoader{{generic, "/flatcar"}}
 	coreOS := []efiLoader{{path: "/EFI/fedora/shim@.efi"}, {path: "/EFI/redhat/shim@.efi"}, {path: "/EFI/centos/shim@.efi"}}
-	if plan != nil && plan.Profile.InstallsFromArgs() { // another disk may still have the other system
+	if plan != nil && plan.Profile.InstallsCoreOS() { // another disk may still have the other system
 		return slices.Concat(coreOS, flatcar, []efiLoader{{path: generic}})
 	}
 	return slices.Concat(flatcar, coreOS, []efiLoader{{path: generic}})

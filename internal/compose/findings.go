@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 	"github.com/pilotlight-boot/pilotlight/profiles"
@@ -14,10 +16,10 @@ import (
 
 // routes are the boot listener's paths, apart from the folders of assets, images and loaders.
 var routes = []string{"/ignition", "/generic", "/cloud", "/metadata", "/ipxe", "/grub", "/boot.ipxe", "/boot.ipxe.0",
-	LiveRoute, StrangerRoute}
+	LiveRoute, StrangerRoute, hardware.LoaderRoute}
 
 // loaderLabels are those that a machine can only have sent through its loader.
-var loaderLabels = []string{"mac", "uuid", "serial", "hostname", "domain", "arch"}
+var loaderLabels = []string{"mac", "uuid", "serial", "hostname", "domain", "arch", "maker", "model"}
 
 // warnOfFetches reports the URLs of a Boot that this server would not answer, apart from missing assets.
 func warnOfFetches(plan *lifecycle.Plan, boot profiles.Boot, fetches []profiles.Fetch, warn profiles.Warn) {
@@ -27,8 +29,11 @@ func warnOfFetches(plan *lifecycle.Plan, boot profiles.Boot, fetches []profiles.
 			warn(f.Field, "asks for "+strings.TrimSuffix(f.Path, profiles.Wildcard)+", "+message)
 		}
 	}
+	if slices.ContainsFunc(slices.Collect(maps.Values(profile.Images)), assets.Image.IsPlaceholder) {
+		warn("images", assets.PinAdvice)
+	}
 	// An installer or a script of the profile's own may fetch the config by other means.
-	needsIgnition := profile.IgnitionID != "" || plan.Managed()
+	needsIgnition := profile.Install == nil && (profile.IgnitionID != "" || plan.Managed())
 	if needsIgnition && profile.IPXEID == "" && boot.Kernel != "" && !boot.NamesConfig() {
 		warn("boot.args", "name no Ignition config, so a machine that boots this kernel never gets its own; "+
 			"add ignition.config.url=${pilotlight_url}/ignition?mac=${netX/mac:hexhyp}")
@@ -89,7 +94,8 @@ func lacksLabel(g *groups.Group, query string) string {
 	}
 	for _, key := range slices.Sorted(maps.Keys(g.Labels())) {
 		if !sent[key] && slices.Contains(loaderLabels, key) && !selectsOther(query) {
-			value := map[string]string{"mac": "netX/mac:hexhyp", "uuid": "uuid", "arch": "buildarch"}[key]
+			value := map[string]string{"mac": "netX/mac:hexhyp", "uuid": "uuid", "arch": "buildarch",
+				"maker": "manufacturer:uristring", "model": "product:uristring"}[key]
 			if value == "" {
 				value = key + ":uristring"
 			}

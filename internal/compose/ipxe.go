@@ -5,12 +5,14 @@ import (
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
 // labelsQuery uses netX, the NIC that is booting, which need not be net0.
 const labelsQuery = "uuid=${uuid}&mac=${netX/mac:hexhyp}&domain=${domain:uristring}" +
-	"&hostname=${hostname:uristring}&serial=${serial:uristring}&arch=${buildarch:uristring}"
+	"&hostname=${hostname:uristring}&serial=${serial:uristring}&arch=${buildarch:uristring}" +
+	"&maker=${manufacturer:uristring}&model=${product:uristring}"
 
 // StrangerRoute answers only a machine that has nothing to boot. FirstScript needs it
 // because iPXE does not show a script the status of a request that failed.
@@ -26,7 +28,7 @@ func FirstScript(waitForGroup bool, peerURLs []string) []byte {
 	ask := func(url string) string {
 		return "chain --autofree " + url + "?" + labelsQuery + " && exit 0 ||\nisset ${" + leaving + "} && exit 1 ||\n"
 	}
-	script := "#!ipxe\nclear " + leaving + "\n:again\n" + ask("ipxe")
+	script := "#!ipxe\nclear " + leaving + "\n" + hardware.LoaderScript + ":again\n" + ask("ipxe")
 	if !waitForGroup {
 		script += "chain --autofree " + StrangerRoute[1:] + "?" + labelsQuery + " && exit 1 ||\n"
 	}
@@ -68,9 +70,9 @@ func (c Composer) customScript(req ignition.Request, boot profiles.Boot) ([]byte
 	if !strings.HasPrefix(script, "#!ipxe") {
 		return nil, []ignition.Fault{{Line: 1, Message: "is not an iPXE script; begin it with #!ipxe"}}
 	}
-	installsFromArgs := profile.InstallsFromArgs() || strings.Contains(script, "coreos.inst.ignition_url=")
+	installsFromArgs := profile.InstallsOwnConfig() || strings.Contains(script, "coreos.inst.ignition_url=")
 	reports := strings.Contains(script, LiveRoute+"?") || strings.Contains(script, "ignition.config.url=")
-	if profile.Installer != "" && installsFromArgs && !reports {
+	if profile.Installs() && installsFromArgs && !reports {
 		return nil, []ignition.Fault{{Message: "boots an installer that could not report, " +
 			"so the machine would be installed at every boot; " +
 			"put the kernel and its arguments in the profile's boot, and write {{boot_commands}} here"}}

@@ -11,7 +11,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-// LiveRoute serves the config of a live system that installs from kernel arguments.
+// LiveRoute serves the config of a live system whose profile InstallsOwnConfig.
 const LiveRoute = "/installer.ign"
 
 // Loader is a boot loader that runs scripts in a language of its own.
@@ -38,7 +38,7 @@ type Script struct {
 // Script returns the boot script of a machine that is not installed.
 func (c Composer) Script(req ignition.Request, loader Loader) (Script, error) {
 	profile := req.Plan.Profile
-	if profile.Installer != "" && req.Labels.MAC() == "" {
+	if profile.Installs() && req.Labels.MAC() == "" {
 		return Script{}, errors.New("the query has no mac, so there is no telling whether this machine " +
 			"is installed already; boot through /boot.ipxe")
 	}
@@ -47,7 +47,7 @@ func (c Composer) Script(req ignition.Request, loader Loader) (Script, error) {
 		return Script{}, &ignition.Error{Template: fmt.Sprintf("profile %q", profile.ID), Faults: faults}
 	}
 	body, err := c.scriptBody(req, boot, loader)
-	static := profile.IPXEID == "" && !profile.InstallsFromArgs() && !strings.Contains(bootText(profile.Boot), "{{")
+	static := profile.IPXEID == "" && !profile.InstallsOwnConfig() && !strings.Contains(bootText(profile.Boot), "{{")
 	if profile.IPXEID != "" && loader == IPXE {
 		boot = profiles.Boot{}
 		if boots := bootsOf(string(body)); len(boots) == 1 {
@@ -113,7 +113,7 @@ func (c Composer) renderBoot(req ignition.Request) (profiles.Boot, []ignition.Fa
 	boot.Initrd = renderAll("boot.initrd", boot.Initrd)
 	boot.Args = renderAll("boot.args", boot.Args)
 	if templated && faults == nil { // metadata may contain what a profile may not
-		(&profiles.Profile{Boot: boot}).Check(func(field, message string) {
+		req.Plan.Profile.CheckBoot(boot, func(field, message string) {
 			faults = append(faults, ignition.Fault{Field: field, Message: "once its template has run, " + message})
 		})
 	}
@@ -131,7 +131,7 @@ const maxArgs = 1100
 // installer gets none, and neither does one whose arguments the hook's would cut short.
 func ownArgs(req ignition.Request, boot profiles.Boot) []string {
 	args := liveArgs(req)
-	followed := req.Plan.Managed() || req.Plan.Profile.Installer != ""
+	followed := req.Plan.Managed() || req.Plan.Profile.Installs()
 	if followed && len(bootText(boot))+len(strings.Join(args, " ")) <= maxArgs {
 		args = append(args, hookArgs...)
 	}
@@ -142,9 +142,12 @@ var hookArgs = ignition.HookArgs()
 
 // liveArgs returns the kernel arguments that make an installer's live system report to the server.
 func liveArgs(req ignition.Request) []string {
-	if !req.Plan.Profile.InstallsFromArgs() {
+	if !req.Plan.Profile.InstallsOwnConfig() {
 		return nil
 	}
 	configURL := req.Server.BootURL + LiveRoute + "?" + req.Labels.Query()
+	if !req.Plan.Profile.InstallsCoreOS() {
+		return []string{"flatcar.first_boot=1", "ignition.config.url=" + configURL}
+	}
 	return []string{"ignition.firstboot", "ignition.platform.id=metal", "ignition.config.url=" + configURL}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
@@ -46,9 +45,9 @@ func (b *Bootstrap) link(l *linker) {
 // Shortfall warns if fewer machines are given a bootstrap than it needs. That is not an error,
 // because Terraform writes the groups after their bootstrap.
 func (s *Snapshot) Shortfall(id string) Faults {
-	machines, b := map[groups.MAC]bool{}, s.Bootstraps[id]
+	machines, b := map[string]bool{}, s.Bootstraps[id]
 	for _, plan := range s.Waiting(id) {
-		machines[plan.MAC] = true
+		machines[string(plan.MAC)+plan.Identity()] = true
 	}
 	if anyNumber := machines[""]; b == nil || anyNumber || len(machines) >= b.Members {
 		return nil

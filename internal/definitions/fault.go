@@ -12,8 +12,11 @@ import (
 type Fault struct {
 	Ref
 	// File and Line are set if the definition came from a file.
-	File    string `json:"file,omitempty"`
-	Line    int    `json:"line,omitempty"`
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+	// Row and Column are set if it is in a cell of a sheet, which File then is.
+	Row     int    `json:"row,omitempty"`
+	Column  string `json:"column,omitempty"`
 	Field   string `json:"field,omitempty"`
 	Message string `json:"message"`
 	// Warning marks a fault that does not stop the definitions from loading.
@@ -37,7 +40,15 @@ func (f Fault) String() string {
 	if f.Warning {
 		where += ": warning"
 	}
-	parts := slices.DeleteFunc([]string{where, f.Field, f.Message}, func(s string) bool { return s == "" })
+	var cell []string
+	if f.Row > 0 {
+		cell = append(cell, fmt.Sprint("row ", f.Row))
+	}
+	if f.Column != "" {
+		cell = append(cell, "column "+f.Column)
+	}
+	parts := slices.DeleteFunc([]string{where, strings.Join(cell, ", "), f.Field, f.Message},
+		func(s string) bool { return s == "" })
 	return string(assets.HidePasswords([]byte(strings.Join(parts, ": "))))
 }
 

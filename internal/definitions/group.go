@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
 
@@ -60,14 +61,27 @@ func (g *Group) plan(l *linker) *lifecycle.Plan {
 	plan := &lifecycle.Plan{
 		Group: &g.Group, Profile: l.Profiles[g.Profile], Bootstrap: l.Bootstraps[g.Bootstrap], MAC: g.Labels().MAC(),
 	}
+	installs := plan.Profile.Install != nil && !plan.Profile.InventoryOnly()
 	switch {
+	case g.Disk != hardware.Selector{} && !installs:
+		l.fault(ref, "disk", fmt.Sprintf("has no effect, as profile %q has no install that writes a disk; "+
+			"give it one, or remove this", g.Profile))
+		return nil
+	case installs && plan.Profile.IgnitionID == "" && !plan.Managed():
+		l.fault(ref, "profile", fmt.Sprintf("%q has no config for the system that it installs; give it an ignition_id",
+			g.Profile))
+		return nil
 	case !plan.Managed():
 	case plan.Profile.ConfiguresInstaller():
 		l.fault(ref, "profile", fmt.Sprintf("%q configures the installer, whose files are gone once it reboots; "+
 			"give the bundles and the bootstrap to the group of the installed system", g.Profile))
 		return nil
-	case plan.MAC == "" && g.Policy() != groups.ReleaseAlways:
-		l.fault(ref, "release", fmt.Sprintf("%s needs a mac selector, to know whose secrets these are; "+
+	case plan.Profile.InventoryOnly():
+		l.fault(ref, "profile", fmt.Sprintf("%q only takes inventory, so it has no system for bundles or a bootstrap; "+
+			"remove those, or name another profile", g.Profile))
+		return nil
+	case plan.MAC == "" && plan.Identity() == "" && g.Policy() != groups.ReleaseAlways:
+		l.fault(ref, "release", fmt.Sprintf("%s needs a mac, serial or uuid selector, to know whose secrets these are; "+
 			"add one, or write release: always if the bundles contain no secret", g.Policy()))
 		return nil
 	}

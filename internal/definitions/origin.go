@@ -39,13 +39,17 @@ func (s *Snapshot) Origin(plan *lifecycle.Plan) lifecycle.Origin {
 		cached, _ = s.sources.LoadOrStore(plan.Profile, s.sourcesOf(plan.Profile))
 	}
 	of := cached.([2]source)
-	return lifecycle.Origin{Boot: of[0].with(plan.Group.Metadata), Config: of[1].with(plan.Group.Metadata)}
+	metadata := plan.Metadata()
+	return lifecycle.Origin{Boot: of[0].with(metadata), Config: of[1].with(metadata)}
 }
 
 func (s *Snapshot) sourcesOf(p *profiles.Profile) [2]source {
 	boot := slices.Concat([]string{p.Boot.Kernel}, p.Boot.Initrd, p.Boot.Args)
 	for _, name := range slices.Sorted(maps.Keys(p.Images)) {
 		boot = append(boot, name+" "+p.Images[name].Digest()) // another mirror has the same image
+	}
+	if p.Install != nil { // not its disk, as a rollout would then move every system to another
+		boot = append(boot, "install "+p.Install.Mode()+" "+p.Install.Image)
 	}
 	return [2]source{
 		s.sourceOf(boot, Ref{KindIPXE, p.IPXEID}),

@@ -22,6 +22,8 @@ type Options struct {
 	Vacant    Vacant
 	// Directory is the Digest of the data directory. Only a replica has it.
 	Directory string
+	// Source says which file and row an object came from, or returns "". It may be nil.
+	Source func(Ref) string
 	// Unsettled is nil if no server is watching the data directory.
 	Unsettled *Unsettled
 }

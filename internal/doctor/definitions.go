@@ -13,6 +13,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 	"github.com/pilotlight-boot/pilotlight/profiles"
@@ -78,7 +79,8 @@ func (e *exam) readDirectory(ctx context.Context) definitions.Faults {
 	if _, err := os.Stat(e.DataPath); err != nil {
 		return nil
 	}
-	snapshot, faults := catalog.Check(ctx, e.DataPath, "", ignition.NewRenderer())
+	dir := datadir.Dir{Path: e.DataPath, AgeIdentity: e.AgeIdentity}
+	snapshot, faults := catalog.Check(ctx, dir, "", ignition.NewRenderer())
 	e.profiles, e.declared = snapshot.Profiles, len(snapshot.Index.Declared())
 	cache, named := assets.NewCache(e.ImagesPath()), catalog.NamedImages(snapshot)
 	defer cache.Close()

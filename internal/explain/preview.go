@@ -52,6 +52,9 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 	chosen, p := q.snapshot.Select(q.labels), wire.Preview{MAC: q.labels.MAC()}
 	if g := chosen.Group; g != nil {
 		p.Group, p.Profile, p.Bootstrap = g.ID, g.Profile, g.Bootstrap
+		if q.snapshot.Source != nil {
+			p.Source = q.snapshot.Source(definitions.KindGroup.Ref(g.ID))
+		}
 	}
 	if chosen.Hold != "" {
 		p.Problems = []string{chosen.Hold}
@@ -82,6 +85,12 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 	}
 	if profile.SecureBoot && profile.Boot.Kernel != "" {
 		p.GRUB = script(compose.SignedGRUB)
+	}
+	if profile.Install != nil && !profile.InventoryOnly() {
+		p.Disk = plan.Disk().String()
+	}
+	if profile.InstallsOwnConfig() {
+		p.Installer = []byte(served(ignition.Live(request)))
 	}
 	if profile.IgnitionID != "" || plan.Managed() || profile.ConfiguresInstaller() {
 		config, err := composer.Config(request)

@@ -28,7 +28,8 @@ func (q Question) choices() *wire.Choices {
 	c := &wire.Choices{Profiles: []wire.ProfileChoice{}, Bootstraps: q.snapshot.IDs(definitions.KindBootstrap)}
 	siblings := q.siblings()
 	for _, id := range q.snapshot.IDs(definitions.KindProfile) {
-		choice := wire.ProfileChoice{ID: id, Installs: q.snapshot.Profiles[id].Installer != ""}
+		profile := q.snapshot.Profiles[id]
+		choice := wire.ProfileChoice{ID: id, Installs: profile.Installs() && !profile.InventoryOnly()}
 		choice.Bootstrap, _ = agreed(siblings[id], func(g *groups.Group) string { return g.Bootstrap })
 		c.Profiles = append(c.Profiles, choice)
 	}

@@ -5,6 +5,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
@@ -103,6 +104,16 @@ type Plan struct {
 // with no bundle and no bootstrap get the user's config and nothing more.
 func (p *Plan) Managed() bool {
 	return p.Bootstrap != nil || len(p.Group.Bundles)+len(p.Profile.Bundles) > 0
+}
+
+// Metadata returns the group's, with the profile's for each key that it lacks. The caller must not change it.
+func (p *Plan) Metadata() groups.Metadata {
+	if len(p.Profile.Metadata) == 0 {
+		return p.Group.Metadata
+	}
+	all := maps.Clone(p.Profile.Metadata)
+	maps.Copy(all, p.Group.Metadata)
+	return all
 }
 
 func (p *Plan) gate() string {

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
@@ -43,11 +44,16 @@ func (w World) Admit(labels groups.Labels, claimant Claimant) Release {
 	if plan.open() {
 		return Release{Plan: plan}
 	}
-	if plan == nil || plan.MAC == "" || !plan.Managed() {
-		return Release{Withheld: "no group with a mac selector has bundles or a bootstrap for this machine"}
+	if plan == nil || plan.MAC == "" && (plan.Identity() == "" || labels.MAC() == "") || !plan.Managed() {
+		return Release{Withheld: "no group that selects one machine has bundles or a bootstrap for this one"}
 	}
-	m := w.machine(plan.MAC)
-	claim, from, mac := &m.Claim, claimant.Address, string(plan.MAC)
+	own := cmp.Or(plan.MAC, labels.MAC())
+	m := w.machine(own)
+	if problem := w.bindingProblem(&m, plan); problem != "" {
+		w.See(Sighting{MAC: own, Step: StepEnrol, Address: claimant.Address, Labels: labels, Problem: problem})
+		return Release{Withheld: problem}
+	}
+	claim, from, mac := &m.Claim, claimant.Address, string(own)
 	approved := claim.Approved && claim.Address == from
 	asker := Asker{Address: from, At: w.Now}
 	withheld, reprovision := "", "its config is released again after: pilotlight reprovision "+mac
@@ -62,9 +68,9 @@ func (w World) Admit(labels groups.Labels, claimant Claimant) Release {
 	case claim.Address.IsValid() && claim.Address != from:
 		withheld = "another address has claimed this machine's config; " +
 			"if that was this machine before a reboot, run: pilotlight approve " + mac
-	case !w.proves(claimant, plan.MAC):
+	case !w.proves(claimant, own):
 		asker.Unproven, asker.Hardware = true, claimant.Hardware
-		withheld = lackOfEvidence(asker, plan.MAC)
+		withheld = lackOfEvidence(asker, own)
 	}
 	if withheld != "" {
 		w.addAsker(&m, asker, withheld)
@@ -86,18 +92,21 @@ func (w World) Claim(labels groups.Labels, claimant Claimant, ticket string) Rel
 	if plan == nil || plan.open() {
 		return release
 	}
-	m := w.machine(plan.MAC)
+	own := cmp.Or(plan.MAC, labels.MAC())
+	m := w.machine(own)
 	claim, from := &m.Claim, claimant.Address
 	revision := plan.Manifest.Revision()
-	if claim.Ticket != "" && maps.Equal(claim.Labels, labels) && slices.Contains(m.Given, ShortRevision(revision)) {
+	if claim.Ticket != "" && m.owns(plan) &&
+		maps.Equal(claim.Labels, labels) && slices.Contains(m.Given, ShortRevision(revision)) {
 		return Release{Plan: plan, Ticket: claim.Ticket} // one config takes several requests
 	}
 	m.addGiven(revision)
+	w.bind(&m, plan)
 	if claim.Ticket == "" {
 		claim.Ticket = ticket
 		w.emit(&m, "claimed", "the sealed config was released to %s", from)
 	}
-	claim.Address, claim.Labels = from, labels.WithMAC(plan.MAC)
+	claim.Address, claim.Labels = from, labels.WithMAC(own)
 	claim.Askers = withoutAsker(claim.Askers, from)
 	w.put(m)
 	return Release{Plan: plan, Ticket: claim.Ticket}
@@ -159,7 +168,7 @@ func (w World) Enrol(e Enrolment) error {
 		return refuse("this key is from an earlier boot or attempt of %s; boot it again", m.MAC)
 	case m.settled():
 		return refuse("%s has enrolled with another key; %s", m.MAC, startOver)
-	case plan == nil || !plan.Managed() || e.Ticket != "" && plan.MAC == "": // no falling to a catch-all
+	case plan == nil || !plan.Managed() || e.Ticket != "" && !m.owns(plan): // no falling to a catch-all
 		return refuse("no group has bundles or a bootstrap for %s", m.MAC)
 	case e.Ticket == "" && plan.Group.Policy() != groups.ReleaseAlways:
 		return refuse("group %q now has release: %s; boot %s again", plan.Group.ID, plan.Group.Policy(), m.MAC)

@@ -240,13 +240,14 @@ func (v View) rosterRecords(id string) iter.Seq[*Machine] {
 		}
 		anyAddress := false
 		for _, plan := range v.Definitions.Waiting(id) {
-			if plan.MAC == "" {
+			mac := cmp.Or(plan.MAC, v.BoundTo(plan))
+			if mac == "" {
 				anyAddress = true
 				continue
 			}
-			m := v.Record(plan.MAC)
+			m := v.Record(mac)
 			if m == nil {
-				m = &Machine{MAC: plan.MAC, Attempt: 1}
+				m = &Machine{MAC: mac, Attempt: 1}
 			}
 			if m.Node.Gate != id && !yield(m) {
 				return

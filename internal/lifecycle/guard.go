@@ -2,18 +2,21 @@ package lifecycle
 
 import (
 	"fmt"
+	"reflect"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 )
 
 // Survey is what the guard on a machine reports before its installer starts.
 type Survey struct {
-	// Labels and Profile are those with which the installer was served.
-	Labels  groups.Labels
-	Profile string
+	// Labels, Profile and Mode, which is that of the profile's Install, are those with which the installer was served.
+	Labels        groups.Labels
+	Profile, Mode string
 	// Disks tells its set of fixed disks from another, and Found describes the systems on them.
 	// Each is empty if there is none.
 	Disks, Found string
+	Hardware     *hardware.Inventory
 	From         Claimant
 }
 
@@ -22,60 +25,83 @@ type Permit struct {
 	// Refusal is empty if the installer may start, and Attempt is then the one that it reports in.
 	Refusal string
 	Attempt int
+	// Disk is the one to write, under a profile's Install.
+	Disk hardware.Disk
+	// Reboot is true if a refused machine would now be given something else to boot.
+	Reboot bool
 }
 
-// Guard decides whether an installer may start. A system is overwritten only under an
-// operator's reprovision, or if this attempt's own unfinished install left it.
+// Guard decides whether an installer may start, and on which disk.
 func (w World) Guard(s Survey) (Permit, error) {
 	m := w.machine(s.Labels.MAC())
 	plan := w.match(&m, s.Labels)
-	if plan == nil || plan.Profile.ID != s.Profile || plan.Profile.Installer == "" ||
-		w.FallbackProblem(m.MAC, plan) != "" {
+	served := plan != nil && w.FallbackProblem(m.MAC, plan) == ""
+	if !served || plan.Profile.ID != s.Profile || !plan.Profile.Installs() || plan.Profile.Install.Mode() != s.Mode {
 		refusal := fmt.Sprintf("this machine's group no longer gives it the installer of profile %q", s.Profile)
-		return Permit{Refusal: refusal}, nil
+		return Permit{Refusal: refusal, Reboot: served && s.Mode != ""}, nil
 	}
 	if err := w.checkRoom(&m); err != nil {
 		return Permit{}, err
 	}
-	if m.Seen.Ignition != (IgnitionRun{}) && !m.provisioned() {
+	before, proven, choice := m, w.proves(s.From, m.MAC), chooseDisk(&m, plan, s.Hardware)
+	if !m.provisioned() {
 		m.Seen.Ignition = IgnitionRun{}
-		w.put(m)
 	}
-	if m.Seen.ProblemStep == StepGuard && s.Disks != "" {
+	if !m.provisioned() && proven {
+		m.noteHardware(s.Hardware)
+	}
+	if m.Seen.ProblemStep == StepGuard && (s.Disks != "" || m.reprovisioned()) && choice.held == "" {
 		m.Seen.clearProblem()
+	}
+	refusal, problem := w.permit(&m, plan, s, choice.held)
+	if refusal == "" && proven {
+		if m.Target.Path != choice.target.Path && choice.target.Path != "" {
+			w.emit(&m, "disk", "%s matches %s", plan.Disk(), choice.disk)
+		}
+		m.Target = choice.target
+	}
+	if !reflect.DeepEqual(m, before) {
 		w.put(m)
 	}
-	goAhead := Permit{Attempt: m.Attempt}
+	if problem {
+		w.See(Sighting{MAC: s.Labels.MAC(), Step: StepGuard, Problem: refusal})
+	}
+	if refusal != "" {
+		return Permit{Refusal: refusal}, nil
+	}
+	return Permit{Attempt: m.Attempt, Disk: choice.disk}, nil
+}
+
+// permit returns why the installer may not start, and whether that is to become the machine's problem. A system is
+// overwritten only under an operator's reprovision, or if this attempt's own unfinished install left it.
+func (w World) permit(m *Machine, plan *Plan, s Survey, noDisk string) (refusal string, problem bool) {
+	mayOverwrite := m.reprovisioned() || m.Install.Blank != "" && m.Install.Blank == s.Disks
 	switch {
 	case m.provisioned() || m.Forgotten != "":
-		return Permit{Refusal: "this machine is installed already; to install it again, " + w.reprovisionHint(&m)}, nil
+		return "this machine is installed already; to install it again, " + w.reprovisionHint(m), false
+	case s.Found != "" && !mayOverwrite:
+		if m.Install.Found == "" {
+			w.withdrawWaiver(m)
+			m.Install.Found, m.Install.Blank = s.Found, ""
+			w.emit(m, "problem", "%s", w.diskProblem(m))
+		}
+		return w.diskProblem(m), false
+	case plan.Profile.InventoryOnly():
+		return "its profile only takes its inventory, and it waits for a group of its own", false
+	case noDisk != "":
+		return noDisk, true
 	case m.reprovisioned() && !m.Seen.Installing: // it was booted in the attempt before
 		m.Seen.Booting, m.Seen.Installing, m.Seen.Labels = true, true, s.Labels
-		w.emit(&m, "installing", "the installer starts, as the machine was reprovisioned")
-		w.put(m)
-		return goAhead, nil
-	case m.reprovisioned() || m.Install.Blank != "" && m.Install.Blank == s.Disks:
-		return goAhead, nil
+		w.emit(m, "installing", "the installer starts, as the machine was reprovisioned")
+	case mayOverwrite:
 	case s.Disks == "": // a controller may be slow to show them
-		refusal := "its guard finds no fixed disk, so it cannot tell what the installer would overwrite; " +
-			"check the disks and their driver, or to install all the same, " + w.reprovisionHint(&m)
-		w.See(Sighting{MAC: s.Labels.MAC(), Step: StepGuard, Problem: refusal})
-		return Permit{Refusal: refusal}, nil
-	case s.Found == "":
-		// Blank lets a later try overwrite a system, so only the machine itself may set it.
-		if w.proves(s.From, m.MAC) {
-			m.Install.Blank, m.Install.Found, m.Seen.Installing = s.Disks, "", true
-			w.emit(&m, "installing", "its disks have no system, so the installer starts")
-			w.put(m)
-		}
-		return goAhead, nil
-	case m.Install.Found == "":
-		w.withdrawWaiver(&m)
-		m.Install.Found, m.Install.Blank = s.Found, ""
-		w.emit(&m, "problem", "%s", w.diskProblem(&m))
-		w.put(m)
+		return "its guard finds no fixed disk, so it cannot tell what the installer would overwrite; " +
+			"check the disks and their driver, or to install all the same, " + w.reprovisionHint(m), true
+	case w.proves(s.From, m.MAC): // Blank lets a later try overwrite a system, so only the machine itself may set it
+		m.Install.Blank, m.Install.Found, m.Seen.Installing = s.Disks, "", true
+		w.emit(m, "installing", "its disks have no system, so the installer starts")
 	}
-	return Permit{Refusal: w.diskProblem(&m)}, nil
+	return "", false
 }
 
 // reprovisioned reports whether an operator has allowed a system to be overwritten, and no
@@ -119,7 +145,7 @@ func (v View) diskProblem(m *Machine) string {
 // FallbackProblem says why a machine is refused an installer that matches it only because its own
 // group is gone, or returns "".
 func (v View) FallbackProblem(mac groups.MAC, plan *Plan) string {
-	if plan == nil || plan.Profile.Installer == "" {
+	if plan == nil || !plan.Profile.Installs() {
 		return ""
 	}
 	m := v.Record(mac)
@@ -144,7 +170,7 @@ func (v View) FallbackProblem(mac groups.MAC, plan *Plan) string {
 func (w World) GroupGone(g *groups.Group) {
 	selector := g.Labels()
 	next := w.Definitions.Match(selector)
-	if next == nil || next.Profile.Installer == "" || !g.Outranks(next.Group) {
+	if next == nil || !next.Profile.Installs() || !g.Outranks(next.Group) {
 		return
 	}
 	for _, m := range w.selectedBy(selector) {

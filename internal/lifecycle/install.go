@@ -22,7 +22,7 @@ func (v View) OnDisk(mac groups.MAC, plan *Plan) bool {
 	case plan == nil:
 		return m.Install.Found != ""
 	}
-	return plan.Profile.Installer != "" && (m.enrolled() || m.Install.Found != "" || m.Forgotten != "")
+	return plan.Profile.Installs() && (m.enrolled() || m.Install.Found != "" || m.Forgotten != "")
 }
 
 // Installed records an installer's report, which is a success if failure is empty.
@@ -46,7 +46,7 @@ func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
 	if failure.Message != "" {
 		w.emit(&m, "problem", "%s", failure)
 	} else {
-		m.Install.At = w.Now
+		m.Install.At, m.Target.Written = w.Now, m.Target.Path != ""
 		if plan := w.installerPlan(&m); plan != nil { // a sighting may have been lost
 			m.Seen.Installer = m.Seen.Installer.or(w.Definitions.Origin(plan))
 		}
@@ -59,7 +59,7 @@ func (w World) Installed(mac groups.MAC, attempt int, failure Failure) error {
 // couldInstall makes up for a sighting that was lost in a crash or a flood.
 func (v View) couldInstall(m *Machine) bool {
 	plans := append(v.Definitions.Naming(v.Address(m)), v.match(m, m.Seen.Labels))
-	return slices.ContainsFunc(plans, func(p *Plan) bool { return p != nil && p.Profile.Installer != "" })
+	return slices.ContainsFunc(plans, func(p *Plan) bool { return p != nil && p.Profile.Installs() })
 }
 
 func (v View) checkRoom(m *Machine) error {

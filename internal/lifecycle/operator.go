@@ -41,6 +41,7 @@ func (w World) nextAttempt(old Machine, key string) Machine {
 		MAC: old.MAC, Addresses: old.Addresses, Attempt: old.Attempt + 1,
 		Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.pastCauses(), Undo: w.undoOf(old),
 		Displaced: old.unrecorded() || old.Displaced && !old.enrolled(),
+		Bound:     old.Bound, Hardware: old.Hardware, Target: old.Target,
 		Seen: Seen{
 			Firmware: old.Seen.Firmware, UUID: old.Seen.UUID, Hostname: old.Seen.Hostname, Serial: old.Seen.Serial,
 		},

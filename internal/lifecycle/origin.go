@@ -29,10 +29,10 @@ func (w World) noteOrigin(m *Machine, s Sighting) {
 	} else {
 		served.Boot = ""
 	}
-	if profile.Installer != "" && !m.provisioned() {
+	if profile.Installs() && !m.provisioned() {
 		m.Seen.Installer = served.or(m.Seen.Installer)
 	}
-	if !profile.ConfiguresInstaller() && !m.installed() || s.Step == StepConfig && profile.Installer == "" {
+	if !profile.ConfiguresInstaller() && !m.installed() || s.Step == StepConfig && !profile.Installs() {
 		m.Seen.System = served.or(m.Seen.System)
 	}
 }
@@ -40,7 +40,7 @@ func (w World) noteOrigin(m *Machine, s Sighting) {
 // installerPlan returns the plan that would install the machine, or nil.
 func (v View) installerPlan(m *Machine) *Plan {
 	mac := v.Address(m)
-	installs := func(p *Plan) bool { return p != nil && p.Profile.Installer != "" }
+	installs := func(p *Plan) bool { return p != nil && p.Profile.Installs() }
 	named := v.Definitions.Naming(mac)
 	if i := slices.IndexFunc(named, installs); i >= 0 {
 		return named[i]

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 )
 
 // Machine is the stored record of one machine's current attempt. Records are
@@ -29,6 +30,11 @@ type Machine struct {
 	Forgotten string `json:"forgotten,omitempty"`
 	// Displaced is true if this attempt replaces a system that was not on record.
 	Displaced bool `json:"displaced,omitempty"`
+
+	// These three outlive the attempt. Bound is the Identity of a group that belongs to this machine.
+	Bound    string              `json:"bound,omitempty"`
+	Hardware *hardware.Inventory `json:"hardware,omitempty"`
+	Target   hardware.Target     `json:"target,omitzero"`
 
 	Seen    Seen    `json:"seen,omitzero"`
 	Install Install `json:"install,omitzero"`
@@ -283,6 +289,8 @@ type Reader interface {
 	Fetching(netip.Addr) iter.Seq[*Machine]
 	// WithUUID returns the records that have the UUID, in the order in which they got it.
 	WithUUID(string) iter.Seq[*Machine]
+	// Bound returns the record whose Bound is the identity, or nil.
+	Bound(identity string) *Machine
 	// All and Gates return every record, in no order.
 	All() iter.Seq[*Machine]
 	Gates() iter.Seq[Gate]
@@ -338,7 +346,7 @@ type Writer interface {
 // Lasting reports whether the record has more than sightings, so that losing
 // it could wipe a disk or release a secret.
 func (m *Machine) Lasting() bool {
-	return m.Attempt > 1 || m.provisioned() || m.Claim.Address.IsValid() ||
+	return m.Attempt > 1 || m.provisioned() || m.Claim.Address.IsValid() || m.Bound != "" || m.Target.Path != "" ||
 		m.Install.Blank != "" || m.Install.Found != "" || m.Forgotten != "" || m.Group.Selector.MAC() != ""
 }
 

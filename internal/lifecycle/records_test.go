@@ -62,6 +62,13 @@ func (r *records) WithUUID(uuid string) iter.Seq[*lifecycle.Machine] {
 	return r.where(func(m *lifecycle.Machine) bool { return m.Seen.UUID == uuid })
 }
 
+func (r *records) Bound(identity string) *lifecycle.Machine {
+	for m := range r.where(func(m *lifecycle.Machine) bool { return m.Bound == identity }) {
+		return m
+	}
+	return nil
+}
+
 func (r *records) All() iter.Seq[*lifecycle.Machine] { return slices.Values(r.Machines) }
 func (r *records) Gates() iter.Seq[lifecycle.Gate]   { return slices.Values(r.Bootstraps) }
 func (r *records) Unsettled(*lifecycle.Plan) string  { return r.unsettled }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 )
 
 const (
@@ -44,6 +45,8 @@ type Report struct {
 
 	// Agent is the digest of its agent.
 	Agent, OS, Kernel, BootID string
+	// Hardware is in only some of its reports.
+	Hardware *hardware.Inventory
 	// Checked is the id of the HealthCheck that it has a verdict of. That is a failure unless Unhealthy is empty.
 	Checked   string
 	Unhealthy Failure
@@ -116,6 +119,10 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	if plan != nil {
 		node.Group = plan.Group.ID
 	}
+	if plan != nil && entitled(&m, plan) {
+		w.bind(&m, plan) // its group's selector may have been changed
+	}
+	m.noteHardware(r.Hardware)
 	switch {
 	case node.Passed:
 	case r.Succeeded == node.Grant && isJoinGrant(node.Grant):

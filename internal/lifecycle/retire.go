@@ -77,6 +77,10 @@ func (w World) Replace(old, board groups.MAC, seen *MachineBasis) error {
 	m.Seen.UUID, m.Seen.Serial, m.Seen.Firmware = fresh.Seen.UUID, fresh.Seen.Serial, fresh.Seen.Firmware
 	m.Group, m.Node.Turn = FormerGroup{}, m.Node.Turn+1
 	w.moveReferences(former, m.MAC)
+	if m.Bound != "" && fresh.Seen.Labels != nil { // its group may now select the new board's serial
+		m.Bound = ""
+		w.bind(&m, w.nodePlan(&m))
+	}
 	w.emit(&m, "replaced", "it has the disks and the record of %s, under which its earlier events are", former)
 	w.put(m)
 	return nil
@@ -85,7 +89,7 @@ func (w World) Replace(old, board groups.MAC, seen *MachineBasis) error {
 // withHardwareOf keeps the MAC, which is in the node's credential.
 func withHardwareOf(labels groups.Labels, board Seen) groups.Labels {
 	labels = maps.Clone(labels)
-	for _, key := range []string{"uuid", "serial"} {
+	for _, key := range []string{"uuid", "serial", "maker", "model"} {
 		if labels[key] != "" && board.Labels[key] != "" {
 			labels[key] = board.Labels[key]
 		}
@@ -116,7 +120,7 @@ func (v View) undoOf(old Machine) *Undo {
 	if old.reprovisioned() {
 		return old.Undo
 	}
-	old.Undo, old.Roll = nil, Roll{}
+	old.Undo, old.Roll, old.Hardware = nil, Roll{}, nil
 	return &Undo{old, v.Records.Gate(old.Node.Gate).grant()}
 }
 
@@ -144,7 +148,7 @@ func (w World) CancelReprovision(mac groups.MAC, seen *MachineBasis) error {
 	}
 	old := m.Undo.Machine
 	old.MAC, old.Addresses, old.Cause, old.PastCauses = m.MAC, m.Addresses, "", m.pastCauses()
-	old.Told = m.Told
+	old.Told, old.Hardware = m.Told, m.Hardware
 	if w.calling(&m) == RetiredKey { // its system is alive, and reports again within a minute
 		old.Node.ReportedAt = m.Seen.Caller.At
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -19,7 +20,9 @@ type Step string
 const (
 	StepDHCP   Step = "dhcp"
 	StepLoader Step = "loader"
-	StepScript Step = "script"
+	// StepHardware is a loader's report of what the machine is made of.
+	StepHardware Step = "hardware"
+	StepScript   Step = "script"
 	// StepImage is a request for a kernel, or for another of the assets or images.
 	StepImage  Step = "image"
 	StepConfig Step = "config"
@@ -68,6 +71,7 @@ type Sighting struct {
 	LacksHTTPS bool
 	UUID       string
 	Labels     groups.Labels
+	Hardware   *hardware.Inventory
 }
 
 func (s Sighting) milestone() Milestone {
@@ -96,6 +100,12 @@ func (w World) See(s Sighting) {
 	m := w.machine(s.MAC)
 	if s.Refusal != "" {
 		w.seeRefusal(m, s)
+		return
+	}
+	if s.Step == StepHardware {
+		if m.noteHardware(s.Hardware) {
+			w.put(m)
+		}
 		return
 	}
 	if s.Step == StepIgnition {
@@ -183,7 +193,7 @@ func (seen *Seen) identify(s Sighting) {
 // noteServed follows what the machine has fetched of its profile.
 func (w World) noteServed(m *Machine, s Sighting) {
 	seen, complete := &m.Seen, false
-	seen.Installing = seen.Installing || s.Plan != nil && s.Step != StepTemplate && s.Plan.Profile.Installer != ""
+	seen.Installing = seen.Installing || s.Plan != nil && s.Step != StepTemplate && s.Plan.Profile.Installs()
 	switch {
 	case s.Plan != nil && s.Step == StepScript:
 		seen.HTTPS = s.HTTPS

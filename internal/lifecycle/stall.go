@@ -107,8 +107,11 @@ func (v View) stalled(m *Machine, plan *Plan) string {
 		s = stall{after: returnWithin, where: "it was installed and has not enrolled",
 			causes: "check that it has rebooted and finds its disk (see disk_boot), and " + tlsPort}
 		since = m.Install.At
-	case now != Booting || s.after == 0 || v.awaitsApproval(m, plan):
+	case now != Booting || s.after == 0 || v.awaitsApproval(m, plan) || m.inventoried(plan):
 		return ""
+	case plan != nil && plan.Profile.InventoryOnly() && s.Milestone == GotConfig:
+		s.where, s.causes = "it has not reported its hardware",
+			"check "+tlsPort+", and if it is behind a router, that serve has its --boot-network"
 	case m.Seen.Installing && s.Milestone == GotConfig:
 		s = stall{after: installWithin, where: "its installer has not reported",
 			causes: "check that the profile's installer names the unit that writes the disk, and " + tlsPort}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 )
 
 // MachineStatus is a machine as operators see it. It contains no secret.
@@ -51,6 +52,9 @@ type MachineStatus struct {
 	// Differing counts the paths that differ, of which Differences has the first few.
 	Differing int  `json:"differing,omitempty"`
 	Installed bool `json:"installed,omitempty"`
+	// Disk is the path of the one that a profile's install has last chosen.
+	Disk     string              `json:"disk,omitempty"`
+	Hardware *hardware.Inventory `json:"hardware,omitempty"`
 	// ReleasedTo is the address that may have the sealed config, and Asking are
 	// those that were held or refused.
 	ReleasedTo string   `json:"released_to,omitempty"`
@@ -97,6 +101,10 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 		s.Health, s.OS, s.Kernel, s.Rollout = v.health(&m), m.Node.OS, m.Node.Kernel, m.Roll.Rollout
 		s.Behind, s.OutdatedBy, s.Cancellable = m.behind(plan), v.outdated(&m, plan), m.Undo != nil && m.reprovisioned()
 		s.Outdated, s.OldAgent = s.OutdatedBy != nil, m.Node.Passed && m.Node.Agent != ShortRevision(v.Agent)
+		s.Disk, s.Hardware = m.Target.Path, m.Hardware
+		if s.Serial == "" && m.Hardware != nil {
+			s.Serial = m.Hardware.Serial
+		}
 		if s.MAC != m.MAC {
 			s.FormerMAC = m.MAC
 		}
@@ -172,7 +180,9 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 			list(v.asking(m, plan)), v.Address(m))
 	case stage == Installed:
 		return "it has not enrolled since it was installed"
-	case m.Seen.Installing:
+	case m.inventoried(plan):
+		return "it has reported its hardware, and waits for a group of its own; see pilotlight machines --csv"
+	case m.Seen.Installing && !plan.Profile.InventoryOnly():
 		return "the installer has not reported"
 	}
 	return m.Seen.stall().where

@@ -67,7 +67,8 @@ func (w World) eventOf(m *Machine, kind, message string) Event {
 // It follows a renamed group, but never falls to a catch-all or an installer.
 func (v View) nodePlan(m *Machine) *Plan {
 	plan := v.match(m, m.Node.Labels)
-	if plan == nil || plan.Group.ID != m.Node.Group && (plan.MAC == "" || !plan.Managed()) {
+	if plan == nil || plan.Group.ID != m.Node.Group && (!m.owns(plan) || !plan.Managed()) ||
+		v.bindingProblem(m, plan) != "" {
 		return nil
 	}
 	return plan

@@ -17,37 +17,39 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 )
 
-// nestedNames returns the attributes that each entry of an attribute may have, if it has entries.
-func nestedNames(attribute schema.Attribute) []string {
+// nestedObjects returns the objects in an argument, if it has any, and the attributes that each may have.
+func nestedObjects(attribute schema.Attribute, value expression) ([]expression, []string) {
 	switch nested := attribute.(type) {
 	case schema.ListNestedAttribute:
-		return slices.Sorted(maps.Keys(nested.NestedObject.Attributes))
+		return value.entries(), slices.Sorted(maps.Keys(nested.NestedObject.Attributes))
 	case schema.MapNestedAttribute:
-		return slices.Sorted(maps.Keys(nested.NestedObject.Attributes))
+		return value.entries(), slices.Sorted(maps.Keys(nested.NestedObject.Attributes))
+	case schema.SingleNestedAttribute:
+		return []expression{value}, slices.Sorted(maps.Keys(nested.Attributes))
 	}
-	return nil
+	return nil, nil
+}
+
+func unknownKeyRemedy(name string, known []string) string {
+	if meant := spelling.Nearest(name, known); meant != "" {
+		return fmt.Sprintf("did you mean %q?", meant)
+	}
+	return "remove it, or write one of " + strings.Join(known, ", ")
 }
 
 // unknownAttributes returns a message for each attribute that Terraform will drop from the block's entries.
 func (b block) unknownAttributes(attributes map[string]schema.Attribute) (messages []string) {
 	for _, argument := range slices.Sorted(maps.Keys(attributes)) {
-		known := nestedNames(attributes[argument])
-		if known == nil {
-			continue
-		}
-		for _, entry := range b.arguments[argument].entries() {
+		objects, known := nestedObjects(attributes[argument], b.arguments[argument])
+		for _, entry := range objects {
 			for _, m := range entry.members() {
 				name := m.key.text()
 				if name == "" || slices.Contains(known, name) {
 					continue
 				}
-				remedy := "remove it, or write one of " + strings.Join(known, ", ")
-				if meant := spelling.Nearest(name, known); meant != "" {
-					remedy = fmt.Sprintf("did you mean %q?", meant)
-				}
 				at := m.key.Range()
 				messages = append(messages, fmt.Sprintf("%s:%d: an entry of %s has no attribute %q; %s",
-					at.Filename, at.Start.Line, argument, name, remedy))
+					at.Filename, at.Start.Line, argument, name, unknownKeyRemedy(name, known)))
 			}
 		}
 	}

@@ -23,6 +23,8 @@ type group struct {
 	Bootstrap types.String      `tfsdk:"bootstrap"`
 	Release   types.String      `tfsdk:"release"`
 	Aliases   []string          `tfsdk:"aliases"`
+	Disk      diskSelector      `tfsdk:"disk"`
+	Literal   []string          `tfsdk:"literal"`
 	MAC       types.String      `tfsdk:"mac"`
 }
 
@@ -38,9 +40,10 @@ func newGroup(s *session) *groupResource {
 				PlanModifiers: []planmodifier.Map{keepSpelling{}},
 				Description: "The labels that a machine must send, such as `mac`. " +
 					"With none, the group takes every machine that no other does."},
-			"profile": requiredText("The profile that these machines boot."),
-			"metadata": schema.DynamicAttribute{Optional: true, PlanModifiers: []planmodifier.Dynamic{keepSpelling{}},
-				Description: "The templates' variables: an object, nested to any depth."},
+			"profile":   requiredText("The profile that these machines boot."),
+			"metadata":  metadataAttribute("The templates' variables: an object, nested to any depth."),
+			"disk":      diskAttribute("The disk to erase, in place of that of the profile's `install`."),
+			"literal":   optionalList("The variables whose text a template must keep whole, such as those from a sheet."),
 			"bundles":   optionalList("Bundles to add to the profile's."),
 			"bootstrap": optionalText("The bootstrap at whose gate these machines wait."),
 			"release":   optionalText("Who gets the bundles: `once` (the default), `approved` or `always`."),
@@ -63,10 +66,8 @@ func (g *group) draft(fault func(field, message string)) draft {
 	o := &definitions.Group{Group: groups.Group{
 		ID: g.Name.ValueString(), Selector: g.Selector, Profile: g.Profile.ValueString(), Bundles: g.Bundles,
 		Bootstrap: g.Bootstrap.ValueString(), Release: groups.Release(g.Release.ValueString()), Aliases: g.Aliases,
+		Metadata: draftMetadata(g.Metadata, fault), Disk: g.Disk.draft("disk", fault), Literal: g.Literal,
 	}}
-	if decode(context.Background(), g.Metadata, &o.Metadata) != nil {
-		fault("metadata", `must be an object or a map, like { hostname = "node1" }`)
-	}
 	o.Check(fault)
 	return draft{objects: []definitions.Object{o}, computed: map[string]attr.Value{"mac": textOrNull(o.Labels().MAC())}}
 }
@@ -82,11 +83,28 @@ func (g *group) refresh(ctx context.Context, _ reader, object definitions.Object
 	refreshText(&g.Release, o.Release)
 	refreshList(&g.Aliases, o.Aliases)
 	g.MAC = textOrNull(o.Labels().MAC())
+	g.Disk.refresh(o.Disk)
+	refreshList(&g.Literal, o.Literal)
+	return refreshMetadata(ctx, &g.Metadata, o.Metadata)
+}
 
+func metadataAttribute(description string) schema.Attribute {
+	return schema.DynamicAttribute{Optional: true, PlanModifiers: []planmodifier.Dynamic{keepSpelling{}},
+		Description: description}
+}
+
+func draftMetadata(value types.Dynamic, fault func(field, message string)) (m groups.Metadata) {
+	if decode(context.Background(), value, &m) != nil {
+		fault("metadata", `must be an object or a map, like { hostname = "node1" }`)
+	}
+	return m
+}
+
+func refreshMetadata(ctx context.Context, state *types.Dynamic, server groups.Metadata) error {
 	var known groups.Metadata
-	err := decode(ctx, g.Metadata, &known)
-	if len(known)+len(o.Metadata) > 0 && !reflect.DeepEqual(known, o.Metadata) {
-		g.Metadata = metadataValue(ctx, o.Metadata)
+	err := decode(ctx, *state, &known)
+	if len(known)+len(server) > 0 && !reflect.DeepEqual(known, server) {
+		*state = metadataValue(ctx, server)
 	}
 	return err
 }

@@ -30,6 +30,8 @@ type machine struct {
 	Address   types.String `tfsdk:"address"`
 	Firmware  types.String `tfsdk:"firmware"`
 	UUID      types.String `tfsdk:"uuid"`
+	Disk      types.String `tfsdk:"disk"`
+	Hardware  *inventory   `tfsdk:"hardware"`
 }
 
 // machinesOf returns machines with keyed revisions, because a plain revision is derived from their secrets.
@@ -48,6 +50,7 @@ func machinesOf(ctx context.Context, api *client.Client, all ...lifecycle.Machin
 			Revision: textOrNull(key(s.Revision)), Behind: types.BoolValue(s.Behind), Installed: types.BoolValue(s.Installed),
 			Outdated: types.BoolValue(s.Outdated), Health: textOrNull(s.Health), OS: textOrNull(s.OS),
 			Address: textOrNull(s.Address), Firmware: textOrNull(s.Firmware), UUID: textOrNull(s.UUID),
+			Disk: textOrNull(s.Disk), Hardware: inventoryOf(s.Hardware),
 		}
 	}
 	return machines, err
@@ -72,6 +75,8 @@ func machineAttributes() map[string]schema.Attribute {
 		"address":   computedText("The IP address that it last used."),
 		"firmware":  computedText("The kind of firmware that asked to boot."),
 		"uuid":      computedText("Its SMBIOS UUID."),
+		"disk":      computedText("The path of the disk that its profile's `install` has last chosen."),
+		"hardware":  inventoryAttribute(),
 	}
 }
 

@@ -37,6 +37,8 @@ type profile struct {
 	IPXEScript        types.String     `tfsdk:"ipxe_script"`
 	IPXEID            types.String     `tfsdk:"ipxe_id"`
 	Bundles           []string         `tfsdk:"bundles"`
+	Metadata          types.Dynamic    `tfsdk:"metadata"`
+	Install           *install         `tfsdk:"install"`
 	Installer         types.String     `tfsdk:"installer"`
 	DiskBoot          types.String     `tfsdk:"disk_boot"`
 }
@@ -98,7 +100,9 @@ func newProfile(s *session) *profileResource {
 			"ipxe_script":        optionalText("The template of an iPXE script, served in place of the one made from `kernel`."),
 			"ipxe_id":            optionalText("A template that is on the server already, in place of `ipxe_script`."),
 			"bundles":            optionalList("The bundles that every machine of this profile gets, placed in this order."),
-			"installer":          optionalText("The systemd unit that writes the disk, if this profile installs a system."),
+			"installer":          optionalText("The systemd unit that writes the disk, for a system that `install` does not know."),
+			"install":            installAttribute(),
+			"metadata":           metadataAttribute("Defaults for the `metadata` of its groups."),
 			"disk_boot":          optionalText("How an installed machine is sent to its disk: `exit`, `sanboot` or `no-offer`."),
 		},
 	}}
@@ -169,6 +173,7 @@ func (p *profile) draft(fault func(field, message string)) draft {
 		GenericID: p.GenericID.ValueString(), CloudID: p.CloudID.ValueString(), IPXEID: p.IPXEID.ValueString(),
 		Bundles: p.Bundles, Installer: p.Installer.ValueString(), DiskBoot: profiles.DiskBoot(p.DiskBoot.ValueString()),
 		SecureBoot: p.SecureBoot.ValueBool(), Images: map[string]assets.Image{},
+		Install: p.Install.draft(fault), Metadata: draftMetadata(p.Metadata, fault),
 	}}
 	for name, image := range p.Images {
 		o.Images[name] = image.asset()
@@ -199,6 +204,7 @@ func (p *profile) refresh(ctx context.Context, from reader, object definitions.O
 	refreshList(&p.Args, o.Boot.Args)
 	refreshList(&p.Bundles, o.Bundles)
 	refreshText(&p.Installer, o.Installer)
+	p.Install = p.Install.refreshed(o.Install)
 	refreshText(&p.DiskBoot, o.DiskBoot)
 	if p.IgnitionUnchecked.ValueBool() != o.IgnitionUnchecked {
 		p.IgnitionUnchecked = types.BoolValue(o.IgnitionUnchecked)
@@ -235,5 +241,5 @@ func (p *profile) refresh(ctx context.Context, from reader, object definitions.O
 	for _, s := range p.slots(o) { // the ids that remain name shared templates
 		refreshText(s.shared, *s.id)
 	}
-	return nil
+	return refreshMetadata(ctx, &p.Metadata, o.Metadata)
 }

@@ -22,7 +22,7 @@ func prepare(folder string, options Options, s *definitions.Snapshot) (server.Co
 	config := server.Config{
 		DataPath: options.DataPath, AssetsPath: options.AssetsPath, StatePath: filepath.Join(folder, "state"),
 		Address: "127.0.0.1:0", TLSAddress: "127.0.0.1:0", APIAddress: "127.0.0.1:0",
-		LoaderPaths: []string{folder}, Rehearsal: true, Log: slog.New(slog.DiscardHandler),
+		AgeIdentity: options.AgeIdentity, LoaderPaths: []string{folder}, Rehearsal: true, Log: slog.New(slog.DiscardHandler),
 	}
 	files := []string{filepath.Join(folder, "undionly.kpxe")}
 	for digest := range catalog.NamedImages(s) {

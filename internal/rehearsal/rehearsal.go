@@ -22,6 +22,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
@@ -32,6 +33,8 @@ const maxParallel = 64
 // Options say what to rehearse.
 type Options struct {
 	DataPath string
+	// AgeIdentity may be empty, and stand-ins then take the place of the encrypted files.
+	AgeIdentity string
 	// AssetsPath may be empty, and every asset is then taken to be there.
 	AssetsPath string
 }
@@ -68,7 +71,8 @@ type Bootstrap struct {
 
 // Run rehearses the data directory. Its error is about the directory or this host, never about a machine.
 func Run(ctx context.Context, options Options) (result Result, err error) {
-	snapshot, faults := catalog.Check(ctx, options.DataPath, "", ignition.NewRenderer())
+	dir := datadir.Dir{Path: options.DataPath, AgeIdentity: options.AgeIdentity, StandIns: true}
+	snapshot, faults := catalog.Check(ctx, dir, "", ignition.NewRenderer())
 	if err := faults.Err(); err != nil {
 		return result, fmt.Errorf("%s cannot be served:\n%w", options.DataPath, err)
 	}
@@ -137,7 +141,7 @@ func (r *rehearsal) each(act func(*simulated) error) {
 
 func (r *rehearsal) powerOn(ctx context.Context, a *simulated) error {
 	needsApproval := func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseApproved }
-	if slices.ContainsFunc(r.snapshot.Naming(a.mac), needsApproval) {
+	if slices.ContainsFunc(a.plans, needsApproval) {
 		a.Notes = append(a.Notes, "it needs pilotlight approve, which the rehearsal gave")
 		if _, err := r.api.Approve(ctx, string(a.mac), a.Address.String(), nil); err != nil {
 			return err
@@ -164,7 +168,7 @@ func (r *rehearsal) advanceAll(ctx context.Context) {
 	for before, steps := -1, 0; steps != before; {
 		r.each(func(a *simulated) (err error) {
 			// A member that is ready may yet be asked for an output.
-			if a.Managed() && (a.Stage != string(lifecycle.Ready) || slices.ContainsFunc(r.snapshot.Naming(a.mac), needed)) {
+			if a.Managed() && (a.Stage != string(lifecycle.Ready) || slices.ContainsFunc(a.plans, needed)) {
 				_, err = a.Advance(ctx)
 			}
 			return err
@@ -234,8 +238,9 @@ func (r *rehearsal) review(ctx context.Context, warnings definitions.Faults) (Re
 			}
 		}
 	}
-	all := r.snapshot.IDs(definitions.KindGroup)
-	result.Unreached = slices.DeleteFunc(all, func(id string) bool { return reached[id] })
+	result.Unreached = slices.DeleteFunc(r.snapshot.IDs(definitions.KindGroup), func(id string) bool {
+		return reached[id] || onlyTakesInventory(r.snapshot.Plan(id))
+	})
 	status, err := r.api.Status(ctx)
 	for _, b := range status.Bootstraps {
 		result.Bootstraps = append(result.Bootstraps, Bootstrap{b.ID, b.State, b.Summary})

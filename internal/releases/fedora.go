@@ -12,7 +12,7 @@ import (
 
 const fedoraSite = "https://builds.coreos.fedoraproject.org"
 
-// stream is the part of Fedora CoreOS's stream metadata that a network boot needs.
+// stream is the part of Fedora CoreOS's stream metadata that a network boot and an install need.
 type stream struct {
 	Stream        string
 	Architectures map[string]struct {
@@ -21,6 +21,7 @@ type stream struct {
 				Release string
 				Formats struct {
 					PXE struct{ Kernel, Initramfs, Rootfs artifact }
+					Raw struct{ Disk artifact } `json:"raw.xz"`
 				}
 			}
 		}
@@ -55,12 +56,16 @@ func fedoraCoreOS(ctx context.Context, q Query) (*profiles.Profile, error) {
 		return assets.Image{URL: a.Location, SHA256: a.SHA256}
 	}
 	pxe := metal.Formats.PXE
+	images := map[string]assets.Image{"kernel": pin(pxe.Kernel), "initrd": pin(pxe.Initramfs), "rootfs": pin(pxe.Rootfs)}
+	if q.Disk {
+		images[diskImage] = pin(metal.Formats.Raw.Disk)
+	}
 	return &profiles.Profile{
 		Name: fmt.Sprintf("Fedora CoreOS %s %s", q.Channel, metal.Release),
 		Boot: profiles.Boot{
 			Kernel: "${images.kernel}", Initrd: []string{"${images.initrd}"},
 			Args: configArgs("coreos.live.rootfs_url=${images.rootfs}", "ignition.firstboot", "ignition.platform.id=metal"),
 		},
-		Images: map[string]assets.Image{"kernel": pin(pxe.Kernel), "initrd": pin(pxe.Initramfs), "rootfs": pin(pxe.Rootfs)},
+		Images: images,
 	}, nil
 }

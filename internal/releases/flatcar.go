@@ -37,8 +37,13 @@ func flatcar(ctx context.Context, q Query) (*profiles.Profile, error) {
 			Args: configArgs("flatcar.first_boot=1")},
 		Images: map[string]assets.Image{},
 	}
-	for _, f := range []struct{ name, suffix string }{{"kernel", ".vmlinuz"}, {"initrd", "_image.cpio.gz"}} {
-		file := "flatcar_production_pxe" + f.suffix
+	files := []struct{ name, suffix string }{{"kernel", "pxe.vmlinuz"}, {"initrd", "pxe_image.cpio.gz"},
+		{diskImage, "image.bin.bz2"}}
+	if !q.Disk {
+		files = files[:2]
+	}
+	for _, f := range files {
+		file := "flatcar_production_" + f.suffix
 		image := assets.Image{URL: board + number + "/" + file}
 		digests, err := read(ctx, image.URL+".DIGESTS")
 		if err != nil {

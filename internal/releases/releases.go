@@ -34,6 +34,8 @@ type Query struct {
 	Keys string
 	// Fingerprints are trusted beside the pinned ones.
 	Fingerprints []string
+	// Disk asks for the image that an installer writes too.
+	Disk bool
 }
 
 // Release is a version of a system, whose signatures are still to be checked.
@@ -49,11 +51,14 @@ type system struct {
 	channels []string
 	resolve  func(context.Context, Query) (*profiles.Profile, error)
 	signers
+	// images names those of its network boot.
+	images []string
 }
 
 var systems = map[string]system{
-	"flatcar":       {[]string{"stable", "beta", "alpha", "lts"}, flatcar, flatcarSigners},
-	"fedora-coreos": {[]string{"stable", "testing", "next"}, fedoraCoreOS, fedoraSigners},
+	"flatcar": {[]string{"stable", "beta", "alpha", "lts"}, flatcar, flatcarSigners, []string{"kernel", "initrd"}},
+	"fedora-coreos": {[]string{"stable", "testing", "next"}, fedoraCoreOS, fedoraSigners,
+		[]string{"kernel", "initrd", "rootfs"}},
 }
 
 // Check says what is wrong with a query, before anything is fetched.

@@ -23,6 +23,7 @@ const (
 // Config has the flags of serve. An empty address takes its default.
 type Config struct {
 	DataPath, AssetsPath string // empty for none
+	AgeIdentity          string // the file of the keys for the data directory's encrypted files
 	StatePath, KeyPath   string // an empty KeyPath means StatePath
 
 	Etcd           Etcd

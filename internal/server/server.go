@@ -152,6 +152,7 @@ func (s *Server) openCatalog(ctx context.Context) (err error) {
 	config := catalog.Config{
 		Store: s.store, Renderer: s.renderer, Images: images, Hold: cfg.RPCHold, Rehearsal: cfg.Rehearsal, Log: cfg.Log,
 		DataPath: cfg.DataPath, AssetsPath: cfg.AssetsPath, StatePath: cfg.StatePath, AbsentPath: absent,
+		AgeIdentity: cfg.AgeIdentity,
 	}
 	if len(cfg.Etcd.Endpoints) > 0 {
 		s.peers = peers.New(s.store, s.authority, cfg.Log)

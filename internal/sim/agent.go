@@ -98,6 +98,9 @@ func (m *Machine) report() string {
 	text.WriteString("can\tagain wait repair run watch stop probe join collect\n")
 	fmt.Fprintf(&text, "agent\t%s\nos\tSimulated 1\nchecked\t%s\n", m.agent, m.checked)
 	fmt.Fprintf(&text, "turn\t%d\nsucceeded\t%s\npassed\t%s\n", m.turn, m.succeeded, m.passed)
+	if m.Reports == 0 {
+		text.WriteString(m.facts())
+	}
 	if m.probed {
 		text.WriteString("probed\tyes\n")
 	}

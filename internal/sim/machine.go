@@ -47,8 +47,10 @@ type Machine struct {
 	MAC     net.HardwareAddr
 	// Address is the one that the site's DHCP server would give it.
 	Address netip.Addr
-	// Settings are iPXE's: uuid, serial, hostname, domain and buildarch.
+	// Settings are iPXE's: uuid, serial, hostname, domain, buildarch, manufacturer and product.
 	Settings map[string]string
+	// Hardware has the facts that its installer and its agent report. Under a profile's install it needs a disk.
+	Hardware []string
 	// InstalledQuery is what its installer asks /ignition with, if that cannot be read
 	// from the installer's arguments or files.
 	InstalledQuery string
@@ -106,7 +108,10 @@ func (m *Machine) PowerOn(ctx context.Context) error {
 			return err
 		}
 	}
-	installs := argument(args, "coreos.inst.ignition_url")
+	installs := cmp.Or(argument(args, "coreos.inst.ignition_url"), m.system.setting("config_url"))
+	if m.system.setting("install") == "inventory" {
+		return m.install(ctx, "") // which its guard is to refuse
+	}
 	if installs == "" && m.system.isInstaller() {
 		installs = m.system.otherConfig(args, source)
 		if installs == "" && m.InstalledQuery == "" {
@@ -154,8 +159,15 @@ func (m *Machine) install(ctx context.Context, source string) error {
 	var permit string
 	if live.isInstaller() {
 		var err error
-		survey := live.files[nodeDir+"config"] + "disks\t2097152\nfound\t\n" // its disks are blank
+		survey := live.files[nodeDir+"config"] + "disks\t2097152\nfound\t\n" + m.facts() // its disks are blank
 		if permit, err = m.call(ctx, http.MethodPost, "guard", survey); err != nil {
+			return err
+		}
+	}
+	if image := live.setting("image"); image != "" {
+		m.lastByteOnly = true
+		_, err := m.fetchOurs(ctx, image)
+		if m.lastByteOnly = false; err != nil {
 			return err
 		}
 	}
@@ -183,6 +195,13 @@ func (m *Machine) install(ctx context.Context, source string) error {
 			"add a group for the labels that the installer asks with")
 	}
 	return err
+}
+
+func (m *Machine) facts() (lines string) {
+	for _, fact := range m.Hardware {
+		lines += "hardware\t" + fact + "\n"
+	}
+	return lines
 }
 
 func argument(args []string, names ...string) string {

@@ -11,19 +11,22 @@ import (
 type Preview struct {
 	MAC       groups.MAC     `json:"mac,omitempty"`
 	Group     string         `json:"group,omitempty"`
+	Source    string         `json:"source,omitempty" doc:"The file, and any row, that the group came from."`
 	Profile   string         `json:"profile,omitempty"`
 	Bootstrap string         `json:"bootstrap,omitempty"`
 	Release   groups.Release `json:"release,omitempty"`
 	Revision  string         `json:"revision,omitempty"`
+	Disk      string         `json:"disk,omitempty" doc:"The selector of the disk that the profile's install writes."`
 
-	Script   string          `json:"ipxe,omitempty"`
-	GRUB     string          `json:"grub,omitempty" doc:"The GRUB config for a UEFI machine, if the profile has secure_boot."`
-	Files    string          `json:"files,omitempty" doc:"A line for each path that must be on disk."`
-	Ignition json.RawMessage `json:"ignition,omitempty"`
-	Sealed   json.RawMessage `json:"sealed,omitempty"`
-	Generic  string          `json:"generic,omitempty"`
-	Cloud    string          `json:"cloud,omitempty"`
-	Problems []string        `json:"problems,omitempty" doc:"Why the machine is held, or a request would be refused."`
+	Script    string          `json:"ipxe,omitempty"`
+	GRUB      string          `json:"grub,omitempty" doc:"The GRUB config for a UEFI machine, if the profile has secure_boot."`
+	Files     string          `json:"files,omitempty" doc:"A line for each path that must be on disk."`
+	Installer json.RawMessage `json:"installer,omitempty" doc:"The config of the live system, if Pilotlight makes it."`
+	Ignition  json.RawMessage `json:"ignition,omitempty"`
+	Sealed    json.RawMessage `json:"sealed,omitempty"`
+	Generic   string          `json:"generic,omitempty"`
+	Cloud     string          `json:"cloud,omitempty"`
+	Problems  []string        `json:"problems,omitempty" doc:"Why the machine is held, or a request would be refused."`
 }
 
 // Explanation says which group a machine gets and why, and what it would be served.

@@ -24,6 +24,8 @@ source "$bin/log.sh"
 source "$bin/turn.sh"
 # shellcheck source-path=SCRIPTDIR source=idle.sh
 source "$bin/idle.sh"
+# shellcheck source-path=SCRIPTDIR source=hardware.sh
+source "$bin/hardware.sh"
 
 # The server asks only for these actions. Keep them in step with the cases in report_and_act.
 capabilities='again wait repair run watch stop probe join collect roll'
@@ -32,6 +34,7 @@ declare -A answer=()
 running='' probed='' measurer=''
 failed_step='' failure='' failure_log=''
 tries=0 tried='' not_before=0 reported=0
+hardware_due=0 hardware_sent=''
 
 # set_failure STEP MESSAGE LOG
 set_failure() {
@@ -200,6 +203,8 @@ write_report() {
     field log "$failure_log"
     print_log
     print_system
+    hardware_sent=''
+    ((SECONDS < hardware_due)) || { print_hardware /sys /dev /proc && hardware_sent=yes; }
     print_health
     print_turn
     field measured "$measured"
@@ -289,6 +294,7 @@ report_and_act() {
   turn=${answer[turn]}
   printf '%s\n' "$turn" 2>/dev/null >"$state/turn" # a lost one only costs a report
   ((last_id >= ${answer[logged]-0})) || last_id=${answer[logged]} # a power cut may have taken the log's end
+  [[ -z $hardware_sent || -z ${answer[stage]-} ]] || hardware_due=$((SECONDS + 3600))
   save_replicas
   follow_stage
   case ${answer[action]} in

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The node's scripts share this file. They use only bash, coreutils, curl, tar, systemd and efibootmgr.
+# The node's scripts share this file. They use only bash, coreutils, curl, tar, systemd, lsblk and efibootmgr.
 # shellcheck disable=SC2034 # the scripts that source this one use its variables
 
 export LC_ALL=C PATH=$PATH:/usr/sbin:/usr/bin:/sbin:/bin

@@ -1,7 +1,8 @@
-// This view shows one machine: its stage, its events, why it has its group, and its files.
+// This view shows one machine: its stage, its events, its hardware, why it has its group, and its files.
 import {approve, cancelReprovision, forget, replace, reprovision} from './actions.js';
 import {get} from './api.js';
 import {h} from './dom.js';
+import {hardware} from './hardware.js';
 import {ago, badge, bootstrapLink, callout, count, empty, facts, health, number, rolloutLink, section, table, track}
   from './parts.js';
 import {amend} from './place.js';
@@ -47,6 +48,7 @@ export function view({machine: m, events, files, log, why, fleet}, route) {
     why.suggestion && section('Give it a group', newGroup(why, route)),
     section('Timeline', timeline(m, events, fleet.now)),
     log.lines.length > 0 && section('Log', logEnd(m, log)),
+    m.hardware && section('Hardware', hardware(m)),
     section('Why this group', explanation(why)),
     m.group && section('Files', fileList(m, files)),
   ];
@@ -70,6 +72,8 @@ function explanation(why) {
     h('p', !why.group ? 'No group matches its labels.' : ['Group ', h('strong', why.group),
       selects ? ' selects it by the marked labels.' : ' has no selector, so it takes what no other group does.']),
     h('p', labels(why.labels, why.selector)),
+    why.source && h('p.sub', `It comes from ${why.source}.`),
+    why.disk && h('p.sub', 'Its install erases the disk that matches ', h('code', why.disk), '.'),
     [...why.problems ?? [], ...why.notes ?? []].map((text) => h('p.sub', text)),
     why.rivals.length > 0 && h('details', h('summary', 'The closest of the other groups'),
       h('ul', why.rivals.map((rival) => h('li', h('strong', rival.group), ' ', rival.reason)))));

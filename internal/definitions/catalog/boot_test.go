@@ -12,6 +12,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
@@ -22,7 +23,7 @@ func checked(t *testing.T, files st.Files) (text string, valid bool) {
 	dir := t.TempDir()
 	st.Write(t, dir, st.Files{"groups/node1.yaml": st.Group(1, ""), "profiles/node.yaml": "ignition_id: a.yaml", "ignition/a.yaml": flatcarHead,
 		"assets/k": "", "assets/i": "", "assets/os.raw": "", "generic/g": ""}.With(files))
-	_, faults := catalog.Check(t.Context(), dir, filepath.Join(dir, "assets"), ignition.NewRenderer())
+	_, faults := catalog.Check(t.Context(), datadir.Dir{Path: dir}, filepath.Join(dir, "assets"), ignition.NewRenderer())
 	return strings.ReplaceAll(faults.Error(), dir+"/", ""), faults.Err() == nil
 }
 
@@ -144,7 +145,7 @@ func TestAMergedFileThatIsNoConfig(t *testing.T) {
 		dir := t.TempDir()
 		st.Write(t, dir, st.Files{"groups/g.yaml": "profile: p", "profiles/p.yaml": "ignition_id: a.yaml", "ignition/child.ign": child,
 			"ignition/a.yaml": flatcarHead + "ignition: {config: {merge: [{local: child.ign}]}}"})
-		_, faults := catalog.Check(t.Context(), dir, "", ignition.NewRenderer())
+		_, faults := catalog.Check(t.Context(), datadir.Dir{Path: dir}, "", ignition.NewRenderer())
 		if strings.Contains(fmt.Sprint(faults), "merge.0: is not an Ignition config") != warned {
 			t.Errorf("%q gives %v", child, faults)
 		}
@@ -168,7 +169,7 @@ func TestNoLocalFileIsReadFromOutsideItsFolder(t *testing.T) {
 			st.Must(t, os.Symlink(target, filepath.Join(dir, "ignition/tree", link)))
 		}
 		renderer := ignition.NewRenderer()
-		snapshot, faults := catalog.Check(t.Context(), dir, "", renderer)
+		snapshot, faults := catalog.Check(t.Context(), datadir.Dir{Path: dir}, "", renderer)
 		config, _ := compose.New(renderer, snapshot).Config(ignition.Request{Plan: snapshot.Plan("g")})
 		if (faults.Err() != nil) != (want == "") || !strings.Contains(string(config.JSON), want) || strings.Contains(string(config.JSON), st.Secret) {
 			t.Errorf("%s gives %s and %v", local, config.JSON, faults)

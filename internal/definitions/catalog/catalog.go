@@ -35,11 +35,13 @@ type Config struct {
 	Blobs    *blobs.Folder
 	// DataPath and AssetsPath may be empty. Uploaded assets are linked below StatePath.
 	DataPath, AssetsPath, StatePath string
+	// AgeIdentity is the file of the keys that decrypt the data directory's files. It may be empty.
+	AgeIdentity string
 	// AbsentPath is where the data directory was looked for, if DataPath is empty because it is not there.
 	AbsentPath string
 	// Hold is how long a group that has gone away holds its machines.
 	Hold time.Duration
-	// Rehearsal keeps gates from waiting for files to stop changing.
+	// Rehearsal keeps gates from waiting for files to stop changing, and does without an AgeIdentity.
 	Rehearsal bool
 	// DirectoryKey keys the digest by which replicas compare their data directories. It is nil for a single server.
 	DirectoryKey []byte

@@ -19,14 +19,18 @@ import (
 
 // Check validates a data directory as a server would. The snapshot may be served only if all the
 // faults are warnings. If assetsPath is empty, the assets that profiles name are not looked for.
-func Check(ctx context.Context, dataPath, assetsPath string, renderer *ignition.Renderer) (
+func Check(ctx context.Context, from datadir.Dir, assetsPath string, renderer *ignition.Renderer) (
 	*definitions.Snapshot, definitions.Faults,
 ) {
-	dir := datadir.Read(ctx, dataPath, nil)
+	dir := datadir.Read(ctx, from, nil)
 	e, faults := newChecker(renderer, nil).check(sources{dir: dir}, tryAll)
 	faults = append(faults, dir.Partials...)
 	if os.Getenv("GIT_INDEX_FILE") == "" { // git sets it for a commit's hooks, and keeps its lock while they run
-		faults = append(faults, datadir.GitLock(dataPath)...)
+		faults = append(faults, datadir.GitLock(from.Path)...)
+	}
+	if dir.StandIns > 0 {
+		faults = append(faults, definitions.Fault{File: from.Path, Warning: true,
+			Message: "stand-ins have taken the place of its encrypted files; to try those too, pass --age-identity FILE"})
 	}
 	var folders []string
 	if assetsPath != "" {
@@ -53,7 +57,7 @@ func (c *checker) check(s sources, scope scope) (*edition, definitions.Faults) {
 	all := maps.Clone(s.dir.Objects)
 	options := definitions.Options{
 		ViaMatchbox: map[definitions.Ref]bool{}, Vacancies: s.vacancies, Vacant: s.vacant,
-		Directory: c.digest, Unsettled: &c.unsettled,
+		Directory: c.digest, Unsettled: &c.unsettled, Source: s.dir.Source,
 	}
 	var faults definitions.Faults
 	for ref, d := range s.owned.All() {
@@ -71,7 +75,8 @@ func (c *checker) check(s sources, scope scope) (*edition, definitions.Faults) {
 	found := slices.Concat(s.dir.Faults, s.dir.Locate(slices.Concat(linking, c.render(e, scope))))
 	faults = append(excuseUnused(found, all), s.dir.Locate(faults)...)
 	slices.SortStableFunc(faults, func(a, b definitions.Fault) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID), a.Line-b.Line)
+		return cmp.Or(cmp.Compare(a.File, b.File), a.Row-b.Row,
+			cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID), a.Line-b.Line)
 	})
 	faults = slices.Compact(faults)
 	s.vacancies, s.vacant = stillNamed(s.vacancies, linking), snapshot.Vacant

@@ -63,7 +63,8 @@ func (c *Catalog) readFirst(ctx context.Context) (*datadir.Set, error) {
 	if c.DataPath == "" {
 		return d.last.Set, nil
 	}
-	d.reader, d.running = datadir.NewReader(c.DataPath), ctx
+	d.reader = datadir.NewReader(datadir.Dir{Path: c.DataPath, AgeIdentity: c.AgeIdentity, StandIns: c.Rehearsal})
+	d.running = ctx
 	set, changing := d.reader.ReadStable(ctx)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()

@@ -58,11 +58,15 @@ type field struct {
 func ownFields(o definitions.Object) []field {
 	switch o := o.(type) {
 	case *definitions.Group:
-		return []field{{"bundles", &o.Bundles}, {"bootstrap", &o.Bootstrap}, {"release", &o.Release}, {"aliases", &o.Aliases}}
+		return []field{
+			{"bundles", &o.Bundles}, {"bootstrap", &o.Bootstrap}, {"release", &o.Release}, {"aliases", &o.Aliases},
+			{"disk", &o.Disk}, {"literal", &o.Literal},
+		}
 	case *definitions.Profile:
 		return []field{
 			{"bundles", &o.Bundles}, {"installer", &o.Installer}, {"disk_boot", &o.DiskBoot}, {"ipxe_id", &o.IPXEID},
 			{"images", &o.Images}, {"secure_boot", &o.SecureBoot}, {"ignition_unchecked", &o.IgnitionUnchecked},
+			{"install", &o.Install}, {"metadata", &o.Metadata},
 		}
 	}
 	return nil

@@ -192,8 +192,8 @@ func blame(e *edition, fault definitions.Fault, affected []trial, readers int) (
 	}
 	who := affected[0].String()
 	if g := affected[0].group; g != nil && strings.Contains(fault.Message, "metadata") {
-		if file, found := e.dir.File(definitions.KindGroup.Ref(g.ID)); found {
-			who += " in " + file
+		if source := e.dir.Source(definitions.KindGroup.Ref(g.ID)); source != "" {
+			who += " in " + source
 		}
 	}
 	if len(affected) > 1 {

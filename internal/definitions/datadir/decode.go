@@ -52,8 +52,9 @@ func (d *decoder) decode(n *yaml.Node, line int, field string, out reflect.Value
 	case out.Kind() == reflect.Map:
 		d.decodeMap(n, field, out)
 	case out.Kind() == reflect.Slice:
-		out.Set(reflect.MakeSlice(out.Type(), len(n.Content), len(n.Content)))
-		for i, item := range n.Content {
+		items := slices.DeleteFunc(slices.Clone(n.Content), d.leavesOut)
+		out.Set(reflect.MakeSlice(out.Type(), len(items), len(items)))
+		for i, item := range items {
 			d.decode(item, item.Line, fmt.Sprintf("%s[%d]", field, i), out.Index(i))
 		}
 	default:
@@ -72,14 +73,14 @@ func target(n *yaml.Node) *yaml.Node {
 
 var plainTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}
 
-// open follows an alias. It reports a value with an unsupported tag, such as !vault or !!binary, and returns nil.
+// open follows an alias, and fills in a row. It returns nil after a fault, such as an unsupported tag like !vault.
 func (d *decoder) open(n *yaml.Node, line int, field string) *yaml.Node {
 	n = target(n)
 	if n.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, n.ShortTag()) {
 		d.refuse(line, field, "has a YAML tag, which is not read; remove it, or put quotes round text that begins with !")
 		return nil
 	}
-	return n
+	return d.fill(n, line, field)
 }
 
 // yamlOnly begins the part of a remedy that does not apply to JSON.
@@ -229,10 +230,12 @@ func (d *decoder) decodeStruct(n *yaml.Node, field string, out reflect.Value) {
 		case d.ref.Kind == definitions.KindProfile && field == "boot" && name == "cmdline":
 			d.warn(p.line, "boot.cmdline", "was retired by Matchbox, and has no effect; "+
 				"move its arguments to boot.args, as a list of key=value")
+		case field == "" && d.row != nil && slices.Contains(forEachKeys, name):
 		case i < 0 && field == "" && d.aliased(p.value) && spelling.Nearest(p.key, names) == "": // it only holds anchors
 		case i < 0:
 			d.unknownKey(p, field, names)
-		case !d.repeated(p, below(field, name)):
+		case d.repeated(p, below(field, name)):
+		case name == "content" || name == "id" || !d.leavesOut(p.value):
 			d.decode(p.value, p.line, below(field, name), values[i])
 		}
 	}
@@ -262,7 +265,7 @@ func (d *decoder) decodeMap(n *yaml.Node, field string, out reflect.Value) {
 			d.fault(p.line, field, "has an entry with no contents; "+
 				"give it content or content_base64, or indent the line if it is part of a file")
 		case !d.repeated(p, below(field, p.key)):
-			d.decode(p.value, p.line, below(field, p.key), value)
+			d.asVariable(field, p.key, func() { d.decode(p.value, p.line, below(field, p.key), value) })
 			out.SetMapIndex(reflect.ValueOf(p.key), value)
 		}
 	}

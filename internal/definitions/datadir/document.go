@@ -17,8 +17,8 @@ var quotedValue = regexp.MustCompile(`^"(?:\\.|[^"\\])*" `)
 
 // decodeDocument decodes and validates one definition.
 func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
-	d := decoder{ref: ref, secret: ref.Kind.IsSecret(), isJSON: isJSON, lines: lines{}}
-	d.undecoded, d.anchors = map[string]bool{}, map[*yaml.Node]bool{}
+	d := newDecoder(ref, isJSON)
+	d.anchors = map[*yaml.Node]bool{}
 	if message := ref.CheckID(); message != "" {
 		d.fault(0, "", "the file's name is its id, and "+message)
 	}
@@ -28,6 +28,12 @@ func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
 		return &document{faults: d.faults}
 	}
 	d.findAnchors(root)
+	if each := d.decodeForEach(root); each != nil {
+		for i := range d.faults {
+			d.faults[i].Ref = definitions.Ref{} // the file's name is no object's
+		}
+		return &document{each: each, faults: d.faults}
+	}
 	object := ref.Kind.New()
 	d.decode(root, root.Line, "", reflect.ValueOf(object.Fields()).Elem())
 	if id := object.Ref().ID; id != "" && id != ref.ID {
@@ -35,6 +41,15 @@ func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
 			fmt.Sprintf("is ignored, as the file's name makes this %s; remove it, or make the two agree", ref))
 	}
 	object.SetRef(ref)
+	d.check(object)
+	return &document{object: object, lines: d.lines, faults: d.faults}
+}
+
+func newDecoder(ref definitions.Ref, isJSON bool) *decoder {
+	return &decoder{ref: ref, secret: ref.Kind.IsSecret(), isJSON: isJSON, lines: lines{}, undecoded: map[string]bool{}}
+}
+
+func (d *decoder) check(object definitions.Object) {
 	object.Check(func(field, message string) {
 		if d.isUndecoded(field) {
 			return
@@ -45,7 +60,6 @@ func decodeDocument(ref definitions.Ref, data []byte, isJSON bool) *document {
 		}
 		d.fault(d.lines.of(field), field, message)
 	})
-	return &document{object: object, lines: d.lines, faults: d.faults}
 }
 
 // decoder fills an object from a document, and collects all its faults.
@@ -63,6 +77,8 @@ type decoder struct {
 	undecoded map[string]bool
 	errors    int
 	warnings  int
+	// row is nil unless the object is one of a for_each.
+	row *rowDecoding
 }
 
 func (d *decoder) isUndecoded(field string) bool {

@@ -53,7 +53,7 @@ func (fs files) writeTo(t testing.TB, dir string) string {
 func (fs files) load(t *testing.T) (*Set, string) {
 	t.Helper()
 	dir := fs.writeTo(t, t.TempDir())
-	s := Read(t.Context(), dir, nil)
+	s := Read(t.Context(), Dir{Path: dir}, nil)
 	return s, strings.ReplaceAll(s.Faults.Error(), dir+"/", "")
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -17,14 +18,23 @@ import (
 
 const maxDefinitionBytes = 4 << 20
 
+// Dir is a data directory, and what it takes to read it.
+type Dir struct {
+	// Path is as the operator spelt it.
+	Path string
+	// AgeIdentity is the file of the keys for decrypt: age. It may be empty.
+	AgeIdentity string
+	// StandIns takes the place of the bundles' encrypted files if there is no AgeIdentity.
+	StandIns bool
+}
+
 // loader fills one Set.
 type loader struct {
 	*Set
 	ctx      context.Context
 	previous *Set
-	// dir is the directory as the operator spelt it, and root is where it is.
-	dir  string
-	root entry
+	dir      Dir
+	root     entry
 	// none is the file that says that there are to be no groups, if it is there.
 	none *entry
 }
@@ -32,8 +42,9 @@ type loader struct {
 // Read reads a data directory as it is now. It never fails: what cannot be read is a fault. Given the
 // previous set, it parses and hashes only what has changed, and an unchanged object keeps its pointer.
 // If ctx ends, large files cannot be read.
-func Read(ctx context.Context, dir string, previous *Set) *Set {
-	l := loader{ctx: ctx, Set: Empty(), previous: cmp.Or(previous, Empty()), dir: dir, root: openRoot(dir)}
+func Read(ctx context.Context, dir Dir, previous *Set) *Set {
+	l := loader{ctx: ctx, Set: Empty(), previous: cmp.Or(previous, Empty()), dir: dir, root: openRoot(dir.Path)}
+	l.keyring = l.openKeyring()
 	entries, err := l.root.list()
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("the data directory does not exist; create it, or correct the path")
@@ -55,10 +66,14 @@ func Read(ctx context.Context, dir string, previous *Set) *Set {
 			l.loadDefinitions(kind, e)
 		}
 	}
+	if err := l.keyring.err; err != nil && !l.keyring.used { // before a file needs it
+		l.Faults = append(l.Faults, definitions.Fault{Message: err.Error()})
+	}
 	l.checkNone()
+	l.checkPassedRows()
 	l.checkUnknown(unknown, len(unknown) == len(entries))
 	slices.SortStableFunc(l.Faults, func(a, b definitions.Fault) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Row, b.Row))
 	})
 	return l.Set
 }
@@ -76,7 +91,9 @@ func openRoot(dir string) entry {
 	return resolve("", absolute)
 }
 
-func (l *loader) fileName(e entry) string { return filepath.Join(l.dir, filepath.FromSlash(e.name)) }
+func (l *loader) fileName(e entry) string {
+	return filepath.Join(l.dir.Path, filepath.FromSlash(e.name))
+}
 
 func (l *loader) report(e entry, faults ...definitions.Fault) {
 	for _, f := range faults {
@@ -107,24 +124,39 @@ func (l *loader) loadDefinitions(kind definitions.Kind, dir entry) {
 			l.checkSkipped(kind, e)
 		}
 	}
+	withRows := map[string]*document{}
 	for id, same := range files {
 		ref := kind.Ref(id)
+		var doc *document
 		for _, e := range slices.Backward(same) {
-			doc := l.readDefinition(ref, e)
-			l.documents[ref] = doc
+			doc = l.readDefinition(ref, e)
 			l.report(e, doc.faults...)
 			if e != same[0] {
 				message := fmt.Sprintf("defines %s, and so does %s; keep one", ref, printable(same[0].name))
 				l.report(e, definitions.Fault{Ref: ref, Message: message})
 			}
 		}
-		doc := l.documents[ref]
-		valid := len(same) == 1 && doc.faults.Err() == nil
-		if bundle, ok := doc.object.(*definitions.Bundle); ok {
-			l.loadBundle(bundle, doc, same[0], dir, valid)
-		} else if valid {
-			l.Objects.Add(doc.object)
+		if doc.each != nil {
+			withRows[id] = doc
+			continue
 		}
+		l.documents[ref] = doc
+		l.addObject(doc, dir, len(same) == 1 && doc.faults.Err() == nil)
+	}
+	for _, id := range slices.Sorted(maps.Keys(withRows)) {
+		l.loadRows(kind.Ref(id), withRows[id], dir)
+	}
+}
+
+// addObject adds a document's object, or else the last reading's if that is the same.
+func (l *loader) addObject(doc *document, dir entry, valid bool) {
+	switch bundle, isBundle := doc.object.(*definitions.Bundle); {
+	case isBundle:
+		l.loadBundle(bundle, doc, dir, valid)
+	case valid && sameObject(doc.object, l.previous.Objects[doc.object.Ref()]):
+		l.Objects.Add(l.previous.Objects[doc.object.Ref()])
+	case valid:
+		l.Objects.Add(doc.object)
 	}
 }
 
@@ -141,6 +173,9 @@ func (l *loader) readDefinition(ref definitions.Ref, e entry) *document {
 	}
 	sum := sha256.Sum256(data)
 	before := l.previous.documents[ref]
+	if x := l.previous.expansions[ref]; x != nil {
+		before = x.definition
+	}
 	if before != nil && before.file == file && before.sum == sum {
 		return before
 	}

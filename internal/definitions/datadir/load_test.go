@@ -86,7 +86,7 @@ func TestWrongDirectory(t *testing.T) {
 		dir + "/groups":           "/node.yaml: looks like a group",
 		filepath.Dir(dir):         ": warning: has no groups/",
 	} {
-		wantFaults(t, Read(t.Context(), at, nil).Faults.Error(), at+want)
+		wantFaults(t, Read(t.Context(), Dir{Path: at}, nil).Faults.Error(), at+want)
 	}
 	if !(files{"assets/vmlinuz": ""}).loadClean(t).Same(Empty()) {
 		t.Error("a directory of assets alone is not empty")
@@ -98,7 +98,7 @@ func TestAPipeIsRefusedAndNotOpened(t *testing.T) {
 	for _, name := range []string{"groups/p.yaml", "groups/p", "ignition/p", "bundles/pki/p"} {
 		must(t, syscall.Mkfifo(filepath.Join(dir, name), 0o644))
 	}
-	wantFaults(t, Read(t.Context(), dir, nil).Faults.Error(), "…bundles/pki/p is not a regular file", "…groups/p.yaml: is not a regular file", "…ignition/p: is not a regular file")
+	wantFaults(t, Read(t.Context(), Dir{Path: dir}, nil).Faults.Error(), "…bundles/pki/p is not a regular file", "…groups/p.yaml: is not a regular file", "…ignition/p: is not a regular file")
 }
 
 func TestTemplates(t *testing.T) {
@@ -152,7 +152,7 @@ func TestBadSources(t *testing.T) {
 		"empty":                "is a folder with no files",
 		"gone":                 "…bundles/gone does not exist",
 	} {
-		s := Read(t.Context(), files{"bundles/b.yaml": "files:\n- path: /a\n  source: " + source}.writeTo(t, top+"/data"), nil)
+		s := Read(t.Context(), Dir{Path: files{"bundles/b.yaml": "files:\n- path: /a\n  source: " + source}.writeTo(t, top+"/data")}, nil)
 		wantFaults(t, s.Faults.Error(), top+"/data/bundles/b.yaml:3: files[0].source: "+want)
 		if s.Objects.Count(definitions.KindBundle) > 0 {
 			t.Errorf("%s was loaded", source)
@@ -177,7 +177,7 @@ func configMap(t *testing.T, dir, version string, contents files) {
 func TestConfigMap(t *testing.T) {
 	dir := t.TempDir()
 	configMap(t, dir, "..1", cluster())
-	if s := Read(t.Context(), dir, nil); !s.Same(cluster().loadClean(t)) {
+	if s := Read(t.Context(), Dir{Path: dir}, nil); !s.Same(cluster().loadClean(t)) {
 		t.Errorf("the sets differ; faults: %v", s.Faults)
 	}
 }
@@ -192,7 +192,7 @@ func TestLocate(t *testing.T) {
 		"ignition/broken":      "\xfc",
 		"ignition/t":           "{{",
 	}.writeTo(t, t.TempDir())
-	s := Read(t.Context(), dir, nil)
+	s := Read(t.Context(), Dir{Path: dir}, nil)
 	_, faults := definitions.NewSnapshot(s.Objects, definitions.Options{})
 	faults = append(faults, definitions.Fault{Ref: definitions.KindIgnition.Ref("t"), Line: 7, Message: "set"},
 		definitions.Fault{Ref: definitions.KindGroup.Ref("api"), Field: "profile", Message: "no file"})
@@ -227,8 +227,8 @@ func TestReloadKeepsWhatHasNotChanged(t *testing.T) {
 		{files{"groups/broken.yaml": ""}, "", false},
 	} {
 		dir := cluster().writeTo(t, t.TempDir())
-		before := Read(t.Context(), dir, nil)
-		after := Read(t.Context(), c.edit.writeTo(t, dir), before)
+		before := Read(t.Context(), Dir{Path: dir}, nil)
+		after := Read(t.Context(), Dir{Path: c.edit.writeTo(t, dir)}, before)
 		for kind, kept := range map[string]bool{
 			"group":     before.groups()["node"] == after.groups()["node"],
 			"profile":   before.profiles()["worker"] == after.profiles()["worker"],
@@ -239,8 +239,8 @@ func TestReloadKeepsWhatHasNotChanged(t *testing.T) {
 				t.Errorf("%v: the %s kept its pointer: %v", c.edit, kind, kept)
 			}
 		}
-		if after.Same(before) != c.same || !after.Same(Read(t.Context(), dir, nil)) {
-			t.Errorf("%v: same as before: %v, as a fresh load: %v", c.edit, after.Same(before), after.Same(Read(t.Context(), dir, nil)))
+		if after.Same(before) != c.same || !after.Same(Read(t.Context(), Dir{Path: dir}, nil)) {
+			t.Errorf("%v: same as before: %v, as a fresh load: %v", c.edit, after.Same(before), after.Same(Read(t.Context(), Dir{Path: dir}, nil)))
 		}
 	}
 }
@@ -248,12 +248,12 @@ func TestReloadKeepsWhatHasNotChanged(t *testing.T) {
 func TestALargeSourceIsHashedAgainOnlyWhenTouched(t *testing.T) {
 	large := strings.Repeat("x", 1<<20)
 	dir := files{"bundles/b.yaml": "files: [{path: /a, source: s/large}]", "bundles/s/large": large}.writeTo(t, t.TempDir())
-	first := Read(t.Context(), dir, nil)
-	if again := Read(t.Context(), dir, first); again.bundle("b") != first.bundle("b") || !again.Same(first) {
+	first := Read(t.Context(), Dir{Path: dir}, nil)
+	if again := Read(t.Context(), Dir{Path: dir}, first); again.bundle("b") != first.bundle("b") || !again.Same(first) {
 		t.Error("an untouched bundle was made anew")
 	}
 	must(t, os.Chtimes(dir+"/bundles/s/large", time.Time{}, time.Unix(1, 0)))
-	touched := Read(t.Context(), dir, first)
+	touched := Read(t.Context(), Dir{Path: dir}, first)
 	if touched.Same(first) {
 		t.Error("Same would keep a blob that no longer opens")
 	}
@@ -272,10 +272,10 @@ func BenchmarkLoad(b *testing.B) {
 		all[fmt.Sprintf("groups/n%d.yaml", i)] = fmt.Sprintf("selector: {mac: 52:54:00:00:%02x:%02x}\nprofile: worker\nmetadata: {hostname: n%d}\n", i>>8, i&255, i)
 	}
 	dir := all.writeTo(b, b.TempDir())
-	for name, previous := range map[string]*Set{"first": nil, "again": Read(b.Context(), dir, nil)} {
+	for name, previous := range map[string]*Set{"first": nil, "again": Read(b.Context(), Dir{Path: dir}, nil)} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				must(b, Read(b.Context(), dir, previous).Faults.Err())
+				must(b, Read(b.Context(), Dir{Path: dir}, previous).Faults.Err())
 			}
 		})
 	}

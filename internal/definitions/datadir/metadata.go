@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -15,7 +16,7 @@ func (d *decoder) metadataObject(n *yaml.Node, field string) map[string]any {
 	object := make(map[string]any, len(n.Content)/2)
 	for _, p := range d.pairs(n, field, exactly) {
 		if name := below(field, p.key); !d.repeated(p, name) {
-			object[p.key] = d.metadataValue(p.value, p.line, name)
+			d.asVariable(field, p.key, func() { object[p.key] = d.metadataValue(p.value, p.line, name) })
 		}
 	}
 	return object
@@ -31,8 +32,9 @@ func (d *decoder) metadataValue(n *yaml.Node, line int, field string) any {
 	case n.Kind == yaml.MappingNode:
 		return d.metadataObject(n, field)
 	case n.Kind == yaml.SequenceNode:
-		list := make([]any, len(n.Content))
-		for i, item := range n.Content {
+		items := slices.DeleteFunc(slices.Clone(n.Content), d.leavesOut)
+		list := make([]any, len(items))
+		for i, item := range items {
 			list[i] = d.metadataValue(item, item.Line, fmt.Sprintf("%s[%d]", field, i))
 		}
 		return list

@@ -27,7 +27,7 @@ func TestPartialFilesAreToldFromRealOnes(t *testing.T) {
 	} {
 		dir := files{"bundles/b.yaml": "files: [{path: /a, source: a/}]", "bundles/a/other": "", "bundles/a/" + c.name: ""}.writeTo(t, t.TempDir())
 		must(t, os.Chmod(filepath.Join(dir, "bundles/a", c.name), c.mode))
-		set := Read(t.Context(), dir, nil)
+		set := Read(t.Context(), Dir{Path: dir}, nil)
 		placed, named := placedPaths(set.bundle("b").Bundle)["/a/"+c.name], strings.Contains(set.Partials.Error(), c.name)
 		if placed == c.partial || named != c.partial {
 			t.Errorf("%s with mode %o: placed is %t, and named as partial is %t", c.name, c.mode, placed, named)

@@ -31,8 +31,13 @@ type Set struct {
 	NoGroups bool
 	// HasGroupsFolder is true if groups/ is there, even with nothing in it.
 	HasGroupsFolder bool
+	// StandIns counts the encrypted files that Dir.StandIns has replaced.
+	StandIns int
 
 	documents map[definitions.Ref]*document
+	// expansions has the definitions that have for_each, by their files' names.
+	expansions map[definitions.Ref]*expansion
+	keyring    *keyring
 	// sources lists the files that each bundle read, in order.
 	sources map[string][]*assets.Blob
 	// blobs has the same files by their real paths.
@@ -52,9 +57,23 @@ type document struct {
 	lines  lines
 	faults definitions.Faults
 
+	// each takes the place of object in a file that has for_each. Each of its objects has a row, and no lines.
+	each *forEach
+	row  *row
+
 	byMatchbox bool
 	// written is a template's text, if cleaning changed it.
 	written string
+}
+
+// place gives a fault of the document's object its file, and its line or its row.
+func (doc *document) place(f definitions.Fault) definitions.Fault {
+	if doc.row != nil {
+		_, d := doc.row.decode() // which saves keeping the lines of every row
+		return doc.row.place(f, doc.file, d)
+	}
+	f.File, f.Line = printable(doc.file), cmp.Or(f.Line, doc.lines.of(f.Field))
+	return f
 }
 
 // lines says where each field was written. The whole object is field "".
@@ -71,12 +90,13 @@ func (l lines) of(field string) int {
 // Empty returns the set of a server that has no data directory.
 func Empty() *Set {
 	return &Set{
-		Objects:   definitions.Set{},
-		documents: map[definitions.Ref]*document{},
-		sources:   map[string][]*assets.Blob{},
-		blobs:     map[string]*assets.Blob{},
-		activity:  map[string]activity{},
-		unread:    map[string]bool{},
+		Objects:    definitions.Set{},
+		documents:  map[definitions.Ref]*document{},
+		expansions: map[definitions.Ref]*expansion{},
+		sources:    map[string][]*assets.Blob{},
+		blobs:      map[string]*assets.Blob{},
+		activity:   map[string]activity{},
+		unread:     map[string]bool{},
 	}
 }
 
@@ -92,24 +112,27 @@ func (s *Set) File(ref definitions.Ref) (string, bool) {
 // lines. It drops those that only echo a file's failure to load.
 func (s *Set) Locate(faults definitions.Faults) definitions.Faults {
 	var located definitions.Faults
+	var rows rowFaults
 	for _, f := range faults {
-		if s.documents[f.Missing] != nil && s.Objects[f.Missing] == nil {
-			continue
+		switch doc := s.documents[f.Ref]; {
+		case s.documents[f.Missing] != nil && s.Objects[f.Missing] == nil:
+		case doc == nil:
+			located = append(located, f)
+		case doc.row != nil && f.Kind == definitions.KindGroup:
+			located = append(located, rows.place(f, doc)...)
+		default:
+			located = append(located, doc.place(f))
 		}
-		if doc := s.documents[f.Ref]; doc != nil {
-			f.File = printable(doc.file)
-			f.Line = cmp.Or(f.Line, doc.lines.of(f.Field))
-		}
-		located = append(located, f)
 	}
 	return located
 }
 
-// Same reports whether both sets have the same definitions and the same faults.
+// Same reports whether both sets have the same definitions, from the same rows, and the same faults.
 // A large source file that was hashed again counts as a change.
 func (s *Set) Same(other *Set) bool {
 	return other != nil &&
 		slices.Equal(s.Faults, other.Faults) &&
+		maps.EqualFunc(s.expansions, other.expansions, sameRows) &&
 		maps.EqualFunc(s.Objects, other.Objects, sameObject) &&
 		maps.EqualFunc(s.sources, other.sources, sameBlobs)
 }

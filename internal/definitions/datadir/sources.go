@@ -27,7 +27,7 @@ var (
 
 // loadBundle reads a bundle's sources from the folder dir. It does so even for
 // a bundle that is invalid, to report all of its faults at once.
-func (l *loader) loadBundle(b *definitions.Bundle, doc *document, file, dir entry, valid bool) {
+func (l *loader) loadBundle(b *definitions.Bundle, doc *document, dir entry, valid bool) {
 	var blobs []*assets.Blob
 	var tops []entry
 	read := func(source string) ([]assets.SourceFile, error) {
@@ -43,7 +43,9 @@ func (l *loader) loadBundle(b *definitions.Bundle, doc *document, file, dir entr
 	}
 	fault := func(field, message string) {
 		valid = false
-		l.report(file, definitions.Fault{Ref: b.Ref(), Line: doc.lines.of(field), Field: printable(field), Message: message})
+		f := doc.place(definitions.Fault{Ref: b.Ref(), Field: field, Message: message})
+		f.Field = printable(field)
+		l.Faults = append(l.Faults, f)
 	}
 	if !valid {
 		for i, f := range b.Files {
@@ -56,7 +58,8 @@ func (l *loader) loadBundle(b *definitions.Bundle, doc *document, file, dir entr
 		}
 		return
 	}
-	var resolved definitions.Object = definitions.NewBundle(b.Resolve(assets.Sources{Read: read}, fault))
+	from := assets.Sources{Read: read, Decrypt: l.decryptFile}
+	var resolved definitions.Object = definitions.NewBundle(b.Resolve(from, fault))
 	if !valid {
 		return
 	}

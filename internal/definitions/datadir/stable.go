@@ -28,7 +28,7 @@ const (
 
 // Reader reads one data directory repeatedly, and reports whether it was stable.
 type Reader struct {
-	dir string
+	dir Dir
 	// last is the survey that followed the latest reading. Watch loads it from another goroutine.
 	last atomic.Pointer[survey]
 	// since is when the directory last changed, as far as is known.
@@ -37,7 +37,7 @@ type Reader struct {
 }
 
 // NewReader returns a Reader that has not read yet.
-func NewReader(dir string) *Reader {
+func NewReader(dir Dir) *Reader {
 	r := &Reader{dir: dir}
 	r.last.Store(&survey{})
 	return r
@@ -49,7 +49,7 @@ func (r *Reader) Read(ctx context.Context) (set *Set, unstable definitions.Fault
 	if left := r.read(ctx, time.Now()); left > 0 || ctx.Err() != nil {
 		unstable = r.unstable()
 	}
-	r.set.Partials = append(r.set.Partials, GitLock(r.dir)...)
+	r.set.Partials = append(r.set.Partials, GitLock(r.dir.Path)...)
 	return r.set, unstable
 }
 
@@ -82,12 +82,12 @@ func (r *Reader) read(ctx context.Context, began time.Time) time.Duration {
 }
 
 func (r *Reader) unstable() definitions.Faults {
-	return definitions.Faults{{File: printable(filepath.Join(r.dir, r.last.Load().latest)), Message: stillChanging}}
+	return definitions.Faults{{File: printable(filepath.Join(r.dir.Path, r.last.Load().latest)), Message: stillChanging}}
 }
 
 // Load reads a data directory for a client that will send it to a server. It waits for the
 // directory and the bundles' sources to stop changing, and adds any partial file to the faults.
-func Load(ctx context.Context, dir string) *Set {
+func Load(ctx context.Context, dir Dir) *Set {
 	r := NewReader(dir)
 	stable := awaitStable(func(began time.Time) time.Duration {
 		left := r.read(ctx, began)

@@ -13,7 +13,14 @@ import (
 func (d *decoder) unknownKey(p pair, field string, names []string) {
 	choices := "the fields here are " + strings.Join(names, ", ")
 	parent := d.properParent(field, strings.ToLower(p.key))
+	if field == "" {
+		names = slices.Concat(names, forEachKeys)
+	}
 	switch meant := spelling.Nearest(p.key, names); {
+	case slices.Contains(forEachKeys, meant) && strings.EqualFold(meant, p.key):
+		d.fault(p.line, meant, "goes with for_each; add that, or remove this")
+	case field == "" && d.ref.Kind == definitions.KindGroup && strings.EqualFold(p.key, "install"):
+		d.fault(p.line, p.key, "is a field of a profile; a group may have only its disk, written like disk: {serial: ...}")
 	case parent != "":
 		d.fault(p.line, below(field, p.key), "is not a field here; indent it under "+parent)
 	case meant != "":
@@ -32,8 +39,10 @@ func (d *decoder) unknownKey(p pair, field string, names []string) {
 func (d *decoder) properParent(field, key string) string {
 	switch {
 	case field != "":
-	case d.ref.Kind == definitions.KindGroup && slices.Contains([]string{"mac", "uuid", "serial"}, key):
+	case d.ref.Kind == definitions.KindGroup && slices.Contains([]string{"mac", "uuid", "serial", "maker", "model"}, key):
 		return "selector"
+	case d.ref.Kind == definitions.KindProfile && slices.Contains([]string{"os", "disk"}, key):
+		return "install"
 	case d.ref.Kind == definitions.KindProfile && slices.Contains([]string{"kernel", "initrd", "args"}, key):
 		return "boot"
 	}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
+	"strings"
 	"syscall"
 	"time"
 
@@ -21,7 +23,7 @@ type survey struct {
 	names   map[string]string   // the real path of each name in the data directory
 	listed  map[string]bool     // the folders in which any new entry matters
 	route   map[string]bool     // the folders and links on the way to all these
-	sources map[string][]string // the sources outside bundles/ that each bundle's file names
+	sources map[string][]string // the sheets, and the sources outside bundles/, that each definition's file names
 
 	// latest is the file or folder that changed last, and changed is when, by the file system's clock.
 	latest  string
@@ -33,22 +35,28 @@ type survey struct {
 
 // takeSurvey calls watch for each folder before it looks inside, so that a change
 // shows either in the survey or as an event.
-func takeSurvey(dir string, last *survey, watch func(folder string)) *survey {
+func takeSurvey(dir Dir, last *survey, watch func(folder string)) *survey {
 	s := &survey{stamps: map[string]stamp{}, names: map[string]string{}, listed: map[string]bool{},
 		route: map[string]bool{}, sources: map[string][]string{}, watched: map[string]bool{}, watch: watch}
-	if absolute, err := filepath.Abs(dir); err == nil {
-		s.follow(absolute)
+	for _, name := range []string{dir.Path, dir.AgeIdentity} {
+		if absolute, err := filepath.Abs(name); err == nil && name != "" {
+			s.follow(absolute)
+		}
 	}
-	root := openRoot(dir)
+	if identity := openRoot(dir.AgeIdentity); dir.AgeIdentity != "" && !identity.mode.IsDir() {
+		identity.name = "--age-identity"
+		s.add(identity)
+	}
+	root := openRoot(dir.Path)
 	s.add(root)
 	entries, _ := root.list()
 	for _, e := range entries {
-		_, known := kindIn(e.name)
+		kind, known := kindIn(e.name)
 		_, near := misnamed(e)
 		_, named := definitionID(e.name)
 		switch {
-		case e.name == bundlesFolder:
-			s.addBundles(root, e, last)
+		case known && !kind.IsTemplate():
+			s.addDefinitions(kind, root, e, last)
 		case known || near:
 			e.walk(s.add)
 		case named:
@@ -114,9 +122,9 @@ func (s *survey) followLink(link string) {
 	s.follow(to)
 }
 
-// addBundles also adds the sources that lie elsewhere in the data directory. The
+// addDefinitions also adds the sheets and the sources that lie elsewhere in the data directory. The
 // rest of it is left alone, as it may contain a busy database or log.
-func (s *survey) addBundles(root, dir entry, last *survey) {
+func (s *survey) addDefinitions(kind definitions.Kind, root, dir entry, last *survey) {
 	addSource := func(e entry) bool {
 		s.names[e.name] = e.real
 		// A source that cannot be read yet is added, as its mode may be corrected.
@@ -130,32 +138,48 @@ func (s *survey) addBundles(root, dir entry, last *survey) {
 			continue
 		}
 		s.add(e)
-		sources, known := last.sources[e.real]
-		if !known || last.stamps[e.real] != s.stamps[e.real] {
-			sources = outerSources(e)
+		names := last.sources[e.real]
+		if before, known := last.stamps[e.real]; !known || before != s.stamps[e.real] {
+			names = namedBy(kind, e)
 		}
-		s.sources[e.real] = sources
-		for _, source := range sources {
-			if top, err := findSource(root, dir, source); err == nil {
-				s.follow(filepath.Join(root.real, bundlesFolder, source))
-				top.name = path.Join(bundlesFolder, source)
+		for _, name := range names {
+			s.sources[e.real] = names
+			at := filepath.Join(root.real, name)
+			if top := resolve(name, at); filepath.IsLocal(name) && (top.err != nil || !within(top.real, dir.real)) {
+				s.follow(at)
 				top.walk(addSource)
 			}
 		}
 	}
 }
 
-func outerSources(e entry) (sources []string) {
+// namedBy returns the paths, from the data directory, of a definition's sheet and of its sources outside bundles/.
+func namedBy(kind definitions.Kind, e entry) (names []string) {
 	data, _ := e.read(maxDefinitionBytes)
-	doc := decodeDocument(definitions.Ref{Kind: definitions.KindBundle}, data, extension(e.name) == ".json")
-	if b, ok := doc.object.(*definitions.Bundle); ok {
+	if text, _ := cleanText(data); kind != definitions.KindBundle && !strings.Contains(strings.ToLower(text), "for_each") {
+		return nil // which saves parsing every group twice
+	}
+	doc := decodeDocument(definitions.Ref{Kind: kind}, data, extension(e.name) == ".json")
+	if doc.each != nil {
+		d, unfilled := newDecoder(definitions.Ref{Kind: kind}, false), kind.New()
+		d.decode(doc.each.root, 0, "", reflect.ValueOf(unfilled.Fields()).Elem())
+		doc.object = unfilled
+		if doc.each.path != "" {
+			names = append(names, path.Clean(doc.each.path))
+		}
+	}
+	if b, isBundle := doc.object.(*definitions.Bundle); isBundle {
 		for _, f := range b.Files {
-			if f.Source != "" && !filepath.IsLocal(f.Source) {
-				sources = append(sources, f.Source)
+			source, _, templated := strings.Cut(f.Source, "{{")
+			if templated {
+				source, _ = path.Split(source) // the folder that has every row's
+			}
+			if source != "" && !filepath.IsLocal(source) && !filepath.IsAbs(source) {
+				names = append(names, path.Join(bundlesFolder, source))
 			}
 		}
 	}
-	return sources
+	return names
 }
 
 // repeats reports whether nothing has changed since the last survey. If so it shares that one's

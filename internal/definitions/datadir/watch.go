@@ -13,7 +13,7 @@ import (
 
 // watcher follows one data directory.
 type watcher struct {
-	dir     string
+	dir     Dir
 	log     *slog.Logger
 	onWrite func()
 	changed func()
@@ -76,7 +76,7 @@ func (w *watcher) warn(err error) {
 	if err != nil && !w.warned && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 		w.warned = true
 		w.log.Warn("cannot watch the data directory, so changes are found by polling; check the system's inotify limits",
-			"dir", w.dir, "every", w.poll, "error", err)
+			"dir", w.dir.Path, "every", w.poll, "error", err)
 	}
 }
 

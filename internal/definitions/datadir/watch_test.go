@@ -30,7 +30,7 @@ func startReloader(t *testing.T, dir string, watch func(ctx context.Context, cha
 		defer close(done)
 		watch(t.Context(), func() {
 			select {
-			case r.sets <- Read(t.Context(), dir, nil):
+			case r.sets <- Read(t.Context(), Dir{Path: dir}, nil):
 			case <-t.Context().Done():
 			}
 		})
@@ -43,7 +43,7 @@ func startReloader(t *testing.T, dir string, watch func(ctx context.Context, cha
 // watchEvents leaves the poll out, so that it cannot hide a missed event.
 func watchEvents(t *testing.T, dir string) *reloader {
 	return startReloader(t, dir, func(ctx context.Context, changed func()) {
-		w := watcher{dir: dir, log: slog.Default(), onWrite: func() {}, changed: changed, newNotifier: fsnotify.NewWatcher,
+		w := watcher{dir: Dir{Path: dir}, log: slog.Default(), onWrite: func() {}, changed: changed, newNotifier: fsnotify.NewWatcher,
 			quiet: 10 * time.Millisecond, patience: time.Second, poll: time.Hour}
 		w.run(ctx, &survey{})
 	})
@@ -52,7 +52,7 @@ func watchEvents(t *testing.T, dir string) *reloader {
 // catchUp waits for a load that agrees with the directory as it is now.
 func (r *reloader) catchUp() {
 	r.t.Helper()
-	want, limit := Read(context.Background(), r.dir, nil), time.After(20*time.Second)
+	want, limit := Read(context.Background(), Dir{Path: r.dir}, nil), time.After(20*time.Second)
 	for {
 		select {
 		case got := <-r.sets:
@@ -80,7 +80,7 @@ func (r *reloader) rename(from, to string) {
 func TestWatch(t *testing.T) {
 	dir := cluster().writeTo(t, t.TempDir())
 	r := startReloader(t, dir, func(ctx context.Context, changed func()) {
-		NewReader(dir).Watch(ctx, slog.Default(), func() {}, changed)
+		NewReader(Dir{Path: dir}).Watch(ctx, slog.Default(), func() {}, changed)
 	})
 	r.write(files{"groups/node.yaml": "profile: a"})
 }
@@ -89,7 +89,7 @@ func TestWatch(t *testing.T) {
 func TestWatchReportsAWriteAtItsStartOnlyIfSomethingHasChanged(t *testing.T) {
 	for _, edited := range []bool{false, true} {
 		dir := cluster().writeTo(t, t.TempDir())
-		reader := NewReader(dir)
+		reader := NewReader(Dir{Path: dir})
 		set, _ := reader.Read(t.Context()) // it was only just written, so it is not stable
 		must(t, set.Faults.Err())
 		if edited {
@@ -167,7 +167,7 @@ func TestWatchPollsWithoutEvents(t *testing.T) {
 	dir := cluster().writeTo(t, t.TempDir())
 	var log bytes.Buffer
 	r := startReloader(t, dir, func(ctx context.Context, changed func()) {
-		w := watcher{dir: dir, log: slog.New(slog.NewTextHandler(&log, nil)), onWrite: func() {}, changed: changed, poll: 5 * time.Millisecond,
+		w := watcher{dir: Dir{Path: dir}, log: slog.New(slog.NewTextHandler(&log, nil)), onWrite: func() {}, changed: changed, poll: 5 * time.Millisecond,
 			newNotifier: func() (*fsnotify.Watcher, error) { return nil, errors.New("too many open files") }}
 		w.run(ctx, &survey{})
 	})
@@ -183,13 +183,13 @@ func TestWhatIsNotReadIsNotWatched(t *testing.T) {
 	maps.Copy(all, files{"assets/image": "a", "state/db": "a", "server.log": "a", ".git/index": "a", "bundles/pki/link": "-> ../../assets"})
 	dir, err := filepath.EvalSymlinks(all.writeTo(t, t.TempDir()))
 	must(t, err)
-	before := takeSurvey(dir, &survey{}, func(folder string) {
+	before := takeSurvey(Dir{Path: dir}, &survey{}, func(folder string) {
 		if name := filepath.Base(folder); name == "assets" || name == "state" || name == ".git" {
 			t.Errorf("%s is watched", folder)
 		}
 	})
 	noise := files{"assets/image": "bb", "assets/new": "", "state/db": "bb", "server.log": "bb", "groups/.node.yaml.swp": "bb"}
-	if !takeSurvey(noise.writeTo(t, dir), before, func(string) {}).repeats(before) {
+	if !takeSurvey(Dir{Path: noise.writeTo(t, dir)}, before, func(string) {}).repeats(before) {
 		t.Error("the survey changed")
 	}
 	for name := range noise {

@@ -20,6 +20,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
@@ -46,7 +47,7 @@ func compare(t *testing.T, dir string, config []byte) (valid bool, difference st
 		want = again
 	}
 	renderer := ignition.NewRenderer()
-	snapshot, faults := catalog.Check(t.Context(), dir, "", renderer)
+	snapshot, faults := catalog.Check(t.Context(), datadir.Dir{Path: dir}, "", renderer)
 	if err := faults.Err(); err != nil {
 		return true, err.Error()
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 )
@@ -17,8 +16,8 @@ import (
 type firmware struct {
 	host              *Host
 	mac, uuid, server string
-	// configArgs are the kernel arguments that may name its config.
-	configArgs []string
+	// skipInstaller has it ask for the config that its installer would.
+	skipInstaller bool
 }
 
 // uuidFor makes up a system UUID that is the same at every boot, and differs between machines.
@@ -47,7 +46,11 @@ func (f firmware) ask(ctx context.Context) (string, error) {
 			continue
 		}
 		for _, word := range words {
-			if name, value, _ := strings.Cut(word, "="); slices.Contains(f.configArgs, name) {
+			name, value, _ := strings.Cut(word, "=")
+			if f.skipInstaller {
+				value = strings.Replace(value, "/installer.ign?", "/ignition?", 1)
+			}
+			if name == "ignition.config.url" || name == "flatcar.config.url" {
 				return value, nil
 			}
 		}

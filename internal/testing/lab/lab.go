@@ -86,6 +86,12 @@ func (l *Lab) OlderRelease(system string) string {
 	return filepath.Join(l.run(filepath.Join(l.cache.scripts, "prepare"), "older"), system)
 }
 
+// UseUSB gives the lab's releases a kernel that can see a USB stick, which it first builds.
+func (l *Lab) UseUSB() {
+	l.t.Helper()
+	l.system = l.run(filepath.Join(l.cache.scripts, "prepare"), "usb")
+}
+
 // Kernel and Initrd return the files that boot a VM from the network, with its root on its disk.
 // A Server has copies among its assets.
 func (l *Lab) Kernel() string { return filepath.Join(l.system, "vmlinuz") }

@@ -57,10 +57,7 @@ func (l *Lab) NewNode(config NodeConfig) *Node {
 	n.Machine = &Machine{Name: name, MAC: config.MAC, t: l.t, console: l.newLog(name + "-console"), boot: n.bootOnce}
 	n.Host = l.AddHost(HostConfig{Name: name, Addr: config.Addr, MAC: config.MAC})
 	n.firmware = firmware{host: n.Host, mac: n.MAC, uuid: uuidFor(n.MAC), server: cmp.Or(config.Server, ServerAddr)}
-	n.firmware.configArgs = []string{"ignition.config.url", "flatcar.config.url"}
-	if config.SkipInstaller {
-		n.firmware.configArgs = []string{"installer.config_url"}
-	}
+	n.firmware.skipInstaller = config.SkipInstaller
 	n.disk = l.newNodeDisk(config)
 	l.onClose(n.PowerOff)
 	l.logs = append(l.logs, namedLog{name + "-journal", func() string { return n.Journal() }})

@@ -15,6 +15,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions/datadir"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
@@ -66,7 +67,7 @@ func check(t *testing.T, files st.Files, more func(dir string)) definitions.Faul
 	if more != nil {
 		more(dir)
 	}
-	_, faults := catalog.Check(t.Context(), dir, "", ignition.NewRenderer())
+	_, faults := catalog.Check(t.Context(), datadir.Dir{Path: dir}, "", ignition.NewRenderer())
 	return faults.Errors()
 }
 

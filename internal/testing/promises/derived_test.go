@@ -49,7 +49,7 @@ func TestADataDirectoryHasTheSameDigest(t *testing.T) {
 		"bootstraps/b.yaml": "{members: 1, command: 'true'}",
 		"generic/t":         "text",
 	})
-	set := datadir.Load(t.Context(), folder)
+	set := datadir.Load(t.Context(), datadir.Dir{Path: folder})
 	if got := set.Objects.Digest([]byte("a key")); got != "ce38d627627efe129085f368" || len(set.Faults) > 0 {
 		t.Errorf("its digest is now %s, with faults %v", got, set.Faults)
 	}

@@ -30,4 +30,5 @@ install() {
 
 installkernel() {
   instmods squashfs overlay loop ext4 vfat nls_{cp437,ascii,utf8} efivarfs sd_mod virtio_{pci,net,scsi,console} virtio-rng
+  instmods ahci nvme xhci_pci usb_storage # those that the kernel has
 }
