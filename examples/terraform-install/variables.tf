@@ -1,6 +1,6 @@
 variable "machines" {
-  description = "Each machine's MAC address, and the disk that the install erases, by the machine's name."
-  type        = map(object({ mac = string, disk = string }))
+  description = "Each machine's MAC address, by its name. One with several disks also needs a selector for the disk to erase."
+  type        = map(object({ mac = string, disk = optional(map(string)) }))
 }
 
 variable "ssh_keys" {

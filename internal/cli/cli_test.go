@@ -87,7 +87,12 @@ func TestCheck(t *testing.T) {
 		t.Errorf("the examples are %v", examples)
 	}
 	for _, groups := range examples {
-		term.run("check --json "+filepath.Dir(groups), 0, `"ok": true`, `"faults": []`)
+		if dir := filepath.Dir(groups); filepath.Base(dir) != "rack" { // TestTheRackExample has a key for that
+			out := term.run("check --json "+dir, 0, `"ok": true`)
+			if strings.Count(out, `"message"`) != strings.Count(out, "have placeholders for digests") {
+				t.Errorf("%s has more than its pins to fill in:\n%s", dir, out)
+			}
+		}
 	}
 	broken := folder(t, st.Cluster(2).With(st.Files{"groups/node1.yaml": "\nprofle: node\n", "ignition/node.yaml": "variant: fcos\nversion: 1.5.0\nstorge: {}\n"}))
 	term.run("check "+broken, 1, "groups/node1.yaml:2: profle", "ignition/node.yaml:3: storge", "cannot be served")

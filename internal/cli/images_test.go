@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -56,7 +57,7 @@ func downloadSite(t *testing.T, by publisher, changes st.Files) string {
 	files := st.Files{"/keys": by.armoured(t)}
 	for _, board := range []string{"/amd64-usr/", "/arm64-usr/"} {
 		files[board+"current/version.txt"] = "FLATCAR_BUILD=4230\nFLATCAR_VERSION=4230.2.1\nFLATCAR_VERSION_ID=4230.2.1\nFLATCAR_BUILD_ID=\"2025-07-08-1200\"\n"
-		for _, name := range []string{"flatcar_production_pxe.vmlinuz", "flatcar_production_pxe_image.cpio.gz"} {
+		for _, name := range []string{"flatcar_production_pxe.vmlinuz", "flatcar_production_pxe_image.cpio.gz", "flatcar_production_image.bin.bz2"} {
 			path := board + "4230.2.1/" + name
 			files[path], files[path+".sig"] = path, by.sign(t, path)
 			files[path+".DIGESTS"] = fmt.Sprintf("# MD5 HASH\n%x  %s\n# SHA512 HASH\n%x  %[2]s\n", md5.Sum([]byte(path)), name, sha512.Sum512([]byte(path)))
@@ -103,6 +104,36 @@ func TestPulledReleaseBootsByItsPrintedProfile(t *testing.T) {
 			term.run("assets pull", 0, "has every image that the definitions name")
 		})
 	}
+}
+
+func TestPullPinsAReleaseInAProfile(t *testing.T) {
+	for system, version := range map[string]string{"flatcar": "4230.2.1", "fedora-coreos": "42.20250623.3.1"} {
+		s := st.New(t, nil)
+		s.Config.DataPath = t.TempDir()
+		st.Must(t, os.CopyFS(s.Config.DataPath, os.DirFS("../../examples/"+system+"-install")))
+		s.Start()
+		term, file := at(t, s), s.Config.DataPath+"/profiles/"+system+".yaml"
+		before, script := st.Read(t, file), "/ipxe?mac="+string(term.machine("node1").MAC)
+		if reply := s.Get(script); reply.Status != http.StatusServiceUnavailable || !strings.Contains(reply.Body, "--pin FILE") {
+			t.Errorf("with placeholders, its machine gets %v", reply)
+		}
+		project, pull := newPublisher(t), "assets pull "+system+" stable --pin "+file
+		term.run(pull+downloadSite(t, project, st.Files{"/keys": newPublisher(t).armoured(t)}), 1, "no key that is pinned")
+		term.run(pull+" --pin "+s.Config.DataPath+"/groups/node1.yaml", 1, `node1.yaml has no image "kernel"`)
+		other := map[string]string{"flatcar": "fedora-coreos", "fedora-coreos": "flatcar"}[system]
+		term.run("assets pull "+other+" stable --pin "+file, 1, "installs "+system)
+		if st.Read(t, file) != before {
+			t.Error("a pull that failed has changed the file")
+		}
+		term.run(pull+downloadSite(t, project, nil), 0, "pinned", version)
+		after := st.Read(t, file)
+		kept, _, _ := strings.Cut(before, "images:\n")
+		if !strings.HasPrefix(after, kept) || strings.Count(after, version) != 3 {
+			t.Errorf("the profile has become\n%s", after)
+		}
+		st.Eventually(t, "its machine to be served", func() bool { return strings.Contains(s.Get(script).Body, "/images/") })
+	}
+	at(t, st.Start(t, nil)).run("assets pull --pin a.yaml", 2, "needs a system")
 }
 
 func TestPullPrintsNoProfileForWhatItCannotCheck(t *testing.T) {

@@ -16,7 +16,7 @@ func TestRehearseTheExamples(t *testing.T) {
 		"hello":                 "DHCP > loader > kernel > config > sealed config > enrolled > confirmed > runs the bootstrap > bootstrapped > ready",
 		"cluster":               `bootstrap "workers" is ready`,
 		"kubernetes":            "confirmed > joins > bootstrapped > ready",
-		"flatcar-install":       "kernel > files > config > installed > disk > config > sealed config > enrolled > ready",
+		"flatcar-install":       "kernel > config > installed > disk > config > sealed config > enrolled > ready",
 		"fedora-coreos-install": "kernel > config > installed > disk > config > sealed config > enrolled > ready",
 	} {
 		at(t, nil).run("rehearse ../../examples/"+name, 0, way, "no real record is touched")

@@ -35,7 +35,7 @@ func TestSnapshotFaults(t *testing.T) {
 			`bootstrap "control": warning: members`,
 		}},
 		"secrets for no one in particular": {func(_ Set, g *Group) { g.Selector = nil },
-			[]string{`group "node": release: once needs a mac selector`, `bootstrap "control": warning`}},
+			[]string{`group "node": release: once needs a mac, serial or uuid selector`, `bootstrap "control": warning`}},
 		"any number of diskless members": {func(d Set, g *Group) {
 			g.Selector, g.Release, d.bootstrap().Members = nil, groups.ReleaseAlways, 100
 		}, nil},

@@ -136,7 +136,7 @@ func TestAnInstallerThatWipesIsServedOnlyUnderAReprovision(t *testing.T) {
 
 func TestARehearsalReprovisionsForAnInstallerThatWipes(t *testing.T) {
 	folder := t.TempDir()
-	st.Must(t, os.CopyFS(folder, os.DirFS("../../examples/flatcar-install")))
+	st.Must(t, os.CopyFS(folder, os.DirFS("../testing/testdata/own-installer")))
 	const name = "ignition/flatcar-install.yaml"
 	st.Write(t, folder, st.Files{name: strings.Replace(st.Read(t, filepath.Join(folder, name)), "storage:", "storage:\n  disks: [{device: /dev/sda, wipe_table: true}]", 1)})
 	run(t, 0, "rehearse "+folder, "pilotlight reprovision, which the rehearsal gave", "installed")

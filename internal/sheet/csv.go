@@ -106,7 +106,7 @@ const formulaStart = `[=+\-@＝＋－＠]`
 var (
 	formula = regexp.MustCompile(`^[\s\pZ\p{Cf}]*('*` + formulaStart + `)`)
 	// innerFormula matches where a spreadsheet that expects another separator would begin a cell.
-	innerFormula = regexp.MustCompile(`([,;\t\r\n])([\s\pZ\p{Cf}"]*` + formulaStart + `)`)
+	innerFormula = regexp.MustCompile(`([,;\t\r\n][\s\pZ\p{Cf}"]*)(` + formulaStart + `)`)
 )
 
 // WriteCSV writes rows in which no cell can be a formula. It puts ' before what would begin one, and Trim takes

@@ -2,6 +2,10 @@ package sheet
 
 import (
 	"bytes"
+	"encoding/xml"
+	"errors"
+	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +33,8 @@ func FromWorkbook(data []byte, worksheet string, columns []Column) (rows []Row, 
 		return nil, damaged()
 	}
 	defer file.Close()
+	whole := make(chan bool, 1)
+	go func() { whole <- isWellFormed(file) }()
 	w, h, fault := choose(file, worksheet, columns)
 	if fault == nil {
 		rows, fault = h.read(w.records, columns)
@@ -38,8 +44,30 @@ func FromWorkbook(data []byte, worksheet string, columns []Column) (rows []Row, 
 			row.Cells[i] = w.reconsider(row.Cells[i], column, h.places[i], row.Number)
 		}
 	}
+	if !<-whole {
+		return nil, damaged()
+	}
 	return rows, fault
 }
+
+// isWellFormed is needed because the library takes a fault in the XML for the end of the rows.
+func isWellFormed(file *excelize.File) bool {
+	err := io.EOF
+	file.Pkg.Range(func(name, content any) bool {
+		if part, _ := name.(string); cellsPart.MatchString(part) {
+			data, _ := content.([]byte)
+			decoder := xml.NewDecoder(bytes.NewReader(data))
+			decoder.CharsetReader = file.CharsetReader
+			for err = nil; err == nil; {
+				_, err = decoder.Token()
+			}
+		}
+		return errors.Is(err, io.EOF)
+	})
+	return errors.Is(err, io.EOF)
+}
+
+var cellsPart = regexp.MustCompile(`(?i)^xl/(worksheets/[^/]+|sharedStrings)\.xml$`)
 
 func damaged() *Fault {
 	return faultf(0, "", "is not an xlsx workbook, is damaged, or has a password; save it again as xlsx, or as CSV")

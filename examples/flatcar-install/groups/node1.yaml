@@ -1,5 +1,4 @@
-# The installed system's group. The installer selects it by adding os=installed when it asks for the config to install.
-selector: {mac: "52:54:00:a1:9c:21", os: installed}
+selector: {mac: "52:54:00:a1:9c:21"}
 profile: flatcar
 metadata:
   hostname: node1

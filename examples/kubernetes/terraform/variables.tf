@@ -28,10 +28,10 @@ variable "workers" {
   }
 }
 
-variable "install_disk" {
-  description = "The disk that Flatcar is installed on. It is erased."
-  type        = string
-  default     = "/dev/sda"
+variable "disk" {
+  description = "A selector for the disk that is erased, such as { pick = \"smallest\" }. A machine with only one needs none."
+  type        = map(string)
+  default     = null
 }
 
 variable "reprovision" {

@@ -32,9 +32,10 @@ type rowDecoding struct {
 	// read has the columns that went into each field.
 	read map[string][]string
 	// odd counts the strings that have a cell which could be syntax, and literal names the variables that they are in.
-	odd     int
-	literal []string
-	bytes   int
+	odd      int
+	literal  []string
+	bytes    int
+	unfilled bool
 }
 
 // decode makes a row's object. Its faults have the definition's lines.
@@ -54,7 +55,9 @@ func (r *row) decode() (definitions.Object, *decoder) {
 	if g, isGroup := object.(*definitions.Group); isGroup && d.row.literal != nil {
 		g.Literal = slices.Compact(slices.Sorted(slices.Values(append(g.Literal, d.row.literal...))))
 	}
-	d.check(object)
+	if !d.row.unfilled { // or the field would also be called missing
+		d.check(object)
+	}
 	return object, d
 }
 
@@ -83,7 +86,7 @@ func (d *decoder) fill(n *yaml.Node, line int, field string) *yaml.Node {
 	d.row.read[field] = t.columns
 	f, err := t.fill(d.row.cells, d.row.landingOf(field))
 	if err != nil {
-		d.row.read[field] = err.columns
+		d.row.read[field], d.row.unfilled = err.columns, true
 		d.refuse(line, field, err.message)
 		return nil
 	}

@@ -71,7 +71,7 @@ func newRack(t *testing.T) *rack {
 		definitions[groupPath(n)] = installedGroup(mac(n), fmt.Sprintf("%q", mac(10+n)))
 	}
 	r := &rack{site: newSite(t, definitions), started: []int{1, 1, 2}}
-	r.serveRelease(flatcar, r.Release(flatcar.name))
+	r.serveAsAssets(flatcar, r.Release(flatcar.name))
 	r.StartDHCP()
 	for n, firmware := range []lab.Firmware{lab.BIOS, lab.UEFI, lab.BIOS} {
 		r.vms = append(r.vms, r.NewVM(lab.VMConfig{MAC: mac(n + 1), Firmware: firmware, Blank: 1}))

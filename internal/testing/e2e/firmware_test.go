@@ -102,7 +102,7 @@ func TestFirmwareUEFIInstallsOnce(t *testing.T) { testInstall(t, fedora, lab.UEF
 
 func TestFirmwareGRUBInstallsOnce(t *testing.T) {
 	s := installSite(t, fedora)
-	s.edit(fedora.diskIn, "installer: coreos", "secure_boot: true\ninstaller: coreos")
+	s.edit(fedora.profile(), "ignition_id:", "secure_boot: true\nignition_id:")
 	s.server.Args = []string{"--loader-path", filepath.Join(s.OtherFirmware(), "trixie")}
 	s.server.Start()
 	s.StartDHCP(nameServer)

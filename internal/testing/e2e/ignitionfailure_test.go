@@ -44,7 +44,7 @@ func TestVMIgnitionFails(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, files{groupPath(1): group(1, "release: "+c.release), "ignition/node.yaml": template + c.fault,
 				"profiles/node.yaml": withAddress("10.77.0.51")})
-			s.serveRelease(flatcar, s.Release(flatcar.name))
+			s.serveAsAssets(flatcar, s.Release(flatcar.name))
 			s.StartDHCP()
 			vm := s.BootVM(lab.VMConfig{MAC: mac(1), Blank: 1})
 			vm.WaitConsole("LAB: emergency")

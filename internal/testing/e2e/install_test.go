@@ -41,9 +41,9 @@ func TestInstallerWaitsForTheServer(t *testing.T) {
 	}
 }
 
-func TestFlatcarExampleStopsBeforeTheDisk(t *testing.T) {
+func TestAnOwnInstallerStopsBeforeTheDisk(t *testing.T) {
 	t.Parallel()
-	s := startSite(t, lab.ServerConfig{Data: lab.Path(t, "examples/flatcar-install")})
+	s := startSite(t, lab.ServerConfig{Data: lab.Path(t, ownInstaller)})
 	s.server.Stop()
 	s.check(os.Remove(filepath.Join(s.server.DataPath, "groups/node1.yaml")))
 	s.server.Start()

@@ -29,7 +29,8 @@ const (
 	releaseGuide     = "docs/guides/moving-to-a-new-release.md"
 	mainboardGuide   = "docs/guides/replacing-a-mainboard.md"
 
-	serveRack = "pilotlight serve --data-path site --assets-path /srv/assets --interface eth0"
+	serveRack = "pilotlight serve --data-path site --interface eth0"
+	pinRack   = "pilotlight assets pull flatcar stable --pin site/profiles/flatcar.yaml"
 )
 
 // defineRack follows the guide to installing a rack for as long as that only writes files.
@@ -55,7 +56,7 @@ func (r *reader) awaitRack() {
 
 func (r *reader) rackOfContainers() (nodes []*lab.Node) {
 	r.defineRack()
-	r.given(serveRack)
+	r.given(serveRack, pinRack)
 	for n := 1; n <= 3; n++ {
 		nodes = append(nodes, r.BootNode(lab.NodeConfig{MAC: rackMAC(n), Addr: fmt.Sprint("10.77.0.2", n), SkipInstaller: true}))
 	}
@@ -83,13 +84,8 @@ func TestVMGuides(t *testing.T) {
 	r := newReader(t)
 	r.patience = 40 * time.Minute
 	r.defineRack()
-	mirror := r.home + "/srv/assets/flatcar"
-	for version, release := range map[string]string{"1.0.0": r.OlderRelease(flatcar.name), "2.0.0": r.Release(flatcar.name)} {
-		r.given(fmt.Sprintf("mkdir %s/%s && cp %s/*_image.bin.bz2 %[1]s/%[2]s", mirror, version, release))
-	}
-	r.given("cp "+r.Release(flatcar.name)+"/*_pxe* "+mirror, "mkdir "+mirror+"/current", "echo FLATCAR_VERSION=1.0.0 >"+mirror+"/current/version.txt",
-		"sed -i 's|install_disk:|mirror: \""+flatcarMirror+"\", &|' site/groups/*-install.yaml",
-		`printf 'min_ready: 2\ndrain: echo LAB-drained >/dev/console\n' >>site/bootstraps/cluster.yaml`, serveRack)
+	r.downloads.publish(flatcar, "1.0.0", r.OlderRelease(flatcar.name))
+	r.given(`printf 'min_ready: 2\ndrain: echo LAB-drained >/dev/console\n' >>site/bootstraps/cluster.yaml`, serveRack, pinRack)
 	r.StartDHCP()
 	var vms []*lab.VM
 	for n, firmware := range []lab.Firmware{lab.BIOS, lab.UEFI, lab.BIOS} {
@@ -99,6 +95,7 @@ func TestVMGuides(t *testing.T) {
 	r.awaitRack()
 	older := vms[0].Must("uname -r")
 
+	r.downloads.publish(flatcar, "2.0.0", r.Release(flatcar.name))
 	r.follow(releaseGuide, script{})
 	r.server.StatePath = r.home + stateFolder
 	for _, vm := range vms {

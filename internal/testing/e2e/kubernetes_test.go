@@ -99,10 +99,8 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	s, example := startSite(t, lab.ServerConfig{}), t.TempDir()
-	st.Write(t, s.server.AssetsPath, st.Files{
-		"flatcar/flatcar_production_pxe.vmlinuz": "a stand-in", "flatcar/flatcar_production_pxe_image.cpio.gz": "a stand-in",
-	})
 	s.check(os.CopyFS(example, os.DirFS(lab.Path(t, "examples/kubernetes"))))
+	s.pinStandIns(filepath.Join(example, "profiles/node.yaml"))
 	c := &cluster{kubeRack: newKubeRack(s, example), Project: tofutest.New(t, s.server.Command)}
 	c.Dir = filepath.Join(example, "terraform")
 	left, _ := filepath.Glob(c.Dir + "/*tfstate*") // by a user of the example
@@ -311,7 +309,7 @@ func TestKubernetesReprovisionedByARollout(t *testing.T) {
 resource "pilotlight_rollout" "controllers" {
   bootstrap   = pilotlight_bootstrap.control_plane.name
   reprovision = true
-  triggers    = { config = sha256(pilotlight_profile.role["controller"].butane) }
+  triggers    = { config = sha256(pilotlight_profile.node.butane) }
 }`)
 	apply := c.startApply()
 	for _, node := range c.nodes[:3] {

@@ -119,6 +119,7 @@ func compare(shown, output string) error {
 // reader follows a page on a host of the lab. Its commands see a /srv and a /var/lib of their own.
 type reader struct {
 	*site
+	downloads          *downloadSite
 	home, declarations string
 	env                []string
 	serving            *lab.Job
@@ -132,13 +133,14 @@ func newReader(t *testing.T) *reader {
 	r := &reader{site: &site{l, t, l.NewServer(lab.ServerConfig{})}, home: home, patience: 11 * time.Minute}
 	r.check(os.CopyFS(home+"/examples", os.DirFS(lab.Path(t, "examples"))))
 	r.check(os.MkdirAll(home+"/var/lib", 0o755))
-	for name := range strings.FieldsSeq(
-		"vmlinuz initrd.img flatcar/flatcar_production_pxe.vmlinuz flatcar/flatcar_production_pxe_image.cpio.gz") {
-		st.Write(t, home+"/srv/assets", st.Files{name: "a stand-in"})
+	st.Write(t, home+"/srv/assets", st.Files{"vmlinuz": "a stand-in", "initrd.img": "a stand-in"})
+	r.downloads = r.startDownloadSite()
+	for _, sys := range []system{flatcar, fedora} {
+		r.downloads.publish(sys, "0.9.0", r.downloads.standIns(sys))
 	}
 	r.check(os.Mkdir(home+"/bin", 0o755))
 	r.check(os.Symlink(r.server.Binary, home+"/bin/pilotlight"))
-	r.env = []string{"PATH=" + home + "/bin:" + os.Getenv("PATH"), "PILOTLIGHT_LOADER_PATH=" + r.Loaders()}
+	r.env = append(r.downloads.env(), "PATH="+home+"/bin:"+os.Getenv("PATH"), "PILOTLIGHT_LOADER_PATH="+r.Loaders())
 	return r
 }
 
@@ -266,9 +268,20 @@ func rackMAC(n int) string { return fmt.Sprint("52:54:00:a1:9c:2", n) }
 // powerOn boots the guides' nth machine, simulated, and keeps its agent reporting until the test ends.
 // The disks of a used machine have a system on them.
 func (s *site) powerOn(n int, used bool) {
-	host := s.AddHost(lab.HostConfig{MAC: rackMAC(n), Addr: fmt.Sprint("10.77.0.2", n)})
+	s.simulate(n, rackMAC(n), used, disk("sda", "sata", 480, n))
+}
+
+func disk(name, transport string, gigabytes, serial int) string {
+	prefix := map[string]string{"sata": "ata", "nvme": "nvme"}[transport]
+	return fmt.Sprintf(`disk NAME=%q TYPE="disk" SIZE="%d100000000" ROTA="0" RM="0" RO="0" USB="0" TRAN=%q `+
+		`SERIAL="D%d" LINKS="/dev/disk/by-id/%s-Example_D%[4]d"`, name, gigabytes, transport, serial, prefix)
+}
+
+// simulate is powerOn for a machine with any address and hardware, which are facts as its installer reports them.
+func (s *site) simulate(n int, mac string, used bool, facts ...string) {
+	host := s.AddHost(lab.HostConfig{MAC: mac, Addr: fmt.Sprint("10.77.0.2", n)})
 	s.check(host.Run("ip", "route", "add", "default", "dev", "eth0").Err())
-	address, err := net.ParseMAC(rackMAC(n))
+	address, err := net.ParseMAC(mac)
 	s.check(err)
 	segment := sim.NewSegment(host.ListenUDP(68), netip.MustParseAddrPort("255.255.255.255:67"))
 	network := &sim.Network{DHCP: segment, TFTPPort: 69, Inside: host.Inside}
@@ -281,7 +294,7 @@ func (s *site) powerOn(n int, used bool) {
 		defer close(done)
 		var m *sim.Machine
 		lab.Persist(ctx, func() error {
-			m = &sim.Machine{Network: network, MAC: address, Address: netip.MustParseAddr(host.Addr)}
+			m = &sim.Machine{Network: network, MAC: address, Address: netip.MustParseAddr(host.Addr), Hardware: facts}
 			return m.PowerOn(ctx)
 		})
 		lab.Persist(ctx, func() error {
@@ -322,6 +335,21 @@ func rackScript(r *reader) script {
 	}}}
 }
 
+func sheetScript(r *reader) script {
+	compute := func(n int, mac string, more ...string) {
+		r.simulate(n, mac, false, append(more, "maker Example", "model Example C100", fmt.Sprint("serial EXC410", n),
+			disk("sda", "sata", 480, 10*n+1), disk("nvme0n1", "nvme", 3840, 10*n+2), disk("nvme1n1", "nvme", 3840, 10*n+3))...)
+	}
+	return script{cues: map[string]func(){
+		"Power the machines on": func() {
+			compute(1, "52:54:00:a1:9d:01")
+			compute(2, "52:54:00:a1:9d:02")
+			compute(3, "52:54:00:a1:9d:03", disk("sdb", "sata", 480, 34))
+		},
+		"Power the new machines on": func() { compute(4, "52:54:00:a1:9e:01") },
+	}}
+}
+
 // noMachines is for a page whose machines are not booted, so that a wait can only time out.
 func noMachines(r *reader) script {
 	r.given("export PILOTLIGHT_TIMEOUT=0")
@@ -360,6 +388,7 @@ var setUps = map[string]func(*reader) script{
 		return script{}
 	},
 	rackGuide:                           rackScript,
+	"docs/guides/from-a-sheet.md":       sheetScript,
 	"docs/guides/retiring-a-machine.md": retiringScript,
 	"docs/guides/moving-the-server.md":  movingScript,
 	"docs/guides/terraform.md": func(r *reader) script {
@@ -464,16 +493,14 @@ func TestTheManualsOutputIsComparedByWholeLines(t *testing.T) {
 func TestTerraformInstallsToDisk(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, lab.ServerConfig{})
-	st.Write(t, s.server.AssetsPath, st.Files{
-		"flatcar/flatcar_production_pxe.vmlinuz": "a stand-in", "flatcar/flatcar_production_pxe_image.cpio.gz": "a stand-in",
-	})
 	p := tofutest.New(t, s.server.Command)
 	for _, file := range pages(t, "examples/terraform-install/*.tf", "examples/terraform-install/*.yaml") {
 		p.Write(filepath.Base(file), st.Read(t, lab.Path(t, file)))
 	}
+	s.pinStandIns(filepath.Join(p.Dir, "images.yaml"))
 	machine := rackMAC(1)
-	p.Write("terraform.tfvars", fmt.Sprintf("machines = {node1 = {mac = %q, disk = %q}}\nssh_keys = [%q]\ntoken = %q\n",
-		machine, "/dev/nvme7n1", "ssh-ed25519 AAAA", st.Secret))
+	p.Write("terraform.tfvars", fmt.Sprintf("machines = {node1 = {mac = %q, disk = %s}}\nssh_keys = [%q]\ntoken = %q\n",
+		machine, `{rotational = false, transport = "sata"}`, "ssh-ed25519 AAAA", st.Secret))
 	expectServed := func(route string, words ...string) {
 		t.Helper()
 		s.eventually(route, func() error {
@@ -486,10 +513,10 @@ func TestTerraformInstallsToDisk(t *testing.T) {
 	}
 	p.Must("init")
 	apply := s.Start(p.Command("apply"))
-	expectServed("/ipxe?", "flatcar_production_pxe.vmlinuz", "os=installed")
-	expectServed("/ignition?", "installer.service")
-	expectServed("/ignition?os=installed&", "ssh-ed25519 AAAA", "%2Fsealed%2F")
-	s.check(mentions(s.server.MustCLI("explain", machine), `flatcar-install -d "/dev/nvme7n1"`))
+	expectServed("/ipxe?", "flatcar_production_pxe.vmlinuz")
+	expectServed("/installer.ign?", "pilotlight-install.service")
+	expectServed("/ignition?", "ssh-ed25519 AAAA", "%2Fsealed%2F")
+	s.check(mentions(s.server.MustCLI("explain", machine), "{rotational: false, transport: sata}"))
 	s.expectStage(lifecycle.Booting, machine)
 
 	s.powerOn(1, false)

@@ -15,18 +15,44 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/lab"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 )
 
-// The real flatcar-install first meets an image that its key has not signed, and then one that it has.
-func TestPeerFlatcarInstall(t *testing.T) {
-	installer := os.Getenv("PEER_FLATCAR_INSTALL")
+// peerInstaller returns the real flatcar-install, and a release whose image it can unpack.
+func peerInstaller(t *testing.T, l *lab.Lab) (installer, release string) {
+	installer, release = os.Getenv("PEER_FLATCAR_INSTALL"), t.TempDir()
 	if installer == "" {
 		t.Fatal("set PEER_FLATCAR_INSTALL to the path of bin/flatcar-install, from github.com/flatcar/init")
 	}
-	s := installSite(t, flatcar)
-	mirror := filepath.Join(s.server.AssetsPath, "flatcar")
+	const recompress = `cp -L "$0"/* "$1"; zstd -d <"$0/$2" | bzip2 -1 >"$1/$2"`
+	st.Must(t, exec.Command("bash", "-ec", recompress, l.Release(flatcar.name), release, flatcar.files()[2]).Run())
+	return installer, release
+}
+
+// The machine is held for its disk while the real installer takes the place of the stand-in.
+func TestPeerFlatcarInstall(t *testing.T) {
+	l := lab.New(t)
+	installer, release := peerInstaller(t, l)
+	s := newInstallSite(t, l, flatcar, release)
+	s.check(os.WriteFile(s.server.AssetsPath+"/install", s.read(installer), 0o644))
+	d := bootWithDrives(s, lab.VMConfig{MAC: flatcar.mac, Drives: []lab.Drive{sataDisk, largeNVMe, smallNVMe}}, smallNVMe, "{}")
+	d.expectHeld("it has 3 disks")
+	d.vm.Must("curl --fail --silent " + lab.BootURL + "/assets/install | install /dev/stdin /usr/local/bin/flatcar-install")
+	s.selectDisk("{serial: NVME1}")
+	s.check(s.startWait(flatcar.mac, lifecycle.Installed, 10*time.Minute).Wait().Err())
+	d.expectInstalled()
+	s.check(mentions(d.vm.Console(), "Success! Flatcar Container Linux"))
+}
+
+// The real flatcar-install first meets an image that its key has not signed, and then one that it has.
+func TestPeerFlatcarInstallInAnOwnInstaller(t *testing.T) {
+	const flatcarMirror = lab.BootURL + "/assets/flatcar"
+	l := lab.New(t)
+	installer, release := peerInstaller(t, l)
+	s := &site{l, t, l.NewServer(lab.ServerConfig{Data: lab.Path(t, ownInstaller)})}
+	s.edit("groups/node1-install.yaml", "# mirror:", "mirror:")
+	mirror := s.serveAsAssets(flatcar, release)
 	image := filepath.Join(mirror, "1.0.0/flatcar_production_image.bin.bz2")
-	s.check(exec.Command("bash", "-ec", `zstd -d <"$0" | bzip2 -1 >"$0.new"; mv "$0.new" "$0"`, image).Run())
 	key, err := openpgp.NewEntity("test", "", "", nil)
 	s.check(err)
 	sign := func(content []byte) {

@@ -24,13 +24,9 @@ import (
 // realPatience lets an emulated machine unpack a real image.
 const realPatience = time.Hour
 
-// releaseFiles are the names under which a folder may have each file of a system's example.
-var releaseFiles = map[system]map[string]string{
-	flatcar: {
-		"flatcar_production_pxe.vmlinuz": "", "flatcar_production_pxe_image.cpio.gz": "", "version.txt": "",
-		"flatcar_production_image.bin.bz2": "",
-	},
-	fedora: {"kernel": "*-live-kernel*", "initramfs.img": "*-live-initramfs*.img", "rootfs.img": "*-live-rootfs*.img"},
+// publishedAs has the patterns of the names that Fedora CoreOS gives its files.
+var publishedAs = map[string]string{
+	"kernel": "*-live-kernel*", "initramfs.img": "*-live-initramfs*.img", "rootfs.img": "*-live-rootfs*.img",
 }
 
 // TestRealRelease is make e2e-real. RELEASE is a folder, or the arguments of pilotlight assets pull.
@@ -46,7 +42,7 @@ func TestRealRelease(t *testing.T) {
 	testRelease(t, sys, folder)
 }
 
-// gather returns the system that a folder has, and a folder with its files under the examples' names.
+// gather returns the system that a folder has, and a folder with its files under the lab's names.
 func gather(t *testing.T, release string) (system, string) {
 	if !filepath.IsAbs(release) {
 		release = lab.Path(t, release)
@@ -55,18 +51,15 @@ func gather(t *testing.T, release string) (system, string) {
 	if found, _ := filepath.Glob(filepath.Join(release, "flatcar_*")); found != nil {
 		sys = flatcar
 	}
-	for name, pattern := range releaseFiles[sys] {
+	for _, name := range sys.files() {
 		found, _ := filepath.Glob(filepath.Join(release, name))
-		if found == nil && pattern != "" {
+		if pattern := publishedAs[name]; found == nil && pattern != "" {
 			found, _ = filepath.Glob(filepath.Join(release, pattern))
 		}
 		if found == nil {
 			t.Fatalf("%s has no %s; docs/testing.md lists the files of a release", release, name)
 		}
 		st.Must(t, os.Symlink(found[0], filepath.Join(folder, name))) // the shortest name, so not a signature
-		if _, err := os.Stat(found[0] + ".sig"); err == nil {
-			st.Must(t, os.Symlink(found[0]+".sig", filepath.Join(folder, name+".sig")))
-		}
 	}
 	return sys, folder
 }
@@ -75,7 +68,9 @@ func gather(t *testing.T, release string) (system, string) {
 func pull(t *testing.T, args []string) string {
 	server, folder := st.Start(t, nil), t.TempDir()
 	var printed bytes.Buffer
-	args = append([]string{"pilotlight", "assets", "pull", "--json", "--state-path", server.Config.StatePath}, args...)
+	pinned := filepath.Join(t.TempDir(), "profile.yaml") // which asks for the disk's image too
+	st.Must(t, os.WriteFile(pinned, []byte(st.Read(t, lab.Path(t, "examples/"+args[0]+"-install/"+system{name: args[0]}.profile()))), 0o600))
+	args = append([]string{"pilotlight", "assets", "pull", "--json", "--pin", pinned, "--state-path", server.Config.StatePath}, args...)
 	if cli.Run(t.Context(), cli.Process{Args: args, Getenv: func(string) string { return "" }, Stdout: &printed, Stderr: os.Stderr}) != 0 {
 		t.Fatal("the release cannot be pulled")
 	}
@@ -87,12 +82,6 @@ func pull(t *testing.T, args []string) string {
 	}
 	for _, image := range profile.Images {
 		download(t, server.BootURL+image.Path(), filepath.Join(folder, path.Base(image.URL)))
-	}
-	if site, isFlatcar := strings.CutSuffix(profile.Images["kernel"].URL, "flatcar_production_pxe.vmlinuz"); isFlatcar {
-		// flatcar-install checks these itself.
-		for _, name := range []string{"version.txt", "flatcar_production_image.bin.bz2", "flatcar_production_image.bin.bz2.sig"} {
-			download(t, site+name, filepath.Join(folder, name))
-		}
 	}
 	return folder
 }
@@ -122,7 +111,7 @@ func testRelease(t *testing.T, sys system, release string) {
 	t.Run("from memory", func(t *testing.T) {
 		l := lab.New(t)
 		s := &site{l, t, l.NewServer(lab.ServerConfig{Data: lab.Path(t, "examples/hello")})}
-		s.serveRelease(sys, release)
+		s.serveAsAssets(sys, release)
 		const diskless = "profiles/diskless.yaml"
 		kernel, initrd, args := "flatcar_production_pxe.vmlinuz", "flatcar_production_pxe_image.cpio.gz", "flatcar.first_boot=1"
 		own := []string{kernel, initrd, args}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/lab"
 )
@@ -46,7 +47,7 @@ func TestSystemOnTheSecondDisk(t *testing.T) {
 	}{"Flatcar under BIOS": {flatcar, lab.BIOS}, "Fedora CoreOS under UEFI": {fedora, lab.UEFI}, "Flatcar under UEFI": {flatcar, lab.UEFI}} {
 		t.Run(name, func(t *testing.T) {
 			s := installSite(t, c.system)
-			s.edit(c.diskIn, "/dev/sda", lab.Disk(2))
+			s.selectDisk("{path: " + lab.Disk(2) + "}")
 			vm := s.installTo(c.system, lab.VMConfig{Firmware: c.Firmware, Blank: 2})
 			blank := vm.DiskDigest(1)
 			s.await(lifecycle.Ready, vm.MAC)
@@ -67,10 +68,40 @@ func TestSystemOnTheSecondDisk(t *testing.T) {
 	}
 }
 
+// Each drive is first in one order, and each fixed one is the target in one.
+func TestSystemInstallsToTheSelectedDisk(t *testing.T) {
+	for _, c := range []struct {
+		system
+		lab.Firmware
+		drives   []lab.Drive
+		target   lab.Drive
+		selector string
+	}{
+		{flatcar, lab.BIOS, []lab.Drive{stick, largeNVMe, smallNVMe, sataDisk}, smallNVMe, "{pick: smallest}"},
+		{flatcar, lab.UEFI, []lab.Drive{smallNVMe, sataDisk, stick, largeNVMe}, smallNVMe, "{pick: smallest}"},
+		{fedora, lab.BIOS, []lab.Drive{sataDisk, stick, smallNVMe, largeNVMe}, largeNVMe, "{serial: NVME2}"},
+		{fedora, lab.UEFI, []lab.Drive{largeNVMe, smallNVMe, stick, sataDisk}, sataDisk, "{transport: sata}"},
+	} {
+		t.Run(fmt.Sprint(c.name, " under ", c.Firmware), func(t *testing.T) {
+			l := lab.New(t)
+			l.UseUSB()
+			s := newInstallSite(t, l, c.system, l.Release(c.name))
+			d := bootWithDrives(s, lab.VMConfig{MAC: c.mac, Firmware: c.Firmware, Drives: c.drives}, c.target, "{transport: nvme}")
+			d.expectInventory(hardware.FromLoader)
+			d.expectHeld("2 of its disks match")
+			s.selectDisk("{serial: STICK1}")
+			d.expectHeld("none of its disks matches")
+			s.check(mentions(s.machine(c.mac).Problem, "never matches, as it is USB"))
+			s.selectDisk(c.selector)
+			d.expectInstalled()
+		})
+	}
+}
+
 // With disk_boot: exit, the firmware starts the disk's generic loader, as it does whenever the server is down.
 func TestSystemThatPutsItselfFirstIsReprovisioned(t *testing.T) {
 	s := installSite(t, fedora)
-	s.edit(fedora.diskIn, "installer: coreos", "disk_boot: exit\ninstaller: coreos")
+	s.edit(fedora.profile(), "ignition_id:", "disk_boot: exit\nignition_id:")
 	vm := s.installTo(fedora, lab.VMConfig{Firmware: lab.UEFI, Blank: 1})
 	vm.WaitConsole("LAB: disk boot")
 	s.await(lifecycle.Ready, vm.MAC)
@@ -85,16 +116,16 @@ func TestSystemThatPutsItselfFirstIsReprovisioned(t *testing.T) {
 
 func TestSystemWithPartitionsAKernelArgumentAndAProxy(t *testing.T) {
 	s := installSite(t, flatcar)
-	s.edit(flatcar.diskIn, "/dev/sda", lab.Disk(1))
+	s.selectDisk("{path: " + lab.Disk(1) + "}")
 	// Nothing answers at the proxy's address, so whatever is sent there is never fetched.
-	s.edit(flatcar.configIn, "storage:\n", `ignition:
+	s.edit(flatcar.config(), "storage:\n", `ignition:
   proxy: {http_proxy: "http://10.77.0.9:3128", https_proxy: "http://10.77.0.9:3128"}
 kernel_arguments: {should_exist: [lab.added=1]}
 storage:
   disks: [{device: `+lab.Disk(2)+`, wipe_table: true, partitions: [{label: data, size_mib: 64}]}]
   filesystems: [{device: /dev/disk/by-partlabel/data, format: ext4, path: /srv/data, with_mount_unit: true}]
 `)
-	s.edit(flatcar.configIn, "  files:\n", "  files:\n    - {path: /srv/data/mark, contents: {inline: written}}\n")
+	s.edit(flatcar.config(), "  files:\n", "  files:\n    - {path: /srv/data/mark, contents: {inline: written}}\n")
 	vm := s.installTo(flatcar, lab.VMConfig{Blank: 2})
 	vm.WaitConsole("LAB: rebooting for kernel arguments")
 	s.await(lifecycle.Ready, vm.MAC)
@@ -112,7 +143,7 @@ func TestSystemWhoseFirstBootFails(t *testing.T) {
 	} {
 		t.Run(stage, func(t *testing.T) {
 			s := installSite(t, c.system)
-			s.edit(c.configIn, c.at, c.at+c.fault)
+			s.edit(c.config(), c.at, c.at+c.fault)
 			vm := s.installTo(c.system, lab.VMConfig{Blank: 1})
 			vm.WaitConsole("LAB: emergency")
 			s.awaitProblem(vm.MAC, "Ignition failed, or is still busy, in its "+stage+" stage", "boot it again")
@@ -121,7 +152,7 @@ func TestSystemWhoseFirstBootFails(t *testing.T) {
 				t.Error("a secret is on the console")
 			}
 			vm.PowerOff()
-			s.edit(c.configIn, c.fault, "")
+			s.edit(c.config(), c.fault, "")
 			vm.PowerOn()
 			s.await(lifecycle.Ready, vm.MAC)
 			s.expectBoots(vm, 1, strings.Count(vm.Console(), "LAB: disk boot"))

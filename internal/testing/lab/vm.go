@@ -4,9 +4,7 @@ package lab
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -53,6 +51,8 @@ type VMConfig struct {
 	// Blank is how many empty disks the VM has, for a Release to install to. With none, it has one that
 	// already has the guest. Disk names them, and a single one is /dev/sda.
 	Blank int
+	// Drives take the place of Blank. They are empty too, and are plugged in in this order.
+	Drives []Drive
 	// Large gives it the memory and the disks that a real release needs.
 	Large bool
 	// Remote puts the VM behind the router of Lab.StartRelay.
@@ -60,9 +60,6 @@ type VMConfig struct {
 	// Args are further arguments for QEMU.
 	Args []string
 }
-
-// Disk returns the name of a VM's nth disk, from 1.
-func Disk(n int) string { return fmt.Sprint("/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_disk", n) }
 
 // VM is a QEMU machine that boots from the network first and from its disks second. UEFI firmware is given that
 // order once, and then keeps its own. It needs the lab's DHCP server, and console=ttyS0 among its kernel's arguments.
@@ -112,35 +109,17 @@ func (vm *VM) Wipe() {
 		vm.lab.run("cp", settings, vm.file("vars.fd"))
 	}
 	vm.ordered = false
-	if vm.config.Blank == 0 {
+	if vm.config.Blank+len(vm.config.Drives) == 0 {
 		vm.lab.run("cp", "--sparse=always", filepath.Join(vm.lab.system, "disk.img"), vm.diskFile(1))
 	}
-	size := int64(640 << 20)
-	if vm.config.Large {
-		size = 16 << 30
-	}
-	for n := range vm.config.Blank {
-		vm.lab.check(os.WriteFile(vm.diskFile(n+1), nil, 0o600))
-		vm.lab.check(os.Truncate(vm.diskFile(n+1), size))
+	for i, drive := range vm.config.blankDrives() {
+		vm.lab.check(os.WriteFile(vm.diskFile(i+1), nil, 0o600))
+		vm.lab.check(os.Truncate(vm.diskFile(i+1), drive.MB*1e6&^4095))
 	}
 }
 
 // ReplaceNIC gives a VM that is off another address. It puts the network first again, which UEFI firmware would not.
 func (vm *VM) ReplaceNIC(mac string) { vm.MAC, vm.ordered = mac, false }
-
-func (vm *VM) diskFile(n int) string { return vm.file(fmt.Sprintf("disk%d.img", n)) }
-
-// DiskDigest returns the SHA-256 of every byte of the VM's nth disk.
-func (vm *VM) DiskDigest(n int) string {
-	vm.t.Helper()
-	disk, err := os.Open(vm.diskFile(n))
-	vm.lab.check(err)
-	defer disk.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, disk)
-	vm.lab.check(err)
-	return fmt.Sprintf("%x", sum.Sum(nil))
-}
 
 func (vm *VM) file(name string) string { return filepath.Join(vm.dir, name) }
 
@@ -230,14 +209,7 @@ func (vm *VM) qemu() (program string, args []string) {
 	args = append(args, "-machine", board, "-accel", accelerator())
 	args = append(args, vm.config.Args...) // before the NIC, so that one of these can be the first
 	args = append(args, "-device", nic)
-	for n := 1; n <= max(1, vm.config.Blank); n++ {
-		args = append(args,
-			"-device", fmt.Sprint("virtio-scsi-pci,id=scsi", n), // Debian 12's OVMF sees only a controller's first disk
-			// What QEMU has written outlives QEMU, so the host need not sync it.
-			"-drive", fmt.Sprintf("if=none,id=disk%d,format=raw,cache=unsafe,discard=unmap,file=%s", n, vm.diskFile(n)),
-			"-device", fmt.Sprintf("scsi-hd,bus=scsi%d.0,drive=disk%[1]d,device_id=disk%[1]d%s", n, vm.bootIndex(n+1)))
-	}
-	return "qemu-system-x86_64", args
+	return "qemu-system-x86_64", append(args, vm.driveArgs()...)
 }
 
 // accelerator returns KVM only with the CPU's support: some sandboxes have a /dev/kvm that cannot run firmware.

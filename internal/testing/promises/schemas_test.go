@@ -3,6 +3,7 @@ package promises_test
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/promises"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
@@ -80,9 +82,16 @@ func (k kind) shapeOf(t reflect.Type, path string) *shape {
 		s.Enum = []string{string(lifecycle.RunsOnce), string(lifecycle.RunsEach)}
 	case t == reflect.TypeFor[profiles.DiskBoot]():
 		s.Enum = []string{string(profiles.DiskExit), string(profiles.DiskSanboot), string(profiles.DiskNoOffer)}
+	case t == reflect.TypeFor[profiles.OS]():
+		s.Enum = []string{string(profiles.Flatcar), string(profiles.FedoraCoreOS)}
+	case t == reflect.TypeFor[hardware.Pick]():
+		s.Enum = []string{string(hardware.Smallest), string(hardware.Largest)}
+	case t == reflect.TypeFor[assets.Cipher]():
+		s.Enum = []string{string(assets.Age)}
 	case t == reflect.TypeFor[assets.Mode]():
 		s.Pattern = "^(0o)?[0-7]{3,5}$"
-	case strings.HasSuffix(path, ".owner") || strings.HasSuffix(path, "].group") || path == ".selector{}":
+	case strings.HasSuffix(path, ".owner") || strings.HasSuffix(path, "].group") || path == ".selector{}" ||
+		strings.HasSuffix(path, ".serial"):
 		s.Type = []string{"string", "number", "boolean"} // each is read as it is written
 	}
 	*k.facts = append(*k.facts, k.name+path+" "+strings.TrimPrefix(t.Kind().String(), "ptr"))
@@ -123,15 +132,23 @@ func validate(compiled *jsonschema.Schema, text string) error {
 
 func TestSchemasHaveEveryFieldAndAcceptTheExamples(t *testing.T) {
 	sections := strings.Split(st.Read(t, promises.Root("docs/definitions.md")), "\n## ")
+	section := func(title string) string {
+		return sections[slices.IndexFunc(sections, func(s string) bool { return strings.HasPrefix(s, title+"\n") })]
+	}
+	shared := st.Read(t, promises.Root("docs/installing.md")) + st.Read(t, promises.Root("docs/sheets.md"))
 	var facts []string
 	for title, of := range map[string]reflect.Type{
 		"Group": reflect.TypeFor[groups.Group](), "Profile": reflect.TypeFor[profiles.Profile](),
 		"Bundle": reflect.TypeFor[assets.Bundle](), "Bootstrap": reflect.TypeFor[lifecycle.Bootstrap](),
 	} {
-		section := sections[slices.IndexFunc(sections, func(s string) bool { return strings.HasPrefix(s, title+"\n") })]
-		k := kind{t, strings.ToLower(title), meanings(section), &facts}
-		k.meanings["id"] = "The file's name, without its extension. It may be left out."
+		k := kind{t, strings.ToLower(title), meanings(shared), &facts}
+		maps.Copy(k.meanings, meanings(section(title)))
+		k.meanings["id"] = "The file's name, without its extension. It may be left out, except under for_each."
 		s := k.shapeOf(of, "")
+		for name, types := range map[string]any{"for_each": []string{"string", "array"}, "where": "object", "worksheet": "string"} {
+			s.Properties[name] = &shape{Type: types, Description: k.meanings[name]}
+			facts = append(facts, k.name+"."+name)
+		}
 		s.Schema, s.Title = "http://json-schema.org/draft-07/schema#", "A Pilotlight "+k.name
 		text, _ := json.MarshalIndent(s, "", "  ")
 		promises.Generate(t, "docs/schemas/"+k.name+".json", string(text)+"\n")

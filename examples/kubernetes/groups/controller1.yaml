@@ -1,4 +1,0 @@
-selector: {mac: "52:54:00:a1:9c:21", os: installed}
-profile: controller
-bootstrap: control-plane
-metadata: {hostname: controller1}

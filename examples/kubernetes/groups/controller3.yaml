@@ -1,4 +1,0 @@
-selector: {mac: "52:54:00:a1:9c:23", os: installed}
-profile: controller
-bootstrap: control-plane
-metadata: {hostname: controller3}

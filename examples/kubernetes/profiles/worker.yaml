@@ -1,2 +1,0 @@
-ignition_id: node.yaml
-bundles: [kubernetes, worker]

@@ -1,0 +1,2 @@
+files:
+  - {path: /etc/cluster/token, source: secrets/token.age, decrypt: age}
