@@ -62,8 +62,8 @@ func run() error {
 	flag.IntVar(&b.rounds, "rounds", 3, "how many turns each server gets")
 	flag.DurationVar(&b.turn, "turn", 2*time.Second, "the length of a turn of requests")
 	only := flag.String("only", "",
-		"run the parts that match this `pattern`: requests, scale, image, tftp, memory, fleet, huge, start, growth, "+
-			"each, latency, etcd; and idle, which is a part of fleet and of etcd")
+		"run the parts that match this `pattern`: requests, scale, image, tftp, memory, fleet, huge, start, sheet, "+
+			"growth, each, latency, etcd; and idle, which is a part of fleet and of etcd")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	switch {
@@ -98,8 +98,8 @@ func (b *bench) measure() {
 		run  func()
 	}{
 		{"requests", b.requests}, {"scale", b.scale}, {"image", b.image}, {"tftp", b.tftp},
-		{"memory", b.memory}, {"fleet", b.fleet}, {"huge", b.huge}, {"start", b.start}, {"growth", b.growth},
-		{"each", b.each}, {"latency", b.latency}, {"etcd", b.etcd},
+		{"memory", b.memory}, {"fleet", b.fleet}, {"huge", b.huge}, {"start", b.start}, {"sheet", b.sheet},
+		{"growth", b.growth}, {"each", b.each}, {"latency", b.latency}, {"etcd", b.etcd},
 	} {
 		if b.wanted.MatchString(part.name) {
 			fmt.Printf("\n== %s\n", part.name)

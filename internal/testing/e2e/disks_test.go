@@ -93,7 +93,7 @@ func (d *drivenVM) expectInventory(source hardware.Source) {
 }
 
 // TestSystemInstallsToTheSelectedDisk adds a USB stick, and the other orders.
-func TestVMIsHeldUntilOneDiskMatches(t *testing.T) {
+func testDiskSelectors(t *testing.T) {
 	s := installSite(t, flatcar)
 	s.edit("groups/node1.yaml", `21"}`, `21", maker: Example Inc., model: C100 Gen2+}`)
 	config := lab.VMConfig{MAC: flatcar.mac, Drives: []lab.Drive{sataDisk, largeNVMe, smallNVMe}}
@@ -107,4 +107,5 @@ func TestVMIsHeldUntilOneDiskMatches(t *testing.T) {
 	d.expectInstalled()
 	d.expectInventory(hardware.FromAgent)
 	s.expectBoots(d.vm, 1, 1)
+	s.expectGuarded(d.vm, 3)
 }

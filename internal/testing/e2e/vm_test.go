@@ -59,7 +59,8 @@ func TestVMCluster(t *testing.T) {
 }
 
 func TestVMDisks(t *testing.T) {
-	run := sample(t, "Flatcar installs once under BIOS")
+	run := sample(t, "it is held until one disk matches")
+	run("it is held until one disk matches", testDiskSelectors)
 	run("Flatcar installs once under BIOS", func(t *testing.T) {
 		testInstall(t, flatcar, lab.BIOS)
 	})
@@ -67,8 +68,7 @@ func TestVMDisks(t *testing.T) {
 	run("power is lost in a turn and in its undoing", testPowerLossInATurn)
 }
 
-// testInstall installs a machine, and expects the guard to protect its disk from a server that has lost its records.
-// Without -short, it also reboots the machine before that, and reprovisions it afterwards.
+// testInstall installs a machine, reboots it, has the server lose its records, and reprovisions it.
 func testInstall(t *testing.T, sys system, firmware lab.Firmware) {
 	s := installSite(t, sys)
 	s.server.Start()
@@ -79,39 +79,38 @@ func testInstall(t *testing.T, sys system, firmware lab.Firmware) {
 	s.expectBoots(vm, 1, 1)
 	s.expect(vm.Machine, "cat /etc/hostname && stat -c ' %a' /etc/app/token && touch /var/kept", "node1 400")
 
-	if !testing.Short() {
-		s.server.Kill()
-		s.server.Start()
-		vm.Reboot()
-		s.expectBoots(vm, 1, 2)
-		vm.Must("test -e /var/kept")
-	}
+	s.server.Kill()
+	s.server.Start()
+	vm.Reboot()
+	s.expectBoots(vm, 1, 2)
+	vm.Must("test -e /var/kept")
 	// The firmware would have come to the disk by itself if the server had been silent.
 	console := vm.Console()
 	if sent, booted := strings.Count(console, "this machine is installed"), strings.Count(console, "LAB: disk boot"); sent != booted {
 		t.Fatalf("the server has sent it to its disk %d times, want %d", sent, booted)
 	}
 
-	// A server that has lost its records serves the installer, and only the guard keeps the disk.
-	vm.PowerOff()
-	s.server.Kill()
-	s.check(os.RemoveAll(s.server.StatePath))
-	s.server.Start()
-	before := vm.DiskDigest(1)
-	vm.PowerOn()
-	s.awaitProblem(vm.MAC, "an EFI system partition on /dev/sda", "pilotlight reprovision")
-	vm.WaitConsole("the installer is held")
-	if vm.DiskDigest(1) != before {
-		t.Fatal("its disk has changed")
-	}
-	if testing.Short() {
-		return
-	}
+	s.expectGuarded(vm, 1)
 	s.server.MustCLI("reprovision", vm.MAC, "--yes")
 	s.await(lifecycle.Installed, vm.MAC)
 	s.await(lifecycle.Ready, vm.MAC)
 	s.expectBoots(vm, 2, 3)
 	vm.Must("test ! -e /var/kept && test -s /etc/app/token")
+}
+
+// expectGuarded has the server lose its records. It then serves the installer, and only the guard keeps the disk.
+func (s *site) expectGuarded(vm *lab.VM, disk int) {
+	vm.PowerOff()
+	s.server.Kill()
+	s.check(os.RemoveAll(s.server.StatePath))
+	s.server.Start() // which downloads its images again
+	before := vm.DiskDigest(disk)
+	vm.PowerOn()
+	s.awaitProblem(vm.MAC, "an EFI system partition on /dev/", "pilotlight reprovision")
+	vm.WaitConsole("the installer is held")
+	if vm.DiskDigest(disk) != before {
+		s.t.Fatal("its disk has changed")
+	}
 }
 
 // testPowerLoss cuts one machine's power twice. Each time, what was not synced is lost.
