@@ -109,6 +109,14 @@ func TestWhatCannotBeDecryptedIsNamed(t *testing.T) {
 	}
 }
 
+func TestLimitOfAnEncryptedFile(t *testing.T) {
+	key := newAgeKey(t)
+	for status, part := range []string{"fit to serve", "limit of 64 MiB"} {
+		files := encryptedCluster(key, "").With(st.Files{"bundles/pki/large.age": key.encrypt(strings.Repeat("a", 64<<20+status))})
+		at(t, nil).run("check "+folder(t, files)+" --age-identity "+key.file, status, part)
+	}
+}
+
 func TestAServerKeepsTheLastSetThatItCouldDecrypt(t *testing.T) {
 	key, next, scratch := newAgeKey(t), newAgeKey(t), t.TempDir()
 	s := st.New(t, encryptedCluster(key, st.Secret))

@@ -246,3 +246,25 @@ func TestOnlyStrangers(t *testing.T) {
 	s.Get("/ipxe?mac=" + st.MAC(1))
 	signedIn(t, s).await("h1", "1 machine with no group")
 }
+
+func TestAMachinesHardwareAndTheRowOfItsGroup(t *testing.T) {
+	s := st.Start(t, st.Kept(0, "").With(st.Files{
+		"profiles/node.yaml": "boot: {kernel: http://images.invalid/vmlinuz}\nignition_id: node.yaml\ninstall: {os: fedora-coreos, disk: {pick: smallest}}",
+		"groups/rack.yaml":   "for_each: rack.csv\nid: '{{.name}}'\nselector: {mac: '{{.mac}}'}\nprofile: node\nmetadata: {hostname: a}",
+		"rack.csv":           "name,mac\nnode1," + st.MAC(1),
+	}))
+	b := signedIn(t, s)
+	s.Get(fmt.Sprintf("/hardware?mac=%s&model=%x", st.MAC(1), "<b>C100</b>"))
+	b.visit("#/machines/node1")
+	b.await("main", "<b>C100</b>", "Its disks are not known until", "It comes from row 2 of", "{pick: smallest}")
+
+	disks := st.Disks(3840, 480, 32)
+	disks[2] += ` TRAN="usb"`
+	s.Survey(st.MAC(1), "node", "fedora-coreos", "", append(disks, "maker Example", "model C100", "firmware 2.1.0", "processor Xeon Gold",
+		"processors 2", "threads 64", "memory_kib 67108864", `nic NAME="eno1" MAC="`+st.MAC(1)+`" DRIVER="ice" SPEED="25000"`)...)
+	b.await("main", "Example", "2.1.0", "2 × Xeon Gold, 64 threads", "64.0 GiB", "ice, 25000 Mb/s")
+	for nth, parts := range [][]string{{"ata-32", "never matches", "32.1 GB"}, {"ata-3840", "3.84 TB"}, {"ata-480", "chosen", "480 GB"}} {
+		b.await(fmt.Sprintf(".disks tbody tr:nth-child(%d)", nth+1), parts...)
+	}
+	b.look("hardware")
+}

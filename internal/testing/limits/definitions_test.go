@@ -61,6 +61,13 @@ func bundle(text string) st.Files {
 	return group("bundles: [b]").With(st.Files{"bundles/b.yaml": text})
 }
 
+const headings = "name,unused\n"
+
+func rows(definition, rows string) st.Files {
+	return st.Files{"groups/g.yaml": "for_each: a.csv\nid: '{{.name}}'\nselector: {n: '{{.name}}'}\nprofile: p\n" + definition,
+		"a.csv": headings + rows}
+}
+
 func check(t *testing.T, files st.Files, more func(dir string)) definitions.Faults {
 	dir := t.TempDir()
 	st.Write(t, dir, st.Files{"profiles/p.yaml": "name: p"}.With(files))
@@ -90,6 +97,14 @@ func TestLimitsOfDefinitions(t *testing.T) {
 		}},
 		{"expanded text", 15, 16, "16 MiB", func(n int) st.Files {
 			return group("metadata: {a: &a " + padded("", mib-100) + ", b: [" + strings.Repeat("*a,", n) + "]}")
+		}},
+		{"a sheet's rows", 200_000, 200_001, "200000 rows", func(n int) st.Files { return rows("", repeated(n, "%d\n")) }},
+		{"a sheet", 64 * mib, 64*mib + 1, "64 MiB", func(n int) st.Files { return rows("", padded("a,", n-len(headings))) }},
+		{"the values of a for_each", 9_900, 10_000, "10000000 values", func(n int) st.Files {
+			return rows("metadata: {a: ["+strings.Repeat("1,", 1000)+"]}", repeated(n, "%d\n"))
+		}},
+		{"the text of a for_each", 255, 258, "256 MiB", func(n int) st.Files {
+			return rows("metadata: {a: '{{.name}}"+padded("", mib)+"'}", repeated(n, "%d\n"))
 		}},
 		{"a template", 16 * mib, 16*mib + 1, "16 MiB", func(n int) st.Files { return generic(padded("", n)) }},
 		{"a Butane config", 16 * mib, 16*mib + 1, "16 MiB", func(n int) st.Files {
