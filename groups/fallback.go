@@ -24,7 +24,7 @@ func (x *Index) HasFallback(gone *Group) bool {
 	}
 	for _, s := range x.shapes {
 		asksForMore := slices.ContainsFunc(s.keys, func(key string) bool { return labels[key] == "" })
-		if !asksForMore || len(s.keys) > len(labels) || labels.MAC() != "" && slices.Contains(s.keys, macLabel) {
+		if !asksForMore || s.weight > gone.Weight() || labels.MAC() != "" && slices.Contains(s.keys, macLabel) {
 			continue
 		}
 		seen := 0

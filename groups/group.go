@@ -72,12 +72,28 @@ func (g *Group) Labels() Labels {
 	return labels
 }
 
+// Weight grows with the labels of the selector. A maker and a model describe many machines, so
+// the two together weigh less than any other label, and never take a machine from its own group.
+func (g *Group) Weight() (weight int) {
+	for key := range g.Selector {
+		weight += weightOf(strings.ToLower(strings.TrimSpace(key)))
+	}
+	return weight
+}
+
+func weightOf(label string) int {
+	if label == makerLabel || label == modelLabel {
+		return 1
+	}
+	return 3
+}
+
 // Outranks reports whether this group wins when both match, in Matchbox's order:
-// the one with more selectors does, and among equals the one whose sorted
+// the one with more Weight does, and among equals the one whose sorted
 // key=value pairs sort last.
 func (g *Group) Outranks(other *Group) bool {
-	if len(g.Selector) != len(other.Selector) {
-		return len(g.Selector) > len(other.Selector)
+	if ours, theirs := g.Weight(), other.Weight(); ours != theirs {
+		return ours > theirs
 	}
 	return g.rank() > other.rank()
 }

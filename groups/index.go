@@ -14,7 +14,7 @@ import (
 // sets of selector keys are in use, not on how many groups there are. It does
 // not change once built.
 type Index struct {
-	shapes  []shape // most keys first
+	shapes  []shape // heaviest first
 	byMAC   cow.Map[MAC, []*entry]
 	uuids   cow.Map[string, int] // counts the groups that select by each uuid, and not by mac
 	anyone  int                  // counts those that select by neither
@@ -24,6 +24,7 @@ type Index struct {
 // shape has the groups whose selectors have the same keys.
 type shape struct {
 	keys     []string
+	weight   int
 	byValues cow.Map[string, *entry]
 }
 
@@ -78,12 +79,12 @@ func (x *Index) With(removed, added []*Group) *Index {
 
 // shapeOf returns the shape of a selector, and adds it if it is new.
 func (x *Index) shapeOf(labels Labels) *shape {
-	keys := slices.Sorted(maps.Keys(labels))
+	keys, weight := slices.Sorted(maps.Keys(labels)), (&Group{Selector: labels}).Weight()
 	i, found := slices.BinarySearchFunc(x.shapes, keys, func(s shape, keys []string) int {
-		return cmp.Or(len(keys)-len(s.keys), slices.Compare(s.keys, keys))
+		return cmp.Or(weight-s.weight, slices.Compare(s.keys, keys))
 	})
 	if !found {
-		x.shapes = slices.Insert(x.shapes, i, shape{keys: keys})
+		x.shapes = slices.Insert(x.shapes, i, shape{keys: keys, weight: weight})
 	}
 	return &x.shapes[i]
 }
@@ -175,13 +176,10 @@ func (x *Index) Match(labels Labels) *Group {
 		labels = labels.WithMAC(primary)
 	}
 	var best entry
-	for i := range x.shapes {
+	for i, weight := 0, 0; i < len(x.shapes) && x.shapes[i].weight >= weight; i++ {
 		s := &x.shapes[i]
-		if len(s.keys) < len(best.labels) {
-			break
-		}
 		if e := s.byValues.Get(s.values(labels)); e != nil && (best.group == nil || e.rank > best.rank) {
-			best = *e
+			best, weight = *e, s.weight
 		}
 	}
 	return best.group

@@ -14,7 +14,7 @@ func index(t *testing.T, all ...*Group) *Index {
 	return NewIndex(all, func(g, _ *Group, field, message string) { t.Fatalf("%s: %s: %s", g.ID, field, message) })
 }
 
-// pairs and naiveMatch are Matchbox's rule, put as plainly as can be.
+// pairs and naiveMatch are Matchbox's rule, put as plainly as can be, with maker and model counted last.
 func pairs(s selector) string {
 	var all []string
 	for key, value := range s {
@@ -22,6 +22,11 @@ func pairs(s selector) string {
 	}
 	slices.Sort(all)
 	return strings.Join(all, ",")
+}
+
+func standing(s selector) string {
+	hardware := min(1, len(s["maker"])) + min(1, len(s["model"]))
+	return fmt.Sprint(len(s)-hardware, hardware, pairs(s))
 }
 
 func naiveMatch(all []*Group, labels Labels) (best *Group) {
@@ -32,7 +37,7 @@ next:
 				continue next
 			}
 		}
-		if best == nil || len(g.Selector) > len(best.Selector) || len(g.Selector) == len(best.Selector) && pairs(g.Selector) > pairs(best.Selector) {
+		if best == nil || standing(g.Selector) > standing(best.Selector) {
 			best = g
 		}
 	}
@@ -42,7 +47,8 @@ next:
 func randomLabels(rng *rand.Rand, in10 int) selector {
 	labels := selector{}
 	// "os" and "os-id" sort one way as keys, and the other as pairs.
-	for _, choice := range [][]string{{"mac", someMAC, otherMAC}, {"uuid", "u1", "u2"}, {"os", "a", "ab"}, {"os-id", "b", "B"}, {"arch", "x", "y"}} {
+	for _, choice := range [][]string{{"mac", someMAC, otherMAC}, {"uuid", "u1", "u2"}, {"os", "a", "ab"}, {"os-id", "b", "B"}, {"arch", "x", "y"},
+		{"maker", "m", "n"}, {"model", "m", "n"}} {
 		if rng.IntN(10) < in10 {
 			labels[choice[0]] = choice[1+rng.IntN(2)]
 		}
@@ -81,6 +87,13 @@ func TestMatchAgreesWithANaiveSearch(t *testing.T) {
 	}
 	if unmatched < 100 || ruledOut < 100 {
 		t.Errorf("only %d machines had no match, and %d were ruled out", unmatched, ruledOut)
+	}
+}
+
+func TestAGroupForAModelIsAFallbackOfAMachinesOwn(t *testing.T) {
+	x := index(t, &Group{ID: "model", Selector: selector{"maker": "m", "model": "n"}})
+	if !x.HasFallback(&Group{ID: "own", Selector: selector{"mac": someMAC}}) {
+		t.Error("the machine would not be held when its group goes away")
 	}
 }
 

@@ -87,7 +87,8 @@ func (p *Profile) checkInstall(fault func(field, message string)) {
 		fault("install.os", fmt.Sprintf("%q is not a system that install knows; write flatcar or fedora-coreos, "+
 			"or for another system, use installer", i.OS))
 	case i.InventoryOnly && (i.Image != "" || i.Disk != hardware.Selector{} || p.IgnitionID != "" || len(p.Bundles) > 0):
-		fault("install.inventory_only", "installs nothing, so it goes with no image, disk, ignition_id or bundles; remove those")
+		fault("install.inventory_only",
+			"installs nothing, so it goes with no image, disk, ignition_id or bundles; remove those")
 	case i.Image == "" && i.OS == Flatcar && !i.InventoryOnly:
 		fault("install.image", "is missing; list "+disk.example+" under images, and give its name here")
 	case i.Image != "" && !listed:

@@ -131,7 +131,7 @@ func TestPullPinsAReleaseInAProfile(t *testing.T) {
 		if !strings.HasPrefix(after, kept) || strings.Count(after, version) != 3 {
 			t.Errorf("the profile has become\n%s", after)
 		}
-		st.Eventually(t, "its machine to be served", func() bool { return strings.Contains(s.Get(script).Body, "/images/") })
+		st.Contains(t, s.Get(script).Body, "/images/")
 	}
 	at(t, st.Start(t, nil)).run("assets pull --pin a.yaml", 2, "needs a system")
 }

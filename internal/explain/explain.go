@@ -69,6 +69,8 @@ func outranked(g, winner *groups.Group) string {
 	switch {
 	case winner == nil:
 		return "matches, but the machine is held"
+	case g.Weight() < winner.Weight() && len(g.Selector) >= len(winner.Selector):
+		return "matches, but maker and model count for less than any other label"
 	case len(g.Selector) < len(winner.Selector):
 		return fmt.Sprintf("matches, but has fewer selectors: %d against %d", len(g.Selector), len(winner.Selector))
 	}

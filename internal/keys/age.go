@@ -28,7 +28,8 @@ type AgeIdentities struct {
 	all  []age.Identity
 }
 
-// ReadAgeIdentities reads a file that age-keygen wrote, or an SSH key. An empty name gives none. No error quotes the file.
+// ReadAgeIdentities reads a file that age-keygen wrote, or an SSH key. An empty name gives none.
+// No error quotes the file.
 func ReadAgeIdentities(file string) (AgeIdentities, error) {
 	if file == "" {
 		return AgeIdentities{}, nil

@@ -100,7 +100,7 @@ func newProfile(s *session) *profileResource {
 			"ipxe_script":        optionalText("The template of an iPXE script, served in place of the one made from `kernel`."),
 			"ipxe_id":            optionalText("A template that is on the server already, in place of `ipxe_script`."),
 			"bundles":            optionalList("The bundles that every machine of this profile gets, placed in this order."),
-			"installer":          optionalText("The systemd unit that writes the disk, for a system that `install` does not know."),
+			"installer":          optionalText("The systemd unit that writes the disk, for a system that `install` lacks."),
 			"install":            installAttribute(),
 			"metadata":           metadataAttribute("Defaults for the `metadata` of its groups."),
 			"disk_boot":          optionalText("How an installed machine is sent to its disk: `exit`, `sanboot` or `no-offer`."),

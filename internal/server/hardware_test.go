@@ -95,13 +95,18 @@ func TestAnInventoryWritesNothingAndEndsWhenTheMachineHasAGroup(t *testing.T) {
 func TestAGroupSelectsByMakerAndModel(t *testing.T) {
 	s := st.Start(t, st.Files{
 		"groups/plus.yaml":  "{selector: {maker: HPE, model: ProLiant DL360 Gen10+}, metadata: {kind: plus}}",
+		"groups/own.yaml":   "{selector: {mac: '" + st.MAC(1) + "'}, metadata: {kind: own}}",
+		"groups/any.yaml":   "{selector: {maker: HPE}, metadata: {kind: any}}",
 		"groups/plain.yaml": "{selector: {maker: HPE, model: ProLiant DL360 Gen10}, metadata: {kind: plain}}",
 	})
 	for model, want := range map[string]string{
 		"ProLiant%20DL360%20Gen10+": "plus", "ProLiant+DL360+Gen10%2B": "plus", "ProLiant%20%20DL360%20Gen10%20%20": "plain",
 	} {
 		wantReply(t, s.Get("/metadata?maker=HPE&model="+model), 200, "KIND="+want)
+		wantReply(t, s.Get("/metadata?maker=HPE&model="+model+"&mac="+st.MAC(1)), 200, "KIND=own")
 	}
+	wantReply(t, s.Get("/metadata?maker=HPE&model=other"), 200, "KIND=any")
+	run(t, 0, "explain own maker=HPE --state-path "+s.Config.StatePath, "maker and model count for less")
 }
 
 func TestALoadersInventoryIsKeptUntilASystemSendsOne(t *testing.T) {

@@ -83,7 +83,8 @@ func toAdopt(dir *datadir.Set, named []definitions.Ref) (refs []definitions.Ref,
 			return nil, definitions.Invalid.Refusef("%s cannot be adopted; only groups, profiles and templates can", ref)
 		}
 		if dir.FromRow(ref) {
-			return nil, definitions.Invalid.Refusef("%s is %s, so it cannot be adopted; remove that row first", ref, dir.Source(ref))
+			return nil, definitions.Invalid.Refusef("%s is %s, so it cannot be adopted; remove that row first",
+				ref, dir.Source(ref))
 		}
 		add(ref)
 		if p, ok := dir.Objects[ref].(*definitions.Profile); ok {

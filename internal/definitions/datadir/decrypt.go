@@ -35,7 +35,8 @@ func (l *loader) openKeyring() *keyring {
 	data, _ := os.ReadFile(l.dir.AgeIdentity) // err has any failure
 	k.sum = sha256.Sum256(data)
 	at := openRoot(l.dir.AgeIdentity).real
-	if k.err == nil && at != "" && within(l.root.real, at) && !within(filepath.Join(l.root.real, statedir.InnerFolder), at) {
+	inState := within(filepath.Join(l.root.real, statedir.InnerFolder), at)
+	if k.err == nil && at != "" && within(l.root.real, at) && !inState {
 		k.err = fmt.Errorf("--age-identity: %s is in the data directory, and would go wherever the encrypted files do; "+
 			"move it out", l.dir.AgeIdentity)
 	}
@@ -70,7 +71,7 @@ func (k *keyring) decrypt(encrypted *assets.Blob) (*assets.Blob, error) {
 	defer content.Close()
 	decrypted, err := k.Decrypt(bufio.NewReader(content))
 	if errors.Is(err, keys.ErrNotAge) {
-		return nil, fmt.Errorf("%w; encrypt it with age --armor --recipient KEY, and remove any copy that is in the clear", err)
+		return nil, fmt.Errorf("%w; encrypt it with age --armor --recipient KEY, and remove any copy in the clear", err)
 	} else if err != nil {
 		return nil, err
 	}

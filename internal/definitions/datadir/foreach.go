@@ -173,7 +173,8 @@ func (e *forEach) listedRows() (rows []sheet.Row, _ *sheet.Fault) {
 	for _, item := range e.list {
 		row, n := sheet.Row{Number: item.Line, Cells: make([]string, len(e.columns))}, target(item)
 		if n.Kind != yaml.MappingNode {
-			return nil, &sheet.Fault{Row: item.Line, Message: "has a row that is " + describe(n) + "; write it like {name: node1}"}
+			return nil, &sheet.Fault{Row: item.Line,
+				Message: "has a row that is " + describe(n) + "; write it like {name: node1}"}
 		}
 		for _, p := range new(decoder).pairs(n, "", sheet.ColumnName) {
 			name, value := sheet.ColumnName(p.key), target(p.value)

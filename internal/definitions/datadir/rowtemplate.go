@@ -105,7 +105,8 @@ func (t *rowTemplate) scan(pipe *syntax.PipeNode, a *action) error {
 		if a.quoted || len(pipe.Decl) > 0 { // nothing may undo the quotes, or double them
 			return errRowSyntax
 		}
-		if len(args) == 3 && args[0].String() == "index" && args[1].Type() == syntax.NodeDot && args[2].Type() == syntax.NodeString {
+		if len(args) == 3 && args[0].String() == "index" && args[1].Type() == syntax.NodeDot &&
+			args[2].Type() == syntax.NodeString {
 			read(args[2].(*syntax.StringNode).Text) // which is how a name that begins with a digit is written
 			continue
 		}

@@ -98,6 +98,29 @@ func TestSystemInstallsToTheSelectedDisk(t *testing.T) {
 	}
 }
 
+func TestSystemTakesInventoryAndThenInstallsFromTheSheet(t *testing.T) {
+	for _, sys := range []system{flatcar, fedora} {
+		t.Run(sys.name, func(t *testing.T) {
+			s := installSite(t, sys)
+			_, boot, _ := strings.Cut(string(s.read(s.server.DataPath+"/"+sys.profile())), "\nboot:")
+			s.server.WriteData("profiles/inventory.yaml", "install: {os: "+sys.name+", inventory_only: true}\nboot:"+boot)
+			s.server.WriteData("groups/unlisted.yaml", "{selector: {maker: Example Inc.}, profile: inventory}")
+			d := bootWithDrives(s, lab.VMConfig{MAC: mac(7), Drives: []lab.Drive{sataDisk}}, sataDisk, "{}")
+			s.eventually("it to ask to boot", func() error { return s.server.CLI("machines", mac(7)).Err() })
+			d.expectInventory(hardware.FromInstaller)
+			d.vm.WaitConsole("only takes its inventory")
+			d.expectUnchanged()
+
+			s.server.WriteData("found.csv", s.server.MustCLI("machines", "--group", "unlisted", "--csv"))
+			s.server.WriteData("groups/found.yaml", "for_each: found.csv\nid: '{{.name}}'\nselector: {mac: '{{.mac}}'}\n"+
+				"profile: "+sys.name+"\nbundles: [node1-secrets]\nmetadata: {hostname: '{{.name}}', ssh_keys: [a]}")
+			s.check(s.startWait(mac(7), lifecycle.Installed, 2*patience).WaitFor(2 * patience).Err())
+			d.expectInstalled()
+			s.expectBoots(d.vm, 2, 1)
+		})
+	}
+}
+
 // With disk_boot: exit, the firmware starts the disk's generic loader, as it does whenever the server is down.
 func TestSystemThatPutsItselfFirstIsReprovisioned(t *testing.T) {
 	s := installSite(t, fedora)
