@@ -65,7 +65,8 @@ func (b *bench) boot(n *sim.Network, from, to, atOnce int, stage string) []*sim.
 	all, ctx := errgroup.WithContext(b.t.Context())
 	all.SetLimit(atOnce)
 	for i := from; i < to && ctx.Err() == nil; i++ {
-		m := &sim.Machine{Network: n, MAC: macOf(i), Address: addressOf(i), Settings: map[string]string{"buildarch": "i386"}}
+		m := &sim.Machine{Network: n, MAC: macOf(i), Address: addressOf(i), Settings: map[string]string{"buildarch": "i386"},
+			Hardware: hardwareOf(i)}
 		machines[i-from] = m
 		all.Go(func() error {
 			err := m.PowerOn(ctx)

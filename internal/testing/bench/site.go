@@ -26,6 +26,19 @@ func addressOf(n int) netip.Addr {
 // nameOf returns a name that is in one machine's config, and in no other's.
 func nameOf(n int) string { return fmt.Sprintf("node%06d", n) }
 
+// hardwareOf returns the facts of a server with two NICs and two disks.
+func hardwareOf(n int) []string {
+	facts := []string{"maker Example Inc.", "model Example C100", fmt.Sprint("serial EX", n), "firmware 2.14.1",
+		"processor Example Processor 6330 at 2.00GHz", "processors 2", "threads 112", "memory_kib 263921664"}
+	for i := range 2 {
+		facts = append(facts, fmt.Sprintf(`nic NAME="eno%d" MAC="%s" DRIVER="ice" SPEED="25000"`, i, macOf(n)),
+			fmt.Sprintf(`disk NAME="nvme%dn1" TYPE="disk" SIZE="960197124096" ROTA="0" RM="0" RO="0" USB="0" TRAN="nvme" `+
+				`MODEL="Example 960" SERIAL="S%[1]d%012[2]d" WWN="eui.%[1]d%015[2]d" `+
+				`LINKS="/dev/disk/by-path/pci-0000:0%[1]d:00.0-nvme-1 /dev/disk/by-id/nvme-Example_960_S%[1]d%012[2]d"`, i, n))
+	}
+	return facts
+}
+
 func noise(size int, seed byte) []byte {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data) // it never fails
