@@ -113,6 +113,8 @@ func base(server Server) *fragment {
 	return f
 }
 
+var reserveURL = dataURL(bytes.Repeat([]byte("x"), reserveBytes)) // a letter needs no escaping
+
 // agentFragment has the agent's scripts and units, and no secret.
 func agentFragment(req Request) *fragment {
 	f := base(req.Server)
@@ -120,7 +122,8 @@ func agentFragment(req Request) *fragment {
 	f.add("bin/version", []byte(Agent().Digest+"\n"))
 	f.add("gate.conf", embedded("units/gate.conf"))
 	f.add("fresh", nil)
-	f.add("reserve", bytes.Repeat([]byte("x"), reserveBytes)) // a letter needs no escaping in a data URL
+	f.add("reserve", nil)
+	f.files[len(f.files)-1].url = reserveURL
 	for _, name := range agentUnits() {
 		f.addUnit(name, name == agentUnit)
 	}

@@ -1,6 +1,7 @@
 package ignition
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -176,7 +177,9 @@ func TestEveryVersionIsKept(t *testing.T) {
 			if diff := cmp.Diff(want, got.remote); diff != "" || len(got.files) != 1 || strings.Contains(string(pointer.JSON), bundledText) {
 				t.Errorf("the pointer has %d files; %s", len(got.files), diff)
 			}
-			sealed, err := Sealed(req, pointer.Version.Major)
+			var written bytes.Buffer
+			err := WriteSealed(&written, req, pointer.Version.Major)
+			sealed := written.Bytes()
 			if err != nil || len(walk(t, sealed, nil).remote) != 4 {
 				t.Errorf("the sealed config does not name its mark and its three files: %v", err)
 			}

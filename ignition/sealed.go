@@ -37,15 +37,16 @@ func sealedURL(server Server, labels groups.Labels, elements ...string) string {
 	return address + "?" + labels.Query()
 }
 
-// Sealed returns the config that a machine's pointer leads to, in spec 2 or 3.
-func Sealed(req Request, spec int64) ([]byte, error) {
+// WriteSealed writes the config that a machine's pointer leads to, in spec 2 or 3. It makes no copy of the
+// agent's scripts, as a thousand machines may be fetching them.
+func WriteSealed(w io.Writer, req Request, spec int64) error {
 	f := agentFragment(req)
 	f.addMark(req, firstFile, lifecycle.Writing)
 	for _, name := range []string{settingsFile, manifestFile, archiveFile} {
 		source := sealedURL(req.Server, req.Labels, "files", name)
 		f.files = append(f.files, file{path: lastFolder + name, mode: 0o600, url: source})
 	}
-	return f.encode(spec)
+	return f.write(w, spec)
 }
 
 // WriteSealedFile writes one of the files that the sealed config names. It streams the bundles, so

@@ -3,9 +3,11 @@ package ignition
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"io"
 	"net/url"
+	"strings"
 
 	"github.com/coreos/go-semver/semver"
 )
@@ -146,6 +148,35 @@ func (f *fragment) encode(spec int64) ([]byte, error) {
 	}
 	c.Ignition.Version = version.String()
 	return marshal(c)
+}
+
+// gap stands for a data URL while the rest of a config is encoded. No text of a user's can have it.
+var gap = rand.Text()
+
+// write is encode for a fragment that is not used again. The data URLs that all machines share go
+// straight to the writer, as nothing in them needs an escape in JSON.
+func (f *fragment) write(w io.Writer, spec int64) error {
+	var shared []string
+	for i, file := range f.files {
+		if strings.HasPrefix(file.url, "data:") {
+			shared, f.files[i].url = append(shared, file.url), gap
+		}
+	}
+	rest, err := f.encode(spec)
+	if err != nil {
+		return err
+	}
+	for _, source := range append(shared, "") {
+		var part []byte
+		part, rest, _ = bytes.Cut(rest, []byte(gap))
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+		if _, err := io.WriteString(w, source); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // dataURL uses percent escapes, not base64: the API hides digests from a read-only

@@ -185,7 +185,7 @@ func (s *server) blob(c echo.Context) error {
 	}
 	s.secrets.remember(manifest)
 	if blob == nil {
-		return s.stream(c, manifest.WriteText)
+		return s.stream(c, echo.MIMEOctetStream, manifest.WriteText)
 	}
 	if image := blob.Image(); image != nil {
 		return s.bundleImage(c, mac, key, *image)

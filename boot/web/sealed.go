@@ -28,12 +28,8 @@ func (s *server) sealed(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	body, err := ignition.Sealed(req, spec)
-	if err != nil {
-		return err
-	}
 	s.follow(c, lifecycle.Sighting{Ignition: lifecycle.Fetched})
-	return send(c, jsonType, body)
+	return s.stream(c, jsonType, func(w io.Writer) error { return ignition.WriteSealed(w, req, spec) })
 }
 
 func (s *server) sealedFile(c echo.Context) error {
@@ -48,12 +44,14 @@ func (s *server) sealedFile(c echo.Context) error {
 		return err
 	}
 	s.follow(c, lifecycle.Sighting{Ignition: lifecycle.Written})
-	return s.stream(c, func(w io.Writer) error { return ignition.WriteSealedFile(w, req, c.Param("name"), ticket) })
+	return s.stream(c, echo.MIMEOctetStream, func(w io.Writer) error {
+		return ignition.WriteSealedFile(w, req, c.Param("name"), ticket)
+	})
 }
 
 // stream is send for a body that is too large to copy for each client. It calls write
 // twice, first only to learn the length.
-func (s *server) stream(c echo.Context, write func(io.Writer) error) error {
+func (s *server) stream(c echo.Context, contentType string, write func(io.Writer) error) error {
 	var length byteCount
 	if err := write(&length); err != nil {
 		return err
@@ -61,7 +59,7 @@ func (s *server) stream(c echo.Context, write func(io.Writer) error) error {
 	return s.download(c, int64(length), func() error {
 		header := c.Response().Header()
 		header.Set("Cache-Control", "no-store")
-		header.Set("Content-Type", echo.MIMEOctetStream)
+		header.Set("Content-Type", contentType)
 		header.Set("Content-Length", strconv.Itoa(int(length)))
 		body := bufio.NewWriterSize(c.Response(), min(int(length), tlsRecordSize))
 		return errors.Join(write(body), body.Flush())
@@ -75,6 +73,12 @@ type byteCount int
 func (n *byteCount) Write(p []byte) (int, error) {
 	*n += byteCount(len(p))
 	return len(p), nil
+}
+
+// WriteString saves the copy that io.WriteString would make.
+func (n *byteCount) WriteString(text string) (int, error) {
+	*n += byteCount(len(text))
+	return len(text), nil
 }
 
 type releaseRule func(*store.Tx, groups.Labels, lifecycle.Claimant) lifecycle.Release
