@@ -132,4 +132,3 @@ func (a *app) progressBars() func([]wire.CachedImage) {
 		}
 	}
 }
-
