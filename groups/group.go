@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -38,6 +39,9 @@ type Group struct {
 	Bootstrap string            `json:"bootstrap,omitempty"`
 	Release   Release           `json:"release,omitempty"`
 	Aliases   []string          `json:"aliases,omitempty"`
+	// BMC is the id of the machine's. Address is its reservation, and the static address on its boot media.
+	BMC     string `json:"bmc,omitempty"`
+	Address string `json:"address,omitempty"`
 	// Disk takes the place of the selector in the profile's install, unless it is zero.
 	Disk hardware.Selector `json:"disk,omitzero"`
 	// Literal names the variables whose text must reach a template's output whole, as a query's must.
@@ -57,6 +61,17 @@ func (m *Metadata) UnmarshalJSON(data []byte) error {
 
 // Policy returns the group's release policy, with the default filled in.
 func (g *Group) Policy() Release { return cmp.Or(g.Release, ReleaseOnce) }
+
+// IP returns the group's address, or the zero Addr. bits is zero unless it was written as in 10.77.0.11/24.
+func (g *Group) IP() (address netip.Addr, bits int) {
+	text := strings.TrimSpace(g.Address)
+	if !strings.Contains(text, "/") {
+		address, _ = netip.ParseAddr(text) // Check reports it
+		return address, 0
+	}
+	prefix, _ := netip.ParsePrefix(text)
+	return prefix.Addr(), prefix.Bits()
+}
 
 // Labels returns the selector in canonical form. It is complete only if the group passes Check.
 func (g *Group) Labels() Labels {
@@ -157,6 +172,14 @@ func (g *Group) Check(fault func(field, message string)) {
 
 	if len(g.Aliases) > 0 && spelt[macLabel] == "" {
 		fault("aliases", "are one machine's other NICs, so the group needs a mac selector")
+	}
+	if g.BMC != "" && spelt[macLabel] == "" {
+		fault("bmc", "is one machine's, so the group needs a mac selector")
+	}
+	if address, _ := g.IP(); g.Address != "" && !address.Is4() {
+		fault("address", "is not an IPv4 address; write one like 10.77.0.11")
+	} else if g.Address != "" && spelt[macLabel] == "" {
+		fault("address", "is one NIC's, so the group needs a mac selector")
 	}
 	for i, alias := range g.Aliases {
 		if _, err := ParseMAC(alias); err != nil {

@@ -185,3 +185,6 @@ func (l Labels) Query() string {
 	}
 	return values.Encode()
 }
+
+// MediaLabel is sent by a machine that has booted from Pilotlight's media. Its value says where its address is from.
+const MediaLabel, StaticMedia, DHCPMedia = "pilotlight_media", "static", "dhcp"

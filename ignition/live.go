@@ -10,6 +10,7 @@ func guardFragment(req Request, enabled bool, more ...string) *fragment {
 	f.add(settingsFile, settings(req, append([]string{"profile", req.Plan.Profile.ID}, more...)...))
 	f.addScripts("guard.sh", "disks.sh")
 	f.addUnit(guardUnit, enabled)
+	f.addStatic(req.Static)
 	return f
 }
 
@@ -34,6 +35,9 @@ func Live(req Request) ([]byte, error) {
 		"config_url", req.Server.BootURL + "/ignition?" + req.Labels.Query() + "&" + deferPair}
 	if image, found := profile.Images[install.Image]; found {
 		pairs = append(pairs, "image", req.Server.BootURL+image.Path(), "digest", image.Digest())
+	}
+	if req.Static != nil {
+		pairs = append(pairs, "static", "yes")
 	}
 	f := guardFragment(req, false, pairs...)
 	f.addScripts("install.sh")

@@ -18,6 +18,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/addressing"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -67,6 +68,8 @@ type Request struct {
 	Labels   groups.Labels
 	RawQuery string
 	Server   Server
+	// Static is nil unless the machine has booted from media that has its address.
+	Static *addressing.Static
 	// OnlySpec2 is true if the client has said that it reads no later spec.
 	OnlySpec2 bool
 	// HideContents puts a note in place of each bundle file's contents.
@@ -122,10 +125,14 @@ func (r *Renderer) Render(req Request) (Config, error) {
 		ours.authority = req.Server.Authority
 		ours.addMark(req, firstFile, lifecycle.Writing)
 		ours.addMark(req, lastFolder+"mark", lifecycle.Written)
-	case !plan.Managed():
+	case !plan.Managed() && req.Static == nil:
 		return out, nil
+	case !plan.Managed():
+		ours = &fragment{}
+		ours.addStatic(req.Static)
 	case policy == groups.ReleaseOnce, policy == groups.ReleaseApproved, policy == groups.ReleaseAlways:
 		ours, out.Sealed = pointerFragment(req.Server, user.version.Major, req.Labels), true
+		ours.addStatic(req.Static)
 	default:
 		return Config{}, fmt.Errorf("group %q has the unknown release policy %q", plan.Group.ID, policy)
 	}

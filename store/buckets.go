@@ -24,6 +24,9 @@ var buckets = numbered(
 	rollouts.bucket,
 	bindings.bucket,
 	inventories.bucket,
+	leasesBucket,
+	powers.bucket,
+	pins.bucket,
 )
 
 // bucket says how one kind of record is loaded, followed and backed up. A name and decode

@@ -115,6 +115,7 @@ func (d *dryRun) DeleteMachine(groups.MAC)               { d.changed = true }
 func (d *dryRun) PutRollout(lifecycle.Rollout)           { d.changed = true }
 func (d *dryRun) PutBinding(string, *lifecycle.Binding)  { d.changed = true }
 func (d *dryRun) PutInventory(string, *assets.Inventory) { d.changed = true }
+func (d *dryRun) PutPower(lifecycle.Power)               { d.changed = true }
 func (d *dryRun) PutGate(lifecycle.Gate)                 { d.changed = true }
 func (d *dryRun) PutOutput(string, *lifecycle.Output)    { d.changed = true }
 func (d *dryRun) Emit(lifecycle.Event)                   { d.changed = true }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/addressing"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -35,6 +36,7 @@ type state struct {
 	heard map[groups.MAC]lastReport
 	// history has the Seq of each kept event, by subject, oldest first.
 	history map[string][]uint64
+	leases  *addressing.Book
 	// tables has the records[T] of each table, by its bucket's index.
 	tables []any
 	// outdated is true on a replica that has met what only a newer version can read.
@@ -61,6 +63,7 @@ func newState(snapshot *definitions.Snapshot) *state {
 		censuses:   map[string]*census{},
 		headcounts: &headcounts{},
 		history:    map[string][]uint64{},
+		leases:     addressing.NewBook(),
 		tables:     make([]any, len(buckets)),
 	}
 	for i, b := range buckets {
@@ -78,7 +81,8 @@ func (s *state) fleet() *state {
 	c.listing, c.uuids, c.undeclared = maps.Clone(s.listing), maps.Clone(s.uuids), maps.Clone(s.undeclared)
 	c.members, c.fetching, c.bound = cloneSets(s.members), cloneSets(s.fetching), maps.Clone(s.bound)
 	c.censuses, c.history, c.tables = map[string]*census{}, nil, make([]any, len(buckets))
-	c.headcounts = &headcounts{}
+	c.headcounts, c.leases = &headcounts{}, nil
+	powers.copyTo(&c, s)
 	outputs.copyTo(&c, s)
 	rollouts.copyTo(&c, s)
 	bindings.copyTo(&c, s)

@@ -38,7 +38,7 @@ const (
 	archUBoot = 22
 )
 
-// errNotBootClient marks ordinary DHCP traffic, which is the site server's.
+// errNotBootClient marks ordinary DHCP traffic. Its request has only the packet.
 var errNotBootClient = errors.New("not from a boot client")
 
 // request is a boot client's packet and what it tells us.
@@ -60,7 +60,7 @@ func classify(datagram []byte) (request, error) {
 	arch := architecture(packet.GetOneOption(dhcpv4.OptionClientSystemArchitectureType), class)
 	boots := httpBoot || strings.HasPrefix(class, classPXE) || strings.HasPrefix(class, "U-Boot") && arch == archUBoot
 	if packet.OpCode != dhcpv4.OpcodeBootRequest || !boots || slices.Contains(packet.UserClass(), probeClass) {
-		return request{}, errNotBootClient
+		return request{packet: packet}, errNotBootClient
 	}
 	if len(packet.ClientHWAddr) != 6 {
 		return request{}, fmt.Errorf("hardware address of %d bytes is not Ethernet's", len(packet.ClientHWAddr))

@@ -58,10 +58,19 @@ func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
 	if !due {
 		return decision{}
 	}
+	seen := choose(cfg, req, at, chainloaded)
+	if seen.File == "" {
+		return decision{sighting: seen}
+	}
+	return decision{seen, buildReply(req, kind, cmp.Or(cfg.Advertise, at.local), seen.File), destination(req.packet, at)}
+}
+
+// choose decides which file a client is to boot, if any.
+func choose(cfg Config, req request, at arrival, chainloaded bool) Sighting {
 	seen := Sighting{Client: req.client, link: at.link, Address: addrOf(req.packet.ClientIPAddr)}
 	if cfg.Admit != nil && !cfg.Admit(req.client) {
 		seen.Outcome = NotAdmitted
-		return decision{sighting: seen}
+		return seen
 	}
 	if !at.local.IsValid() {
 		return refuse(seen, fmt.Errorf("interface %s has no IPv4 address to answer from: give it one", at.link))
@@ -88,12 +97,12 @@ func decide(cfg Config, req request, at arrival, chainloaded bool) decision {
 	if err != nil {
 		return refuse(seen, err)
 	}
-	return decision{seen, buildReply(req, kind, server, seen.File), destination(req.packet, at)}
+	return seen
 }
 
-func refuse(seen Sighting, why error) decision {
+func refuse(seen Sighting, why error) Sighting {
 	seen.Outcome, seen.File, seen.Problem = NoOffer, "", why.Error()
-	return decision{sighting: seen}
+	return seen
 }
 
 func unknownArchitecture(arch int) error {
@@ -158,8 +167,8 @@ func checkFileLen(file string) error {
 	return nil
 }
 
-// destination follows RFC 2131 section 4.1 on port 67. As we assign no address
-// to unicast to, a client without one is always answered by broadcast.
+// destination follows RFC 2131 section 4.1 on port 67. A client without
+// an address is always answered by broadcast, which every client takes.
 func destination(packet *dhcpv4.DHCPv4, at arrival) netip.AddrPort {
 	if at.port == portPXE && !at.source.Addr().IsUnspecified() {
 		// EDK2 asks from port 4011 and iPXE from 68, and each listens only there.

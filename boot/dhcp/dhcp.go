@@ -1,5 +1,6 @@
 // Package dhcp is a ProxyDHCP server: it tells machines what to boot, on ports
-// 67 and 4011, and leaves their addresses to the site's own DHCP server.
+// 67 and 4011, and leaves their addresses to the site's own DHCP server. With
+// Leasing, it hands out the addresses of the defined subnets itself.
 //
 // Firmware is offered an iPXE loader, by TFTP or by UEFI HTTP Boot. Once iPXE
 // runs it asks again, and is offered the boot script. Under Secure Boot it is
@@ -97,8 +98,10 @@ type Config struct {
 	Admit func(Client) bool
 	// Observe, if set, is called with each request that asks what to boot.
 	Observe func(Sighting)
-	// Leased, if set, is called with the address that a client we answered requests from the site's server.
+	// Leased, if set, is called with the address that a boot client takes, from us or from the site's server.
 	Leased func(Client, netip.Addr)
+	// Leasing is nil unless the server also hands out addresses.
+	Leasing *Leasing
 	// Log defaults to discarding.
 	Log *slog.Logger
 }

@@ -17,6 +17,12 @@ const linkMaxAge = time.Second
 type link struct {
 	name      string
 	addresses []netip.Prefix
+	running   bool
+}
+
+// isIn reports whether we have an address on the link that is in the network.
+func (l link) isIn(network netip.Prefix) bool {
+	return slices.ContainsFunc(l.addresses, func(own netip.Prefix) bool { return network.Contains(own.Addr()) })
 }
 
 // addressFor picks our address for a request: the one that it was sent to, else
@@ -72,7 +78,7 @@ func readLinks(names []string) (map[int]link, error) {
 		if err != nil {
 			return nil, fmt.Errorf("list addresses of %s: %w", iface.Name, err)
 		}
-		found := link{name: iface.Name}
+		found := link{name: iface.Name, running: iface.Flags&net.FlagRunning != 0}
 		for _, addr := range addrs {
 			if prefix, err := netip.ParsePrefix(addr.String()); err == nil && prefix.Addr().Is4() {
 				found.addresses = append(found.addresses, prefix)

@@ -14,7 +14,7 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4"
 )
 
-// probeClass is the user class of Probe's requests, which a Server leaves unanswered.
+// probeClass is the user class of Probe's requests, for which a Server keeps no address.
 const probeClass = "pilotlight-probe"
 
 // Offer is one server's answer to a Probe.
@@ -26,10 +26,12 @@ type Offer struct {
 	File       string
 }
 
+func probeID(site []byte) []byte { return append([]byte("\x00"+probeClass), site...) }
+
 // Probe asks on an interface as BIOS and UEFI firmware would, and returns the offers
 // that come until ctx ends. It accepts none of them. It asks with the interface's own
-// hardware address, and needs what Listen needs.
-func Probe(ctx context.Context, name string) (offers []Offer, err error) {
+// hardware address, and needs what Listen needs. Servers whose Leasing has the site do not answer.
+func Probe(ctx context.Context, name string, site []byte) (offers []Offer, err error) {
 	link, err := net.InterfaceByName(name)
 	if err != nil {
 		return nil, errors.New("there is no such interface; ip link lists them")
@@ -45,6 +47,7 @@ func Probe(ctx context.Context, name string) (offers []Offer, err error) {
 			dhcpv4.WithOption(dhcpv4.OptClassIdentifier(classPXE+class)), dhcpv4.WithUserClass(probeClass, false),
 			dhcpv4.WithGeneric(dhcpv4.OptionClientSystemArchitectureType, []byte{0, arch}),
 			dhcpv4.WithGeneric(dhcpv4.OptionClientMachineIdentifier, make([]byte, 17)),
+			dhcpv4.WithGeneric(dhcpv4.OptionClientIdentifier, probeID(site)),
 			dhcpv4.WithRequestedOptions(dhcpv4.OptionBootfileName))
 		if err != nil {
 			return nil, err

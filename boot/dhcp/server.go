@@ -15,6 +15,9 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/insomniacslk/dhcp/dhcpv4"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pilotlight-boot/pilotlight/groups"
 )
 
 const (
@@ -36,13 +39,21 @@ type Server struct {
 	// mu makes the reading and updating of a history one step.
 	mu        sync.Mutex
 	histories *lru.Cache[string, history]
+
+	// These are only for Leasing.
+	offers    offers
+	rivals    rivals
+	prober    *prober
+	exchanges errgroup.Group
 }
 
 // Listen checks the configuration and binds ports 67 and 4011. It needs Linux,
 // and root or CAP_NET_BIND_SERVICE. Without CAP_NET_RAW as well, it logs a
 // warning and does not receive requests from relays.
 func Listen(cfg Config) (*Server, error) {
-	if !cfg.Loopback {
+	if cfg.Leasing != nil {
+		return listenToLease(cfg)
+	} else if !cfg.Loopback {
 		return listen(cfg, openSockets)
 	}
 	links, err := net.Interfaces()
@@ -59,6 +70,24 @@ func Listen(cfg Config) (*Server, error) {
 		only, err := listenUDP(net.ListenConfig{}, netip.MustParseAddrPort("127.0.0.1:0"), portPXE)
 		return []socket{only}, err
 	})
+}
+
+// listenToLease takes all of port 67, as renewals come by unicast.
+func listenToLease(cfg Config) (*Server, error) {
+	s, err := listen(cfg, openLeasingSockets)
+	if err != nil {
+		return nil, err
+	}
+	if s.prober, err = newProber(); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	closeSockets := s.close
+	s.close = sync.OnceValue(func() error { return errors.Join(closeSockets(), s.prober.close()) })
+	s.offers.byAddress, s.offers.byMAC = map[netip.Addr]heldOffer{}, map[groups.MAC]netip.Addr{}
+	s.rivals.looks, s.rivals.refusals = map[string]look{}, map[netip.Prefix]look{}
+	s.rivals.chosen = map[netip.Prefix]map[netip.Addr]period{}
+	s.exchanges.SetLimit(maxExchanges)
+	return s, nil
 }
 
 // Address returns the first of the addresses that the server listens on.
@@ -138,18 +167,27 @@ func checkFiles(cfg Config, server netip.Addr) error {
 // the sockets. No packet can stop it, and no callback runs after it returns.
 func (s *Server) Serve(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = s.close() })() // The error is returned below.
-	var readers sync.WaitGroup
+	ctx, stop := context.WithCancel(ctx)
+	var readers, watchers sync.WaitGroup
 	for _, sock := range s.sockets {
-		readers.Go(func() { s.readLoop(sock) })
+		readers.Go(func() { s.readLoop(ctx, sock) })
+	}
+	for _, name := range s.cfg.Interfaces {
+		if s.cfg.Leasing != nil {
+			watchers.Go(func() { s.watchRivals(ctx, name) })
+		}
 	}
 	readers.Wait()
+	stop()
+	watchers.Wait()
+	_ = s.exchanges.Wait() // none returns an error
 	return s.close()
 }
 
 // Close closes the sockets. It may be called at any time, and more than once.
 func (s *Server) Close() error { return s.close() }
 
-func (s *Server) readLoop(sock socket) {
+func (s *Server) readLoop(ctx context.Context, sock socket) {
 	buf := make([]byte, maxDatagram)
 	for {
 		d, err := sock.read(buf)
@@ -160,17 +198,20 @@ func (s *Server) readLoop(sock socket) {
 			s.cfg.Log.Warn("ProxyDHCP read failed", "port", sock.port, "error", err)
 			time.Sleep(readPause)
 		default:
-			s.handle(sock, d, time.Now())
+			s.handle(ctx, sock, d, time.Now())
 		}
 	}
 }
 
-func (s *Server) handle(sock socket, d datagram, now time.Time) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			s.cfg.Log.Error("ProxyDHCP request panicked", "from", d.source, "panic", cause, "stack", string(debug.Stack()))
-		}
-	}()
+// survive is deferred, so that no packet can stop the server.
+func (s *Server) survive() {
+	if cause := recover(); cause != nil {
+		s.cfg.Log.Error("a DHCP request panicked", "panic", cause, "stack", string(debug.Stack()))
+	}
+}
+
+func (s *Server) handle(ctx context.Context, sock socket, d datagram, now time.Time) {
+	defer s.survive()
 	links, err := s.links.current(now)
 	if err != nil {
 		s.cfg.Log.Warn("ProxyDHCP dropped a packet", "from", d.source, "error", err)
@@ -181,27 +222,33 @@ func (s *Server) handle(sock socket, d datagram, now time.Time) {
 		return
 	}
 	req, err := classify(d.payload)
+	at := arrival{sock.port, d.source, served.name, served.addressFor(d.source.Addr(), d.sentTo)}
+	x := exchange{request: req, boots: err == nil, at: at, link: served, sock: sock, ifIndex: d.ifIndex}
+	if s.cfg.Leasing != nil && sock.port == portServer && req.packet != nil && s.lease(ctx, x, d.sentTo) {
+		return
+	}
 	if err != nil {
 		if !errors.Is(err, errNotBootClient) {
 			s.cfg.Log.Debug("ProxyDHCP dropped a packet", "from", d.source, "error", err)
 		}
 		return
 	}
-
-	at := arrival{sock.port, d.source, served.name, served.addressFor(d.source.Addr(), d.sentTo)}
 	answer := s.answer(req, at, now)
 	if answer.reply != nil {
 		if err := sock.send(answer.reply.ToBytes(), at.local, answer.to, d.ifIndex); err != nil {
-			answer = refuse(answer.sighting, fmt.Errorf("the boot offer could not be sent (%w): "+
+			answer.sighting = refuse(answer.sighting, fmt.Errorf("the boot offer could not be sent (%w): "+
 				"check this host's routes and firewall", err))
 		}
 	}
-	seen := answer.sighting
+	s.observe(answer.sighting, sock.port)
+}
+
+func (s *Server) observe(seen Sighting, port uint16) {
 	if seen.Outcome == "" {
 		return
 	}
 	s.cfg.Log.Debug("ProxyDHCP request", "mac", seen.Client.MAC.String(), "interface", seen.link,
-		"port", sock.port, "outcome", seen.Outcome, "file", seen.File, "problem", seen.Problem)
+		"port", port, "outcome", seen.Outcome, "file", seen.File, "problem", seen.Problem)
 	if s.cfg.Observe != nil {
 		s.cfg.Observe(seen)
 	}

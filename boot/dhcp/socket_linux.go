@@ -23,8 +23,7 @@ func openSockets(log *slog.Logger) ([]socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	// This port is not shared, so that a second boot server is an error.
-	pxe, err := listenUDP(net.ListenConfig{}, netip.AddrPortFrom(netip.IPv4Unspecified(), portPXE), portPXE)
+	pxe, err := listenPXE()
 	if err != nil {
 		return nil, errors.Join(err, shared.in.Close())
 	}
@@ -34,6 +33,25 @@ func openSockets(log *slog.Logger) ([]socket, error) {
 		return []socket{shared, pxe}, nil
 	}
 	return []socket{shared, pxe, tap}, nil
+}
+
+// listenPXE does not share its port, so that a second boot server is an error.
+func listenPXE() (socket, error) {
+	return listenUDP(net.ListenConfig{}, netip.AddrPortFrom(netip.IPv4Unspecified(), portPXE), portPXE)
+}
+
+// openLeasingSockets shares port 67 with a server that is bound to another interface, as libvirt's is.
+func openLeasingSockets(*slog.Logger) ([]socket, error) {
+	all, err := listenUDP(net.ListenConfig{Control: reuseAddress},
+		netip.AddrPortFrom(netip.IPv4Unspecified(), portServer), portServer)
+	if err != nil {
+		return nil, err
+	}
+	pxe, err := listenPXE()
+	if err != nil {
+		return nil, errors.Join(err, all.in.Close())
+	}
+	return []socket{all, pxe}, nil
 }
 
 func reuseAddress(_, _ string, conn syscall.RawConn) error {

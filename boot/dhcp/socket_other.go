@@ -14,3 +14,5 @@ func openSockets(*slog.Logger) ([]socket, error) {
 }
 
 func listenShared(uint16) (socket, error) { return socket{}, errors.New("a DHCP probe needs Linux") }
+
+func openLeasingSockets(log *slog.Logger) ([]socket, error) { return openSockets(log) }

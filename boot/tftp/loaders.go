@@ -20,7 +20,10 @@ const maxLoaderSize = 32 << 20
 
 // Loaders is a set of boot loaders kept in memory, at most one for each kind of
 // firmware. It never changes, so what is offered can always be fetched.
-type Loaders struct{ found []loader }
+type Loaders struct {
+	found []loader
+	dirs  []string
+}
 
 type loader struct {
 	firmware, name, path string
@@ -93,7 +96,7 @@ func FindLoaders(dirs []string) (*Loaders, error) {
 	if len(dirs) == 0 {
 		dirs = distributionDirs
 	}
-	loaders := &Loaders{}
+	loaders := &Loaders{dirs: dirs}
 	for _, k := range kinds() {
 		if err := loaders.find(k, dirs); err != nil {
 			return nil, fmt.Errorf("read the %s loader: %w", k.firmware, err)
@@ -193,6 +196,26 @@ func (l *Loaders) Name(firmware string) (string, bool) {
 		}
 	}
 	return "", false
+}
+
+// Standalone returns the loader for a firmware, unless it can drive only the NIC that it was loaded from.
+func (l *Loaders) Standalone(firmware string) []byte {
+	for _, found := range l.found {
+		if found.firmware == firmware && !strings.Contains(filepath.Base(found.path), "snponly") {
+			return found.content
+		}
+	}
+	return nil
+}
+
+// Beside returns the path of another file in the loaders' folders, or "".
+func (l *Loaders) Beside(name string) string {
+	for _, dir := range l.dirs {
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() {
+			return filepath.Join(dir, name)
+		}
+	}
+	return ""
 }
 
 // Chain is a signed shim, and the loader that it starts: iPXE or GRUB.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/addressing"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -43,6 +44,7 @@ type machine struct {
 	definitions.Selection
 	snapshot *definitions.Snapshot
 	labels   groups.Labels
+	static   *addressing.Static
 	// reprovisioned is true if an operator has allowed its disks to be overwritten.
 	onDisk, reprovisioned bool
 }
@@ -80,6 +82,8 @@ func (m machine) planned() error {
 	return nil
 }
 
+func (m machine) fromMedia() bool { return m.labels[groups.MediaLabel] != "" }
+
 // got returns the line for the history of a machine that has a plan.
 func (m machine) got(what string) string {
 	return "got the " + what + ` of profile "` + m.Plan.Profile.ID + `", as group "` + m.Plan.Group.ID + `"`
@@ -95,6 +99,9 @@ func (s *server) identify(from origin) (m machine, err error) {
 		mac := m.labels.MAC()
 		m.snapshot, m.Selection, active = v.Snapshot, v.Snapshot.Select(m.labels), v.InService()
 		m.onDisk, m.reprovisioned = v.OnDisk(mac, m.Plan), v.Reprovisioned(mac)
+		if m.static = compose.StaticOf(v.Snapshot, m.labels, nil); m.static == nil && !m.loader {
+			m.static = compose.StaticOf(v.Snapshot, m.labels, v.Record(mac))
+		}
 		if hold := v.FallbackProblem(mac, m.Plan); hold != "" {
 			m.Selection = definitions.Selection{Hold: hold}
 		}
@@ -118,7 +125,7 @@ func (s *server) composer(m machine) compose.Composer {
 func (s *server) request(m machine) ignition.Request {
 	us := ignition.Server{BootURL: s.BootURL(m.local), URL: s.TLSURL(m.local), Authority: s.Authority}
 	us.Replicas = s.replicas()
-	return ignition.Request{Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Server: us,
+	return ignition.Request{Plan: m.Plan, Labels: m.labels, RawQuery: m.query, Server: us, Static: m.static,
 		OnlySpec2: m.spec != nil && m.spec.Major == 2}
 }
 

@@ -16,12 +16,12 @@ import (
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
-func (s *server) firstScript() []byte {
+func (s *server) firstScript(c echo.Context) []byte {
 	var urls []string
 	for _, peer := range s.Store.Peers() {
 		urls = append(urls, peer.BootURL)
 	}
-	return compose.FirstScript(s.WaitForGroup, urls)
+	return compose.FirstScript(s.WaitForGroup, urls, c.QueryParam(groups.MediaLabel))
 }
 
 func (s *server) stranger(c echo.Context) error {
@@ -58,7 +58,7 @@ type scriptKey struct {
 
 func (s *server) cachedScript(m machine, loader compose.Loader) (compose.Script, error) {
 	key := scriptKey{m.Plan.Profile, s.BootURL(m.local), loader, m.Plan.Managed()}
-	if script, found := s.scripts.Peek(key); found && m.labels.MAC() != "" {
+	if script, found := s.scripts.Peek(key); found && m.labels.MAC() != "" && !m.fromMedia() {
 		return script, nil
 	}
 	script, err := s.composer(m).Script(s.request(m), loader)
@@ -74,7 +74,7 @@ func (s *server) script(loader compose.Loader) route {
 
 func (s *server) bootReply(m machine, loader compose.Loader) (reply, error) {
 	if m.onDisk {
-		body, err := compose.DiskScript(m.Plan, loader)
+		body, err := compose.DiskScript(m.Plan, loader, m.fromMedia())
 		if err != nil {
 			return reply{}, err
 		}

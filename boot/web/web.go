@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/media"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/blobs"
@@ -48,6 +49,8 @@ type Config struct {
 	Logs *steplog.Logs
 	// Loader returns a boot loader by name. It may be nil.
 	Loader func(name string) ([]byte, bool)
+	// Media returns a machine's boot media. It may be nil.
+	Media func(groups.MAC) (media.Image, error)
 	// BootURL and TLSURL return the listeners' URLs for a client that reached
 	// the given address of ours. No request header affects them.
 	BootURL, TLSURL func(local netip.Addr) string
@@ -121,8 +124,8 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	}
 	read("/", func(c echo.Context) error { return send(c, textType, []byte(cmp.Or(cfg.Name, "pilotlight")+"\n")) })
 	for _, path := range []string{"/boot.ipxe", "/boot.ipxe.0"} {
-		signed(path, func(c echo.Context) error { return send(c, textType, s.firstScript()) },
-			func(echo.Context) ([]byte, error) { return s.firstScript(), nil })
+		signed(path, func(c echo.Context) error { return send(c, textType, s.firstScript(c)) },
+			func(c echo.Context) ([]byte, error) { return s.firstScript(c), nil })
 	}
 	add := func(path string, step lifecycle.Step, answer route) {
 		signed(path, s.forMachine(step, answer), s.bodyOf(answer))
@@ -142,6 +145,7 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	read("/assets/*", s.asset)
 	read("/images/:digest/:name", s.image)
 	read("/loaders/:name", s.loader)
+	read(mediaRoute, s.media)
 
 	node := s.newEcho("tls", limiter)
 	node.GET("/sealed/:spec", s.sealed)

@@ -53,12 +53,18 @@ func (s *server) reprovision(ctx context.Context, in *struct {
 }) (*machineReply, error) {
 	body := cmp.Or(in.Body, &wire.Reprovision{})
 	return s.actOn(ctx, in.Machine, body.Seen, func(tx *store.Tx, mac groups.MAC) error {
+		if body.Power {
+			return tx.ReprovisionWithPower(mac, body.Key, body.Seen)
+		}
 		return tx.Reprovision(mac, body.Key, body.Seen)
 	})
 }
 
 func (s *server) reprovisionAll(ctx context.Context, in *struct{ Body wire.ReprovisionAll }) (*machinesReply, error) {
 	return s.actOnAll(ctx, in.Body.Seen, func(tx *store.Tx, mac groups.MAC, seen *lifecycle.MachineBasis) error {
+		if in.Body.Power {
+			return tx.ReprovisionWithPower(mac, "", seen)
+		}
 		return tx.Reprovision(mac, "", seen)
 	})
 }

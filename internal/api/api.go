@@ -16,6 +16,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humaecho"
 	"github.com/labstack/echo/v4"
 
+	"github.com/pilotlight-boot/pilotlight/boot/media"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/internal/dashboard"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -42,6 +43,11 @@ type Config struct {
 	Links   *Links
 	// ReadLog returns the lines that come after an id, in the log of the record that has the address.
 	ReadLog func(ctx context.Context, mac groups.MAC, after uint64) steplog.Log
+	// ReadBMC asks a BMC now. Media returns a machine's boot media, or with no MAC, that of any machine.
+	ReadBMC func(ctx context.Context, id string) (wire.BMCReading, error)
+	Media   func(groups.MAC) (media.Image, error)
+	// SubnetWarnings says why pools are not being served.
+	SubnetWarnings func() definitions.Faults
 	// Backup writes a backup of the server.
 	Backup  func(io.Writer) error
 	Metrics *metrics.Metrics
@@ -98,6 +104,9 @@ func Handler(cfg Config) http.Handler {
 	s.addUploads()
 	s.addImages()
 	s.addMachines()
+	s.addPower()
+	s.addMedia()
+	s.addLeases()
 	s.addBootstraps()
 	s.addOutputs()
 	s.addRollouts()

@@ -25,6 +25,7 @@ func (s *server) status(context.Context, *struct{}) (*reply[wire.Status], error)
 	status := wire.Status{Version: s.Version, DataPath: s.Catalog.DataPath, Replicas: s.replicas(),
 		Descriptors: s.Descriptors}
 	status.Errors, status.Warnings = s.Catalog.Faults()
+	status.Warnings = append(status.Warnings, s.SubnetWarnings()...)
 	health := s.Store.Health()
 	if health.Err != nil {
 		status.Unready = health.Err.Error()

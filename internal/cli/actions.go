@@ -100,7 +100,7 @@ func membersOf(ctx context.Context, api *client.Client, id string) ([]lifecycle.
 
 func (a *app) reprovision() *cobra.Command {
 	var bootstrap string
-	var cancel bool
+	var cancel, power bool
 	choose := func(ctx context.Context, api *client.Client, names []string) ([]lifecycle.MachineBasis, string, error) {
 		if (len(names) == 0) == (bootstrap == "") {
 			return nil, "", usagef("name the machines to reprovision, or give --bootstrap ID, but not both")
@@ -110,6 +110,9 @@ func (a *app) reprovision() *cobra.Command {
 		return namedMachines(ctx, api, names)
 	}
 	reprovision := func(ctx context.Context, api *client.Client, args []string) error {
+		if cancel && power {
+			return usagef("--cancel cuts no power; leave out --power")
+		}
 		seen, text, err := choose(ctx, api, args)
 		if err != nil {
 			return err
@@ -117,10 +120,14 @@ func (a *app) reprovision() *cobra.Command {
 		if cancel {
 			return a.cancelReprovisions(ctx, api, seen, bootstrap != "")
 		}
-		if err := a.confirm(ctx, reprovisionWarning+text); err != nil {
+		if err := a.confirm(ctx, reprovisionWarning+when(power, cutWarning)+text); err != nil {
 			return err
 		}
-		machines, err := api.ReprovisionAll(ctx, seen)
+		machines, err := api.ReprovisionAll(ctx, wire.ReprovisionAll{Seen: seen, Power: power})
+		if power && err == nil {
+			a.notef("The new attempts have begun. If a cycle fails, repeat only that: pilotlight power cycle MACHINE")
+			return a.followPower(ctx, api, machines, len(args) == 1)
+		}
 		var result any = machines
 		if len(args) == 1 && err == nil {
 			result = machines[0]
@@ -134,7 +141,9 @@ func (a *app) reprovision() *cobra.Command {
 	c := a.remote("reprovision [MACHINE...]", "Provision machines again; an installer may wipe their disks", reprovision)
 	c.Flags().StringVar(&bootstrap, "bootstrap", "", "reprovision every member of the bootstrap with this `id`")
 	c.Flags().BoolVar(&cancel, "cancel", false, "undo a reprovision that the machine has not acted on")
+	c.Flags().BoolVar(&power, "power", false, "have their BMCs power-cycle them now, to boot from the network or media")
 	onlyOnCommandLine(c, "bootstrap")
+	onlyOnCommandLine(c, "power")
 	return a.takesMachine(a.destructive(c))
 }
 

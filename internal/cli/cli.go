@@ -94,9 +94,10 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	group("Local commands:", a.serve(), a.check(), a.render(), a.rehearse(), a.doctor(), a.restore(), a.version())
-	group("Monitoring:", a.dashboard(), a.machines(), a.events(), a.logs(), a.explain(), a.wait(), a.status())
-	group("Operations:", a.approve(), a.reprovision(), a.bootstrap(), a.rollout(), a.replace(), a.forget(),
-		a.unhold(), a.token(), a.backup(), a.replicas())
+	group("Monitoring:", a.dashboard(), a.machines(), a.events(), a.logs(), a.explain(), a.wait(), a.status(),
+		a.leases())
+	group("Operations:", a.approve(), a.reprovision(), a.power(), a.media(), a.bootstrap(), a.rollout(),
+		a.replace(), a.forget(), a.unhold(), a.token(), a.backup(), a.replicas())
 	group("Definitions:", a.apply(), a.get(), a.delete(), a.assets())
 	group("Migrating from Matchbox:", a.adopt())
 	return root

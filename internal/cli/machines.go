@@ -117,6 +117,7 @@ func (a *app) printMachine(m lifecycle.MachineStatus) {
 		"os", m.OS, "kernel", m.Kernel, "agent", when(m.OldAgent, "not this server's version"),
 		"installed", when(m.Installed, "yes; it boots from its disk"),
 		"address", m.Address, "firmware", m.Firmware, "uuid", m.UUID, "serial", m.Serial, "seen", ago(m.LastSeen))
+	a.fields("power", describePower(m.Power))
 	a.printHardware(m)
 	a.fields("released to", m.ReleasedTo, "asking", strings.Join(m.Asking, ", "),
 		"files", strings.Join(differences, "\n"), "refused", strings.Join(m.Refused, "\n"),

@@ -65,6 +65,7 @@ func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 	ageIdentityFlag(c, &config.AgeIdentity)
 	f.StringSliceVar(&config.Interfaces, "interface", nil, "serve ProxyDHCP and TFTP on this `interface`; repeatable")
 	f.BoolVar(&config.NoProxyDHCP, "no-proxy-dhcp", false, "serve only TFTP and HTTP, if your DHCP server points here")
+	f.BoolVar(&config.DHCP, "dhcp", false, "also hand out addresses, in the subnets that are defined")
 	f.StringSliceVar(&config.LoaderPaths, "loader-path", nil, "a `folder` of iPXE, shim and GRUB (default: the system's)")
 	f.StringVar(&config.Address, "address", "",
 		"the `host:port` of the boot HTTP server (default 127.0.0.1:8080, or that port on --interface)")
@@ -80,6 +81,7 @@ func serverFlags(c *cobra.Command, config *server.Config, extra *serveFlags) {
 	f.Var((*networks)(&config.BootNetworks), "boot-network",
 		"trust the hosts in this routed or NAT `CIDR` to be the machines that they claim to be; repeatable")
 	f.IntVar(&config.RateLimit, "rate-limit", 1000, "the `requests` per second allowed to each booting IP; 0 is no limit")
+	f.DurationVar(&config.PowerInterval, "power-interval", time.Second, "after the first four, the time between power-ons")
 	f.StringVar(&extra.logLevel, "log-level", "info", "the lowest `level` to log: debug, info, warn or error")
 	f.StringVar(&extra.logFormat, "log-format", "text", "the `format` of the log: text or json")
 	f.BoolVar(&extra.dashboardLink, "dashboard-link", false, "print a one-time link to the dashboard at startup")

@@ -40,10 +40,10 @@ func TestOnlyIdempotentRequestsAreRetried(t *testing.T) {
 	}))
 	defer flaky.Close()
 	c := newClient(t, flaky.URL, "t")
-	if _, err := c.Reprovision(t.Context(), "m", ""); err == nil || calls.Load() != 1 {
+	if _, err := c.Reprovision(t.Context(), "m", wire.Reprovision{}); err == nil || calls.Load() != 1 {
 		t.Errorf("with no key: %d calls, %v", calls.Load(), err)
 	}
-	if _, err := c.Reprovision(t.Context(), "m", "key"); err != nil || calls.Load() != 3 {
+	if _, err := c.Reprovision(t.Context(), "m", wire.Reprovision{Key: "key"}); err != nil || calls.Load() != 3 {
 		t.Errorf("with a key: %d calls, %v", calls.Load(), err)
 	}
 }
@@ -63,7 +63,7 @@ func TestAnActionIsNotSentOnADeadPooledConnection(t *testing.T) {
 	_, err := c.Status(t.Context())
 	st.Must(t, err)
 	st.Must(t, first.Listener.Close())
-	if m, err := c.Reprovision(t.Context(), "m", ""); err != nil || m.Attempt != 2 {
+	if m, err := c.Reprovision(t.Context(), "m", wire.Reprovision{}); err != nil || m.Attempt != 2 {
 		t.Errorf("attempt %d, and %v", m.Attempt, err)
 	}
 }

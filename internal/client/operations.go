@@ -57,15 +57,15 @@ func (c *Client) Approve(ctx context.Context, machine, ip string, seen *lifecycl
 }
 
 // Reprovision starts a machine's next attempt. With a key, it is idempotent.
-func (c *Client) Reprovision(ctx context.Context, machine, key string) (machineStatus, error) {
-	request := post(machinePath(machine)+"/reprovision", wire.Reprovision{Key: key})
-	request.once = key == ""
+func (c *Client) Reprovision(ctx context.Context, machine string, r wire.Reprovision) (machineStatus, error) {
+	request := post(machinePath(machine)+"/reprovision", r)
+	request.once = r.Key == ""
 	return fetch[machineStatus](ctx, c, request)
 }
 
 // ReprovisionAll starts the next attempt of all the machines, or of none.
-func (c *Client) ReprovisionAll(ctx context.Context, seen []lifecycle.MachineBasis) ([]machineStatus, error) {
-	return fetchList[machineStatus](ctx, c, action("/reprovision", wire.ReprovisionAll{Seen: seen}))
+func (c *Client) ReprovisionAll(ctx context.Context, r wire.ReprovisionAll) ([]machineStatus, error) {
+	return fetchList[machineStatus](ctx, c, action("/reprovision", r))
 }
 
 // CancelReprovisions takes all the machines back to the attempt that they had, or none.

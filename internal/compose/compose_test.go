@@ -117,7 +117,7 @@ func TestWhatAScriptIsRefusedFor(t *testing.T) {
 func TestDiskScript(t *testing.T) {
 	for _, way := range []profiles.DiskBoot{"", profiles.DiskNoOffer, profiles.DiskSanboot, profiles.DiskExit} {
 		for loader, command := range map[Loader]string{IPXE: "sanboot", GRUB: "chainloader"} {
-			got, err := DiskScript(requestFor(profiles.Profile{DiskBoot: way}).Plan, loader)
+			got, err := DiskScript(requestFor(profiles.Profile{DiskBoot: way}).Plan, loader, false)
 			if err != nil || strings.Contains(string(got), command) == (way == profiles.DiskExit) || !strings.HasSuffix(string(got), "\nexit 1\n") {
 				t.Errorf("with %q, the script is %q and the error %v", way, got, err)
 			}
@@ -128,7 +128,7 @@ func TestDiskScript(t *testing.T) {
 		nil:    {"0x80", "0x87", `\flatcar`, `\fedora\shim`, `\BOOT\BOOT${efiarch}.EFI ||`},
 		fedora: {`\fedora\shim`, `\flatcar`, `\BOOT\BOOT${efiarch}.EFI ||`},
 	} {
-		got, _ := DiskScript(plan, IPXE)
+		got, _ := DiskScript(plan, IPXE, false)
 		rest := string(got)
 		for _, part := range order {
 			var found bool
@@ -137,7 +137,7 @@ func TestDiskScript(t *testing.T) {
 			}
 		}
 	}
-	_, err := DiskScript(requestFor(profiles.Profile{DiskBoot: "usb"}).Plan, IPXE)
+	_, err := DiskScript(requestFor(profiles.Profile{DiskBoot: "usb"}).Plan, IPXE, false)
 	wantError(t, err, `unknown disk_boot "usb"`, false)
 }
 
@@ -165,7 +165,7 @@ func TestTheHookIsGivenOnlyWhereItIsWantedAndFits(t *testing.T) {
 
 func TestFirstScriptTriesPeersAndLeavesOnlyIfItMay(t *testing.T) {
 	for _, wait := range []bool{false, true} {
-		script := string(FirstScript(wait, []string{"http://peer.invalid"}))
+		script := string(FirstScript(wait, []string{"http://peer.invalid"}, ""))
 		if strings.Contains(script, StrangerRoute[1:]) == wait || !strings.Contains(script, " http://peer.invalid/ipxe?uuid=") {
 			t.Errorf("waiting for a group: %v, the script is\n%s", wait, script)
 		}

@@ -35,7 +35,7 @@ func efiLoaders(plan *lifecycle.Plan) []efiLoader {
 // DiskScript returns the boot script of an installed machine, whose plan may be nil. By default the loader
 // looks for the system itself, as firmware may try only its first disk, or wait for minutes on its other NICs.
 // Under UEFI it leaves with an error, because firmware answers a success with its menu.
-func DiskScript(plan *lifecycle.Plan, loader Loader) ([]byte, error) {
+func DiskScript(plan *lifecycle.Plan, loader Loader, fromMedia bool) ([]byte, error) {
 	const notice = "Pilotlight: this machine is installed, so it boots from its disk"
 	var way profiles.DiskBoot
 	if plan != nil {
@@ -45,7 +45,7 @@ func DiskScript(plan *lifecycle.Plan, loader Loader) ([]byte, error) {
 	switch way {
 	case profiles.DiskExit:
 	case "", profiles.DiskSanboot, profiles.DiskNoOffer:
-		ipxe, grub = ipxeSearch(efiLoaders(plan)), grubSearch(efiLoaders(plan))
+		ipxe, grub = ipxeSearch(efiLoaders(plan), fromMedia), grubSearch(efiLoaders(plan))
 	default:
 		return nil, fmt.Errorf("unknown disk_boot %q", way)
 	}
@@ -59,10 +59,13 @@ func DiskScript(plan *lifecycle.Plan, loader Loader) ([]byte, error) {
 // biosDisks is how many disks are tried under BIOS, where iPXE cannot search.
 const biosDisks = 8
 
-func ipxeSearch(loaders []efiLoader) string {
-	script := "iseq ${platform} efi && goto efi ||\n"
+func ipxeSearch(loaders []efiLoader, fromMedia bool) string {
+	script, first := "iseq ${platform} efi && goto efi ||\n", 0
+	if fromMedia { // which would start again: it may be the first disk, and it has the generic loader
+		first, loaders = 1, loaders[:len(loaders)-1]
+	}
 	for disk := range biosDisks {
-		script += fmt.Sprintf("sanboot --no-describe --drive %#x ||\n", 0x80+disk)
+		script += fmt.Sprintf("sanboot --no-describe --drive %#x ||\n", 0x80+(first+disk)%biosDisks)
 	}
 	script += "exit 0\n:efi\niseq ${buildarch} arm64 && set efiarch aa64 || set efiarch x64\n"
 	spell := strings.NewReplacer("/", `\`, "@", "${efiarch}")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/hardware"
 	"github.com/pilotlight-boot/pilotlight/profiles"
@@ -24,9 +25,14 @@ const StrangerScript = "#!ipxe\n" +
 
 // FirstScript returns /boot.ipxe, which is the same for every machine. It retries, here and at the other replicas'
 // boot URLs, so a machine that is held, or was powered on before its group was written, boots when it can.
-func FirstScript(waitForGroup bool, peerURLs []string) []byte {
+// media is the value of groups.MediaLabel in its request, which it passes on.
+func FirstScript(waitForGroup bool, peerURLs []string, media string) []byte {
+	query := labelsQuery
+	if media == groups.StaticMedia || media == groups.DHCPMedia { // whoever booted it from that wants it here
+		query, waitForGroup = query+"&"+groups.MediaLabel+"="+media, true
+	}
 	ask := func(url string) string {
-		return "chain --autofree " + url + "?" + labelsQuery + " && exit 0 ||\nisset ${" + leaving + "} && exit 1 ||\n"
+		return "chain --autofree " + url + "?" + query + " && exit 0 ||\nisset ${" + leaving + "} && exit 1 ||\n"
 	}
 	script := "#!ipxe\nclear " + leaving + "\n" + hardware.LoaderScript + ":again\n" + ask("ipxe")
 	if !waitForGroup {
@@ -48,7 +54,8 @@ func bootCommands(req ignition.Request, boot profiles.Boot) string {
 	if boot.Kernel == "" {
 		return ""
 	}
-	commands := strings.Join(slices.Concat([]string{"kernel", boot.Kernel}, boot.KernelArgs(), ownArgs(req, boot)), " ")
+	args := withStatic(boot.KernelArgs(), req.Static)
+	commands := strings.Join(slices.Concat([]string{"kernel", boot.Kernel}, args, ownArgs(req, boot)), " ")
 	for _, initrd := range boot.Initrd {
 		commands += "\ninitrd " + initrd
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/profiles"
@@ -42,12 +43,17 @@ func (c Composer) Script(req ignition.Request, loader Loader) (Script, error) {
 		return Script{}, errors.New("the query has no mac, so there is no telling whether this machine " +
 			"is installed already; boot through /boot.ipxe")
 	}
+	if req.Labels[groups.MediaLabel] == groups.StaticMedia && req.Static == nil {
+		return Script{}, errors.New("its boot media has a static address, and its group has none in a subnet; " +
+			"restore the group's address, or make its media again")
+	}
 	boot, faults := c.renderBoot(req)
 	if faults != nil {
 		return Script{}, &ignition.Error{Template: fmt.Sprintf("profile %q", profile.ID), Faults: faults}
 	}
 	body, err := c.scriptBody(req, boot, loader)
-	static := profile.IPXEID == "" && !profile.InstallsOwnConfig() && !strings.Contains(bootText(profile.Boot), "{{")
+	static := profile.IPXEID == "" && !profile.InstallsOwnConfig() && !strings.Contains(bootText(profile.Boot), "{{") &&
+		req.Static == nil
 	if profile.IPXEID != "" && loader == IPXE {
 		boot = profiles.Boot{}
 		if boots := bootsOf(string(body)); len(boots) == 1 {

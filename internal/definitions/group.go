@@ -34,6 +34,8 @@ func (g *Group) Summary() string {
 
 // link gives the group a plan, or else a reason why its machines are held.
 func (g *Group) link(l *linker) {
+	g.linkAddress(l)
+	g.linkBMC(l)
 	plan := g.plan(l)
 	if hold := cmp.Or(l.dangling[g.Ref()], l.dangling[Ref{KindProfile, g.Profile}]); hold != "" {
 		l.holds[g.ID] = hold

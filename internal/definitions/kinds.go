@@ -35,6 +35,8 @@ var kinds = []kindInfo{
 	templateKind(KindGeneric),
 	templateKind(KindCloud),
 	templateKind(KindIPXE),
+	{kind: KindSubnet, folder: "subnets", empty: func() Object { return new(Subnet) }},
+	{kind: KindBMC, folder: "bmcs", empty: func() Object { return new(BMC) }, secret: true},
 	{kind: KindBootstrap, folder: "bootstraps", empty: func() Object { return new(Bootstrap) }},
 	{kind: KindBundle, folder: "bundles", empty: func() Object { return new(Bundle) }, secret: true},
 	{kind: KindProfile, folder: "profiles", empty: func() Object { return new(Profile) }, matchbox: true},

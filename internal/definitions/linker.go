@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-boot/pilotlight/internal/bmc"
 	"github.com/pilotlight-boot/pilotlight/internal/spelling"
 )
 
@@ -18,11 +19,12 @@ type linker struct {
 	dangling   map[Ref]string  // the first reference of each object that leads nowhere
 	inManifest map[string]bool // the bundles that have been checked for clashes
 	vacated    map[Ref]bool
+	endpoints  map[bmc.Endpoint]string // the id of the BMC at each
 }
 
 func newLinker(s *Snapshot) *linker {
 	l := &linker{Snapshot: s, reported: map[Fault]bool{}, dangling: map[Ref]string{}, inManifest: map[string]bool{}}
-	l.vacated = map[Ref]bool{}
+	l.vacated, l.endpoints = map[Ref]bool{}, map[bmc.Endpoint]string{}
 	for _, v := range s.Vacancies {
 		l.vacated[v.Ref] = true
 	}

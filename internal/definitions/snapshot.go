@@ -7,6 +7,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/addressing"
 	"github.com/pilotlight-boot/pilotlight/internal/cow"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
@@ -36,6 +37,8 @@ type Snapshot struct {
 	Profiles   map[string]*profiles.Profile
 	Bundles    map[string]*assets.Contents
 	Bootstraps map[string]*lifecycle.Bootstrap
+	// Site has the subnets, and the groups' addresses.
+	Site *addressing.Site
 
 	objects   map[Kind]cow.Map[string, Object]
 	plans     cow.Map[string, *lifecycle.Plan]
@@ -45,6 +48,8 @@ type Snapshot struct {
 	dangling  map[Ref]string                              // the first reference of each object that leads nowhere
 	twins     map[*groups.Group]string                    // the groups whose selector another has too
 	images    map[string]assets.Image                     // the profiles' images, by digest
+	bmcs      map[groups.MAC]string                       // the id of each machine's BMC
+	powered   map[string]groups.MAC                       // and the reverse
 	needs     needs
 	touched   []groups.MAC
 	sources   *sync.Map // what sourcesOf has returned, by profile
@@ -59,7 +64,7 @@ func NewSnapshot(set Set, options Options) (*Snapshot, Faults) {
 		Bootstraps: map[string]*lifecycle.Bootstrap{}, objects: map[Kind]cow.Map[string, Object]{},
 		waiting: map[string]cow.Map[string, *lifecycle.Plan]{}, holds: map[string]string{},
 		twins: map[*groups.Group]string{}, images: map[string]assets.Image{}, needs: needs{},
-		sources: new(sync.Map),
+		sources: new(sync.Map), Site: &addressing.Site{}, bmcs: map[groups.MAC]string{}, powered: map[string]groups.MAC{},
 	}
 	for ref, o := range set {
 		setIn(s.objects, ref.Kind, ref.ID, o)
@@ -159,13 +164,16 @@ func (s *Snapshot) WithGroups(changes map[string]*Group) *Snapshot {
 		}
 	}
 	next.Index = s.Index.With(removed, added)
-	if next.Index == nil {
+	if next.Index == nil || slices.ContainsFunc(slices.Concat(removed, added), hasOwnHardware) {
 		return nil
 	}
 	next.Vacant = s.Vacant.afterAdding(added, next.Index)
 	next.touched = machinesOf(slices.Concat(removed, added))
 	return &next
 }
+
+// hasOwnHardware reports whether a group has what no other machine's may, which only NewSnapshot checks.
+func hasOwnHardware(g *groups.Group) bool { return g.Address+g.BMC != "" }
 
 // machinesOf returns the one machine that each group selects, or nil if any group may select others.
 func machinesOf(changed []*groups.Group) (macs []groups.MAC) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
@@ -22,7 +23,7 @@ import (
 // readDefinitions asks the state folder's server if that is running, as it also has what the API wrote.
 func (e *exam) readDefinitions(ctx context.Context) {
 	faults := e.askServer(ctx)
-	if !e.running {
+	if e.api == nil {
 		faults = e.readDirectory(ctx)
 	}
 	for _, fault := range faults {
@@ -53,7 +54,18 @@ func (e *exam) askServer(ctx context.Context) definitions.Faults {
 		return nil
 	}
 	e.note(OK, "server", "it is running, so its definitions are the ones checked")
-	e.running, e.replicas, e.Descriptors = true, status.Replicas, status.Descriptors
+	e.api, e.replicas, e.Descriptors = api, status.Replicas, status.Descriptors
+	for _, warning := range status.Warnings {
+		if warning.Kind == definitions.KindSubnet {
+			e.note(Warning, "subnets", "%s: %s", warning.Ref, strings.TrimSpace(warning.Field+" "+warning.Message))
+		}
+	}
+	for _, kind := range []definitions.Kind{definitions.KindBMC, definitions.KindSubnet} {
+		objects, _ := api.List(ctx, kind) // the next list would fail too, and says why
+		for _, o := range objects {
+			e.keep(o)
+		}
+	}
 	e.machines, _ = api.Machines(ctx, client.MachineFilter{}) // what follows would fail too, and says why
 	objects, err := api.List(ctx, definitions.KindProfile)
 	e.profiles = map[string]*profiles.Profile{}
@@ -82,10 +94,25 @@ func (e *exam) readDirectory(ctx context.Context) definitions.Faults {
 	dir := datadir.Dir{Path: e.DataPath, AgeIdentity: e.AgeIdentity}
 	snapshot, faults := catalog.Check(ctx, dir, "", ignition.NewRenderer())
 	e.profiles, e.declared = snapshot.Profiles, len(snapshot.Index.Declared())
+	e.snapshot = snapshot
+	for _, kind := range []definitions.Kind{definitions.KindBMC, definitions.KindSubnet} {
+		for _, id := range snapshot.IDs(kind) {
+			e.keep(snapshot.Get(kind.Ref(id)))
+		}
+	}
 	cache, named := assets.NewCache(e.ImagesPath()), catalog.NamedImages(snapshot)
 	defer cache.Close()
 	for _, digest := range slices.Sorted(maps.Keys(named)) {
 		e.images = append(e.images, cache.Status(named[digest].Image))
 	}
 	return slices.DeleteFunc(faults, func(f definitions.Fault) bool { return f.Warning })
+}
+
+func (e *exam) keep(o definitions.Object) {
+	switch o := o.(type) {
+	case *definitions.BMC:
+		e.bmcs = append(e.bmcs, &o.BMC)
+	case *definitions.Subnet:
+		e.subnets = append(e.subnets, o.Network())
+	}
 }

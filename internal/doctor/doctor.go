@@ -13,7 +13,11 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
+	"github.com/pilotlight-boot/pilotlight/internal/addressing"
+	"github.com/pilotlight-boot/pilotlight/internal/bmc"
+	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
@@ -51,7 +55,11 @@ type exam struct {
 	Options
 	findings []Finding
 
-	running  bool
+	// One of these has the definitions: the running server, or else the data directory.
+	api      *client.Client
+	snapshot *definitions.Snapshot
+	bmcs     []*bmc.BMC
+	subnets  []*addressing.Network
 	loaders  *tftp.Loaders
 	profiles map[string]*profiles.Profile
 	images   []assets.ImageStatus
@@ -80,6 +88,9 @@ func Examine(ctx context.Context, options Options) []Finding {
 	e.checkImages()
 	e.checkURLs(ctx)
 	e.checkClaims()
+	e.checkSubnets()
+	e.checkBMCs(ctx)
+	e.checkMedia()
 	for _, name := range e.Probe {
 		e.probe(ctx, name)
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/pilotlight-boot/pilotlight/boot/dhcp"
+	"github.com/pilotlight-boot/pilotlight/internal/addressing"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 )
 
@@ -48,8 +49,29 @@ func (e *exam) checkInterfaces() {
 	}
 }
 
+func (e *exam) checkSubnets() {
+	if !e.DHCP {
+		return
+	} else if len(e.subnets) == 0 {
+		e.note(Warning, "subnets", "--dhcp hands out nothing until a subnet is defined; add one to subnets/")
+	}
+	for _, n := range e.subnets {
+		if i := slices.IndexFunc(e.Interfaces, func(name string) bool { return isOn(n, name) }); i >= 0 {
+			e.note(OK, "subnets", "%q is served on %s", n.ID, e.Interfaces[i])
+		} else {
+			e.note(Warning, "subnets", "no --interface has an address in %s, so %q is served only through a relay; "+
+				"have its router relay DHCP here, and pass --boot-network %[1]s", n.Prefix, n.ID)
+		}
+	}
+}
+
+func isOn(n *addressing.Network, name string) bool {
+	link, err := net.InterfaceByName(name)
+	return err == nil && slices.ContainsFunc(addressesOf(link.Addrs()), n.Prefix.Contains)
+}
+
 func (e *exam) checkPorts() {
-	if e.running {
+	if e.api != nil {
 		return // it has them open
 	}
 	for _, port := range server.TryPorts(e.Config, e.loaders) {
@@ -127,7 +149,7 @@ func (e *exam) checkURLs(ctx context.Context) {
 func (e *exam) probe(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(ctx, e.ProbeFor)
 	defer cancel()
-	offers, err := dhcp.Probe(ctx, name)
+	offers, err := dhcp.Probe(ctx, name, nil)
 	if err != nil {
 		e.note(Fault, "probe", "cannot ask on %s: %v", name, err)
 		return
@@ -152,7 +174,9 @@ func (e *exam) otherAddresses() (found []netip.Addr) {
 }
 
 func (e *exam) checkOffers(name string, offers []dhcp.Offer, own []netip.Addr) {
-	before, leased := len(e.findings), false
+	near := slices.DeleteFunc(slices.Clone(e.subnets), func(n *addressing.Network) bool { return !e.DHCP || !isOn(n, name) })
+	wantsNoRival := func(n *addressing.Network) bool { return n.Pool.Size() > 0 && !n.BesideOtherServer }
+	before, leased := len(e.findings), len(near) > 0
 	note := func(level Level, format string, args ...any) { // BIOS and UEFI mostly get the same offer
 		f := Finding{level, "probe", "on " + name + ", " + fmt.Sprintf(format, args...)}
 		if !slices.Contains(e.findings[before:], f) {
@@ -163,6 +187,13 @@ func (e *exam) checkOffers(name string, offers []dhcp.Offer, own []netip.Addr) {
 		if !offer.Address.IsValid() {
 			note(Fault, "another boot server answers from %s, and machines take whichever is first; "+
 				"stop it, or keep it from these machines", offer.Server)
+			continue
+		}
+		if e.DHCP && slices.Contains(own, offer.Server) {
+			continue
+		} else if slices.ContainsFunc(near, wantsNoRival) {
+			note(Fault, "the DHCP server %s hands out addresses, so Pilotlight's pool stays shut; "+
+				"stop it, remove the pool, or write beside_other_server: true", offer.Server)
 			continue
 		}
 		leased = true
@@ -186,7 +217,7 @@ func (e *exam) checkOffers(name string, offers []dhcp.Offer, own []netip.Addr) {
 		}
 	}
 	if !leased {
-		note(Fault, "no DHCP server offered an address; Pilotlight hands out none, so start the site's, "+
+		note(Fault, "no DHCP server offered an address; start the site's, or define a subnet and pass --dhcp, "+
 			"or check the VLAN and the relay (one that serves only known machines will not have answered this host)")
 	} else if !slices.ContainsFunc(e.findings[before:], func(f Finding) bool { return f.Level != OK }) {
 		note(OK, "no other boot server answers")

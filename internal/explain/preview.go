@@ -68,6 +68,7 @@ func (q Question) Preview(renderer *ignition.Renderer, showContents bool) wire.P
 	}
 	composer, profile := compose.New(renderer, q.snapshot), plan.Profile
 	request := ignition.Request{Plan: plan, Labels: q.labels, RawQuery: q.query, HideContents: !showContents}
+	request.Static = compose.StaticOf(q.snapshot, q.labels, nil)
 	request.Server = ignition.Server{BootURL: "http://pilotlight.invalid:8080", URL: "https://pilotlight.invalid:8443",
 		Authority: []byte("(the server's ca.crt)\n")}
 	served := func(body []byte, err error) string {

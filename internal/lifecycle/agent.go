@@ -86,6 +86,9 @@ func (v View) silence(m *Machine) string {
 	if m.Node.SilentSince.IsZero() && (m.Node.ReportedAt.IsZero() || !v.overdue(m)) {
 		return ""
 	}
+	if off := v.poweredOff(m); off != "" {
+		return off
+	}
 	return fmt.Sprintf("it has not reported since %s%s; check its power and network, and journalctl -u pilotlight-agent",
 		v.silentSince(m).Format(time.RFC3339), prefixed(", when it was ", m.Node.Busy))
 }

@@ -21,6 +21,8 @@ type MachineBasis struct {
 	// ReleasedTo is the address that may have its secrets. Approved is true if an operator chose it.
 	ReleasedTo string `json:"released_to,omitempty"`
 	Approved   bool   `json:"approved,omitempty"`
+	// PowerActions counts those that were asked for.
+	PowerActions int `json:"power_actions,omitempty"`
 }
 
 // GateBasis is the same for an action on a bootstrap.
@@ -37,6 +39,9 @@ func (v View) basis(m *Machine) MachineBasis {
 	b := MachineBasis{
 		MAC: v.Address(m), Attempt: m.Attempt, Passed: m.Node.Passed, Unsure: m.unsure() != "",
 		ReleasedTo: text(m.Claim.Address), Approved: m.Claim.Approved,
+	}
+	if p := v.Records.Power(b.MAC); p != nil {
+		b.PowerActions = p.Number
 	}
 	// A turn to join is left out. It moves every few seconds between members that fail, and then
 	// no action could be confirmed in time.

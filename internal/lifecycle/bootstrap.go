@@ -10,6 +10,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/bmc"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 )
 
@@ -139,6 +140,8 @@ type Definitions interface {
 	Bootstrap(id string) *Bootstrap
 	// Waiting returns the plans that wait at a bootstrap's gate.
 	Waiting(id string) []*Plan
+	// BMCOf returns the BMC of the machine that groups select by the address, or nil.
+	BMCOf(groups.MAC) *bmc.BMC
 	// Origin returns digests of what a plan's machines boot, and of the config that they get.
 	Origin(*Plan) Origin
 }

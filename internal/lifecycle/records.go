@@ -70,6 +70,8 @@ type Seen struct {
 	Hostname string        `json:"hostname,omitempty"`
 	Serial   string        `json:"serial,omitempty"`
 	Labels   groups.Labels `json:"labels,omitempty"`
+	// Static is true if it last booted from media that has its address.
+	Static bool `json:"static,omitempty"`
 	// Booting is set by the first answer that the machine got, Installing by an
 	// installer's, and Served by the last answer that its profile has.
 	Booting    bool `json:"booting,omitempty"`
@@ -310,6 +312,9 @@ type Reader interface {
 	// Inventory returns the one that has the key, or nil.
 	Inventory(key string) *assets.Inventory
 	Inventories() iter.Seq[assets.Inventory]
+	// Power returns the record of the machine that groups select by the address, or nil. The caller must not change it.
+	Power(groups.MAC) *Power
+	Powers() iter.Seq[*Power]
 	// Members returns the machines whose Node.Gate is id, and their number.
 	Members(id string) (iter.Seq[*Machine], int)
 	// Census lends that gate's to use, which has it to itself.
@@ -338,6 +343,7 @@ type Writer interface {
 	PutBinding(key string, b *Binding)
 	// PutInventory deletes the one that has the key if i is nil.
 	PutInventory(key string, i *assets.Inventory)
+	PutPower(Power)
 	Emit(Event)
 	// Heard notes, for LastReport, a report that has changed nothing.
 	Heard(groups.MAC, time.Time)

@@ -25,6 +25,7 @@ type records struct {
 	Rolls      map[string]lifecycle.Rollout
 	Bindings   map[string]*lifecycle.Binding
 	Stock      map[string]assets.Inventory
+	Switches   map[string]*lifecycle.Power
 
 	undeclared int
 	unsettled  string
@@ -161,8 +162,12 @@ func set[T any](r *records, table *map[string]T, key string, value *T) {
 	}
 }
 
-func (r *records) PutRollout(rollout lifecycle.Rollout)         { set(r, &r.Rolls, rollout.Key(), &rollout) }
-func (r *records) PutBinding(key string, b *lifecycle.Binding)  { set(r, &r.Bindings, key, &b) }
+func (r *records) PutRollout(rollout lifecycle.Rollout)        { set(r, &r.Rolls, rollout.Key(), &rollout) }
+func (r *records) PutBinding(key string, b *lifecycle.Binding) { set(r, &r.Bindings, key, &b) }
+func (r *records) Power(mac groups.MAC) *lifecycle.Power       { return r.Switches[string(mac)] }
+func (r *records) Powers() iter.Seq[*lifecycle.Power]          { return maps.Values(r.Switches) }
+func (r *records) PutPower(p lifecycle.Power)                  { set(r, &r.Switches, string(p.MAC), new(&p)) }
+
 func (r *records) PutInventory(key string, i *assets.Inventory) { set(r, &r.Stock, key, i) }
 
 func (r *records) Emit(e lifecycle.Event) {

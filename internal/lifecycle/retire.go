@@ -35,6 +35,7 @@ func (w World) Forget(mac groups.MAC, seen *MachineBasis) error {
 			"with pilotlight bootstrap skip or release", mac, gate.ID)
 	}
 	named := w.namedAs(&m)
+	w.cancelPower(&m)
 	w.emitTo(m.MAC, "forgotten", "its record was removed, and its key revoked")
 	for _, other := range w.lastingRecords(w.Address(&m)) {
 		w.Changes.DeleteMachine(other.MAC)
@@ -161,6 +162,7 @@ func (w World) CancelReprovision(mac groups.MAC, seen *MachineBasis) error {
 		}
 	}
 	w.stopRollout(w.rolloutOf(m.Roll), "", Failure{Message: "the reprovision of " + w.nameOf(&m) + " was cancelled"})
+	w.cancelPower(&m)
 	w.emit(&old, "cancelled", "its reprovision was cancelled, and it is back in attempt %d", old.Attempt)
 	w.put(old)
 	return nil

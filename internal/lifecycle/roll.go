@@ -318,6 +318,8 @@ func (w World) rebuild(m *Machine) (began bool) {
 	next.Roll = m.Roll
 	next.Roll.Phase, next.Roll.Since = Rebuilding, w.Now
 	w.put(next)
+	// If it has no BMC, or that is busy, its agent reboots it.
+	_ = w.RequestPower(w.Address(&next), PowerRequest{Action: PowerCycle}, nil)
 	return true
 }
 
@@ -333,6 +335,9 @@ func (v View) Replaced(mac groups.MAC, key string) *Replacement {
 	// After a replace, its credential has the address of its old mainboard.
 	for _, m := range append([]*Machine{v.Record(mac)}, v.Records.Listing(mac)...) {
 		if m != nil && m.reprovisioned() && slices.Contains(m.Node.Retired, hashKey(key)) {
+			if v.power(v.Address(m)).Step.Active() { // the agent reboots it only if its BMC has not
+				return &Replacement{MAC: v.Address(m)}
+			}
 			return &Replacement{v.Address(m), m.Roll.Ticket}
 		}
 	}

@@ -175,6 +175,9 @@ func (seen *Seen) identify(s Sighting) {
 	seen.Firmware = cmp.Or(s.Firmware, seen.Firmware)
 	seen.Hostname = cmp.Or(s.Labels["hostname"], seen.Hostname)
 	seen.Serial = cmp.Or(s.Labels["serial"], seen.Serial)
+	if s.Step == StepScript && s.Plan != nil {
+		seen.Static = s.Labels[groups.MediaLabel] == groups.StaticMedia
+	}
 	if s.Reached == OfferedScript {
 		seen.LacksHTTPS = s.LacksHTTPS
 	}
@@ -268,7 +271,7 @@ func (seen *Seen) differs(before *Seen) bool {
 		before.Booting != seen.Booting || before.Served != seen.Served || before.Installing != seen.Installing ||
 		before.LacksHTTPS != seen.LacksHTTPS || before.HTTPS != seen.HTTPS || before.UUID != seen.UUID ||
 		before.Ignition.Stage != seen.Ignition.Stage || before.Ignition.Failure != seen.Ignition.Failure ||
-		before.Installer != seen.Installer || before.System != seen.System ||
+		before.Installer != seen.Installer || before.System != seen.System || before.Static != seen.Static ||
 		!before.ReachedAt.Equal(seen.ReachedAt) || !maps.Equal(before.Labels, seen.Labels) ||
 		!slices.Equal(before.Awaited.paths(), seen.Awaited.paths())
 }

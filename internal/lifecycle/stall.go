@@ -107,6 +107,8 @@ func (v View) stalled(m *Machine, plan *Plan) string {
 		s = stall{after: returnWithin, where: "it was installed and has not enrolled",
 			causes: "check that it has rebooted and finds its disk (see disk_boot), and " + tlsPort}
 		since = m.Install.At
+	case now == Expected:
+		s, since = v.neverAsked(m)
 	case now != Booting || s.after == 0 || v.awaitsApproval(m, plan) || m.inventoried(plan):
 		return ""
 	case plan != nil && plan.Profile.InventoryOnly() && s.Milestone == GotConfig:

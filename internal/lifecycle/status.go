@@ -55,6 +55,8 @@ type MachineStatus struct {
 	// Disk is the path of the one that a profile's install has last chosen.
 	Disk     string              `json:"disk,omitempty"`
 	Hardware *hardware.Inventory `json:"hardware,omitempty"`
+	// Power is present if its group names a BMC.
+	Power *PowerStatus `json:"power,omitempty"`
 	// ReleasedTo is the address that may have the sealed config, and Asking are
 	// those that were held or refused.
 	ReleasedTo string   `json:"released_to,omitempty"`
@@ -101,7 +103,7 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 		s.Health, s.OS, s.Kernel, s.Rollout = v.health(&m), m.Node.OS, m.Node.Kernel, m.Roll.Rollout
 		s.Behind, s.OutdatedBy, s.Cancellable = m.behind(plan), v.outdated(&m, plan), m.Undo != nil && m.reprovisioned()
 		s.Outdated, s.OldAgent = s.OutdatedBy != nil, m.Node.Passed && m.Node.Agent != ShortRevision(v.Agent)
-		s.Disk, s.Hardware = m.Target.Path, m.Hardware
+		s.Disk, s.Hardware, s.Power = m.Target.Path, m.Hardware, v.powerStatus(&m)
 		if s.Serial == "" && m.Hardware != nil {
 			s.Serial = m.Hardware.Serial
 		}
@@ -124,6 +126,9 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 			s.Waiting = v.waitingAtGate(&m, plan, gates[s.Bootstrap])
 		} else {
 			s.Waiting = v.waiting(&m, plan, s.Stage)
+		}
+		if s.Power != nil && plan != nil {
+			s.Waiting = cmp.Or(v.waitingForPower(&m, s.Stage), s.Waiting)
 		}
 		statuses = append(statuses, s)
 	}
@@ -251,8 +256,9 @@ func (v View) problem(m *Machine, plan *Plan) string {
 	} else if failure.Message == "" && v.health(m) == Failing {
 		failure = m.Node.Unhealthy
 	}
-	messages := nonEmpty(v.ignitionFailure(m), failure.Message, v.diskProblem(m), v.nodeProblem(m, plan),
-		v.claimProblem(m, plan), v.callerProblem(m), v.twinProblem(m, plan), m.Seen.Problem, v.ignitionSilence(m, plan))
+	messages := nonEmpty(v.powerProblem(m), v.ignitionFailure(m), failure.Message, v.diskProblem(m),
+		v.nodeProblem(m, plan), v.claimProblem(m, plan), v.callerProblem(m), v.twinProblem(m, plan), m.Seen.Problem,
+		v.ignitionSilence(m, plan))
 	failure.Message = strings.Join(messages, ". Also: ")
 	if failure.Message == "" { // a known cause beats a likely one
 		failure.Message = v.stalled(m, plan)

@@ -44,6 +44,7 @@ func (w World) Restored() (voided []groups.MAC) {
 		}
 	}
 	w.stopRollouts()
+	w.voidPowers()
 	return voided
 }
 

@@ -4,9 +4,11 @@ package metrics
 import (
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -23,9 +25,9 @@ const prefix = "pilotlight_"
 
 // Metrics counts what the listeners do. Everything else is read at each scrape.
 type Metrics struct {
-	registry                         *prometheus.Registry
-	dhcp, tftp, http, grpc, webhooks *prometheus.CounterVec
-	httpSeconds                      *prometheus.HistogramVec
+	registry                                 *prometheus.Registry
+	dhcp, leases, tftp, http, grpc, webhooks *prometheus.CounterVec
+	httpSeconds                              *prometheus.HistogramVec
 	// failing has the webhook receivers whose latest try failed.
 	failing sync.Map
 }
@@ -41,6 +43,7 @@ func New(s *store.Store, c *catalog.Catalog, version string) *Metrics {
 	m := &Metrics{
 		registry: registry,
 		dhcp:     counter("dhcp_requests_total", "Requests from boot clients, by what was offered.", "outcome"),
+		leases:   counter("dhcp_replies_total", "Replies about addresses, under --dhcp.", "type"),
 		tftp:     counter("tftp_transfers_total", "TFTP requests, by how they ended.", "outcome"),
 		http:     counter("http_requests_total", "HTTP requests on all three listeners.", "listener", "route", "code"),
 		grpc:     counter("grpc_requests_total", "Requests to Matchbox's gRPC API.", "method", "code"),
@@ -58,6 +61,9 @@ func New(s *store.Store, c *catalog.Catalog, version string) *Metrics {
 	for _, outcome := range []dhcp.Outcome{dhcp.OfferedLoader, dhcp.OfferedScript, dhcp.NotAdmitted, dhcp.NoOffer} {
 		m.dhcp.WithLabelValues(string(outcome))
 	}
+	for _, kind := range []string{"offer", "ack", "nak"} {
+		m.leases.WithLabelValues(kind)
+	}
 	for _, outcome := range []tftp.Outcome{tftp.Sent, tftp.Failed} {
 		m.tftp.WithLabelValues(string(outcome))
 	}
@@ -74,6 +80,11 @@ func (m *Metrics) Handler() http.Handler {
 
 // DHCP counts a boot client's request.
 func (m *Metrics) DHCP(outcome dhcp.Outcome) { m.dhcp.WithLabelValues(string(outcome)).Inc() }
+
+// Lease counts a reply about an address.
+func (m *Metrics) Lease(kind dhcpv4.MessageType) {
+	m.leases.WithLabelValues(strings.ToLower(kind.String())).Inc()
+}
 
 // TFTP counts a transfer.
 func (m *Metrics) TFTP(outcome tftp.Outcome) { m.tftp.WithLabelValues(string(outcome)).Inc() }

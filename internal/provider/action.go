@@ -2,10 +2,13 @@ package provider
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
+	"github.com/hashicorp/terraform-plugin-framework/types"
 )
 
 // action is a resource that acts only when it is created. Later changes to the machine are not
@@ -27,4 +30,9 @@ func machineAttribute() schema.StringAttribute {
 
 func resultAttribute(description string) schema.StringAttribute {
 	return computedText(description, stringplanmodifier.UseStateForUnknown())
+}
+
+// terraformKey makes an idempotency key of a fixed length.
+func terraformKey(key types.String) string {
+	return fmt.Sprintf("terraform/%x", sha256.Sum256([]byte(key.ValueString())))
 }

@@ -25,6 +25,8 @@ type group struct {
 	Aliases   []string          `tfsdk:"aliases"`
 	Disk      diskSelector      `tfsdk:"disk"`
 	Literal   []string          `tfsdk:"literal"`
+	BMC       types.String      `tfsdk:"bmc"`
+	Address   types.String      `tfsdk:"address"`
 	MAC       types.String      `tfsdk:"mac"`
 }
 
@@ -48,6 +50,8 @@ func newGroup(s *session) *groupResource {
 			"bootstrap": optionalText("The bootstrap at whose gate these machines wait."),
 			"release":   optionalText("Who gets the bundles: `once` (the default), `approved` or `always`."),
 			"aliases":   optionalList("The addresses of the machine's other NICs.", keepSpelling{}),
+			"bmc":       optionalText("The machine's BMC."),
+			"address":   optionalText("The machine's reservation, and the static address on its boot media."),
 			"mac":       computedText("The address that the selector names, if any, in lower case with colons."),
 		},
 	}}
@@ -67,6 +71,7 @@ func (g *group) draft(fault func(field, message string)) draft {
 		ID: g.Name.ValueString(), Selector: g.Selector, Profile: g.Profile.ValueString(), Bundles: g.Bundles,
 		Bootstrap: g.Bootstrap.ValueString(), Release: groups.Release(g.Release.ValueString()), Aliases: g.Aliases,
 		Metadata: draftMetadata(g.Metadata, fault), Disk: g.Disk.draft("disk", fault), Literal: g.Literal,
+		BMC: g.BMC.ValueString(), Address: g.Address.ValueString(),
 	}}
 	o.Check(fault)
 	return draft{objects: []definitions.Object{o}, computed: map[string]attr.Value{"mac": textOrNull(o.Labels().MAC())}}
@@ -83,6 +88,8 @@ func (g *group) refresh(ctx context.Context, _ reader, object definitions.Object
 	refreshText(&g.Release, o.Release)
 	refreshList(&g.Aliases, o.Aliases)
 	g.MAC = textOrNull(o.Labels().MAC())
+	refreshText(&g.BMC, o.BMC)
+	refreshText(&g.Address, o.Address)
 	g.Disk.refresh(o.Disk)
 	refreshList(&g.Literal, o.Literal)
 	return refreshMetadata(ctx, &g.Metadata, o.Metadata)

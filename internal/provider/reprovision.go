@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -13,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/pilotlight-boot/pilotlight/internal/client"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 type reprovision struct {
@@ -24,6 +24,7 @@ type reprovision struct {
 type reprovisionModel struct {
 	Machine types.String `tfsdk:"machine"`
 	Key     types.String `tfsdk:"key"`
+	Power   types.Bool   `tfsdk:"power"`
 	Attempt types.Int64  `tfsdk:"attempt"`
 	MAC     types.String `tfsdk:"mac"`
 }
@@ -36,6 +37,7 @@ func (*reprovision) Schema(_ context.Context, _ resource.SchemaRequest, resp *re
 			"machine": machineAttribute(),
 			"key": requiredText("Any text, such as a date or a version. Each key works only once for a machine: "+
 				"if it has ever begun an attempt, it does nothing, and the apply says so.", stringplanmodifier.RequiresReplace()),
+			"power": optionalBool("Also have its BMC power-cycle it, and wait until it is on again."),
 			"attempt": schema.Int64Attribute{Computed: true,
 				PlanModifiers: []planmodifier.Int64{int64planmodifier.UseStateForUnknown()},
 				Description:   "The attempt that it began, or the current one if its key did nothing."},
@@ -50,11 +52,19 @@ func (*reprovision) ModifyPlan(ctx context.Context, req planRequest, resp *planR
 	if req.Plan.Raw.IsNull() || req.Plan.Raw.Equal(req.State.Raw) {
 		return
 	}
-	if m := read[reprovisionModel](ctx, req.Plan, &resp.Diagnostics); m != nil && !m.Machine.IsUnknown() {
+	m := read[reprovisionModel](ctx, req.Plan, &resp.Diagnostics)
+	if m != nil && !m.Machine.IsUnknown() && !onlyPower(ctx, req, m) {
 		resp.Diagnostics.AddWarning(m.Machine.ValueString()+" will be reprovisioned",
 			"At its next network boot an installer will overwrite its disk, and its secrets are released again. "+
 				"Nothing happens if this key has been used for the machine before.")
 	}
+}
+
+// onlyPower reports whether a plan changes no more than power, which does nothing until the next key.
+func onlyPower(ctx context.Context, req planRequest, planned *reprovisionModel) bool {
+	var old reprovisionModel
+	return !req.State.Raw.IsNull() && !req.State.Get(ctx, &old).HasError() &&
+		old.Key.Equal(planned.Key) && old.Machine.Equal(planned.Machine)
 }
 
 func (r *reprovision) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -67,16 +77,20 @@ func (r *reprovision) Create(ctx context.Context, req resource.CreateRequest, re
 		if err := r.awaitBatch(ctx, machine); err != nil {
 			return err
 		}
-		key := fmt.Sprintf("terraform/%x", sha256.Sum256([]byte(m.Key.ValueString())))
 		before, err := api.Machine(ctx, machine)
 		if err != nil && !client.IsNotFound(err) {
 			return err
 		}
-		status, err := api.Reprovision(ctx, machine, key)
+		status, err := api.Reprovision(ctx, machine, wire.Reprovision{Key: terraformKey(m.Key), Power: m.Power.ValueBool()})
 		if err == nil && status.Attempt == before.Attempt {
 			resp.Diagnostics.AddWarning(machine+" was not reprovisioned", fmt.Sprintf(
 				"This key has already begun one of its attempts, so it stays in attempt %d. To reprovision it, change the key.",
 				status.Attempt))
+		}
+		if err == nil && m.Power.ValueBool() && status.Power != nil && status.Power.Step.Active() {
+			if _, err := api.AwaitPower(ctx, status); err != nil { // not an error, as the attempt has begun
+				resp.Diagnostics.AddWarning(machine+" was reprovisioned, and not power-cycled", err.Error())
+			}
 		}
 		m.MAC, m.Attempt = types.StringValue(string(status.MAC)), types.Int64Value(int64(status.Attempt))
 		return err

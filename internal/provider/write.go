@@ -183,7 +183,7 @@ func references(o definitions.Object, to definitions.Kind) []*string {
 	var fields map[definitions.Kind][]*string
 	switch o := o.(type) {
 	case *definitions.Group:
-		fields = map[definitions.Kind][]*string{definitions.KindProfile: {&o.Profile},
+		fields = map[definitions.Kind][]*string{definitions.KindProfile: {&o.Profile}, definitions.KindBMC: {&o.BMC},
 			definitions.KindBootstrap: {&o.Bootstrap}, definitions.KindBundle: each(o.Bundles)}
 	case *definitions.Profile:
 		fields = map[definitions.Kind][]*string{definitions.KindBundle: each(o.Bundles)}

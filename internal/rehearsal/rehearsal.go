@@ -26,6 +26,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/server"
 	"github.com/pilotlight-boot/pilotlight/internal/sim"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 const maxParallel = 64
@@ -159,7 +160,7 @@ func (r *rehearsal) advanceAll(ctx context.Context) {
 		}
 		a.Way, a.Notes = nil, []string{"its installer's config wipes storage, " +
 			"so it needs pilotlight reprovision, which the rehearsal gave"}
-		if _, err := r.api.Reprovision(ctx, a.MAC.String(), ""); err != nil {
+		if _, err := r.api.Reprovision(ctx, a.MAC.String(), wire.Reprovision{}); err != nil {
 			return err
 		}
 		return r.powerOn(ctx, a)

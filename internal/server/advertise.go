@@ -86,18 +86,7 @@ func (s *Server) host() lifecycle.Host {
 
 // tlsURLs returns every URL that the server would now give a node, in order.
 func (s *Server) tlsURLs() (urls []string) {
-	addresses := []netip.Addr{s.sealed.address.Addr()}
-	if s.sealed.follower != nil {
-		addresses = s.sealed.follower.addresses()
-	} else if addresses[0].IsUnspecified() {
-		all, _ := net.InterfaceAddrs() // with none, no node is reached either
-		for _, address := range all {
-			if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-				addresses = append(addresses, prefix.Addr())
-			}
-		}
-	}
-	for _, address := range addresses {
+	for _, address := range s.sealed.addresses() {
 		urls = append(urls, s.tlsURL()(address))
 	}
 	slices.Sort(urls)

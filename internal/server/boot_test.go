@@ -12,6 +12,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/client"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 const ignitionAccept = "application/vnd.coreos.ignition+json;version=3.3.0, */*;q=0.1"
@@ -147,7 +148,7 @@ func TestInstallOnce(t *testing.T) {
 			wantReply(t, s.Get("/ignition?mac="+mac), 503, "installed already")
 			wantReply(t, s.Get("/installer.ign?mac="+mac), 503)
 
-			_, err := s.Client().Reprovision(t.Context(), mac, "")
+			_, err := s.Client().Reprovision(t.Context(), mac, wire.Reprovision{})
 			st.Must(t, err)
 			wantReply(t, report("1", ""), 409, "attempt 1")
 			wantReply(t, s.Get("/ipxe?mac="+mac), 200, "installer-kernel")

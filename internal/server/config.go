@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/pilotlight-boot/pilotlight/internal/bmc"
 	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
 
@@ -36,8 +37,12 @@ type Config struct {
 
 	Interfaces, LoaderPaths []string
 	NoProxyDHCP             bool           // the site's DHCP server names this one
+	DHCP                    bool           // it hands out the addresses of the defined subnets
 	BootNetworks            []netip.Prefix // hosts there are believed to be the machines that they name
 	RateLimit               int            // requests a second, for each booting address
+
+	PowerInterval time.Duration // between machines that are powered on
+	BMCTiming     bmc.Timing    // zero means bmc.DefaultTiming
 
 	WebTLS                  bool // the boot listener speaks HTTPS, with the operator's certificate
 	WebCertFile, WebKeyFile string
@@ -85,6 +90,10 @@ func (c *Config) Check() error {
 		return errors.New("--api-cert-file and --api-key-file go together; give both")
 	case c.NoProxyDHCP && len(c.Interfaces) == 0:
 		return errors.New("--no-proxy-dhcp needs --interface, where it leaves TFTP and HTTP on")
+	case c.DHCP && (c.NoProxyDHCP || len(c.Interfaces) == 0):
+		return errors.New("--dhcp needs --interface, and cannot go with --no-proxy-dhcp")
+	case c.PowerInterval < 0 || c.PowerInterval > time.Minute:
+		return errors.New("--power-interval is not from 0 to 1m; 0 powers all machines on at once")
 	case c.RateLimit < 0:
 		return errors.New("--rate-limit cannot be negative; 0 turns it off")
 	case c.RPCHold < 0:

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
+
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 func TestLargeDirectoryIsServedBeforeEveryGroupIsTried(t *testing.T) {
@@ -64,7 +66,7 @@ func TestRepeatedRequestAfterAReprovisionIsRecorded(t *testing.T) {
 		st.Eventually(t, "it to be booting", func() bool {
 			return strings.Contains(s.API(http.MethodGet, "/machines/node1", "").Body, `"booting"`)
 		})
-		_, err := s.Client().Reprovision(t.Context(), "node1", "")
+		_, err := s.Client().Reprovision(t.Context(), "node1", wire.Reprovision{})
 		st.Must(t, err)
 	}
 }

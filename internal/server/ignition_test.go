@@ -10,6 +10,7 @@ import (
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 func reportFailure(t *testing.T, s *st.Server, log string) {
@@ -66,7 +67,7 @@ func TestOnlyAReplacedSystemIsSentToTheNetwork(t *testing.T) {
 	s := st.Start(t, st.Cluster(1))
 	node, stranger := s.Node(st.MAC(1), "127.0.0.2"), s.Node(st.MAC(1), "127.0.0.3")
 	st.Must(t, node.Boot(t.Context()))
-	_, err := s.Client().Reprovision(t.Context(), st.MAC(1), "")
+	_, err := s.Client().Reprovision(t.Context(), st.MAC(1), wire.Reprovision{})
 	st.Must(t, err)
 	for _, n := range []*st.Node{node, stranger} {
 		_, err := n.Report(t.Context())

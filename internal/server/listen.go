@@ -19,6 +19,23 @@ type listener struct {
 	follower *follower
 }
 
+// addresses returns those at which the listener can be reached now.
+func (l *listener) addresses() []netip.Addr {
+	if l.follower != nil {
+		return l.follower.addresses()
+	}
+	addresses := []netip.Addr{l.address.Addr()}
+	if addresses[0].IsUnspecified() {
+		all, _ := net.InterfaceAddrs() // with none, no node is reached either
+		for _, address := range all {
+			if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+				addresses = append(addresses, prefix.Addr())
+			}
+		}
+	}
+	return addresses
+}
+
 func splitAddress(flag, address, defaultHost, defaultPort string) (host, port string, err error) {
 	if address == "" {
 		return defaultHost, defaultPort, nil

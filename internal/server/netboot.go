@@ -14,6 +14,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/boot/dhcp"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/profiles"
 	"github.com/pilotlight-boot/pilotlight/store"
@@ -30,14 +31,22 @@ func (s *Server) listenFirmware(loaders *tftp.Loaders) error {
 		return err
 	}
 	cfg.Log.Info("answering firmware", "interfaces", cfg.Interfaces, "proxy-dhcp", !cfg.NoProxyDHCP,
-		"loaders", loaders.String())
+		"dhcp", cfg.DHCP, "loaders", loaders.String())
 	return nil
 }
 
 func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 	cfg := &s.config
 	advertise, _ := netip.ParseAddr(cfg.Advertise) // a host name or a proxy goes only into URLs
+	var leasing *dhcp.Leasing
+	if cfg.DHCP {
+		leasing = &dhcp.Leasing{Store: s.store, Observe: s.metrics.Lease}
+		if s.authority != nil { // a trial of the ports has none
+			leasing.Site = s.authority.Derive("dhcp probe")[:8]
+		}
+	}
 	proxy, err := dhcp.Listen(dhcp.Config{
+		Leasing:    leasing,
 		Interfaces: cfg.Interfaces, Loopback: cfg.Rehearsal, Advertise: advertise,
 		BootURL: s.bootURL(),
 		Loader:  func(f dhcp.Firmware) (string, bool) { return loaders.Name(string(f)) },
@@ -48,11 +57,27 @@ func (s *Server) listenDHCP(loaders *tftp.Loaders) error {
 		SecureBoot: s.secureBoot, Admit: s.admit, Observe: s.sawDHCP, Leased: s.sawLease, Log: cfg.Log,
 	})
 	if err == nil {
-		s.DHCPAddress = proxy.Address()
+		if s.DHCPAddress = proxy.Address(); cfg.DHCP {
+			s.leasing = proxy
+		}
 		s.closeLater(proxy.Close)
 		s.loops = append(s.loops, proxy.Serve)
 	}
 	return err
+}
+
+// subnetWarnings says why a pool is not being served.
+func (s *Server) subnetWarnings() (faults definitions.Faults) {
+	if s.leasing != nil {
+		return s.leasing.Warnings()
+	}
+	for _, n := range s.store.Snapshot().Site.Networks {
+		if n.Pool.Size() > 0 && !s.config.Rehearsal {
+			faults = append(faults, definitions.Fault{Ref: definitions.KindSubnet.Ref(n.ID), Field: "pool", Warning: true,
+				Message: "is not served; start the server with --dhcp, or remove it"})
+		}
+	}
+	return faults
 }
 
 func (s *Server) listenTFTP(loaders *tftp.Loaders) error {

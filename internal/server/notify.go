@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
+	"github.com/pilotlight-boot/pilotlight/internal/bmc"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/effects"
-	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/store"
 )
 
@@ -28,9 +28,16 @@ const (
 
 func (s *Server) addNotifiers(ctx context.Context) {
 	s.background(s.noticeProblems)
-	s.whenDue(rolloutsEvery, lifecycle.View.RolloutsDue, lifecycle.World.AdvanceRollouts)
-	anyUnused := func(v lifecycle.View) bool { return v.UnusedInventories() != nil }
-	s.whenDue(sweepEvery, anyUnused, lifecycle.World.SweepInventories)
+	s.whenDue(rolloutsEvery, store.View.RolloutsDue, (*store.Tx).AdvanceRollouts)
+	anyUnused := func(v store.View) bool { return v.UnusedInventories() != nil }
+	s.whenDue(sweepEvery, anyUnused, (*store.Tx).SweepInventories)
+	s.power = effects.NewPower(effects.PowerConfig{Store: s.store, Replica: s.self.Name, Image: s.mediaURL,
+		Interval: s.config.PowerInterval, Timing: cmp.Or(s.config.BMCTiming, bmc.DefaultTiming())})
+	if !s.config.Rehearsal { // whose BMCs are real
+		s.background(s.power.Run)
+	}
+	anyObsolete := func(v store.View) bool { return v.Addressing().Obsolete() != nil }
+	s.whenDue(sweepEvery, anyObsolete, (*store.Tx).SweepLeases)
 	for _, url := range slices.Compact(slices.Sorted(slices.Values(s.config.WebhookURLs))) {
 		s.background(effects.NewWebhook(ctx, effects.WebhookConfig{
 			URL: url, Key: s.webhookKey, Store: s.store, Replica: s.self.Name, Observe: s.metrics.Webhook, Log: s.config.Log,
@@ -39,7 +46,7 @@ func (s *Server) addNotifiers(ctx context.Context) {
 }
 
 // whenDue makes a decision that no request causes. It costs no transaction unless it is due.
-func (s *Server) whenDue(every time.Duration, isDue func(lifecycle.View) bool, decide func(lifecycle.World)) {
+func (s *Server) whenDue(every time.Duration, isDue func(store.View) bool, decide func(*store.Tx)) {
 	s.background(func(ctx context.Context) {
 		for ticks := time.Tick(every); ; {
 			select {
@@ -48,10 +55,10 @@ func (s *Server) whenDue(every time.Duration, isDue func(lifecycle.View) bool, d
 			case <-ticks:
 			}
 			var due bool
-			s.store.Read(func(v store.View) { due = isDue(v.View) })
+			s.store.Read(func(v store.View) { due = isDue(v) })
 			if due {
 				_ = s.store.Update(ctx, func(tx *store.Tx) error { // the next tick tries again
-					decide(tx.World)
+					decide(tx)
 					return nil
 				})
 			}

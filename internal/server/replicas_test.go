@@ -23,6 +23,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/testing/etcdtest"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/tofutest"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 func twoReplicas(t *testing.T, files st.Files) (a, b *st.Server, etcd *etcdtest.Member) {
@@ -88,7 +89,7 @@ func TestClientsMoveOn(t *testing.T) {
 		return strings.Contains(string(urls), b.APIURL)
 	})
 	a.Stop()
-	if m, err := taught.Reprovision(t.Context(), "node1", ""); err != nil || m.Attempt != 2 {
+	if m, err := taught.Reprovision(t.Context(), "node1", wire.Reprovision{}); err != nil || m.Attempt != 2 {
 		t.Errorf("got %+v and %v", m, err)
 	}
 	run(t, 0, "machines node1 --state-path "+a.Config.StatePath, "attempt:     2")

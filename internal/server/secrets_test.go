@@ -15,6 +15,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/assets"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
+	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
 
 func hasSecret(n *st.Node) bool {
@@ -52,7 +53,7 @@ func TestReleaseOnce(t *testing.T) {
 		t.Error("a second key enrolled")
 	}
 
-	_, err := s.Client().Reprovision(t.Context(), mac, "")
+	_, err := s.Client().Reprovision(t.Context(), mac, wire.Reprovision{})
 	st.Must(t, err)
 	st.Must(t, other.Boot(t.Context()))
 	if _, err := again.Report(t.Context()); err == nil {

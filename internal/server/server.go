@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/boot/dhcp"
 	"github.com/pilotlight-boot/pilotlight/boot/tftp"
 	"github.com/pilotlight-boot/pilotlight/boot/web"
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -27,6 +28,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/internal/blobs"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions/catalog"
 	"github.com/pilotlight-boot/pilotlight/internal/descriptors"
+	"github.com/pilotlight-boot/pilotlight/internal/effects"
 	"github.com/pilotlight-boot/pilotlight/internal/keys"
 	"github.com/pilotlight-boot/pilotlight/internal/matchbox"
 	"github.com/pilotlight-boot/pilotlight/internal/metrics"
@@ -53,6 +55,9 @@ type Server struct {
 	metrics   *metrics.Metrics
 	links     *api.Links
 	logs      *steplog.Logs
+	power     *effects.Power
+	leasing   *dhcp.Server // nil without --dhcp
+	media     mediaTemplate
 
 	webhookKey []byte
 	keyFiles   statedir.Keys // as they were at the start, for a backup after their folder is lost
@@ -170,7 +175,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	config := web.Config{
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
 		BootURL: s.bootURL(), TLSURL: s.tlsURL(), Shares: s.shares, Pressure: s.pressure, Logs: s.logs,
-		Blobs:     s.catalog.Blobs,
+		Blobs: s.catalog.Blobs, Media: s.mediaOf,
 		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Log: cfg.Log,
 		BootNetworks: cfg.BootNetworks, OnLoopback: s.sealed.address.Addr().IsLoopback(), Observe: s.metrics.HTTP,
 		// Without ProxyDHCP, the site's DHCP server sends every machine here, even those meant to boot from disk.
@@ -237,8 +242,8 @@ func (s *Server) serveAPI() (err error) {
 		secure = s.authority.TLSConfig(cfg.AdvertisedHost(), cfg.ReplicaAddress)
 	}
 	handler := api.Handler(api.Config{
-		ReadLog: s.readLog,
-		Store:   s.store, Catalog: s.catalog, AdminToken: s.AdminToken, DigestKey: s.authority.DigestKey(),
+		ReadLog: s.readLog, ReadBMC: s.power.Read, Media: s.mediaOf, SubnetWarnings: s.subnetWarnings,
+		Store: s.store, Catalog: s.catalog, AdminToken: s.AdminToken, DigestKey: s.authority.DigestKey(),
 		Replica: s.self.Name, Links: s.links, Metrics: s.metrics, Version: cfg.Version, Log: cfg.Log,
 		Descriptors: cfg.Descriptors,
 		Backup:      func(to io.Writer) error { return backup.Write(to, s.store, s.folders, s.keyFiles, cfg.Version) },

@@ -62,13 +62,15 @@ type Progress struct {
 
 // Reprovision asks for a machine's next attempt.
 type Reprovision struct {
-	Key  string                  `json:"key,omitempty" maxLength:"200" doc:"An idempotency key. If it has already started an attempt of this machine, the request does nothing."`
-	Seen *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis field of the status that you read. If it has changed, the action is refused."`
+	Key   string                  `json:"key,omitempty" maxLength:"200" doc:"An idempotency key. If it has already started an attempt of this machine, the request does nothing."`
+	Power bool                    `json:"power,omitempty" doc:"Also have its BMC power-cycle it, to boot from the network or from media."`
+	Seen  *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis field of the status that you read. If it has changed, the action is refused."`
 }
 
 // ReprovisionAll asks for the next attempt of several machines, or to cancel it.
 type ReprovisionAll struct {
-	Seen []lifecycle.MachineBasis `json:"seen" minItems:"1" doc:"The basis of each machine. If any has changed, nothing is done."`
+	Seen  []lifecycle.MachineBasis `json:"seen" minItems:"1" doc:"The basis of each machine. If any has changed, nothing is done."`
+	Power bool                     `json:"power,omitempty" doc:"Also have their BMCs power-cycle them. A cancel takes no notice of it."`
 }
 
 // GateAction is the request that releases or skips a bootstrap.

@@ -7,7 +7,7 @@ source "${BASH_SOURCE[0]%/*}/common.sh"
 # shellcheck source-path=SCRIPTDIR source=hardware.sh
 source "$bin/hardware.sh"
 
-root=${PILOTLIGHT_ROOT-} # where a test has its /sys, /dev, /etc and /var
+root=${PILOTLIGHT_ROOT-} # where a test has its /proc, /sys, /dev, /etc and /var
 work=$root/var/tmp/pilotlight-install
 declare -A permit=()
 
@@ -35,6 +35,24 @@ chosen_disk() {
     $(print_disks "$root/sys" "$root/dev")$'\n' == "$surveyed" ]]
 }
 
+# pass_on_network gives Flatcar's first boot this one's static address, with which it fetches its config.
+# Fedora CoreOS's installer does the same by itself.
+pass_on_network() {
+  local words word args='' partitions oem status
+  read -ra words <"$root/proc/cmdline"
+  for word in "${words[@]}"; do
+    [[ ! $word =~ ^(ip|BOOTIF|ifname|nameserver|vlan|bond)=[A-Za-z0-9:.,=_/-]+$ ]] || args+=" $word"
+  done
+  mapfile -t partitions < <(lsblk --noheadings --raw --paths --output NAME "$device")
+  oem=$(blkid --match-token LABEL=OEM --output device "$device" "${partitions[@]}") &&
+    mkdir -p "$work/oem" && mount "$oem" "$work/oem" || return
+  # shellcheck disable=SC2016 # the variables are GRUB's
+  printf '\nif [ -f "($root)/flatcar/first_boot" ]; then set linux_append="$linux_append%s"; fi\n' "$args" \
+    >>"$work/oem/grub.cfg"
+  status=$?
+  umount "$work/oem" && return "$status"
+}
+
 mkdir -p "$work" || exit
 image=''
 if [[ -n ${config[image]-} ]]; then
@@ -55,7 +73,11 @@ done
 # Both installers find partitions by the beginning of the disk's name, which a link's may share with another.
 say "Pilotlight: installing to ${permit[disk]}, which is $device"
 case ${config[install]} in
-  flatcar) flatcar-install -d "$device" -f "$image" -i "$work/config.ign" && udevadm settle ;;
+  flatcar)
+    flatcar-install -d "$device" -f "$image" -i "$work/config.ign" && udevadm settle || exit
+    [[ -z ${config[static]-} ]] || pass_on_network ||
+      fail "its static address cannot be written to the OEM partition, so the system could not fetch its config"
+    ;;
   fedora-coreos)
     {
       printf '%s: %s\n' dest-device "$device" ignition-file "$work/config.ign"

@@ -20,7 +20,7 @@ export function touched(machines) {
       m.holds && h('strong.failure', ` holds the grant of ${m.holds}`))));
 }
 
-const itself = (m) => touched([{...m, holds: m.basis.holds}]);
+export const itself = (m) => touched([{...m, holds: m.basis.holds}]);
 
 export const approve = (m) => m.approvable && action('Approve', false, () => askToApprove(m));
 
@@ -47,7 +47,8 @@ const askToReprovision = (m) => ask(`Reprovision ${nameOf(m)}?`, 'Reprovision', 
     h('li', 'Reports from its current system are refused, and its secrets are released again.'),
     m.basis.holds &&
       h('li', 'The grant stays with that system, which may still be running the bootstrap, until you release it.')),
-], () => post(`/machines/${m.mac}/reprovision`, {seen: m.basis}));
+  m.power && h('label.choice', h('input', {type: 'checkbox', name: 'power'}), 'Also cut its power now, and start it again'),
+], (form) => post(`/machines/${m.mac}/reprovision`, {power: form.has('power'), seen: m.basis}));
 
 export const cancelReprovision = (m) => m.cancellable && action('Undo reprovision', false, () =>
   ask(`Undo the reprovision of ${nameOf(m)}?`, 'Undo', false, [

@@ -1,4 +1,4 @@
-// This view shows one machine: its stage, its events, its hardware, why it has its group, and its files.
+// This view shows one machine: its stage, its power, its events, its hardware, why it has its group, and its files.
 import {approve, cancelReprovision, forget, replace, reprovision} from './actions.js';
 import {get} from './api.js';
 import {h} from './dom.js';
@@ -6,6 +6,7 @@ import {hardware} from './hardware.js';
 import {ago, badge, bootstrapLink, callout, count, empty, facts, health, number, rolloutLink, section, table, track}
   from './parts.js';
 import {amend} from './place.js';
+import {power} from './power.js';
 import {timeline} from './timeline.js';
 
 const shownFiles = 200;
@@ -46,6 +47,7 @@ export function view({machine: m, events, files, log, why, fleet}, route) {
       ['Firmware', m.firmware], ['Serial', m.serial], ['Disk', m.installed && 'installed'],
       ['Secrets released to', m.released_to], ['UUID', m.uuid]),
     why.suggestion && section('Give it a group', newGroup(why, route)),
+    m.power && section('Power', power(m, fleet.now)),
     section('Timeline', timeline(m, events, fleet.now)),
     log.lines.length > 0 && section('Log', logEnd(m, log)),
     m.hardware && section('Hardware', hardware(m)),

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/pilotlight-boot/pilotlight/assets"
+	"github.com/pilotlight-boot/pilotlight/internal/bmc"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/wire"
 )
@@ -47,6 +48,9 @@ func (c *Catalog) accept(ctx context.Context, e *edition, request *wire.Apply, b
 			reporter(ref, &faults)("", "has "+assets.HiddenPassword+
 				" in a URL that is new or has changed; write the password in its place")
 		}
+		if b, isBMC := sent.(*definitions.BMC); isBMC && !keepPassword(b, e.snapshot.BMC(ref.ID), reporter(ref, &faults)) {
+			continue
+		}
 		add(ref, newDocument(sent, c.finder(ctx, e.owned.Get(ref), request.DryRun), &faults))
 	}
 	for _, ref := range request.Delete {
@@ -69,6 +73,23 @@ func (c *Catalog) accept(ctx context.Context, e *edition, request *wire.Apply, b
 		return nil, w.refusal(faults)
 	}
 	return w, nil
+}
+
+// keepPassword gives a BMC that was sent with no password the stored one, but only for the same login. Otherwise
+// whoever may write could have it sent to a host of their own.
+func keepPassword(sent *definitions.BMC, stored *bmc.BMC, fault func(field, message string)) (valid bool) {
+	switch {
+	case sent.PasswordSource != "":
+		fault("password_source", "names a file, which only a data directory can; send the password itself")
+		return false
+	case sent.Password != "" || stored == nil:
+	case !sent.SameLogin(stored):
+		fault("password", "is missing, and the url, the username, the fingerprint or the ca has changed; send it again")
+		return false
+	default:
+		sent.Password = stored.Password
+	}
+	return true
 }
 
 // finder lets a bundle name the contents that it has now, and whatever was uploaded to any

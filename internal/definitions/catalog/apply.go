@@ -132,6 +132,9 @@ func (w writes) changes(before *edition) []wire.Change {
 		if change.Action != wire.Unchanged {
 			_, hunks, _ := bytes.Cut(diff.Diff("a", textOf(shown(was)), "b", textOf(change.Object)), []byte("+++ b\n"))
 			change.Diff = string(hunks)
+			if b, isBMC := is.(*definitions.BMC); isBMC && was != nil && b.Password != before.snapshot.BMC(ref.ID).Password {
+				change.Diff += "(the password changes)\n"
+			}
 		}
 		if is != nil {
 			change.ETag = wire.ETagOf(change.Object)

@@ -150,13 +150,18 @@ func (l *loader) loadDefinitions(kind definitions.Kind, dir entry) {
 
 // addObject adds a document's object, or else the last reading's if that is the same.
 func (l *loader) addObject(doc *document, dir entry, valid bool) {
-	switch bundle, isBundle := doc.object.(*definitions.Bundle); {
+	object := doc.object
+	if b, isBMC := object.(*definitions.BMC); isBMC && valid && b.PasswordSource != "" {
+		object = l.withPassword(b, doc, dir)
+		valid = object != nil
+	}
+	switch bundle, isBundle := object.(*definitions.Bundle); {
 	case isBundle:
 		l.loadBundle(bundle, doc, dir, valid)
-	case valid && sameObject(doc.object, l.previous.Objects[doc.object.Ref()]):
-		l.Objects.Add(l.previous.Objects[doc.object.Ref()])
+	case valid && sameObject(object, l.previous.Objects[object.Ref()]):
+		l.Objects.Add(l.previous.Objects[object.Ref()])
 	case valid:
-		l.Objects.Add(doc.object)
+		l.Objects.Add(object)
 	}
 }
 

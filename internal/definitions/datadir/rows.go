@@ -63,7 +63,7 @@ func (r *row) decode() (definitions.Object, *decoder) {
 
 var (
 	scriptField = regexp.MustCompile(`^(script|on_change|command|ready|join|health|drain|outputs\..*\.command)$`)
-	wordField   = regexp.MustCompile(`^(boot\.|metadata\.|files\[\d+\]\.source$)`)
+	wordField   = regexp.MustCompile(`^(boot\.|metadata\.|files\[\d+\]\.source$|password_source$)`)
 )
 
 func (e *forEach) landingOf(field string) landing {

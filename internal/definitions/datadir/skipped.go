@@ -23,7 +23,7 @@ var (
 		"selector": definitions.KindGroup, "selectors": definitions.KindGroup, "profile": definitions.KindGroup,
 		"boot": definitions.KindProfile, "ignition_id": definitions.KindProfile,
 		"files": definitions.KindBundle, "directories": definitions.KindBundle,
-		"members": definitions.KindBootstrap,
+		"members": definitions.KindBootstrap, "cidr": definitions.KindSubnet, "username": definitions.KindBMC,
 	}
 )
 

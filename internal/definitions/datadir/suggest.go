@@ -23,9 +23,11 @@ func (d *decoder) unknownKey(p pair, field string, names []string) {
 		d.fault(p.line, p.key, "is a field of a profile; a group may have only its disk, written like disk: {serial: ...}")
 	case parent != "":
 		d.fault(p.line, below(field, p.key), "is not a field here; indent it under "+parent)
-	case meant != "":
+	case meant != "" && (d.ref.Kind != definitions.KindBMC || !strings.ContainsAny(p.key, ":= ")):
 		d.undecoded[below(field, meant)] = true
 		d.fault(p.line, below(field, p.key), fmt.Sprintf("is not a field; did you mean %q?", meant))
+	case d.ref.Kind == definitions.KindBMC: // the key may be password:hunter2
+		d.fault(p.line, field, "has an unknown key on this line; put a space after each colon; "+choices)
 	case d.secret:
 		// The key may be a line of a file's contents, so the fault must not quote it.
 		d.fault(p.line, field, "has an unknown key on this line; "+

@@ -23,7 +23,7 @@ type survey struct {
 	names   map[string]string   // the real path of each name in the data directory
 	listed  map[string]bool     // the folders in which any new entry matters
 	route   map[string]bool     // the folders and links on the way to all these
-	sources map[string][]string // the sheets, and the sources outside bundles/, that each definition's file names
+	sources map[string][]string // the sheets, and the sources in other folders, that each definition's file names
 
 	// latest is the file or folder that changed last, and changed is when, by the file system's clock.
 	latest  string
@@ -153,10 +153,10 @@ func (s *survey) addDefinitions(kind definitions.Kind, root, dir entry, last *su
 	}
 }
 
-// namedBy returns the paths, from the data directory, of a definition's sheet and of its sources outside bundles/.
+// namedBy returns the paths, from the data directory, of a definition's sheet and of its sources in other folders.
 func namedBy(kind definitions.Kind, e entry) (names []string) {
 	data, _ := e.read(maxDefinitionBytes)
-	if text, _ := cleanText(data); kind != definitions.KindBundle && !strings.Contains(strings.ToLower(text), "for_each") {
+	if text, _ := cleanText(data); !kind.IsSecret() && !strings.Contains(strings.ToLower(text), "for_each") {
 		return nil // which saves parsing every group twice
 	}
 	doc := decodeDocument(definitions.Ref{Kind: kind}, data, extension(e.name) == ".json")
@@ -168,15 +168,22 @@ func namedBy(kind definitions.Kind, e entry) (names []string) {
 			names = append(names, path.Clean(doc.each.path))
 		}
 	}
-	if b, isBundle := doc.object.(*definitions.Bundle); isBundle {
-		for _, f := range b.Files {
-			source, _, templated := strings.Cut(f.Source, "{{")
-			if templated {
-				source, _ = path.Split(source) // the folder that has every row's
-			}
-			if source != "" && !filepath.IsLocal(source) && !filepath.IsAbs(source) {
-				names = append(names, path.Join(bundlesFolder, source))
-			}
+	var sources []string
+	switch o := doc.object.(type) {
+	case *definitions.Bundle:
+		for _, f := range o.Files {
+			sources = append(sources, f.Source)
+		}
+	case *definitions.BMC:
+		sources = append(sources, o.PasswordSource)
+	}
+	for _, source := range sources {
+		source, _, templated := strings.Cut(source, "{{")
+		if templated {
+			source, _ = path.Split(source) // the folder that has every row's
+		}
+		if source != "" && !filepath.IsLocal(source) && !filepath.IsAbs(source) {
+			names = append(names, path.Join(kind.Folder(), source))
 		}
 	}
 	return names

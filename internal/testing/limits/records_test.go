@@ -73,7 +73,7 @@ func TestLimitsOfRecords(t *testing.T) {
 		s := st.Start(t, st.Cluster(1))
 		api := s.Client()
 		attempt := func(key int) int {
-			m, err := api.Reprovision(t.Context(), st.MAC(1), fmt.Sprint(key))
+			m, err := api.Reprovision(t.Context(), st.MAC(1), wire.Reprovision{Key: fmt.Sprint(key)})
 			st.Must(t, err)
 			return m.Attempt
 		}
