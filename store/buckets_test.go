@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/pilotlight-boot/pilotlight/internal/addressing"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 )
@@ -47,6 +50,9 @@ func sampleOf(t testing.TB, b *bucket, keep bool) func(*Tx) {
 		eventsBucket:   emit,
 		machinesBucket: func(tx *Tx) { tx.Changes.PutMachine(lifecycle.Machine{MAC: declaredMAC, Attempt: number}) },
 		gatesBucket:    func(tx *Tx) { tx.Changes.PutGate(lifecycle.Gate{ID: "sample", Generation: number}) },
+		leasesBucket: func(tx *Tx) {
+			tx.PutLeases(addressing.Lease{Address: netip.IPv4Unspecified(), MAC: declaredMAC, Released: !keep})
+		},
 		documentsBucket: func(tx *Tx) {
 			if keep {
 				tx.PutDocument(document(ref, []byte("text")))
@@ -84,7 +90,8 @@ func (f *fixture) contents(b *bucket) contents {
 		if b.newMap != nil {
 			return encode(s.tables[b.index])
 		}
-		return encode(map[*bucket]any{metaBucket: s.seq, machinesBucket: s.machines, gatesBucket: s.gates, eventsBucket: s.history}[b])
+		return encode(map[*bucket]any{metaBucket: s.seq, machinesBucket: s.machines, gatesBucket: s.gates, eventsBucket: s.history,
+			leasesBucket: slices.Collect(s.leases.All())}[b])
 	}
 	var working, published string
 	f.update(func(tx *Tx) { working = inMemory(tx.state) })

@@ -115,8 +115,12 @@ func (s *Server) lease(ctx context.Context, x exchange, sentTo netip.Addr) (take
 		x.who.Network, x.who.PoolOpen = n, writable && s.rivals.objection(v, n, x.link) == ""
 		answer, taken = s.plan(ctx, x, v.Addressing())
 	})
-	if answer != nil && s.exchanges.TryGo(func() error { defer s.survive(); answer(); return nil }) {
-		return true
+	if answer != nil {
+		s.exchanges.TryGo(func() error {
+			defer s.survive()
+			answer()
+			return nil
+		})
 	}
 	return taken
 }
@@ -131,10 +135,15 @@ func (s *Server) plan(ctx context.Context, x exchange, v addressing.View) (answe
 	switch x.packet.MessageType() {
 	case dhcpv4.MessageTypeDiscover:
 		address, err := s.offers.make(v, x)
-		if errors.Is(err, addressing.ErrNotServed) {
+		vacated, served := v.Vacated(x.who), !errors.Is(err, addressing.ErrNotServed)
+		if !served && vacated == nil {
 			return nil, false
 		}
-		return func() { s.offer(ctx, x, address, err) }, true
+		return func() {
+			if s.vacate(ctx, x, vacated); served {
+				s.offer(ctx, x, address, err)
+			}
+		}, served
 	case dhcpv4.MessageTypeRequest:
 		if !ours {
 			s.offers.withdraw(x.who.MAC, x.named())
@@ -143,8 +152,8 @@ func (s *Server) plan(ctx context.Context, x exchange, v addressing.View) (answe
 			return func() { s.acknowledge(ctx, x) }, true
 		}
 	case dhcpv4.MessageTypeDecline, dhcpv4.MessageTypeRelease:
-		if ours {
-			return func() { s.takeBack(ctx, x) }, true
+		if l, _ := v.Book.Get(x.named()); ours && v.Holds(x.who.MAC, l.Address) && (l.Server == chosen || !chosen.IsValid()) {
+			return func() { s.takeBack(ctx, x, l) }, true
 		}
 	case dhcpv4.MessageTypeInform:
 		if x.who.PoolOpen && x.who.Network.Pool.Size() > 0 || v.IsReserved(x.who, x.named()) {
@@ -256,18 +265,25 @@ func hostnameOf(packet *dhcpv4.DHCPv4) string {
 	return ""
 }
 
-// takeBack believes only the holder.
-func (s *Server) takeBack(ctx context.Context, x exchange) {
-	address := x.named()
+// takeBack ends a lease only as it was when the holder spoke, as that may have been granted it again since.
+func (s *Server) takeBack(ctx context.Context, x exchange, seen addressing.Lease) {
 	_ = s.cfg.Leasing.Store.Update(ctx, func(tx *store.Tx) error { // or else the lease runs out
-		v := tx.Addressing()
-		switch l, _ := v.Book.Get(address); {
-		case !v.Holds(x.who.MAC, address):
+		switch l, _ := tx.Addressing().Book.Get(seen.Address); {
+		case l.MAC != seen.MAC || !l.Expires.Equal(seen.Expires):
 		case x.packet.MessageType() == dhcpv4.MessageTypeDecline:
-			quarantine(tx, address, fmt.Sprintf("%s has declined it", x.who.MAC))
+			quarantine(tx, l.Address, fmt.Sprintf("%s has declined it", l.MAC))
 		default:
-			tx.PutLeases(v.Released(l))
+			tx.PutLeases(tx.Addressing().Released(l))
 		}
 		return nil
 	})
+}
+
+func (s *Server) vacate(ctx context.Context, x exchange, vacated []addressing.Lease) {
+	if vacated != nil {
+		_ = s.cfg.Leasing.Store.Update(ctx, func(tx *store.Tx) error { // or else the leases run out
+			tx.PutLeases(tx.Addressing().Vacated(x.who)...)
+			return nil
+		})
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/pilotlight-boot/pilotlight/groups"
@@ -64,7 +65,21 @@ func (v View) mayHave(c Client, a netip.Addr) bool {
 	case reserved.IsValid() && v.free(c.MAC, reserved):
 		return a == reserved
 	}
-	return v.Holds(c.MAC, a) || !reserved.IsValid() && c.PoolOpen && c.Network.Pool.Contains(a)
+	// One that holds an address gets no second, so a request that was held up cannot end the lease that it is using.
+	keeps := func(l Lease) bool { return l.InForce(v.Now) && v.free(c.MAC, l.Address) }
+	return v.Holds(c.MAC, a) || !reserved.IsValid() && c.PoolOpen && c.Network.Pool.Contains(a) &&
+		!slices.ContainsFunc(v.Book.of(c.MAC, c.Network), keeps)
+}
+
+// Vacated returns the records that a DISCOVER changes. It shows that the client has let go of any address that
+// is now reserved for another, which so need not wait for the lease to run out.
+func (v View) Vacated(c Client) (ended []Lease) {
+	for _, l := range v.Book.of(c.MAC, c.Network) {
+		if l.InForce(v.Now) && !v.free(c.MAC, l.Address) {
+			ended = append(ended, v.Released(l))
+		}
+	}
+	return ended
 }
 
 // Offer chooses the client's reservation, else its earlier lease, else the address that it asks for, else the one

@@ -20,6 +20,8 @@ func oneOfEachKind() st.Files {
 		definitions.KindIgnition:  `{"ignition": {"version": "3.0.0"}}`,
 		definitions.KindBundle:    "files: [{path: /sample, content: a}]",
 		definitions.KindBootstrap: "{members: 1, command: sample}",
+		definitions.KindSubnet:    "{cidr: 10.0.0.0/24, domain: sample}",
+		definitions.KindBMC:       "{url: 'ipmi://bmc.invalid', username: sample, password: secret}",
 		definitions.KindGroup:     "{name: sample, profile: a}",
 	}
 	files := st.Files{}

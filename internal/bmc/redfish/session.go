@@ -78,7 +78,7 @@ func (s *Session) connect(ctx context.Context, basic bool) error {
 // Close deletes its session even if the caller's context has ended.
 func (s *Session) Close() {
 	if s.loggedIn {
-		s.api.Logout()
+		s.api.WithContext(context.Background()).Logout()
 	}
 	s.transport.CloseIdleConnections()
 }

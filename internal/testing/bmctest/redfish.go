@@ -50,6 +50,7 @@ type Redfish struct {
 	before func(request string) bool
 
 	server *httptest.Server
+	busy   sync.RWMutex // read-locked by each request
 
 	mu       sync.Mutex
 	password string
@@ -112,6 +113,12 @@ func (r *Redfish) SetPassword(password string) { r.locked(func() { r.password = 
 // may block. If it returns false, the request is dropped.
 func (r *Redfish) Intercept(before func(request string) bool) { r.locked(func() { r.before = before }) }
 
+// AwaitIdle returns once the requests that have come are dealt with.
+func (r *Redfish) AwaitIdle() {
+	r.busy.Lock()
+	defer r.busy.Unlock()
+}
+
 // Logins returns how many it has refused, and how many sessions are open.
 func (r *Redfish) Logins() (refused, sessions int) {
 	r.locked(func() { refused, sessions = r.logins.refused, r.logins.sessions })
@@ -162,6 +169,8 @@ func (r *Redfish) routes() http.Handler {
 	}
 	guarded := func(pattern string, handle func(exchange)) {
 		open(pattern, func(x exchange) {
+			r.busy.RLock()
+			defer r.busy.RUnlock()
 			if r.admit(x) {
 				r.locked(func() { handle(x) })
 			}

@@ -69,6 +69,27 @@ func (vm *VM) driveArgs() (args []string) {
 	return args
 }
 
+const onceFromNetwork, onceFromCD = "network", "cd"
+
+// CD returns the file of the image that its BMC last fetched.
+func (vm *VM) CD() string { return vm.file("cd.iso") }
+
+// CDArgs returns QEMU's arguments for a CD that comes first in the boot order.
+func CDArgs(image string) []string {
+	return []string{"-drive", "if=none,id=cd,media=cdrom,format=raw,file=" + image, "-device", "ide-cd,drive=cd,bootindex=0"}
+}
+
+func (vm *VM) mediaArgs() []string {
+	switch {
+	case vm.once == onceFromCD:
+		return CDArgs(vm.CD())
+	case vm.config.Stick != "":
+		return []string{"-drive", "if=none,id=stick,format=raw,snapshot=on,file=" + vm.config.Stick,
+			"-device", "qemu-xhci,id=front", "-device", "usb-storage,bus=front.0,drive=stick,bootindex=0"}
+	}
+	return nil
+}
+
 // FillDisk writes data over both ends of the VM's nth disk, where installers write and wipe. It is no system.
 func (vm *VM) FillDisk(n int) {
 	vm.t.Helper()

@@ -18,6 +18,8 @@ type HostConfig struct {
 	Name string
 	Addr string // in 10.77.0.0/24; the lab picks from .10 upwards
 	MAC  string
+	// Bare leaves it with no address. Remote puts it behind the router of Lab.StartRouter.
+	Bare, Remote bool
 }
 
 // Host is a place on the lab's network: a namespace whose eth0 has an address. It shares this
@@ -48,9 +50,13 @@ func (l *Lab) AddHost(config HostConfig) *Host {
 	if config.MAC != "" {
 		peer += " address " + config.MAC
 	}
-	l.check(l.bridge.ip("link add "+h.port+" type veth peer name "+peer, "link set "+h.port+" master br0 up"))
-	l.check(h.ns.ip("link set lo up", "address add "+h.Addr+"/24 broadcast + dev eth0", "link set eth0 up"))
-	l.plugged = append(l.plugged, h)
+	l.check(l.bridge.ip("link add "+h.port+" type veth peer name "+peer,
+		"link set "+h.port+" master "+bridgeFor(config.Remote)+" up"))
+	l.check(h.ns.ip("link set lo up", "link set eth0 up"))
+	if !config.Bare {
+		l.check(h.ns.ip("address add " + h.Addr + "/24 broadcast + dev eth0"))
+		l.plugged = append(l.plugged, h)
+	}
 	return h
 }
 

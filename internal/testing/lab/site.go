@@ -48,9 +48,15 @@ func (h *Host) StartDHCP(args ...string) {
 	}, args...)...)...)
 }
 
-// StartRelay adds a second subnet, behind a router whose dnsmasq relays DHCP to the site's server and to
-// ServerAddr. The hosts that exist by then get a route to it.
-func (l *Lab) StartRelay() {
+func bridgeFor(remote bool) string {
+	if remote {
+		return remoteBridge
+	}
+	return "br0"
+}
+
+// StartRouter adds a second subnet, which is the router's eth1. The hosts that exist by then get a route to it.
+func (l *Lab) StartRouter() *Host {
 	l.t.Helper()
 	for _, host := range l.plugged {
 		l.check(host.ns.ip("route add " + RemoteNet + "0/24 via " + routerAddr))
@@ -62,7 +68,13 @@ func (l *Lab) StartRelay() {
 	l.check(router.ns.ip("address add "+RemoteNet+"1/24 broadcast + dev eth1",
 		"address add fd88::1/64 dev eth1", "link set eth1 up"))
 	l.check(router.Run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward").Err())
-	router.Daemon("relay from", "dnsmasq", dnsmasqFlags(
+	return router
+}
+
+// StartRelay is StartRouter with a dnsmasq that relays DHCP to the site's server and to ServerAddr.
+func (l *Lab) StartRelay() {
+	l.t.Helper()
+	l.StartRouter().Daemon("relay from", "dnsmasq", dnsmasqFlags(
 		"--dhcp-relay="+RemoteNet+"1,"+dhcpAddr, "--dhcp-relay="+RemoteNet+"1,"+ServerAddr,
 		"--dhcp-range=fd88::,ra-only", "--ra-param=eth1,600,0", "--quiet-ra")...)
 }

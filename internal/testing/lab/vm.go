@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -57,6 +58,10 @@ type VMConfig struct {
 	Large bool
 	// Remote puts the VM behind the router of Lab.StartRelay.
 	Remote bool
+	// DiskOnly keeps it from the network, except for a boot that its BMC asks for. See VM.Wire.
+	DiskOnly bool
+	// Stick is an image that is plugged in by USB, and comes first in the boot order.
+	Stick string
 	// Args are further arguments for QEMU.
 	Args []string
 }
@@ -73,7 +78,8 @@ type VM struct {
 	lab       *Lab
 	config    VMConfig
 	dir, port string
-	ordered   bool // its firmware has stored its boot order
+	ordered   bool   // its firmware has stored its boot order
+	once      string // what its BMC has asked it to boot from next
 }
 
 // BootVM is NewVM and PowerOn. It returns at once.
@@ -90,11 +96,7 @@ func (l *Lab) NewVM(config VMConfig) *VM {
 	name := l.machineName("vm", config.Name, config.MAC)
 	vm := &VM{lab: l, config: config, dir: l.tempDir("vm"), port: l.newPort()}
 	vm.Machine = &Machine{Name: name, MAC: config.MAC, t: l.t, console: l.newLog(name + "-console"), boot: vm.bootOnce}
-	bridge := "br0"
-	if config.Remote {
-		bridge = remoteBridge
-	}
-	l.check(l.bridge.ip("tuntap add "+vm.port+" mode tap", "link set "+vm.port+" master "+bridge+" up"))
+	l.check(l.bridge.ip("tuntap add "+vm.port+" mode tap", "link set "+vm.port+" master "+bridgeFor(config.Remote)+" up"))
 	vm.Wipe()
 	l.onClose(vm.PowerOff)
 	l.logs = append(l.logs, namedLog{name + "-journal", vm.journal})
@@ -146,6 +148,7 @@ func (vm *VM) bootOnce(ctx context.Context, up func(shell)) (again bool, err err
 	}
 	defer ours.Close()
 	program, args := vm.qemu()
+	vm.once = ""
 	cmd := logTo(vm.console, vm.lab.bridge.command(program, args...))
 	cmd.ExtraFiles = []*os.File{theirs}
 	before := len(vm.console.String())
@@ -156,7 +159,7 @@ func (vm *VM) bootOnce(ctx context.Context, up func(shell)) (again bool, err err
 	}
 
 	newPortShell(ours).serve(func(sh shell) {
-		vm.ordered = vm.config.Firmware != BIOS
+		vm.ordered = vm.config.Firmware != BIOS && !vm.config.DiskOnly
 		up(sh)
 	})
 	if status := qemu.wait(); status != 0 {
@@ -175,14 +178,18 @@ func (vm *VM) bootIndex(place int) string {
 }
 
 func (vm *VM) qemu() (program string, args []string) {
-	firmware, nic := vm.config.Firmware, "virtio-net-pci,netdev=net,mac="+vm.MAC+vm.bootIndex(1)
+	firmware, nic := vm.config.Firmware, "virtio-net-pci,netdev=net,mac="+vm.MAC
+	if !vm.config.DiskOnly || vm.once == onceFromNetwork {
+		nic += vm.bootIndex(1)
+	}
 	memory := "1024"
 	if vm.config.Large {
 		memory = "4096"
 	}
 	args = []string{
 		"-m", memory, "-uuid", uuidFor(vm.MAC),
-		"-nodefaults", "-display", "none", "-serial", "file:/dev/stdout", "-no-reboot", "-boot", "reboot-timeout=2000",
+		"-nodefaults", "-display", "none", "-serial", "file:/dev/stdout", "-no-reboot",
+		"-boot", "reboot-timeout=2000" + map[bool]string{true: ",strict=on"}[vm.config.DiskOnly],
 		"-device", "virtio-rng-pci",
 		"-chardev", "socket,id=shell,fd=3",
 		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=shell",
@@ -209,7 +216,7 @@ func (vm *VM) qemu() (program string, args []string) {
 	args = append(args, "-machine", board, "-accel", accelerator())
 	args = append(args, vm.config.Args...) // before the NIC, so that one of these can be the first
 	args = append(args, "-device", nic)
-	return "qemu-system-x86_64", append(args, vm.driveArgs()...)
+	return "qemu-system-x86_64", slices.Concat(args, vm.driveArgs(), vm.mediaArgs())
 }
 
 // accelerator returns KVM only with the CPU's support: some sandboxes have a /dev/kvm that cannot run firmware.

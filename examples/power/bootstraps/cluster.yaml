@@ -1,0 +1,3 @@
+# The command stands in for "kubeadm init".
+members: 3
+command: date >/var/bootstrapped
