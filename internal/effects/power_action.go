@@ -128,15 +128,16 @@ func (j *job) begin(ctx context.Context) error {
 
 // resumeCut only watches. A machine that stays on may have been started by hand since the cut, and be installing.
 func (j *job) resumeCut(ctx context.Context) error {
-	err := j.Timing.Until(ctx, func() error {
-		state, err := j.controller.Power(ctx)
-		if err == nil && state != bmc.Off {
-			err = errors.New("the server stopped as it was about to cut the power, and the machine is on; " +
-				"that is never sent twice, so ask again if it is still needed")
+	var state bmc.State
+	err := j.Timing.Until(ctx, func() (err error) {
+		if state, err = j.controller.Power(ctx); err == nil && state != bmc.Off {
+			err = errors.New("the machine is neither on nor off; look at the BMC's own log")
 		}
 		return err
 	})
-	if err != nil {
+	if state == bmc.On && ctx.Err() == nil {
+		return j.decide(ctx, func(tx *store.Tx) { tx.AbandonCut(j.action) })
+	} else if err != nil {
 		return err
 	}
 	return j.afterCut(ctx)

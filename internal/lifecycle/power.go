@@ -237,6 +237,16 @@ func (w World) FailPower(of Power, cause string) {
 	}
 }
 
+// AbandonCut ends an action whose server stopped at the cut, and whose machine has stayed on.
+func (w World) AbandonCut(of Power) {
+	if p, current := w.current(of); current {
+		p.Failure = fmt.Sprintf("its power %s may not have happened: the server stopped as it was about to cut the power, "+
+			"and the machine is on. A cut is never sent twice, so if it is still needed, run pilotlight power %[1]s %s",
+			p.Action, p.MAC)
+		w.stepPower(p.observed(bmc.On, w.Now), PowerFailed, "problem", "%s", p.Failure)
+	}
+}
+
 func (p Power) failed(cause string) Power {
 	outcome := "nothing was changed"
 	if p.Sent {

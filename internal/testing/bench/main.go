@@ -63,7 +63,7 @@ func run() error {
 	flag.DurationVar(&b.turn, "turn", 2*time.Second, "the length of a turn of requests")
 	only := flag.String("only", "",
 		"run the parts that match this `pattern`: requests, scale, image, tftp, memory, fleet, huge, start, sheet, "+
-			"growth, each, latency, etcd; and idle, which is a part of fleet and of etcd")
+			"growth, each, latency, etcd, leases; and idle, which is a part of fleet and of etcd")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	switch {
@@ -99,7 +99,7 @@ func (b *bench) measure() {
 	}{
 		{"requests", b.requests}, {"scale", b.scale}, {"image", b.image}, {"tftp", b.tftp},
 		{"memory", b.memory}, {"fleet", b.fleet}, {"huge", b.huge}, {"start", b.start}, {"sheet", b.sheet},
-		{"growth", b.growth}, {"each", b.each}, {"latency", b.latency}, {"etcd", b.etcd},
+		{"growth", b.growth}, {"each", b.each}, {"latency", b.latency}, {"etcd", b.etcd}, {"leases", b.leases},
 	} {
 		if b.wanted.MatchString(part.name) {
 			fmt.Printf("\n== %s\n", part.name)

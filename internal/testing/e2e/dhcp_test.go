@@ -112,7 +112,7 @@ func TestDHCPGivesOneNICOneAddressWhicheverClientAsks(t *testing.T) {
 			"bound to " + address: append(s.Tool("dhclient"), "-4", "-d", "-cf", "/dev/null", "-sf", "/bin/true", "-lf", "/run/leases", "eth0"),
 			"leased " + address:   append(s.Tool("dhcpcd"), "-4", "-B", "-f", "/dev/null", "-c", "/bin/true", "--duid", "--nodelay", "eth0"),
 			"DHCPv4 address " + address + "/24": {"sh", "-ec", "mount -t sysfs -o ro none /sys; mkdir -p /run/systemd/network; cp " +
-				filepath.Join(c.dir, "eth0.network") + " /run/systemd/network; exec /lib/systemd/systemd-networkd"},
+				filepath.Join(c.dir, "eth0.network") + " /run/systemd/network; SYSTEMD_LOG_TARGET=console exec /lib/systemd/systemd-networkd"},
 		} {
 			s.check(c.host.Run("ip", "address", "flush", "eth0").Err())
 			job := c.start(command...)
