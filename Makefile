@@ -92,9 +92,9 @@ e2e-systems: guest ## Install to second disks, fail in Ignition, and boot with S
 e2e-real: guest ## Boot the examples on RELEASE: 'flatcar stable', 'fedora-coreos stable' or a folder (root, Debian)
 	go test -tags e2e,systems -count=1 -timeout 3h -v -run TestRealRelease $(TESTFLAGS) ./internal/testing/e2e
 
-peers: ## Compare with the real Matchbox and Butane, and run Matchbox's clients and flatcar-install; see docs/testing.md
+peers: ## Run beside the real Matchbox, Butane, flatcar-install and sushy-tools; see docs/testing.md
 	go test -tags e2e,peers -count=1 -timeout 60m -v -run Peer $(TESTFLAGS) \
-	  ./internal/matchbox ./internal/testing/butanetest ./internal/testing/e2e
+	  ./internal/cli ./internal/matchbox ./internal/testing/butanetest ./internal/testing/e2e
 
 # These tests are not named for it, and try a limit from both sides too.
 LIMIT_TESTS = TestConformanceOnBolt|TestTransfersAreCapped

@@ -3,6 +3,7 @@
 package ignition
 
 import (
+	"slices"
 	"encoding/binary"
 	"encoding/hex"
 	"os"
@@ -95,5 +96,23 @@ func TestTheGuardLooksAtEveryFixedDisk(t *testing.T) {
 	n.attach("sr0", "ata3", "1", system)
 	if got, want := n.systems(), "an EFI system partition on dev/sdb, an EFI system partition on dev/sdc"; got != want {
 		t.Errorf("it finds %q, want %q", got, want)
+	}
+}
+
+func TestTheGuardPassesOverBootMediaOnly(t *testing.T) {
+	image := make([]byte, 64<<10)
+	copy(image[446:], "\x80\xfe\xff\xff\xef\xfe\xff\xff\x60\x00\x00\x00\x80\x16\x00\x00")
+	copy(image[510:], "\x55\xaa")
+	another := slices.Clone(image)
+	copy(image[32808:], "PILOTLIGHT")
+	installedOver, extended := slices.Clone(image), slices.Clone(image)
+	copy(installedOver, gptDisk(512, espType, 0)[:17408])
+	extended[466] = 0x83
+	n := newScriptNode(t)
+	for name, disk := range map[string][]byte{"sda": image, "sdb": another, "sdc": installedOver, "sdd": extended} {
+		n.attach(name, "usb1", "0", disk)
+	}
+	if got := strings.ReplaceAll(n.systems(), "an EFI system partition on dev/", ""); got != "sdb, sdc, sdd" {
+		t.Errorf("it finds a system on %q", got)
 	}
 }

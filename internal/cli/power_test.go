@@ -2,9 +2,13 @@ package cli_test
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"github.com/pilotlight-boot/pilotlight/internal/statedir"
+	"go.etcd.io/bbolt"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -244,6 +248,8 @@ func TestAMachineThatIsLeftOffIsAProblemUntilItIsOn(t *testing.T) {
 	r.bmcs[1].SetPassword(bmctest.Password)
 	r.run("power status node1", 0, "off")
 	r.run("machines node1", 0, "THE MACHINE MAY BE OFF")
+	r.server.Edit(st.Files{"groups/node1.yaml": st.Group(1, "bootstrap: cluster")})
+	r.run("machines node1", 0, "THE MACHINE MAY BE OFF")
 	r.server.Get("/ipxe?mac=" + st.MAC(1))
 	st.Eventually(t, "the problem to go", func() bool { return r.machine("node1").Problem == "" })
 }
@@ -263,6 +269,27 @@ func TestARestoreRepeatsNoCycle(t *testing.T) {
 	r.server.Start()
 	st.Contains(t, r.ended(1).Problem, "the records were restored")
 	r.expect(1, "off", "on from network")
+}
+
+func TestAServerThatComesBackLateCutsNoPower(t *testing.T) {
+	t.Parallel()
+	r := newRack(t, 1)
+	r.bmcs[1].Running()
+	reached, release := r.hold(1, "GET NICs")
+	r.queue(1, `{"action": "cycle"}`)
+	reached()
+	r.server.Stop()
+	release()
+	db, err := bbolt.Open(filepath.Join(r.server.Config.StatePath, statedir.DatabaseFile), 0o600, nil)
+	st.Must(t, err)
+	st.Must(t, errors.Join(db.Update(func(tx *bbolt.Tx) error {
+		key, record := tx.Bucket([]byte("power")).Cursor().First()
+		earlier := fmt.Appendf(nil, `"changed":%q`, time.Now().Add(-11*time.Minute).Format(time.RFC3339))
+		return tx.Bucket([]byte("power")).Put(key, regexp.MustCompile(`"changed":"[^"]*"`).ReplaceAll(record, earlier))
+	}), db.Close()))
+	r.server.Start()
+	st.Contains(t, r.ended(1).Problem, "it expired", "nothing was changed")
+	r.expect(1)
 }
 
 func TestTheFirstCertificateIsPinned(t *testing.T) {

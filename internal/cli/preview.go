@@ -17,8 +17,8 @@ func preview(plan lifecycle.RolloutStatus) string {
 	case plan.Total == 0:
 		line("The rollout to %s has no machine to take.", plan.Scope)
 	case plan.Reprovision:
-		line("The rollout to %s reprovisions %s.\nEach is drained and rebooted, and an installer will OVERWRITE ITS DISK.",
-			plan.Scope, pace)
+		line("The rollout to %s reprovisions %s.\nEach is drained and rebooted, or power-cycled if it has a BMC, "+
+			"and an installer will OVERWRITE ITS DISK.", plan.Scope, pace)
 	default:
 		line("The rollout to %s changes %s.", plan.Scope, pace)
 	}

@@ -25,6 +25,8 @@ type Shares struct {
 	// API is the connections to each of the two APIs.
 	API  int
 	TFTP int
+	// BMCs are those that are told to change their power.
+	BMCs int
 }
 
 // Limit returns the number of files that the process may have open. Go has raised it as far as it can.
@@ -38,8 +40,8 @@ func Limit() int {
 func Share(limit int) Shares {
 	rest := max(min(limit, Enough)-own, 32)
 	s := Shares{Downloads: rest / 5, WaitingPolls: rest / 8, ReadyPolls: min(rest/32, 256), API: rest / 16,
-		TFTP: min(rest/8, 1024)}
-	s.Machines = rest - s.Downloads - 2*s.API - s.TFTP
+		TFTP: min(rest/8, 1024), BMCs: min(rest/32, 256)}
+	s.Machines = rest - s.Downloads - 2*s.API - s.TFTP - s.BMCs
 	return s
 }
 

@@ -23,7 +23,7 @@ func must(t *testing.T, err error) {
 func TestTheSharesFitTheLimit(t *testing.T) {
 	for _, limit := range []int{96, 256, 1024, 4096, Enough, 1 << 20} {
 		s := Share(limit)
-		if s.Machines+s.Downloads+2*s.API+s.TFTP+own > limit || min(s.API, s.TFTP, s.ReadyPolls) < 1 ||
+		if s.Machines+s.Downloads+2*s.API+s.TFTP+s.BMCs+own > limit || min(s.API, s.TFTP, s.ReadyPolls, s.BMCs) < 1 ||
 			s.Downloads+s.WaitingPolls+s.ReadyPolls > s.Machines*3/4 {
 			t.Errorf("%d is shared as %+v", limit, s)
 		}

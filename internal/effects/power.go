@@ -17,9 +17,7 @@ import (
 const (
 	// poweredAtOnce machines may start together. The rest follow at the interval, which spares the breakers.
 	poweredAtOnce = 4
-	// maxSessions bounds the BMCs that are worked on at once.
-	maxSessions = 256
-	powerCursor = "power"
+	powerCursor   = "power"
 )
 
 // PowerConfig is what Power needs.
@@ -29,6 +27,8 @@ type PowerConfig struct {
 	Replica  string
 	Interval time.Duration
 	Timing   bmc.Timing
+	// Sessions bounds the BMCs that are worked on at once.
+	Sessions int
 	// Image returns the URL at which a BMC can fetch its machine's boot media.
 	Image func(groups.MAC, *bmc.BMC) (string, error)
 }
@@ -131,7 +131,7 @@ func (p *Power) keepWork(ctx context.Context, stop func()) {
 func (p *Power) take(mac groups.MAC) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.working[mac] || len(p.working) >= maxSessions {
+	if p.working[mac] || len(p.working) >= p.Sessions {
 		return false
 	}
 	p.working[mac] = true

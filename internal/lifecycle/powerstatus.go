@@ -42,7 +42,12 @@ func (m *Machine) bootedSince(p *Power) bool {
 func (v View) powerProblem(m *Machine) string {
 	mac := v.Address(m)
 	switch p := v.Records.Power(mac); {
-	case p == nil || v.Definitions.BMCOf(mac) == nil:
+	case p == nil:
+		return ""
+	case v.Definitions.BMCOf(mac) == nil:
+		if p.Sent && !m.bootedSince(p) { // it may be off, whatever has become of its BMC
+			return p.Failure
+		}
 		return ""
 	case p.Action != PowerOff && m.bootedSince(p):
 		return p.Trouble

@@ -123,7 +123,8 @@ func (r *rollout) ModifyPlan(ctx context.Context, req planRequest, resp *planRes
 		return err
 	})
 	resp.Diagnostics.AddWarning("Outdated machines will be reprovisioned", fmt.Sprintf("Each machine of %s that is "+
-		"outdated after this apply is drained and rebooted, and an installer overwrites its disk.%s", scope, names))
+		"outdated after this apply is drained and rebooted, or power-cycled if it has a BMC, "+
+		"and an installer overwrites its disk.%s", scope, names))
 }
 
 func (r *rollout) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {

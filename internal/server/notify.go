@@ -32,7 +32,8 @@ func (s *Server) addNotifiers(ctx context.Context) {
 	anyUnused := func(v store.View) bool { return v.UnusedInventories() != nil }
 	s.whenDue(sweepEvery, anyUnused, (*store.Tx).SweepInventories)
 	s.power = effects.NewPower(effects.PowerConfig{Store: s.store, Replica: s.self.Name, Image: s.mediaURL,
-		Interval: s.config.PowerInterval, Timing: cmp.Or(s.config.BMCTiming, bmc.DefaultTiming())})
+		Interval: s.config.PowerInterval, Timing: cmp.Or(s.config.BMCTiming, bmc.DefaultTiming()),
+		Sessions: s.shares.BMCs})
 	if !s.config.Rehearsal { // whose BMCs are real
 		s.background(s.power.Run)
 	}

@@ -55,8 +55,15 @@ system_on() {
   printf '%s' "${sign%%$'\n'*}"
 }
 
-# fixed_disks SYS DEV prints the size and the device of each disk, without optical drives
-# and USB sticks. A bay for hot swapping may say that it is removable too, so that alone does not count.
+# is_boot_media DEVICE succeeds for Pilotlight's own image. An install over it may leave the label, but not the MBR.
+is_boot_media() {
+  local table
+  table=$(bytes "$1" 446 64) || return
+  [[ ${table//$'\n'/} =~ ^80feffffeffeffff.{16}0{96}$ && $(bytes "$1" 32808 10) == 50494c4f544c49474854 ]] # PILOTLIGHT
+}
+
+# fixed_disks SYS DEV prints the size and the device of each disk, without optical drives,
+# USB sticks and boot media. A bay for hot swapping may say that it is removable too, so that alone does not count.
 fixed_disks() {
   local disk name
   for disk in "$1"/block/*; do
@@ -65,6 +72,7 @@ fixed_disks() {
     [[ -e $2/${name//!//} ]] || continue     # one path to an NVMe disk has no node of its own
     (($(<"$disk/size") > 16)) || continue # an empty card reader
     [[ $(<"$disk/removable") == 0 || $(realpath "$disk") != */usb[0-9]* ]] || continue
+    ! is_boot_media "$2/${name//!//}" 2>/dev/null || continue # some sticks say that they are fixed
     printf '%s %s\n' "$(<"$disk/size")" "$2/${name//!//}"
   done
 }

@@ -44,7 +44,8 @@ function preview(plan) {
   return [
     h('p', `It takes ${count(plan.total, 'machine')}, with at most ${plan.max_unavailable} down at once. `,
       plan.reprovision &&
-        ['Each is drained and rebooted, and ', h('strong', 'an installer will overwrite its disk'), '.']),
+        ['Each is drained and rebooted, or power-cycled if it has a BMC, and ',
+          h('strong', 'an installer will overwrite its disk'), '.']),
     touched(plan.machines.map((m) => ({...m, stage: about(m)}))),
     plan.changes && h('ul.touched', {tabindex: 0, 'aria-label': 'Paths'}, plan.changes.map((c) => h('li',
       h('strong', changeName(c)), `: ${runs(c).filter(Boolean).join(', and ')}`,

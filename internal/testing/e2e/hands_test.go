@@ -86,8 +86,8 @@ func TestVMsThatAreOffReachReadyFromOneApply(t *testing.T) {
 }
 
 // mediaSite has a system's example, whose machine has an address, on a network with no DHCP of any kind.
-func mediaSite(t *testing.T, sys system) *site {
-	s := installSite(t, sys)
+func mediaSite(t *testing.T, l *lab.Lab, sys system) *site {
+	s := newInstallSite(t, l, sys, l.Release(sys.name))
 	s.server.WriteData("subnets/rack.yaml", "{cidr: 10.77.0.0/24, router: 10.77.0.1, dns: [10.77.0.1], mtu: 1400}")
 	s.server.WriteData("bmcs/node1.yaml", fmt.Sprintf("{url: 'redfish://10.77.0.51', username: %s, password: %s, boot: media}",
 		bmctest.Username, bmctest.Password))
@@ -113,7 +113,7 @@ func TestVMBootsFromMediaWithNoDHCP(t *testing.T) {
 	run := sample(t, "flatcar from virtual media under UEFI")
 	for _, sys := range []system{flatcar, fedora} {
 		run(sys.name+" from virtual media under UEFI", func(t *testing.T) {
-			s := mediaSite(t, sys)
+			s := mediaSite(t, lab.New(t), sys)
 			vm, host := s.NewVM(lab.VMConfig{MAC: sys.mac, Firmware: lab.UEFI, Blank: 1, DiskOnly: true}), s.bmcHost(1)
 			wired := vm.Wire(host)
 			host.StartRedfish(wired, bmctest.Quirks{PlainURL: true})
@@ -126,7 +126,9 @@ func TestVMBootsFromMediaWithNoDHCP(t *testing.T) {
 			}
 		})
 		run(sys.name+" from a stick under BIOS", func(t *testing.T) {
-			s, stick := mediaSite(t, sys), filepath.Join(t.TempDir(), "node1.iso")
+			l := lab.New(t)
+			l.UseUSB() // so the guard sees the stick, which says that it is a fixed disk
+			s, stick := mediaSite(t, l, sys), filepath.Join(t.TempDir(), "node1.iso")
 			s.server.MustCLI("media", "node1", stick)
 			s.expectStatic(s.BootVM(lab.VMConfig{MAC: sys.mac, Blank: 1, DiskOnly: true, Stick: stick})) // which stays in, and first
 		})
@@ -146,7 +148,7 @@ func TestVMMediaBootsEveryOtherWay(t *testing.T) {
 		"a stick for any machine, with DHCP":    {lab.VMConfig{}, nil},
 	} {
 		run(name, func(t *testing.T) {
-			s, image := mediaSite(t, flatcar), filepath.Join(t.TempDir(), "boot.iso")
+			s, image := mediaSite(t, lab.New(t), flatcar), filepath.Join(t.TempDir(), "boot.iso")
 			s.server.MustCLI(slices.Concat([]string{"media"}, c.machine, []string{image})...)
 			if c.machine == nil {
 				s.StartDHCP()
