@@ -219,6 +219,8 @@ func (e *exam) checkOffers(name string, offers []dhcp.Offer, own []netip.Addr) {
 	if !leased {
 		note(Fault, "no DHCP server offered an address; start the site's, or define a subnet and pass --dhcp, "+
 			"or check the VLAN and the relay (one that serves only known machines will not have answered this host)")
+	} else if len(e.findings) == before && len(near) > 0 {
+		note(OK, "no other DHCP or boot server answers")
 	} else if !slices.ContainsFunc(e.findings[before:], func(f Finding) bool { return f.Level != OK }) {
 		note(OK, "no other boot server answers")
 	}

@@ -5,7 +5,6 @@ package main
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -14,29 +13,30 @@ import (
 )
 
 const (
-	leaseClients = 20_000
-	leaseRate    = 5000
+	leaseSeconds = 4
 	leasePool    = "10.77.1.0-10.77.255.0"
 )
 
 var acksReceived = regexp.MustCompile(`(?s)REQUEST-ACK.*?received packets: (\d+).*?non unique addresses: (\d+)`)
 
-// leases has perfdhcp bring new clients faster than a rack could, to a server that begins with no leases.
+// leases has perfdhcp bring new clients to a server that begins with no leases. A server that is overrun does worse,
+// so each counts with the best of several loads.
 // dnsmasq is spared its ping, which would hold it to one client in three seconds. Pilotlight tries each address.
 func (b *bench) leases() {
-	rates := map[string][]float64{}
-	for range b.rounds {
+	best := map[string]float64{}
+	for _, offered := range []int{250, 500, 1000, 2000, 5000} {
 		for _, name := range []string{"dnsmasq", "Pilotlight"} {
-			b.check(lab.Run(b.t.Context(), "leases", func(t lab.T) { rates[name] = append(rates[name], b.leaseOnce(t, name)) }))
+			b.check(lab.Run(b.t.Context(), "leases", func(t lab.T) {
+				best[name] = max(best[name], b.leaseOnce(t, name, offered))
+			}))
 		}
 	}
-	for name, all := range rates {
-		fmt.Printf("%-10s %.0f leases a second\n", name, all)
-	}
-	b.atLeast("Pilotlight's fewest leases a second, over dnsmasq's most", slices.Min(rates["Pilotlight"])/slices.Max(rates["dnsmasq"]), 1)
+	fmt.Printf("Pilotlight gives %.0f leases a second, and dnsmasq %.0f\n", best["Pilotlight"], best["dnsmasq"])
+	b.atLeast("Pilotlight's leases a second, over dnsmasq's", best["Pilotlight"]/best["dnsmasq"], 1)
 }
 
-func (b *bench) leaseOnce(t lab.T, name string) (perSecond float64) {
+func (b *bench) leaseOnce(t lab.T, name string, offered int) (perSecond float64) {
+	clients := offered * leaseSeconds
 	l := lab.New(t)
 	must := func(result lab.Result) {
 		if err := result.Err(); err != nil {
@@ -61,8 +61,8 @@ func (b *bench) leaseOnce(t lab.T, name string) (perSecond float64) {
 			return nil
 		})
 	}
-	perf := append(l.Tool("perfdhcp"), "-4", "-l", "eth0", "-u", "-r", strconv.Itoa(leaseRate), "-R", strconv.Itoa(2*leaseClients),
-		"-n", strconv.Itoa(leaseClients), "-d", "2", "-W", "2000000", lab.ServerAddr)
+	perf := append(l.Tool("perfdhcp"), "-4", "-l", "eth0", "-u", "-r", strconv.Itoa(offered),
+		"-R", strconv.Itoa(2*clients), "-n", strconv.Itoa(clients), "-d", "2", "-W", "1000000", lab.ServerAddr)
 	began := time.Now()
 	result := l.AddHost(lab.HostConfig{}).Run(perf[0], perf[1:]...) // which fails if any was dropped
 	took, counts := time.Since(began), acksReceived.FindStringSubmatch(result.Stdout)
@@ -78,6 +78,6 @@ func (b *bench) leaseOnce(t lab.T, name string) (perSecond float64) {
 			t.Fatalf("of %d leases, %d have outlived a SIGKILL: %v", acks, len(kept.Items), err)
 		}
 	}
-	fmt.Printf("%-10s %d of %d clients had their ACK in %.1f s\n", name, acks, leaseClients, took.Seconds())
+	fmt.Printf("%-10s %d of %d clients had their ACK in %.1f s\n", name, acks, clients, took.Seconds())
 	return float64(acks) / took.Seconds()
 }

@@ -57,8 +57,8 @@ type dhcpClient struct {
 	mac, dir string
 }
 
-func (s *site) newClient(n int, remote bool) *dhcpClient {
-	c := &dhcpClient{s, s.AddHost(lab.HostConfig{MAC: mac(n), Bare: true, Remote: remote}), mac(n), s.t.TempDir()}
+func (s *site) newClient(mac string, remote bool) *dhcpClient {
+	c := &dhcpClient{s, s.AddHost(lab.HostConfig{MAC: mac, Bare: true, Remote: remote}), mac, s.t.TempDir()}
 	// Their own scripts would change this machine's files.
 	script := "#!/bin/sh\nenv >>" + c.dir + "/told\n" + `[ -z "$ip" ] || ip address replace "$ip/$mask" dev eth0` + "\n" +
 		`[ -z "$router" ] || ip route replace default via "$router"` + "\n"
@@ -98,7 +98,7 @@ func TestDHCPGivesOneNICOneAddressWhicheverClientAsks(t *testing.T) {
 	s := dhcpSite(t, files{"subnets/near.yaml": nearSubnet + "pool: 10.77.0.100-200", groupPath(1): group(1) + "\naddress: 10.77.0.31"})
 	s.awaitOpenPools()
 	for n, inRange := range map[int]string{1: "10.77.0.31", 2: "10.77.0.1"} {
-		c := s.newClient(n, false)
+		c := s.newClient(mac(n), false)
 		address := c.lease("-x", "hostname:first")
 		if l := s.leaseOf(c.mac); !strings.HasPrefix(address, inRange) || l.Address != address || l.Hostname != "first" {
 			t.Fatalf("it got %s, and the server has %+v", address, l)
@@ -132,7 +132,7 @@ func TestDHCPThroughARelayRenewsPastIt(t *testing.T) {
 	relay := s.Start(router.Command("env", append(s.Tool("dhcrelay")[1:], "-4", "-d", "-a", "-id", "eth1", "-iu", "eth0", lab.ServerAddr)...))
 	squatter := s.AddHost(lab.HostConfig{Bare: true, Remote: true})
 	s.check(squatter.Run("sh", "-ec", "ip address add 10.88.0.100/24 dev eth0; ip route add default via 10.88.0.1").Err())
-	c := s.newClient(1, true)
+	c := s.newClient(mac(1), true)
 	job := c.udhcpc("-R", "-r", "10.88.0.100")
 	c.awaitOutput(job, "lease of 10.88.0.101 obtained", 1)
 	s.check(mentions(s.server.MustCLI("leases"), "quarantined", "it answers a ping"))
@@ -140,7 +140,7 @@ func TestDHCPThroughARelayRenewsPastIt(t *testing.T) {
 	c.awaitOutput(job, "lease of 10.88.0.101 obtained", 2)
 
 	t.Log("the server's own link has no subnet, so it is not served")
-	if result := s.newClient(2, false).udhcpc("-q", "-n", "-t", "2").Wait(); result.Status == 0 {
+	if result := s.newClient(mac(2), false).udhcpc("-q", "-n", "-t", "2").Wait(); result.Status == 0 {
 		t.Errorf("it got an address: %s", result)
 	}
 }
@@ -151,9 +151,9 @@ func TestDHCPLeavesAnAddressThatIsInUse(t *testing.T) {
 	s.AddHost(lab.HostConfig{Addr: "10.77.0.100", MAC: mac(8)})
 	squatter := s.AddHost(lab.HostConfig{Addr: "10.77.0.31", MAC: mac(9)})
 	s.awaitOpenPools()
-	second := s.newClient(2, false).lease("-r", "10.77.0.100")
+	second := s.newClient(mac(2), false).lease("-r", "10.77.0.100")
 	s.check(mentions(s.server.MustCLI("events"), "10.77.0.100 is in use without a lease, as "+mac(8)+" answers for it"))
-	third := s.newClient(3, false)
+	third := s.newClient(mac(3), false)
 	if address := third.lease(); address == second || slices.Contains([]string{address, second}, "10.77.0.100") {
 		t.Fatalf("they got %s and %s", second, address)
 	}
@@ -161,7 +161,7 @@ func TestDHCPLeavesAnAddressThatIsInUse(t *testing.T) {
 		t.Helper()
 		s.eventually(words[0], func() error { return mentions(s.server.CLI("leases").Stderr, words...) })
 	}
-	last := s.newClient(4, false)
+	last := s.newClient(mac(4), false)
 	waiting := last.udhcpc()
 	awaitWarning("has no free address")
 	s.check(mentions(s.server.MustCLI("leases", "--release", second, "--yes"), second+" is free")) // and its holder is still there
@@ -170,7 +170,7 @@ func TestDHCPLeavesAnAddressThatIsInUse(t *testing.T) {
 	s.server.MustCLI("leases", "--release", s.leaseOf(third.mac).Address, "--yes")
 	last.awaitOutput(waiting, "obtained", 1)
 
-	reserved := s.newClient(1, false)
+	reserved := s.newClient(mac(1), false)
 	waiting = reserved.udhcpc()
 	awaitWarning("10.77.0.31, the address of "+mac(1)+", is in use", mac(9)+" answers for it")
 	squatter.Unplug()
@@ -184,7 +184,7 @@ func TestDHCPKeepsItsPoolShutBesideAnotherServer(t *testing.T) {
 	all, subnet := base(), nearSubnet+"pool: 10.77.0.210-220\n"
 	all["subnets/near.yaml"], all[groupPath(1)] = subnet, group(1)+"\naddress: 10.77.0.31"
 	s := &site{l, t, l.StartServer(lab.ServerConfig{Files: all})}
-	reserved, stranger := s.newClient(1, false), s.newClient(2, false)
+	reserved, stranger := s.newClient(mac(1), false), s.newClient(mac(2), false)
 	expectNothing := func(c *dhcpClient) {
 		t.Helper()
 		if result := c.udhcpc("-q", "-n", "-t", "2").Wait(); result.Status == 0 {
@@ -226,7 +226,7 @@ func TestDHCPFindsAnotherInstallationAndAServerBeyondARelay(t *testing.T) {
 	other.Stop()
 	s.StartDHCP() // which is the quicker, as it does not try its addresses
 	s.StartRelay()
-	s.newClient(1, true).lease()
+	s.newClient(mac(1), true).lease()
 	s.eventually("the site's to be found", func() error {
 		return mentions(s.server.CLI("leases").Stderr, `subnet "far": warning: another DHCP server answers from 10.77.0.1`)
 	})

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -167,4 +168,42 @@ func TestVMMediaBootsEveryOtherWay(t *testing.T) {
 			})
 		})
 	}
+}
+
+// exampleBMC gives the nth machine of examples/power its BMC.
+func (s *site) exampleBMC(n int, switched func(on bool, from string)) *bmctest.Machine {
+	m := &bmctest.Machine{MACs: []string{rackMAC(n)}, Switched: switched}
+	s.bmcHost(n).StartRedfish(m, bmctest.Quirks{}).SetPassword(fmt.Sprint("replace-me-", n))
+	return m
+}
+
+func powerScript(r *reader) script {
+	for n := 1; n <= 3; n++ {
+		start := r.newSimulated(n, rackMAC(n), false, disk("sda", "sata", 480, n))
+		var cut func()
+		r.exampleBMC(n, func(on bool, from string) {
+			if !on {
+				cut()
+			} else if from == "network" {
+				ctx, cancel := context.WithCancel(r.t.Context())
+				cut = cancel
+				start(ctx)
+			}
+		})
+	}
+	return script{}
+}
+
+func mediaScript(r *reader) script {
+	m := r.exampleBMC(1, nil)
+	return script{cues: map[string]func(){"To make that the default": func() {
+		r.check(mentions(strings.Join(m.History(), ", "), "on from "+lab.BootURL+"/media/"))
+	}}}
+}
+
+func dhcpScript(r *reader) script {
+	return script{cues: map[string]func(){"Plug in a machine and a laptop": func() {
+		r.newClient(rackMAC(1), false).lease()
+		r.newClient("52:54:00:77:00:01", false).lease("-x", "hostname:laptop")
+	}}}
 }

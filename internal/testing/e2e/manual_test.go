@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -279,6 +281,11 @@ func disk(name, transport string, gigabytes, serial int) string {
 
 // simulate is powerOn for a machine with any address and hardware, which are facts as its installer reports them.
 func (s *site) simulate(n int, mac string, used bool, facts ...string) {
+	s.newSimulated(n, mac, used, facts...)(s.t.Context())
+}
+
+// newSimulated returns a function that powers the machine on, until its context ends.
+func (s *site) newSimulated(n int, mac string, used bool, facts ...string) (start func(context.Context)) {
 	host := s.AddHost(lab.HostConfig{MAC: mac, Addr: fmt.Sprint("10.77.0.2", n)})
 	s.check(host.Run("ip", "route", "add", "default", "dev", "eth0").Err())
 	address, err := net.ParseMAC(mac)
@@ -288,10 +295,9 @@ func (s *site) simulate(n int, mac string, used bool, facts ...string) {
 	if used {
 		network.Around = reportSystem
 	}
-	ctx, done := s.t.Context(), make(chan struct{})
-	s.t.Cleanup(func() { <-done })
-	go func() {
-		defer close(done)
+	var running sync.WaitGroup
+	s.t.Cleanup(running.Wait)
+	run := func(ctx context.Context) {
 		var m *sim.Machine
 		lab.Persist(ctx, func() error {
 			m = &sim.Machine{Network: network, MAC: address, Address: netip.MustParseAddr(host.Addr), Hardware: facts}
@@ -301,7 +307,8 @@ func (s *site) simulate(n int, mac string, used bool, facts ...string) {
 			_, err := m.Advance(ctx)
 			return cmp.Or(err, errors.New("an agent never ends"))
 		})
-	}()
+	}
+	return func(ctx context.Context) { running.Go(func() { run(ctx) }) }
 }
 
 // reportSystem has a simulated machine's guard find a system, and ask until it may go on, as the real one does.
@@ -389,6 +396,9 @@ var setUps = map[string]func(*reader) script{
 	},
 	rackGuide:                           rackScript,
 	"docs/guides/from-a-sheet.md":       sheetScript,
+	"docs/guides/powering-a-rack.md":    powerScript,
+	"docs/guides/booting-from-media.md": mediaScript,
+	"docs/guides/serving-dhcp.md":       dhcpScript,
 	"docs/guides/retiring-a-machine.md": retiringScript,
 	"docs/guides/moving-the-server.md":  movingScript,
 	"docs/guides/terraform.md": func(r *reader) script {
@@ -540,7 +550,7 @@ func TestTerraformInstallsToDisk(t *testing.T) {
 func TestTheManualsDefinitionsLoad(t *testing.T) {
 	t.Parallel()
 	written := code(t, "docs/definitions.md", "yaml")
-	names := []string{"groups/node1", "profiles/controller", "profiles/cached", "bundles/pki", "bootstraps/control-plane"}
+	names := []string{"groups/node1", "profiles/controller", "profiles/cached", "bundles/pki", "bootstraps/control-plane", "bmcs/node1", "subnets/rack"}
 	if len(written) != len(names) {
 		t.Fatalf("the page has %d definitions", len(written))
 	}

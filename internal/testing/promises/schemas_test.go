@@ -3,6 +3,8 @@ package promises_test
 import (
 	"bytes"
 	"encoding/json"
+	"github.com/pilotlight-boot/pilotlight/internal/addressing"
+	"github.com/pilotlight-boot/pilotlight/internal/bmc"
 	"maps"
 	"path/filepath"
 	"reflect"
@@ -140,6 +142,7 @@ func TestSchemasHaveEveryFieldAndAcceptTheExamples(t *testing.T) {
 	for title, of := range map[string]reflect.Type{
 		"Group": reflect.TypeFor[groups.Group](), "Profile": reflect.TypeFor[profiles.Profile](),
 		"Bundle": reflect.TypeFor[assets.Bundle](), "Bootstrap": reflect.TypeFor[lifecycle.Bootstrap](),
+		"BMC": reflect.TypeFor[bmc.BMC](), "Subnet": reflect.TypeFor[addressing.Subnet](),
 	} {
 		k := kind{t, strings.ToLower(title), meanings(shared), &facts}
 		maps.Copy(k.meanings, meanings(section(title)))
