@@ -3,11 +3,11 @@
 package ignition
 
 import (
-	"slices"
 	"encoding/binary"
 	"encoding/hex"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )

@@ -159,7 +159,7 @@ func (s *Server) plan(ctx context.Context, x exchange, v addressing.View) (answe
 		if x.who.PoolOpen && x.who.Network.Pool.Size() > 0 || v.IsReserved(x.who, x.named()) {
 			return func() { s.send(x, leaseReply(x, dhcpv4.MessageTypeAck, netip.Addr{}, 0)) }, true
 		}
-	default:
+	case dhcpv4.MessageTypeNone, dhcpv4.MessageTypeOffer, dhcpv4.MessageTypeAck, dhcpv4.MessageTypeNak:
 	}
 	return nil, false
 }

@@ -157,6 +157,9 @@ func (e *exam) checkImages() {
 	for _, image := range e.images {
 		if image.State == assets.ImageFailed {
 			e.note(Fault, "assets", "%s", image.Problem)
+		} else if (assets.Image{SHA256: image.Digest}).IsPlaceholder() {
+			e.note(Warning, "assets", "%s has a placeholder for its digest; "+
+				"run pilotlight assets pull SYSTEM CHANNEL --pin FILE, with its profile's file", image.URL)
 		} else if image.State != assets.ImageReady {
 			e.note(Warning, "assets", "%s is not in the cache, so the first machine will wait for it; "+
 				"run pilotlight assets pull while the Internet is reachable", image.URL)

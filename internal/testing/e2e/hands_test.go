@@ -144,9 +144,9 @@ func TestVMMediaBootsEveryOtherWay(t *testing.T) {
 		config  lab.VMConfig
 		machine []string
 	}{
-		"a stick under UEFI, by the second NIC": {lab.VMConfig{Firmware: lab.UEFI, Args: spare}, []string{"node1"}},
-		"a CD under BIOS, by the second NIC":    {lab.VMConfig{Args: spare}, []string{"node1"}},
-		"a stick for any machine, with DHCP":    {lab.VMConfig{}, nil},
+		"a stick under UEFI by the second NIC": {lab.VMConfig{Firmware: lab.UEFI, Args: spare}, []string{"node1"}},
+		"a CD under BIOS by the second NIC":    {lab.VMConfig{Args: spare}, []string{"node1"}},
+		"a stick for any machine with DHCP":    {lab.VMConfig{}, nil},
 	} {
 		run(name, func(t *testing.T) {
 			s, image := mediaSite(t, lab.New(t), flatcar), filepath.Join(t.TempDir(), "boot.iso")
