@@ -111,7 +111,7 @@ func (s *site) expectStatic(vm *lab.VM) {
 }
 
 func TestVMBootsFromMediaWithNoDHCP(t *testing.T) {
-	run := sample(t, "flatcar from virtual media under UEFI")
+	run := sample(t)
 	for _, sys := range []system{flatcar, fedora} {
 		run(sys.name+" from virtual media under UEFI", func(t *testing.T) {
 			s := mediaSite(t, lab.New(t), sys)
@@ -138,7 +138,7 @@ func TestVMBootsFromMediaWithNoDHCP(t *testing.T) {
 
 // These go as far as the kernel.
 func TestVMMediaBootsEveryOtherWay(t *testing.T) {
-	run := sample(t)
+	run := sample(t, "a stick under UEFI by the second NIC", "a CD under BIOS by the second NIC")
 	spare := []string{"-netdev", "hubport,id=spare,hubid=1", "-device", "virtio-net-pci,netdev=spare,romfile=,mac=52:54:00:ee:ee:ee"}
 	for name, c := range map[string]struct {
 		config  lab.VMConfig
