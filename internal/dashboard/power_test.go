@@ -21,7 +21,7 @@ func TestPowerFromTheMachinesPage(t *testing.T) {
 	b.visit(page)
 	b.await("main", "not known")
 	b.press("view", "Ask the BMC")
-	b.await("main", "First seen so")
+	b.await("main", "Known since")
 	b.prompt(page, "Power on")
 	b.press("dialog", "Power on")
 	b.await("main", "power on, which is done")

@@ -64,7 +64,6 @@ func (p *project) savedPlan() (text string) {
 }
 
 func TestPowerAndAPasswordThatNoPlanHas(t *testing.T) {
-	t.Parallel()
 	const second = "Second-Pw-77x"
 	fake := bmctest.NewRedfish(t, &bmctest.Machine{MACs: []string{servertest.MAC(1)}}, bmctest.Quirks{})
 	p := newProject(t, fmt.Sprintf(powered, fake.URL(), bmctest.Username, servertest.MAC(1)))

@@ -30,7 +30,7 @@ async function check({currentTarget: button}, bmc) {
 export function power(m, now) {
   const p = m.power;
   return [
-    facts(['BMC', p.bmc], ['Power', p.state ?? 'not known'], ['First seen so', ago(p.since, now)],
+    facts(['BMC', p.bmc], ['Power', p.state ?? 'not known'], ['Known since', ago(p.since, now)],
       ['Latest action', p.action && `power ${p.action}, which ${steps[p.step]}`]),
     h('div.buttons', h('button', {type: 'button', key: 'check', onclick: (event) => check(event, p.bmc)}, 'Ask the BMC'),
       switcher(m, 'Power on', 'on'), switcher(m, 'Power off', 'off'), switcher(m, 'Power-cycle', 'cycle')),
