@@ -9,7 +9,7 @@ import (
 )
 
 // addStatic gives the system its address, under systemd-networkd as on Flatcar, and under NetworkManager as on
-// Fedora CoreOS. Both files give way to any that the user's config has for the same NIC.
+// Fedora CoreOS. Both files rank low, so that the user's own for the same NIC can win.
 func (f *fragment) addStatic(s *addressing.Static) {
 	if s == nil {
 		return
