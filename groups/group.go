@@ -26,6 +26,8 @@ const (
 	ReleaseApproved Release = "approved"
 	// ReleaseAlways gives them to anyone, at any time.
 	ReleaseAlways Release = "always"
+	// ReleaseTPM gives them to the node that proves the machine's TPM.
+	ReleaseTPM Release = "tpm"
 )
 
 // Group selects machines and says what is special to them. Its fields are spelt as the operator wrote them.
@@ -38,6 +40,7 @@ type Group struct {
 	Bundles   []string          `json:"bundles,omitempty"`
 	Bootstrap string            `json:"bootstrap,omitempty"`
 	Release   Release           `json:"release,omitempty"`
+	TPM       TPM               `json:"tpm,omitzero"`
 	Aliases   []string          `json:"aliases,omitempty"`
 	// BMC is the id of the machine's. Address is its reservation, and the static address on its boot media.
 	BMC     string `json:"bmc,omitempty"`
@@ -138,9 +141,10 @@ func (g *Group) Check(fault func(field, message string)) {
 		fault("profile", "is missing; name the profile that these machines boot")
 	}
 	switch g.Policy() {
-	case ReleaseOnce, ReleaseApproved, ReleaseAlways:
+	case ReleaseOnce, ReleaseApproved, ReleaseAlways, ReleaseTPM:
+		g.TPM.Check(g.Policy(), fault)
 	default:
-		fault("release", fmt.Sprintf("%q is not a policy; write once, approved or always", g.Release))
+		fault("release", fmt.Sprintf("%q is not a policy; write once, approved, tpm or always", g.Release))
 	}
 
 	g.Disk.Check(func(field, message string) { fault("disk."+field, message) })

@@ -11,7 +11,7 @@ import (
 func agentScripts() []string {
 	return []string{
 		"agent.sh", "bootstrap.sh", "firmware.sh", "health.sh", "idle.sh", "join.sh", "layout.sh", "log.sh", "measure.sh",
-		"place.sh", "rollout.sh", "step.sh", "stopped.sh", "turn.sh", "update.sh",
+		"place.sh", "rollout.sh", "step.sh", "stopped.sh", "tpm.sh", "turn.sh", "update.sh",
 	}
 }
 

@@ -130,7 +130,8 @@ func (r *Renderer) Render(req Request) (Config, error) {
 	case !plan.Managed():
 		ours = &fragment{}
 		ours.addStatic(req.Static)
-	case policy == groups.ReleaseOnce, policy == groups.ReleaseApproved, policy == groups.ReleaseAlways:
+	case policy == groups.ReleaseOnce, policy == groups.ReleaseApproved, policy == groups.ReleaseAlways,
+		policy == groups.ReleaseTPM:
 		ours, out.Sealed = pointerFragment(req.Server, user.version.Major, req.Labels), true
 		ours.addStatic(req.Static)
 	default:

@@ -14,7 +14,8 @@ import (
 // When a stage fails, Ignition prints its whole config on the console. So the sealed config
 // has no secret in its text: it names three files that Ignition fetches from the TLS listener.
 // The manifest is one of them because its digests would confirm a guess. They are the last of
-// all files, so that a boot which fails has seldom been given them.
+// all files, so that a boot which fails has seldom been given them. Under release: tpm there is no
+// ticket, and the other two are empty: the agent fetches all that once it has proved its TPM.
 const (
 	settingsFile = "config"
 	manifestFile = "manifest"
@@ -51,18 +52,28 @@ func WriteSealed(w io.Writer, req Request, spec int64) error {
 
 // WriteSealedFile writes one of the files that the sealed config names. It streams the bundles, so
 // that the server keeps no copy for each booting machine.
-func WriteSealedFile(w io.Writer, req Request, name, ticket string) (err error) {
-	switch name {
-	case settingsFile:
-		_, err = w.Write(settings(req, "ticket", ticket))
-	case manifestFile:
+func WriteSealedFile(w io.Writer, req Request, name string, release lifecycle.Release) (err error) {
+	switch {
+	case name == settingsFile:
+		_, err = w.Write(nodeSettings(req, release))
+	case !req.carriesBundles():
+	case name == manifestFile:
 		err = req.Plan.Manifest.WriteText(w)
-	case archiveFile:
+	case name == archiveFile:
 		err = writeArchive(w, req)
 	default:
 		err = fmt.Errorf("a sealed config has no file %q", name)
 	}
 	return err
+}
+
+func (req Request) carriesBundles() bool { return req.Plan.Group.Policy() != groups.ReleaseTPM }
+
+func nodeSettings(req Request, release lifecycle.Release) []byte {
+	if req.carriesBundles() {
+		return settings(req, "ticket", release.Ticket)
+	}
+	return settings(req, "attempt", strconv.Itoa(release.Attempt))
 }
 
 func writeArchive(w io.Writer, req Request) error {
@@ -81,7 +92,10 @@ func writeArchive(w io.Writer, req Request) error {
 // Unsealed returns the sealed config with its files in place, for people to read.
 func Unsealed(req Request, spec int64, ticket string) ([]byte, error) {
 	f := agentFragment(req)
-	f.add(settingsFile, settings(req, "ticket", ticket))
+	f.add(settingsFile, nodeSettings(req, lifecycle.Release{Ticket: ticket, Attempt: 1}))
+	if !req.carriesBundles() {
+		return f.encode(spec)
+	}
 	f.add(manifestFile, req.Plan.Manifest.Text())
 	for digest, data := range staged(req) {
 		f.add("staged/"+digest, data)

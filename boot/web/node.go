@@ -22,9 +22,13 @@ const (
 	maxOtherBytes  = 64 << 10
 )
 
+func bearer(c echo.Context) string {
+	return strings.TrimPrefix(c.Request().Header.Get("Authorization"), "Bearer ")
+}
+
 // credential reads "Bearer MAC/KEY". Only that identifies a node, never its address.
 func credential(c echo.Context) (mac groups.MAC, key string, err error) {
-	text, key, _ := strings.Cut(strings.TrimPrefix(c.Request().Header.Get("Authorization"), "Bearer "), "/")
+	text, key, _ := strings.Cut(bearer(c), "/")
 	mac, err = groups.ParseMAC(text)
 	if err != nil || len(key) < 32 {
 		return "", "", failf(http.StatusUnauthorized, "the request has no node's credential")
@@ -79,14 +83,18 @@ func (s *server) enrol(c echo.Context) error {
 	}
 	e.Labels = e.Labels.WithMAC(mac)
 	err = s.Store.Update(c.Request().Context(), func(tx *store.Tx) error { return tx.Enrol(e) })
-	if errors.Is(err, lifecycle.ErrRefused) {
-		s.Store.See(lifecycle.Sighting{MAC: mac, Step: lifecycle.StepEnrol,
-			Problem: "an enrolment from " + e.From.String() + " was refused: " + err.Error()})
-	}
-	if err != nil {
+	if s.noteEnrolment(c, mac, err); err != nil {
 		return err
 	}
 	return c.NoContent(http.StatusNoContent)
+}
+
+// noteEnrolment shows a refusal on the machine.
+func (s *server) noteEnrolment(c echo.Context, mac groups.MAC, err error) {
+	if errors.Is(err, lifecycle.ErrRefused) {
+		s.Store.See(lifecycle.Sighting{MAC: mac, Step: lifecycle.StepEnrol,
+			Problem: "an enrolment from " + peer(c).String() + " was refused: " + err.Error()})
+	}
 }
 
 // authenticate reads the latest state if it is to release a secret, or before it refuses a key,

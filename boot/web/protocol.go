@@ -222,6 +222,9 @@ func (a answer) encode() []byte {
 	if a.pause > 0 {
 		field("pause", strconv.Itoa(int(a.pause.Seconds())))
 	}
+	if a.Prove {
+		field("prove", "yes")
+	}
 	a.encodeAfterReady(field)
 	b := a.Bootstrap
 	if b == nil {

@@ -37,7 +37,7 @@ func (s *server) sealedFile(c echo.Context) error {
 		return echo.ErrNotFound
 	}
 	fresh := rand.Text()
-	req, ticket, err := s.release(c, func(tx *store.Tx, labels groups.Labels, from lifecycle.Claimant) lifecycle.Release {
+	req, release, err := s.release(c, func(tx *store.Tx, labels groups.Labels, from lifecycle.Claimant) lifecycle.Release {
 		return tx.Claim(labels, from, fresh)
 	})
 	if err != nil {
@@ -45,7 +45,7 @@ func (s *server) sealedFile(c echo.Context) error {
 	}
 	s.follow(c, lifecycle.Sighting{Ignition: lifecycle.Written})
 	return s.stream(c, echo.MIMEOctetStream, func(w io.Writer) error {
-		return ignition.WriteSealedFile(w, req, c.Param("name"), ticket)
+		return ignition.WriteSealedFile(w, req, c.Param("name"), release)
 	})
 }
 
@@ -85,9 +85,8 @@ type releaseRule func(*store.Tx, groups.Labels, lifecycle.Claimant) lifecycle.Re
 
 // release returns once the rule's decision is durable. A claim that is held or refused gets 503,
 // so that the machine is still retrying when an operator has fixed the cause.
-func (s *server) release(c echo.Context, rule releaseRule) (req ignition.Request, ticket string, _ error) {
+func (s *server) release(c echo.Context, rule releaseRule) (req ignition.Request, release lifecycle.Release, _ error) {
 	m, claimant := machine{origin: originOf(c)}, s.claimant(c)
-	var release lifecycle.Release
 	err := s.Store.Update(m.ctx, func(tx *store.Tx) (err error) {
 		if m.labels, err = readLabels(m.query, tx.Snapshot()); err == nil {
 			release = rule(tx, m.labels, claimant)
@@ -95,14 +94,14 @@ func (s *server) release(c echo.Context, rule releaseRule) (req ignition.Request
 		return err
 	})
 	if err != nil {
-		return req, "", err
+		return req, release, err
 	}
 	m.Plan = release.Plan
 	if m.Plan == nil {
-		return req, "", errors.New(release.Withheld)
+		return req, release, errors.New(release.Withheld)
 	}
 	s.secrets.remember(m.Plan.Manifest)
-	return s.request(m), release.Ticket, nil
+	return s.request(m), release, nil
 }
 
 // claimant returns what the server can see of who is asking. No request header affects it.

@@ -25,6 +25,7 @@ import (
 	"github.com/pilotlight-boot/pilotlight/boot/media"
 	"github.com/pilotlight-boot/pilotlight/groups"
 	"github.com/pilotlight-boot/pilotlight/ignition"
+	"github.com/pilotlight-boot/pilotlight/internal/attest"
 	"github.com/pilotlight-boot/pilotlight/internal/blobs"
 	"github.com/pilotlight-boot/pilotlight/internal/compose"
 	"github.com/pilotlight-boot/pilotlight/internal/definitions"
@@ -56,6 +57,9 @@ type Config struct {
 	BootURL, TLSURL func(local netip.Addr) string
 	// Authority is the PEM certificate that signed the TLS listener's.
 	Authority []byte
+	// TPMs checks proofs. AnyVendor leaves out a group's tpm.ca, for machines that are only simulated.
+	TPMs      attest.Verifier
+	AnyVendor bool
 	// BootNetworks are the networks whose hosts are trusted to be the machines that they name.
 	// OnLoopback is true if the TLS listener is on loopback, which then counts as one.
 	BootNetworks []netip.Prefix
@@ -152,6 +156,8 @@ func Handlers(cfg Config) (plain, tls http.Handler) {
 	node.GET("/sealed/files/:name", s.sealedFile)
 	node.GET("/sealed/marks/:stage", s.mark)
 	node.POST("/node/v1/enrol", s.enrol)
+	node.POST("/node/v1/challenge", s.challenge)
+	node.POST("/node/v1/proof", s.prove)
 	node.POST("/node/v1/report", s.report)
 	node.GET(blobRoute, s.blob)
 	node.POST("/node/v1/outputs/:name", s.output)

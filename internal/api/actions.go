@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -42,7 +43,14 @@ func (s *server) approve(ctx context.Context, in *struct {
 	if err != nil && body.Address != "" {
 		return nil, invalid("address", fmt.Errorf("%q is not an IP address", body.Address))
 	}
+	ek := groups.ReadFingerprint(body.TPM)
+	if body.TPM != "" && (ek == "" || body.Address != "") {
+		return nil, invalid("tpm", errors.New("must be sha256: and 64 hex digits, and cannot go with an address"))
+	}
 	return s.actOn(ctx, in.Machine, body.Seen, func(tx *store.Tx, mac groups.MAC) error {
+		if ek != "" {
+			return tx.ApproveTPM(mac, ek, body.Seen)
+		}
 		return tx.Approve(mac, address.Unmap(), body.Seen)
 	})
 }

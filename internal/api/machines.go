@@ -27,7 +27,8 @@ func (s *server) addMachines() {
 	route(s, "GET /machines/{machine}/log", "get-log", "Read the end of a machine's log, without secrets", s.machineLog)
 	route(s, "GET /machines/{machine}/explain", "explain", "Explain what a machine would be served, and why", s.explain)
 	route(s, "GET /machines/{machine}/wait", "wait", "Wait for one attempt of one machine to reach a stage", s.wait)
-	route(s, "POST /machines/{machine}/approve", "approve", "Release a machine's secrets to an address", s.approve)
+	route(s, "POST /machines/{machine}/approve", "approve", "Release a machine's secrets to an address or a TPM",
+		s.approve)
 	route(s, "POST /machines/{machine}/reprovision", "reprovision", "Start a machine's next attempt", s.reprovision)
 	route(s, "POST /reprovision", "reprovision-all", "Reprovision several machines, all or none", s.reprovisionAll)
 	route(s, "POST /reprovision/cancel", "cancel-reprovisions", "Undo reprovisions that are not acted on, all or none",

@@ -131,16 +131,8 @@ func FingerprintOf(certificate []byte) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(certificate))
 }
 
-// fingerprint also matches what openssl and browsers print.
-var fingerprint = regexp.MustCompile(`^(?:sha-?256(?:fingerprint=)?)?([0-9a-f]{64})$`)
-
 // Pin returns Fingerprint as FingerprintOf spells it, or "".
-func (b *BMC) Pin() string {
-	if digits := fingerprint.FindStringSubmatch(strings.NewReplacer(":", "", " ", "").Replace(fold(b.Fingerprint))); digits != nil {
-		return "sha256:" + digits[1]
-	}
-	return ""
-}
+func (b *BMC) Pin() string { return groups.ReadFingerprint(b.Fingerprint) }
 
 // PinsFirst reports whether the first certificate that it shows is the one to trust.
 func (b *BMC) PinsFirst() bool { return b.Endpoint().Protocol == Redfish && b.Fingerprint+b.CA == "" }

@@ -20,11 +20,14 @@ import (
 // The server refuses the action if the status has changed since.
 
 func (a *app) approve() *cobra.Command {
-	var address string
+	var address, tpm string
 	approve := func(ctx context.Context, api *client.Client, args []string) error {
 		m, err := api.Machine(ctx, args[0])
 		if err != nil {
 			return err
+		}
+		if tpm != "" || m.TPM != nil && address == "" {
+			return a.approveTPM(ctx, api, m, wire.Approve{Address: address, TPM: tpm, Seen: &m.Basis})
 		}
 		if address == "" && len(m.Asking) == 1 {
 			address = m.Asking[0]
@@ -35,13 +38,36 @@ func (a *app) approve() *cobra.Command {
 				return err
 			}
 		}
-		m, err = api.Approve(ctx, string(m.MAC), address, &m.Basis)
+		m, err = api.Approve(ctx, string(m.MAC), wire.Approve{Address: address, Seen: &m.Basis})
 		return a.result(m, err, func() { a.printf("%s may now have the secrets of %s\n", m.ReleasedTo, client.Name(m)) })
 	}
-	c := a.remote("approve MAC", "Release a machine's secrets to the address that asked for them", approve)
+	c := a.remote("approve MAC", "Release a machine's secrets to the address or the TPM that asked for them", approve)
 	// The flag is not --address, which would share its environment variable with serve.
 	c.Flags().StringVar(&address, "ip", "", "the IP `address` to approve, if none has asked yet or several have")
+	c.Flags().StringVar(&tpm, "tpm", "", "under release: tpm, the `hash` of the TPM to accept, unless only one was refused")
+	onlyOnCommandLine(c, "tpm")
 	return a.takesMachine(a.destructive(c))
+}
+
+func (a *app) approveTPM(ctx context.Context, api *client.Client, m lifecycle.MachineStatus, whom wire.Approve) error {
+	tpm := cmp.Or(m.TPM, &lifecycle.TPMStatus{}) // the server says why it has none
+	if whom.TPM == "" && len(tpm.Refused) == 1 {
+		whom.TPM = tpm.Refused[0].EK
+	}
+	if ek := groups.ReadFingerprint(whom.TPM); ek != "" && tpm.Pin != "" && ek != tpm.Pin {
+		const warning = "%s is pinned to the TPM\n  %s\nApproving gives its secrets to this one instead:\n  %s\n" +
+			"Unless you have replaced its TPM or its mainboard, that is another host's."
+		if err := a.confirm(ctx, fmt.Sprintf(warning, client.Name(m), tpm.Pin, ek)); err != nil {
+			return err
+		}
+	}
+	now, err := api.Approve(ctx, string(m.MAC), whom)
+	return a.result(now, err, func() {
+		a.printf("the TPM %s may now have the secrets of %s\n", now.TPM.Pin, client.Name(now))
+		if tpm.PinnedBy == "group" && now.TPM.PinnedBy != "group" {
+			a.notef("Its group still has the old tpm.ek, which would count again if the records were lost. Correct it.")
+		}
+	})
 }
 
 // victim returns a prompt's line for a machine that the action affects.

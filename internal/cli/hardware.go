@@ -35,7 +35,7 @@ func (a *app) printSheet(ctx context.Context, api *client.Client, filter client.
 		return err
 	}
 	const headings = "name,mac,group,stage,address,maker,model,serial,uuid,firmware," +
-		"processor,processors,threads,memory_gib,nics,disks,disk"
+		"processor,processors,threads,memory_gib,nics,disks,disk,tpm_ek"
 	number := func(n int) string { return when(n > 0, strconv.Itoa(n)) }
 	return sheet.WriteCSV(a.Stdout, rowsOf(machines, headings, func(m lifecycle.MachineStatus) []string {
 		h := inventoryOf(m)
@@ -44,7 +44,7 @@ func (a *app) printSheet(ctx context.Context, api *client.Client, filter client.
 			h.Maker, h.Model, m.Serial, m.UUID, h.Firmware, h.Processor, number(h.Processors), number(h.Threads),
 			when(h.Memory > 0, fmt.Sprintf("%.0f", float64(h.Memory)/(1<<30))),
 			strings.Join(mapped(h.NICs, hardware.NIC.String), " | "),
-			strings.Join(mapped(h.Disks, hardware.Disk.String), " | "), m.Disk,
+			strings.Join(mapped(h.Disks, hardware.Disk.String), " | "), m.Disk, cmp.Or(m.TPM, &lifecycle.TPMStatus{}).Pin,
 		}, printable)
 	}))
 }

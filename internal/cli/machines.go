@@ -117,11 +117,22 @@ func (a *app) printMachine(m lifecycle.MachineStatus) {
 		"os", m.OS, "kernel", m.Kernel, "agent", when(m.OldAgent, "not this server's version"),
 		"installed", when(m.Installed, "yes; it boots from its disk"),
 		"address", m.Address, "firmware", m.Firmware, "uuid", m.UUID, "serial", m.Serial, "seen", ago(m.LastSeen))
-	a.fields("power", describePower(m.Power))
+	a.fields("power", describePower(m.Power), "tpm", describeTPM(m.TPM))
 	a.printHardware(m)
 	a.fields("released to", m.ReleasedTo, "asking", strings.Join(m.Asking, ", "),
 		"files", strings.Join(differences, "\n"), "refused", strings.Join(m.Refused, "\n"),
 		"waiting", m.Waiting, "problem", m.Problem)
+}
+
+func describeTPM(tpm *lifecycle.TPMStatus) string {
+	switch {
+	case tpm == nil:
+		return ""
+	case tpm.Pin == "":
+		return "the first that it proves will be pinned"
+	}
+	by := map[string]string{"group": "its group", "proof": "its first proof", "operator": "an operator"}[tpm.PinnedBy]
+	return tpm.Pin + "\npinned by " + by + when(tpm.Proved != tpm.Pin, ", and not proved in this attempt")
 }
 
 func (a *app) wait() *cobra.Command {

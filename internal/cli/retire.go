@@ -47,7 +47,8 @@ func (a *app) replace() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := a.confirm(ctx, fmt.Sprintf(warning, args[1])+victim(client.Name(m), m.Stage, m.Basis)); err != nil {
+		prompt := fmt.Sprintf(warning, args[1]) + when(m.TPM != nil, "That board's TPM is accepted in place of the old one.\n")
+		if err := a.confirm(ctx, prompt+victim(client.Name(m), m.Stage, m.Basis)); err != nil {
 			return err
 		}
 		moved, err := api.Replace(ctx, string(m.MAC), args[1], &m.Basis)

@@ -51,9 +51,9 @@ func (c *Client) Explain(ctx context.Context, machine string, labels []string) (
 	return fetch[wire.Explanation](ctx, c, call{path: machinePath(machine) + "/explain", query: query})
 }
 
-// Approve releases a machine's secrets to an IP address, which may be empty if only one has asked.
-func (c *Client) Approve(ctx context.Context, machine, ip string, seen *lifecycle.MachineBasis) (machineStatus, error) {
-	return fetch[machineStatus](ctx, c, action(machinePath(machine)+"/approve", wire.Approve{Address: ip, Seen: seen}))
+// Approve releases a machine's secrets to an IP address or to a TPM.
+func (c *Client) Approve(ctx context.Context, machine string, whom wire.Approve) (machineStatus, error) {
+	return fetch[machineStatus](ctx, c, action(machinePath(machine)+"/approve", whom))
 }
 
 // Reprovision starts a machine's next attempt. With a key, it is idempotent.

@@ -73,6 +73,12 @@ func (g *Group) plan(l *linker) *lifecycle.Plan {
 		l.fault(ref, "profile", fmt.Sprintf("%q has no config for the system that it installs; give it an ignition_id",
 			g.Profile))
 		return nil
+	case g.TPM.NamesFile():
+		l.fault(ref, "tpm.ca", "has no certificate, and only a data directory can name a file; give the file's text")
+		return nil
+	case installs && g.TPM.Diskless:
+		l.fault(ref, "tpm.diskless", fmt.Sprintf("cannot go with profile %q, which installs to a disk; remove it", g.Profile))
+		return nil
 	case !plan.Managed():
 	case plan.Profile.ConfiguresInstaller():
 		l.fault(ref, "profile", fmt.Sprintf("%q configures the installer, whose files are gone once it reboots; "+
@@ -95,7 +101,7 @@ func (g *Group) plan(l *linker) *lifecycle.Plan {
 	if g.Policy() == groups.ReleaseAlways && (joins || len(plan.Manifest.Outputs()) > 0) {
 		l.faults = append(l.faults, Fault{Ref: ref, Field: "release", Warning: true,
 			Message: "is always, so anyone who can reach the server can have the outputs that its machines get; " +
-				"remove it, unless they have no disk"})
+				"remove it, or if they have no disk, write release: tpm with tpm.diskless"})
 	}
 	return plan
 }

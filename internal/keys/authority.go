@@ -21,6 +21,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/pilotlight-boot/pilotlight/internal/attest"
 	"github.com/pilotlight-boot/pilotlight/internal/durable"
 	"github.com/pilotlight-boot/pilotlight/internal/statedir"
 )
@@ -126,6 +127,11 @@ func (a *Authority) StoreKey() []byte { return a.Derive("store") }
 // DigestKey returns the key for the digests of secrets, which stops those who see one from confirming a guess.
 // Terraform keeps such digests in its state, so the key must never change.
 func (a *Authority) DigestKey() []byte { return a.Derive("digests") }
+
+// Verifier returns what checks the proofs of TPMs.
+func (a *Authority) Verifier() attest.Verifier {
+	return attest.Verifier{Key: a.Derive("challenges"), Authority: a.pair.Leaf}
+}
 
 // alwaysValid returns a certificate that is valid whatever a board's clock says.
 func alwaysValid(name string) *x509.Certificate {

@@ -21,6 +21,8 @@ type MachineBasis struct {
 	// ReleasedTo is the address that may have its secrets. Approved is true if an operator chose it.
 	ReleasedTo string `json:"released_to,omitempty"`
 	Approved   bool   `json:"approved,omitempty"`
+	// TPM is the one that it last proved, or that was approved since.
+	TPM string `json:"tpm,omitempty"`
 	// PowerActions counts those that were asked for.
 	PowerActions int `json:"power_actions,omitempty"`
 }
@@ -38,7 +40,7 @@ type GateBasis struct {
 func (v View) basis(m *Machine) MachineBasis {
 	b := MachineBasis{
 		MAC: v.Address(m), Attempt: m.Attempt, Passed: m.Node.Passed, Unsure: m.unsure() != "",
-		ReleasedTo: text(m.Claim.Address), Approved: m.Claim.Approved,
+		ReleasedTo: text(m.Claim.Address), Approved: m.Claim.Approved, TPM: m.Pin.EK,
 	}
 	if p := v.Records.Power(b.MAC); p != nil {
 		b.PowerActions = p.Number
@@ -81,6 +83,7 @@ func (c *changes) noteRun(seen, now MachineBasis) {
 
 func (c *changes) noteClaim(seen, now MachineBasis) {
 	c.noteAttempt(seen, now)
+	c.note(now.TPM != seen.TPM && now.TPM != "", "the TPM of %s is now %s", now.MAC, now.TPM)
 	if now.ReleasedTo == "" || now.ReleasedTo == seen.ReleasedTo && now.Approved == seen.Approved {
 		return
 	}

@@ -29,12 +29,20 @@ var ErrUnknownKey = errors.New("this key is not enrolled in the machine's curren
 // ErrBusy means that an enrolment may succeed if it is tried again later.
 var ErrBusy = errors.New("an earlier boot of this machine may still be running the bootstrap")
 
+var errTermsChanged = errors.New("the machine's attempt, pin or vendors changed while its proof was checked")
+
+func errRetired(m *Machine) error {
+	return refuse("this key is from an earlier boot or attempt of %s; boot it again", m.MAC)
+}
+
 // Release is the answer to a request for a sealed config.
 type Release struct {
 	// Plan is nil if the config is withheld, and Withheld then says why.
 	Plan     *Plan
 	Ticket   string
 	Withheld string
+	// Attempt takes the place of the ticket under release: tpm, whose config has no secret.
+	Attempt int
 }
 
 // Admit decides whether an address gets a machine's sealed config. That has no secret, so it binds
@@ -58,11 +66,13 @@ func (w World) Admit(labels groups.Labels, claimant Claimant) Release {
 	asker := Asker{Address: from, At: w.Now}
 	withheld, reprovision := "", "its config is released again after: pilotlight reprovision "+mac
 	switch {
-	case m.settled():
+	case w.settled(&m):
 		withheld = "this machine has enrolled; " + reprovision
-	case approved:
-	case m.Forgotten != "":
+	case m.Forgotten != "" && !approved && !plan.diskless():
 		withheld = "a system that is not on record runs on this machine; " + reprovision
+	case plan.asksTPM():
+		return Release{Plan: plan, Attempt: m.Attempt}
+	case approved:
 	case plan.Group.Policy() == groups.ReleaseApproved:
 		withheld = "held for an operator: pilotlight approve " + mac
 	case claim.Address.IsValid() && claim.Address != from:
@@ -89,7 +99,7 @@ func (p *Plan) open() bool {
 func (w World) Claim(labels groups.Labels, claimant Claimant, ticket string) Release {
 	release := w.Admit(labels, claimant)
 	plan := release.Plan
-	if plan == nil || plan.open() {
+	if plan == nil || plan.open() || plan.asksTPM() {
 		return release
 	}
 	own := cmp.Or(plan.MAC, labels.MAC())
@@ -165,8 +175,8 @@ func (w World) Enrol(e Enrolment) error {
 	case e.Ticket != "" && !sameSecret(e.Ticket, m.Claim.Ticket):
 		return refuse("the ticket is used up or from another attempt; %s", startOver)
 	case slices.Contains(m.Node.Retired, node.Key):
-		return refuse("this key is from an earlier boot or attempt of %s; boot it again", m.MAC)
-	case m.settled():
+		return errRetired(&m)
+	case w.settled(&m):
 		return refuse("%s has enrolled with another key; %s", m.MAC, startOver)
 	case plan == nil || !plan.Managed() || e.Ticket != "" && !m.owns(plan): // no falling to a catch-all
 		return refuse("no group has bundles or a bootstrap for %s", m.MAC)
@@ -178,6 +188,15 @@ func (w World) Enrol(e Enrolment) error {
 	if err := w.checkRoom(&m); err != nil {
 		return err
 	}
+	if e.Ticket == "" {
+		m.Given = nil // they were an earlier boot's
+	}
+	w.accept(m, plan, node)
+	return nil
+}
+
+// accept makes a node the machine's, in place of any other.
+func (w World) accept(m Machine, plan *Plan, node Node) {
 	w.FollowRenames() // the definitions may have changed while no server ran
 	// A diskless machine enrols anew at each boot, and has to confirm its files again.
 	// A grant that it has is in the gate's record, and stays with it.
@@ -190,17 +209,13 @@ func (w World) Enrol(e Enrolment) error {
 	if w.hasGrant(&m) {
 		node.Gate = m.Node.Gate
 	}
-	if e.Ticket == "" {
-		m.Given = nil // they were an earlier boot's
-	}
 	m.addGiven(plan.Manifest.Revision())
 	m.Node, m.Claim.Ticket, m.Forgotten = node, "", ""
-	m.Claim.Askers = withoutAsker(m.Claim.Askers, e.From) // it has what it asked for
+	m.Claim.Askers = withoutAsker(m.Claim.Askers, node.Address) // it has what it asked for
 	m.Seen.clearProblem()
 	m.Seen.Ignition = IgnitionRun{}
-	w.emit(&m, "enrolled", "enrolled from %s in group %q", e.From, plan.Group.ID)
+	w.emit(&m, "enrolled", "enrolled from %s in group %q", node.Address, plan.Group.ID)
 	w.put(m)
-	return nil
 }
 
 // Entitlement returns the plan whose files a node may fetch with its key, or nil if there is none.

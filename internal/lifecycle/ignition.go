@@ -47,12 +47,14 @@ type IgnitionFailure struct {
 }
 
 // settled reports whether the machine has a system that no run of Ignition can follow in this attempt.
-func (m *Machine) settled() bool { return m.enrolled() && m.Node.Release != groups.ReleaseAlways }
+func (v View) settled(m *Machine) bool {
+	return m.enrolled() && m.Node.Release != groups.ReleaseAlways && (m.Node.Proved.EK == "" || !v.nodePlan(m).diskless())
+}
 
 // follow notes the stage that a request shows.
-func (m *Machine) follow(s Sighting, now time.Time) {
+func (v View) follow(m *Machine, s Sighting) {
 	run, stage := &m.Seen.Ignition, s.Ignition
-	if stage == "" || m.settled() {
+	if stage == "" || v.settled(m) {
 		return
 	}
 	asked, filesOnly := run.Asked, run.FilesOnly
@@ -63,16 +65,16 @@ func (m *Machine) follow(s Sighting, now time.Time) {
 		asked = asked && (run.Stage == Fetching || run.Stage == Fetched) && run.Failure == IgnitionFailure{}
 	case Writing, Written:
 	}
-	*run = IgnitionRun{Stage: stage, At: now, Asked: asked, FilesOnly: asked && filesOnly}
+	*run = IgnitionRun{Stage: stage, At: v.Now, Asked: asked, FilesOnly: asked && filesOnly}
 }
 
 func (w World) seeIgnition(m Machine, s Sighting) {
-	if w.Record(s.MAC) == nil && w.Definitions.Primary(s.MAC) == "" || m.settled() {
+	if w.Record(s.MAC) == nil && w.Definitions.Primary(s.MAC) == "" || w.settled(&m) {
 		return
 	}
 	run := &m.Seen.Ignition
 	if s.IgnitionFailure.Stage == "" {
-		m.follow(s, w.Now)
+		w.follow(&m, s)
 		w.put(m)
 		return
 	}

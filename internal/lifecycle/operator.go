@@ -41,7 +41,7 @@ func (w World) nextAttempt(old Machine, key string) Machine {
 		MAC: old.MAC, Addresses: old.Addresses, Attempt: old.Attempt + 1,
 		Began: w.Now.Truncate(time.Second), Cause: key, PastCauses: old.pastCauses(), Undo: w.undoOf(old),
 		Displaced: old.unrecorded() || old.Displaced && !old.enrolled(),
-		Bound:     old.Bound, Hardware: old.Hardware, Target: old.Target,
+		Pin:       old.Pin, Bound: old.Bound, Hardware: old.Hardware, Target: old.Target,
 		Seen: Seen{
 			Firmware: old.Seen.Firmware, UUID: old.Seen.UUID, Hostname: old.Seen.Hostname, Serial: old.Seen.Serial,
 		},
@@ -71,14 +71,13 @@ func (m *Machine) pastCauses() []string {
 // approval can replace it.
 func (w World) Approve(mac groups.MAC, address netip.Addr, seen *MachineBasis) error {
 	m := w.machine(mac)
-	var changed changes
-	if seen != nil {
-		changed.noteClaim(*seen, w.basis(&m))
-	}
-	if err := changed.err(); err != nil {
+	if err := w.checkClaim(&m, seen); err != nil {
 		return err
 	}
 	plan := w.finalPlan(&m)
+	if plan.asksTPM() && !address.IsValid() {
+		return w.ApproveTPM(mac, "", seen)
+	}
 	if err := w.checkApprovable(&m, plan); err != nil {
 		return err
 	}
@@ -113,10 +112,21 @@ func (w World) Approve(mac groups.MAC, address netip.Addr, seen *MachineBasis) e
 	return nil
 }
 
+// checkClaim refuses an approval, if who may have the secrets is not what the operator saw.
+func (v View) checkClaim(m *Machine, seen *MachineBasis) error {
+	var changed changes
+	if seen != nil {
+		changed.noteClaim(*seen, v.basis(m))
+	}
+	return changed.err()
+}
+
 func (v View) checkApprovable(m *Machine, plan *Plan) error {
 	switch {
 	case plan == nil || !plan.Managed() || plan.Group.Policy() == groups.ReleaseAlways:
 		return refuse("%s has no sealed config, so there is nothing to approve", v.Address(m))
+	case plan.asksTPM():
+		return refuse("%s has release: tpm, so no address can have its secrets; approve a TPM instead", v.Address(m))
 	case m.enrolled() && entitled(m, plan):
 		return refuse("%s has already enrolled; to let another system take its place, %s", v.Address(m), v.reprovisionHint(m))
 	}
@@ -126,7 +136,7 @@ func (v View) checkApprovable(m *Machine, plan *Plan) error {
 // asking returns the addresses that are waiting for, or were refused, secrets.
 func (v View) asking(m *Machine, plan *Plan) []netip.Addr {
 	var addresses []netip.Addr
-	if m.enrolled() && plan != nil && !entitled(m, plan) {
+	if m.enrolled() && plan != nil && !plan.asksTPM() && !entitled(m, plan) {
 		addresses = append(addresses, m.Node.Address)
 	}
 	for _, a := range m.Claim.Askers {

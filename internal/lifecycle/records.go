@@ -31,7 +31,8 @@ type Machine struct {
 	// Displaced is true if this attempt replaces a system that was not on record.
 	Displaced bool `json:"displaced,omitempty"`
 
-	// These three outlive the attempt. Bound is the Identity of a group that belongs to this machine.
+	// These four outlive the attempt. Bound is the Identity of a group that belongs to this machine.
+	Pin      Pin                 `json:"pin,omitzero"`
 	Bound    string              `json:"bound,omitempty"`
 	Hardware *hardware.Inventory `json:"hardware,omitempty"`
 	Target   hardware.Target     `json:"target,omitzero"`
@@ -123,6 +124,10 @@ type Claim struct {
 	Labels groups.Labels `json:"labels,omitempty"`
 	// Askers were held or refused, the latest last.
 	Askers []Asker `json:"askers,omitempty"`
+	// Provers are the same under release: tpm. Refusals counts their events in the hour from RefusedAt.
+	Provers   []Prover  `json:"provers,omitempty"`
+	Refusals  int       `json:"refusals,omitempty"`
+	RefusedAt time.Time `json:"refused_at,omitzero"`
 }
 
 // Asker is an address that asked for the sealed config and did not get it.
@@ -141,6 +146,7 @@ type Node struct {
 	Retired []string `json:"retired,omitempty"`
 	// Release is the policy under which the key was accepted.
 	Release groups.Release `json:"release,omitempty"`
+	Proved  Proved         `json:"proved,omitzero"`
 	Labels  groups.Labels  `json:"labels,omitempty"`
 	Group   string         `json:"group,omitempty"`
 	Address netip.Addr     `json:"address,omitzero"`
@@ -353,7 +359,7 @@ type Writer interface {
 // it could wipe a disk or release a secret.
 func (m *Machine) Lasting() bool {
 	return m.Attempt > 1 || m.provisioned() || m.Claim.Address.IsValid() || m.Bound != "" || m.Target.Path != "" ||
-		m.Install.Blank != "" || m.Install.Found != "" || m.Forgotten != "" || m.Group.Selector.MAC() != ""
+		m.Install.Blank != "" || m.Install.Found != "" || m.Forgotten != "" || m.Group.Selector.MAC() != "" || m.Pin.EK != ""
 }
 
 // provisioned reports whether the attempt has produced a system.

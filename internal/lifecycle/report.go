@@ -74,6 +74,9 @@ type Answer struct {
 	// Wanted are the outputs that the node's bootstrap has to make, if the node is one that can.
 	Wanted []Order
 
+	// Prove is true if the node is to prove its TPM, beside its action.
+	Prove bool
+
 	Check HealthCheck
 	Roll  RollOrder
 	// Ended is the ticket of a turn whose outcome is on record, so the node may forget it.
@@ -123,6 +126,7 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 		w.bind(&m, plan) // its group's selector may have been changed
 	}
 	m.noteHardware(r.Hardware)
+	m.endApproval(plan)
 	switch {
 	case node.Passed:
 	case r.Succeeded == node.Grant && isJoinGrant(node.Grant):
@@ -171,7 +175,7 @@ func (w World) Report(mac groups.MAC, key string, r Report) (Answer, error) {
 	case b != nil:
 		answer.After = w.awaited(b)
 	}
-	answer.Wanted = w.orders(&m)
+	answer.Wanted, answer.Prove = w.orders(&m), m.mustProve(plan)
 	return answer, nil
 }
 

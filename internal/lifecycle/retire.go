@@ -49,7 +49,7 @@ func (w World) Forget(mac groups.MAC, seen *MachineBasis) error {
 
 // IsBlank reports whether a record has nothing to show, as that of a machine which was forgotten.
 func (m *Machine) IsBlank() bool {
-	return !m.Lasting() && m.Seen.At.IsZero() && len(m.Claim.Askers) == 0
+	return !m.Lasting() && m.Seen.At.IsZero() && len(m.Claim.Askers)+len(m.Claim.Provers) == 0
 }
 
 // Replace moves a record to a new mainboard that has kept the disks. The system on them keeps its key.
@@ -83,6 +83,7 @@ func (w World) Replace(old, board groups.MAC, seen *MachineBasis) error {
 		w.bind(&m, w.nodePlan(&m))
 	}
 	w.emit(&m, "replaced", "it has the disks and the record of %s, under which its earlier events are", former)
+	w.replaceTPM(&m, &fresh)
 	w.put(m)
 	return nil
 }
@@ -149,7 +150,7 @@ func (w World) CancelReprovision(mac groups.MAC, seen *MachineBasis) error {
 	}
 	old := m.Undo.Machine
 	old.MAC, old.Addresses, old.Cause, old.PastCauses = m.MAC, m.Addresses, "", m.pastCauses()
-	old.Told, old.Hardware = m.Told, m.Hardware
+	old.Told, old.Hardware, old.Pin = m.Told, m.Hardware, m.Pin
 	if w.calling(&m) == RetiredKey { // its system is alive, and reports again within a minute
 		old.Node.ReportedAt = m.Seen.Caller.At
 	}

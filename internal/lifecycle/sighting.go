@@ -124,7 +124,7 @@ func (w World) See(s Sighting) {
 	before, seen := m.Seen, &m.Seen
 	s.Problem = cmp.Or(s.Problem, seen.httpsProblem(s))
 	seen.identify(s)
-	m.follow(s, w.Now)
+	w.follow(&m, s)
 	seen.reach(s.milestone(), w.Now)
 	if !w.within(seen.At, newBootAfter) {
 		seen.Since = w.Now

@@ -69,7 +69,7 @@ func (v View) stage(m *Machine, plan *Plan) Stage {
 		return Booting // it was made an offer, and its labels will decide its group
 	case plan == nil:
 		return Discovered
-	case seen.Booting || m.Install.Found != "" || m.Claim.Ticket != "" || len(m.Claim.Askers) > 0:
+	case seen.Booting || m.Install.Found != "" || m.Claim.Ticket != "" || len(m.Claim.Askers)+len(m.Claim.Provers) > 0:
 		return Booting
 	}
 	return Expected

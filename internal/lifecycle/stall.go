@@ -117,7 +117,7 @@ func (v View) stalled(m *Machine, plan *Plan) string {
 	case m.Seen.Installing && s.Milestone == GotConfig:
 		s = stall{after: installWithin, where: "its installer has not reported",
 			causes: "check that the profile's installer names the unit that writes the disk, and " + tlsPort}
-	case m.Claim.Ticket != "":
+	case m.Claim.Ticket != "" || plan.asksTPM() && m.Seen.Ignition.Stage == Written:
 		s.where, s.causes = "it got its sealed config and has not enrolled", afterSecrets
 	}
 	if since.IsZero() || v.Now.Sub(since) < s.after {

@@ -57,6 +57,8 @@ type MachineStatus struct {
 	Hardware *hardware.Inventory `json:"hardware,omitempty"`
 	// Power is present if its group names a BMC.
 	Power *PowerStatus `json:"power,omitempty"`
+	// TPM is present if its group has release: tpm.
+	TPM *TPMStatus `json:"tpm,omitempty"`
 	// ReleasedTo is the address that may have the sealed config, and Asking are
 	// those that were held or refused.
 	ReleasedTo string   `json:"released_to,omitempty"`
@@ -104,6 +106,9 @@ func (v View) Machines(macs ...groups.MAC) []MachineStatus {
 		s.Behind, s.OutdatedBy, s.Cancellable = m.behind(plan), v.outdated(&m, plan), m.Undo != nil && m.reprovisioned()
 		s.Outdated, s.OldAgent = s.OutdatedBy != nil, m.Node.Passed && m.Node.Agent != ShortRevision(v.Agent)
 		s.Disk, s.Hardware, s.Power = m.Target.Path, m.Hardware, v.powerStatus(&m)
+		if s.TPM = v.tpmStatus(&m, plan); s.TPM != nil {
+			s.Approvable, s.Unapproved = s.TPM.Refused != nil, v.awaitsTPM(&m, plan)
+		}
 		if s.Serial == "" && m.Hardware != nil {
 			s.Serial = m.Hardware.Serial
 		}
@@ -148,6 +153,8 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 		return "it is held: " + v.hold(m)
 	case plan == nil && stage == Booting:
 		return m.Seen.stall().where + "; its labels will then decide its group"
+	case m.mustProve(plan):
+		return "it gets no more files until it has proved its TPM"
 	case stage == Ready || plan == nil:
 		return ""
 	case m.superseded(plan):
@@ -178,6 +185,8 @@ func (v View) waiting(m *Machine, plan *Plan, stage Stage) string {
 		return v.Records.Unsettled(plan)
 	case m.enrolled():
 		return "it has not confirmed the current revision of its files"
+	case plan.asksTPM() && (m.Seen.Ignition.Stage == Written || len(m.Claim.Provers) > 0):
+		return "it has not proved its TPM"
 	case m.Claim.Ticket != "":
 		return fmt.Sprintf("%s fetched the sealed config and has not enrolled", m.Claim.Address)
 	case v.awaitsApproval(m, plan):
@@ -257,8 +266,8 @@ func (v View) problem(m *Machine, plan *Plan) string {
 		failure = m.Node.Unhealthy
 	}
 	messages := nonEmpty(v.powerProblem(m), v.ignitionFailure(m), failure.Message, v.diskProblem(m),
-		v.nodeProblem(m, plan), v.claimProblem(m, plan), v.callerProblem(m), v.twinProblem(m, plan), m.Seen.Problem,
-		v.ignitionSilence(m, plan))
+		v.nodeProblem(m, plan), v.claimProblem(m, plan), v.tpmProblem(m, plan), v.callerProblem(m), v.twinProblem(m, plan),
+		m.Seen.Problem, v.ignitionSilence(m, plan))
 	failure.Message = strings.Join(messages, ". Also: ")
 	if failure.Message == "" { // a known cause beats a likely one
 		failure.Message = v.stalled(m, plan)
@@ -293,7 +302,7 @@ func (v View) nodeProblem(m *Machine, plan *Plan) string {
 	case plan == nil && !node.Passed:
 		return fmt.Sprintf("its group %q is gone or no longer matches it; restore the group, or %s",
 			node.Group, v.reprovisionHint(m))
-	case !node.Passed && !entitled(m, plan):
+	case !node.Passed && !plan.asksTPM() && !entitled(m, plan):
 		return fmt.Sprintf("it enrolled under release: %s, and its group now has release: %s; run pilotlight approve %s",
 			node.Release, plan.Group.Policy(), v.Address(m))
 	case v.hasOtherGrant(m, plan):
@@ -322,6 +331,9 @@ func (v View) claimProblem(m *Machine, plan *Plan) string {
 		return "" // it was held under a policy that has since been eased
 	case m.Node.Release == groups.ReleaseAlways:
 		rest = "and was refused; if that is this machine, run pilotlight approve"
+	case m.enrolled() && plan.asksTPM():
+		rest = "after it had enrolled, and was refused; if the machine has no disk, write tpm.diskless: true, " +
+			"and if it lost its disk, run pilotlight reprovision"
 	case m.enrolled():
 		rest = "after it had enrolled, and was refused; if the machine lost its disk or has none, run pilotlight reprovision"
 	default:

@@ -123,7 +123,10 @@ func entitled(m *Machine, plan *Plan) bool {
 	case groups.ReleaseAlways:
 		return true
 	case groups.ReleaseOnce:
-		return m.Node.Release == groups.ReleaseOnce || m.Node.Release == groups.ReleaseApproved
+		return m.Node.Release == groups.ReleaseOnce || m.Node.Release == groups.ReleaseApproved ||
+			m.Node.Release == groups.ReleaseTPM
+	case groups.ReleaseTPM:
+		return m.hasProved(plan)
 	case groups.ReleaseApproved:
 		return m.Node.Release == groups.ReleaseApproved
 	}

@@ -22,6 +22,7 @@ type group struct {
 	Bundles   []string          `tfsdk:"bundles"`
 	Bootstrap types.String      `tfsdk:"bootstrap"`
 	Release   types.String      `tfsdk:"release"`
+	TPM       tpmSettings       `tfsdk:"tpm"`
 	Aliases   []string          `tfsdk:"aliases"`
 	Disk      diskSelector      `tfsdk:"disk"`
 	Literal   []string          `tfsdk:"literal"`
@@ -48,7 +49,8 @@ func newGroup(s *session) *groupResource {
 			"literal":   optionalList("The variables whose text a template must keep whole, such as those from a sheet."),
 			"bundles":   optionalList("Bundles to add to the profile's."),
 			"bootstrap": optionalText("The bootstrap at whose gate these machines wait."),
-			"release":   optionalText("Who gets the bundles: `once` (the default), `approved` or `always`."),
+			"release":   optionalText("Who gets the bundles: `once` (the default), `approved`, `tpm` or `always`."),
+			"tpm":       tpmAttribute(),
 			"aliases":   optionalList("The addresses of the machine's other NICs.", keepSpelling{}),
 			"bmc":       optionalText("The machine's BMC."),
 			"address":   optionalText("The machine's reservation, and the static address on its boot media."),
@@ -71,7 +73,7 @@ func (g *group) draft(fault func(field, message string)) draft {
 		ID: g.Name.ValueString(), Selector: g.Selector, Profile: g.Profile.ValueString(), Bundles: g.Bundles,
 		Bootstrap: g.Bootstrap.ValueString(), Release: groups.Release(g.Release.ValueString()), Aliases: g.Aliases,
 		Metadata: draftMetadata(g.Metadata, fault), Disk: g.Disk.draft("disk", fault), Literal: g.Literal,
-		BMC: g.BMC.ValueString(), Address: g.Address.ValueString(),
+		BMC: g.BMC.ValueString(), Address: g.Address.ValueString(), TPM: g.TPM.draft(fault),
 	}}
 	o.Check(fault)
 	return draft{objects: []definitions.Object{o}, computed: map[string]attr.Value{"mac": textOrNull(o.Labels().MAC())}}
@@ -91,6 +93,7 @@ func (g *group) refresh(ctx context.Context, _ reader, object definitions.Object
 	refreshText(&g.BMC, o.BMC)
 	refreshText(&g.Address, o.Address)
 	g.Disk.refresh(o.Disk)
+	g.TPM.refresh(o.TPM)
 	refreshList(&g.Literal, o.Literal)
 	return refreshMetadata(ctx, &g.Metadata, o.Metadata)
 }

@@ -31,6 +31,7 @@ type machine struct {
 	Firmware  types.String `tfsdk:"firmware"`
 	UUID      types.String `tfsdk:"uuid"`
 	Disk      types.String `tfsdk:"disk"`
+	TPM       types.String `tfsdk:"tpm_ek"`
 	Hardware  *inventory   `tfsdk:"hardware"`
 }
 
@@ -52,6 +53,9 @@ func machinesOf(ctx context.Context, api *client.Client, all ...lifecycle.Machin
 			Address: textOrNull(s.Address), Firmware: textOrNull(s.Firmware), UUID: textOrNull(s.UUID),
 			Disk: textOrNull(s.Disk), Hardware: inventoryOf(s.Hardware),
 		}
+		if s.TPM != nil {
+			machines[i].TPM = textOrNull(s.TPM.Pin)
+		}
 	}
 	return machines, err
 }
@@ -72,6 +76,7 @@ func machineAttributes() map[string]schema.Attribute {
 		"health":    computedText("`up`, `silent`, `failing` or `unknown`."),
 		"os":        computedText("The system and version that it reports."),
 		"installed": schema.BoolAttribute{Computed: true, Description: "Whether an installer has reported success."},
+		"tpm_ek":    computedText("Under `release = \"tpm\"`, the hash of the TPM that it is pinned to."),
 		"address":   computedText("The IP address that it last used."),
 		"firmware":  computedText("The kind of firmware that asked to boot."),
 		"uuid":      computedText("Its SMBIOS UUID."),

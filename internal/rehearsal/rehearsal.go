@@ -144,11 +144,36 @@ func (r *rehearsal) powerOn(ctx context.Context, a *simulated) error {
 	needsApproval := func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseApproved }
 	if slices.ContainsFunc(a.plans, needsApproval) {
 		a.Notes = append(a.Notes, "it needs pilotlight approve, which the rehearsal gave")
-		if _, err := r.api.Approve(ctx, string(a.mac), a.Address.String(), nil); err != nil {
+		if _, err := r.api.Approve(ctx, string(a.mac), wire.Approve{Address: a.Address.String()}); err != nil {
 			return err
 		}
 	}
-	return a.PowerOn(ctx)
+	if err := a.PowerOn(ctx); err != nil {
+		return err
+	}
+	return r.fitTPM(ctx, a)
+}
+
+// fitTPM gives a machine that needs one a stand-in, which is none that its group can have pinned.
+func (r *rehearsal) fitTPM(ctx context.Context, a *simulated) error {
+	i := slices.IndexFunc(a.plans, func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseTPM })
+	if i < 0 || !a.Managed() {
+		return nil
+	}
+	a.TPM = sim.NewTPM()
+	want := a.plans[i].Group.TPM
+	if want.EK+want.CA != "" {
+		a.Notes = append(a.Notes, "its TPM is a stand-in, so its group's tpm.ek and tpm.ca were not tried")
+	}
+	if want.EK == "" {
+		return nil
+	}
+	_, refused := a.Advance(ctx) // which shows the server its labels
+	if refused == nil {
+		return errors.New("it was accepted with another TPM than its group's")
+	}
+	_, err := r.api.Approve(ctx, string(a.mac), wire.Approve{TPM: a.TPM.Hash()})
+	return err
 }
 
 // advanceAll runs rounds until one changes nothing, so a gate that is still shut then could never open.

@@ -66,10 +66,10 @@ func TestReleaseApproved(t *testing.T) {
 	node, other := s.Node(mac, "127.0.0.2"), s.Node(mac, "127.0.0.3")
 	refusedConfig(t, other, "approve")
 	refusedConfig(t, node, "approve")
-	if _, err := s.Client().Approve(t.Context(), mac, "", nil); err == nil || !strings.Contains(err.Error(), "several") {
+	if _, err := s.Client().Approve(t.Context(), mac, wire.Approve{}); err == nil || !strings.Contains(err.Error(), "several") {
 		t.Errorf("approving one of two by guess: %v", err)
 	}
-	_, err := s.Client().Approve(t.Context(), "node1", "127.0.0.2", nil)
+	_, err := s.Client().Approve(t.Context(), "node1", wire.Approve{Address: "127.0.0.2"})
 	st.Must(t, err)
 	refusedConfig(t, other, "approve")
 	st.Must(t, node.Boot(t.Context()))

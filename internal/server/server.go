@@ -175,7 +175,7 @@ func (s *Server) serveMachines(loaders *tftp.Loaders) (err error) {
 	config := web.Config{
 		Store: s.store, Renderer: s.renderer, AssetFolders: s.catalog.AssetFolders(), Images: s.catalog.Images,
 		BootURL: s.bootURL(), TLSURL: s.tlsURL(), Shares: s.shares, Pressure: s.pressure, Logs: s.logs,
-		Blobs: s.catalog.Blobs, Media: s.mediaOf,
+		Blobs: s.catalog.Blobs, Media: s.mediaOf, TPMs: s.authority.Verifier(), AnyVendor: cfg.Rehearsal,
 		Authority: s.authority.PEM, RateLimit: cfg.RateLimit, AnswerAtOnce: cfg.Rehearsal, Log: cfg.Log,
 		BootNetworks: cfg.BootNetworks, OnLoopback: s.sealed.address.Addr().IsLoopback(), Observe: s.metrics.HTTP,
 		// Without ProxyDHCP, the site's DHCP server sends every machine here, even those meant to boot from disk.

@@ -180,7 +180,7 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 		m.prepare()
 	}
 	if m.Stage == "" {
-		if _, err := m.call(ctx, http.MethodPost, "enrol", m.system.files[nodeDir+"config"]); err != nil {
+		if err := m.enrol(ctx); err != nil {
 			return 0, err
 		}
 		m.Stage = "enrolled"

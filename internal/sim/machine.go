@@ -51,6 +51,8 @@ type Machine struct {
 	Settings map[string]string
 	// Hardware has the facts that its installer and its agent report. Under a profile's install it needs a disk.
 	Hardware []string
+	// TPM may be nil.
+	TPM *TPM
 	// InstalledQuery is what its installer asks /ignition with, if that cannot be read
 	// from the installer's arguments or files.
 	InstalledQuery string

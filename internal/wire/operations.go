@@ -81,6 +81,7 @@ type GateAction struct {
 // Approve asks to release a machine's secrets.
 type Approve struct {
 	Address string                  `json:"address,omitempty" doc:"The address to approve. It may be left out if only one has asked."`
+	TPM     string                  `json:"tpm,omitempty" doc:"Under release: tpm, the hash of the TPM to accept. It may be left out if the machine has no pin, and only one was refused."`
 	Seen    *lifecycle.MachineBasis `json:"seen,omitempty" doc:"The basis field of the status that you read. If it has changed, the action is refused."`
 }
 

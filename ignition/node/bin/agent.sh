@@ -26,6 +26,8 @@ source "$bin/turn.sh"
 source "$bin/idle.sh"
 # shellcheck source-path=SCRIPTDIR source=hardware.sh
 source "$bin/hardware.sh"
+# shellcheck source-path=SCRIPTDIR source=tpm.sh
+source "$bin/tpm.sh"
 
 # The server asks only for these actions. Keep them in step with the cases in report_and_act.
 capabilities='again wait repair run watch stop probe join collect roll'
@@ -73,15 +75,19 @@ prepare() {
 # The sealed config has the small files as one archive. What fails to unpack is fetched later.
 unpack() {
   [[ -e $home/staged.tar ]] || return 0
-  tar --extract --touch --no-same-owner --file "$home/staged.tar" --directory "$staged" || rm -f "$staged"/*
+  [[ ! -s $home/staged.tar ]] ||
+    tar --extract --touch --no-same-owner --file "$home/staged.tar" --directory "$staged" || rm -f "$staged"/*
   sync --file-system "$staged" && rm "$home/staged.tar"
 }
 
 enrol() {
   [[ ! -e $state/enrolled ]] || return 0
-  field ticket "${config[ticket]-}" >"$run/request"
-  field query "${config[query]-}" >>"$run/request"
-  call enrol "$run/answer" --header "@$state/credential" --data-binary "@$run/request"
+  if [[ -n ${config[attempt]-} ]]; then # in place of a ticket
+    prove "$run/answer"
+  else
+    { field ticket "${config[ticket]-}" && field query "${config[query]-}"; } >"$run/request"
+    call enrol "$run/answer" --header "@$state/credential" --data-binary "@$run/request"
+  fi
   [[ $status == 204 ]] && durably "$state/enrolled" yes
 }
 
@@ -232,6 +238,7 @@ follow_stage() {
   [[ -z ${answer[paths]-} ]] || printf '%s\n' "${answer[paths]}" >"$run/output.paths"
   [[ -z $probed ]] || rm -f "$state/probed" # the server has recorded it
   follow_check
+  follow_proof
   end_turn
   [[ ${answer[stage]} != enrolled ]] && ! turn_is_open || return 0
   clear_failure layout
@@ -325,7 +332,8 @@ recall replicas "$state/replicas"
 enrol
 if ! turn_is_open; then
   [[ ! -e $state/finished ]] || : >"$run/placed"
-  [[ -e $run/placed || -e $run/step ]] || start_step layout
+  # Under release: tpm the manifest is empty until the server gives it, and the files are not in place.
+  [[ -e $run/placed || -e $run/step || ! -s $home/manifest ]] || start_step layout
 fi
 while true; do
   resume_turn

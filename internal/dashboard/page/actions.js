@@ -22,7 +22,17 @@ export function touched(machines) {
 
 export const itself = (m) => touched([{...m, holds: m.basis.holds}]);
 
-export const approve = (m) => m.approvable && action('Approve', false, () => askToApprove(m));
+export const approve = (m) => m.approvable && action('Approve', false, () => (m.tpm ? askAboutTPM : askToApprove)(m));
+
+const askAboutTPM = (m) => ask(`Approve a TPM for ${nameOf(m)}?`, 'Approve', Boolean(m.tpm.pin), [
+  itself(m),
+  h('p', 'The host that has the TPM which you choose gets this machine’s bundles, with any keys in them.'),
+  m.tpm.pin && h('p', 'It takes the place of ', h('code', m.tpm.pin), '. ',
+    h('strong', 'Unless you have replaced the TPM or the mainboard, it is another host’s.')),
+  m.tpm.refused.map(({ek, address}) => h('label.choice',
+    h('input', {type: 'radio', name: 'tpm', value: ek, required: true, checked: m.tpm.refused.length === 1}),
+    h('span', h('code', ek), ` at ${address}`))),
+], (form) => post(`/machines/${m.mac}/approve`, {tpm: form.get('tpm'), seen: m.basis}));
 
 const askToApprove = (m) => ask(`Approve ${nameOf(m)}?`, 'Approve', false, [
   itself(m),
@@ -74,6 +84,7 @@ export const replace = (m) => hasSystem(m) && action('New mainboard', false, () 
     itself(m), stillRunning(m),
     h('p', 'The new board must have this machine’s disks. It is not installed again. ' +
       'Put its address in the groups too.'),
+    m.tpm && h('p', 'Its TPM is accepted in place of the old one.'),
     h('label.choice', 'Its MAC address', h('input', {name: 'with', required: true, autocomplete: 'off'})),
   ], async (form) => {
     const moved = await post(`/machines/${m.mac}/replace`, {with: form.get('with').trim(), seen: m.basis});

@@ -48,12 +48,21 @@ export function view({machine: m, events, files, log, why, fleet}, route) {
       ['Secrets released to', m.released_to], ['UUID', m.uuid]),
     why.suggestion && section('Give it a group', newGroup(why, route)),
     m.power && section('Power', power(m, fleet.now)),
+    m.tpm && section('TPM', tpm(m.tpm)),
     section('Timeline', timeline(m, events, fleet.now)),
     log.lines.length > 0 && section('Log', logEnd(m, log)),
     m.hardware && section('Hardware', hardware(m)),
     section('Why this group', explanation(why)),
     m.group && section('Files', fileList(m, files)),
   ];
+}
+
+function tpm({pin, pinned_by: by, proved}) {
+  if (!pin) return empty('The first TPM that it proves will be pinned.');
+  const pinner = {group: 'its group', proof: 'its first proof', operator: 'an operator'}[by];
+  return h('div.card', h('p', h('code', pin)),
+    h('p.sub', `It was pinned by ${pinner}, and ${proved === pin ? 'has' : 'has not'} been proved in this attempt. `,
+      by !== 'group' && ['To keep it even if the records are lost, write it in the group as ', h('code', 'tpm.ek'), '.']));
 }
 
 function logEnd(m, {attempt, lines}) {

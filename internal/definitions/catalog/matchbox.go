@@ -60,7 +60,7 @@ func ownFields(o definitions.Object) []field {
 	case *definitions.Group:
 		return []field{
 			{"bundles", &o.Bundles}, {"bootstrap", &o.Bootstrap}, {"release", &o.Release}, {"aliases", &o.Aliases},
-			{"disk", &o.Disk}, {"literal", &o.Literal},
+			{"disk", &o.Disk}, {"literal", &o.Literal}, {"bmc", &o.BMC}, {"address", &o.Address}, {"tpm", &o.TPM},
 		}
 	case *definitions.Profile:
 		return []field{

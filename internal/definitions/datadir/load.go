@@ -37,6 +37,8 @@ type loader struct {
 	root     entry
 	// none is the file that says that there are to be no groups, if it is there.
 	none *entry
+	// vendors has the certificates that groups name, by file.
+	vendors map[string]string
 }
 
 // Read reads a data directory as it is now. It never fails: what cannot be read is a fault. Given the
@@ -44,7 +46,7 @@ type loader struct {
 // If ctx ends, large files cannot be read.
 func Read(ctx context.Context, dir Dir, previous *Set) *Set {
 	l := loader{ctx: ctx, Set: Empty(), previous: cmp.Or(previous, Empty()), dir: dir, root: openRoot(dir.Path)}
-	l.keyring = l.openKeyring()
+	l.keyring, l.vendors = l.openKeyring(), map[string]string{}
 	entries, err := l.root.list()
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("the data directory does not exist; create it, or correct the path")
@@ -153,6 +155,10 @@ func (l *loader) addObject(doc *document, dir entry, valid bool) {
 	object := doc.object
 	if b, isBMC := object.(*definitions.BMC); isBMC && valid && b.PasswordSource != "" {
 		object = l.withPassword(b, doc, dir)
+		valid = object != nil
+	}
+	if g, isGroup := object.(*definitions.Group); isGroup && valid && g.TPM.NamesFile() {
+		object = l.withVendors(g, doc, dir)
 		valid = object != nil
 	}
 	switch bundle, isBundle := object.(*definitions.Bundle); {

@@ -156,7 +156,8 @@ func (s *survey) addDefinitions(kind definitions.Kind, root, dir entry, last *su
 // namedBy returns the paths, from the data directory, of a definition's sheet and of its sources in other folders.
 func namedBy(kind definitions.Kind, e entry) (names []string) {
 	data, _ := e.read(maxDefinitionBytes)
-	if text, _ := cleanText(data); !kind.IsSecret() && !strings.Contains(strings.ToLower(text), "for_each") {
+	text, _ := cleanText(data)
+	if !kind.IsSecret() && !strings.Contains(strings.ToLower(text), "for_each") && !strings.Contains(text, "../") {
 		return nil // which saves parsing every group twice
 	}
 	doc := decodeDocument(definitions.Ref{Kind: kind}, data, extension(e.name) == ".json")
@@ -176,6 +177,8 @@ func namedBy(kind definitions.Kind, e entry) (names []string) {
 		}
 	case *definitions.BMC:
 		sources = append(sources, o.PasswordSource)
+	case *definitions.Group:
+		sources = append(sources, o.TPM.CA)
 	}
 	for _, source := range sources {
 		source, _, templated := strings.Cut(source, "{{")

@@ -16,6 +16,8 @@ import (
 // Machine is what a Node and a VM have in common: power, a console and a root shell.
 type Machine struct {
 	Name, MAC string
+	// TPM is the folder of swtpm's state, or "". It may be changed while the machine is off.
+	TPM string
 
 	t       T
 	console *transcript

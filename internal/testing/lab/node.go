@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 )
 
@@ -24,6 +25,8 @@ type NodeConfig struct {
 	Layers []string
 	// SkipInstaller has it boot as the system that its installer would write, as a container has no disk to install to.
 	SkipInstaller bool
+	// TPM is the folder of swtpm's state, if it has one.
+	TPM string
 }
 
 // Node is a machine without firmware or a kernel of its own: the real Ignition, then systemd in a
@@ -58,6 +61,9 @@ func (l *Lab) NewNode(config NodeConfig) *Node {
 	n.Host = l.AddHost(HostConfig{Name: name, Addr: config.Addr, MAC: config.MAC})
 	n.firmware = firmware{host: n.Host, mac: n.MAC, uuid: uuidFor(n.MAC), server: cmp.Or(config.Server, ServerAddr)}
 	n.firmware.skipInstaller = config.SkipInstaller
+	if n.TPM = config.TPM; n.TPM != "" {
+		config.Layers = append(slices.Clip(config.Layers), l.tpmLayer())
+	}
 	n.disk = l.newNodeDisk(config)
 	l.onClose(n.PowerOff)
 	l.logs = append(l.logs, namedLog{name + "-journal", func() string { return n.Journal() }})
@@ -96,6 +102,12 @@ func (n *Node) bootOnce(ctx context.Context, up func(shell)) (again bool, err er
 	} else if err := n.ignite(ctx); err != nil {
 		return false, err
 	}
+
+	tpm, err := n.powerTPM(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer tpm.kill()
 
 	args := []string{"systemd", n.Name, n.firmware.uuid}
 	// systemd-nspawn expects one path in all hierarchies.

@@ -4,6 +4,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -62,6 +63,9 @@ type VMConfig struct {
 	DiskOnly bool
 	// Stick is an image that is plugged in by USB, and comes first in the boot order.
 	Stick string
+	// TPM is the folder of swtpm's state, if it has one. OldTPM makes that a TPM 1.2.
+	TPM    string
+	OldTPM bool
 	// Args are further arguments for QEMU.
 	Args []string
 }
@@ -96,6 +100,7 @@ func (l *Lab) NewVM(config VMConfig) *VM {
 	name := l.machineName("vm", config.Name, config.MAC)
 	vm := &VM{lab: l, config: config, dir: l.tempDir("vm"), port: l.newPort()}
 	vm.Machine = &Machine{Name: name, MAC: config.MAC, t: l.t, console: l.newLog(name + "-console"), boot: vm.bootOnce}
+	vm.TPM = config.TPM
 	l.check(l.bridge.ip("tuntap add "+vm.port+" mode tap", "link set "+vm.port+" master "+bridgeFor(config.Remote)+" up"))
 	vm.Wipe()
 	l.onClose(vm.PowerOff)
@@ -147,7 +152,13 @@ func (vm *VM) bootOnce(ctx context.Context, up func(shell)) (again bool, err err
 		return false, err
 	}
 	defer ours.Close()
+	tpm, tpmArgs, err := vm.powerTPM(ctx)
+	if err != nil {
+		return false, errors.Join(err, theirs.Close())
+	}
+	defer tpm.kill()
 	program, args := vm.qemu()
+	args = append(args, tpmArgs...)
 	vm.once = ""
 	cmd := logTo(vm.console, vm.lab.bridge.command(program, args...))
 	cmd.ExtraFiles = []*os.File{theirs}

@@ -79,7 +79,7 @@ func (k kind) shapeOf(t reflect.Type, path string) *shape {
 	}
 	switch {
 	case t == reflect.TypeFor[groups.Release]():
-		s.Enum = []string{string(groups.ReleaseOnce), string(groups.ReleaseApproved), string(groups.ReleaseAlways)}
+		s.Enum = []string{string(groups.ReleaseOnce), string(groups.ReleaseApproved), string(groups.ReleaseAlways), string(groups.ReleaseTPM)}
 	case t == reflect.TypeFor[lifecycle.Runs]():
 		s.Enum = []string{string(lifecycle.RunsOnce), string(lifecycle.RunsEach)}
 	case t == reflect.TypeFor[profiles.DiskBoot]():

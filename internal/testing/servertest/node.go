@@ -40,6 +40,8 @@ type Node struct {
 	FirstVersion bool
 	// Unhealthy is why its health check fails, and TurnFails why its turns in a rollout do, if they do.
 	Unhealthy, TurnFails string
+	// TPM is what it proves in place of a ticket. It may be nil.
+	TPM *sim.TPM
 	// Fetched has the contents that it got in its turns, by path.
 	Fetched Files
 
@@ -92,9 +94,15 @@ func (n *Node) Ignite(ctx context.Context) error {
 	return err
 }
 
-// Enrol offers the node's key, with the ticket from its config.
+// Enrol offers the node's key, with a proof of its TPM or else the ticket from its config.
 func (n *Node) Enrol(ctx context.Context) error {
-	_, err := successful(n.Call(ctx, http.MethodPost, "/node/v1/enrol", n.Files[nodeDir+"config"]))
+	post := func(route, body string) (string, error) {
+		return successful(n.Call(ctx, http.MethodPost, "/node/v1/"+route, body))
+	}
+	if n.TPM != nil {
+		return n.TPM.Prove(n.Files, n.Credential, post)
+	}
+	_, err := post("enrol", n.Files[nodeDir+"config"])
 	return err
 }
 

@@ -1,0 +1,190 @@
+//go:build linux && e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/lab"
+	"github.com/pilotlight-boot/pilotlight/internal/testing/tpmtest"
+)
+
+// withFilesUser has a unit that needs the bundle, and notes what it finds.
+func withFilesUser() files {
+	return withUnit("user.service", "Type=oneshot", "ExecStart=bash -c 'note found $(cat "+secretPath+")'",
+		"[Unit]", "Requires=pilotlight-assets.target", "After=pilotlight-assets.target")
+}
+
+// expectNothingOn looks through a machine for the bundle, and has it ask for that with all that it was given.
+func (s *site) expectNothingOn(m *lab.Machine) {
+	s.t.Helper()
+	s.expectNoSecretOn(m.Console())
+	s.expectNoSecretOn(m.Must(`cd /var/lib/pilotlight; cat /var/notes/* ` + secretPath + ` staged/* manifest config /run/pilotlight/answer
+		for path in sealed/files/{config,manifest,staged.tar}\?mac=` + m.MAC + ` node/v1/blobs/$(printf ` + secret[:9] + `%s ` + secret[9:] + ` | sha256sum | head -c 64); do
+			curl -s --cacert ca.crt -H @state/credential https://` + lab.ServerAddr + `:8443/$path
+		done; true`))
+	m.Must("test ! -s /var/lib/pilotlight/manifest && test ! -e /var/notes/found && test ! -e " + secretPath)
+}
+
+func TestReleaseTPM(t *testing.T) {
+	t.Parallel()
+	run := sample(t, "a pin is learnt and outlives a reprovision", "a machine says what it lacks", "a running machine is moved to it")
+	run("a pin is learnt and outlives a reprovision", func(t *testing.T) {
+		own, other := tpmtest.New(t), tpmtest.New(t)
+		ownHash, otherHash := own.Hash("rsa"), other.Hash("rsa")
+		s := newSite(t, members(1, "{members: 1, command: note run}", "release: tpm"), withFilesUser())
+		node := s.BootNode(lab.NodeConfig{MAC: mac(1), TPM: own.State})
+		s.await(lifecycle.Ready, node.MAC)
+		node.Until("grep -x " + secret + " /var/notes/found")
+		s.check(mentions(s.server.MustCLI("machines", node.MAC), ownHash, "pinned by its first proof"))
+		s.check(mentions(s.server.MustCLI("machines", "--csv"), "tpm_ek", ownHash))
+
+		node.Wipe()
+		s.server.MustCLI("reprovision", node.MAC, "--yes")
+		node.TPM = other.State
+		node.PowerOn()
+		s.awaitProblem(node.MAC, ownHash, otherHash, "pilotlight approve")
+		s.expectNothingOn(node.Machine)
+		s.server.MustCLI("approve", node.MAC, "--yes")
+		s.await(lifecycle.Ready, node.MAC)
+		s.expect(node.Machine, "cat "+secretPath, secret)
+		s.expectUnseen(secret)
+	})
+	run("a machine says what it lacks", func(t *testing.T) {
+		s := newSite(t, members(2, "{members: 1, command: note run}", "release: tpm"), withFilesUser())
+		tpm := tpmtest.New(t)
+		tpm.Run("tpm2 changeauth -c e a-password")
+		bare, locked := s.boot(1), s.BootNode(lab.NodeConfig{MAC: mac(2), TPM: tpm.State})
+		s.awaitProblem(bare.MAC, "has no TPM", "firmware's setup")
+		s.awaitProblem(locked.MAC, "endorsement password", "clear the TPM")
+		locked.Must("mv /usr/bin/tpm2 /root/")
+		s.awaitProblem(locked.MAC, "no tpm2-tools", "Flatcar")
+		s.expectNothingOn(bare.Machine)
+		s.expectNothingOn(locked.Machine)
+		locked.Must("/root/tpm2 clear -T swtpm:host=127.0.0.1 && mv /root/tpm2 /usr/bin/")
+		s.await(lifecycle.Ready, locked.MAC)
+		if m := s.machine(locked.MAC); m.Problem != "" {
+			t.Errorf("it still has a problem: %s", m.Problem)
+		}
+	})
+	run("a running machine is moved to it", func(t *testing.T) {
+		own, board := tpmtest.New(t), tpmtest.New(t)
+		ownHash, boardHash := own.Hash("rsa"), board.Hash("rsa")
+		s := newSite(t, members(1, "{members: 1, command: note run}"))
+		node := s.BootNode(lab.NodeConfig{MAC: mac(1), TPM: own.State})
+		s.await(lifecycle.Ready, node.MAC)
+		proved := func(hash string) func(lifecycle.MachineStatus) bool {
+			return func(m lifecycle.MachineStatus) bool {
+				return m.TPM != nil && m.TPM.Proved == hash && m.Waiting+m.Problem == ""
+			}
+		}
+		s.server.WriteData(groupPath(1), group(1, "bootstrap: main", "release: tpm"))
+		s.awaitStatus(node.MAC, "to prove its TPM", proved(ownHash))
+
+		node.PowerOff()
+		s.server.MustCLI("replace", mac(1), mac(2), "--yes")
+		s.server.WriteData(groupPath(1), group(2, "bootstrap: main", "release: tpm"))
+		node.TPM = board.State
+		node.PowerOn()
+		s.awaitStatus(mac(2), "to prove its new board's TPM", proved(boardHash))
+		s.expectTotal("run", 1, node)
+	})
+	run("a diskless machine runs its bootstrap at each boot", func(t *testing.T) {
+		s := newSite(t, members(1, eachBoot, "release: tpm", "tpm: {diskless: true}"))
+		node := s.BootNode(lab.NodeConfig{MAC: mac(1), TPM: tpmtest.New(t).State})
+		s.cutPowerOf(node.Machine, node.Wipe, 2)
+	})
+}
+
+const eachBoot = "{members: 1, runs: each, command: 'note run $(cat " + secretPath + ")'}"
+
+// cutPowerOf has a diskless machine lose all that it has. Each time it must come back, and run its bootstrap once.
+func (s *site) cutPowerOf(m *lab.Machine, wipe func(), cuts int) {
+	s.t.Helper()
+	for boot := 1; ; boot++ {
+		s.awaitStatus(m.MAC, fmt.Sprint("to be ready after boot ", boot), func(lifecycle.MachineStatus) bool { return s.events(m.MAC, "ready") == boot })
+		s.expect(m, "cat /var/notes/run", secret)
+		if boot > cuts {
+			break
+		}
+		wipe()
+		m.PowerOn()
+	}
+	if n := s.events(m.MAC, "problem"); n > 0 {
+		s.t.Errorf("it has had problems:\n%s", s.server.MustCLI("events", m.MAC))
+	}
+}
+
+func TestVMTPM(t *testing.T) {
+	run := sample(t, "its twins get nothing")
+	run("its twins get nothing", testTwins)
+	run("a TPM of the first generation", func(t *testing.T) {
+		s := newSite(t, members(1, "{members: 1, command: note run}", "release: tpm"))
+		s.StartDHCP()
+		vm := s.BootVM(lab.VMConfig{MAC: mac(1), TPM: t.TempDir(), OldTPM: true})
+		s.awaitProblem(vm.MAC, "has a TPM 1.2")
+		s.expectNothingOn(vm.Machine)
+	})
+	run("diskless through ten power cuts", func(t *testing.T) {
+		s := newSite(t, members(1, eachBoot, "release: tpm", "tpm: {diskless: true}"))
+		s.StartDHCP()
+		vm := s.BootVM(lab.VMConfig{MAC: mac(1), Firmware: lab.UEFI, TPM: tpmtest.NewVendor(t).Make().State})
+		s.cutPowerOf(vm.Machine, vm.Wipe, 10)
+		s.check(mentions(strings.Join(strings.Fields(vm.Must("tpm2 getcap properties-variable")), " "),
+			"inLockout: 0", "TPM2_PT_LOCKOUT_COUNTER: 0x0 ", "TPM2_PT_MAX_AUTH_FAIL: 0x3 "))
+	})
+}
+
+// testTwins has VMs take turns with one MAC address, and so with one lease. With -short, only one twin asks.
+func testTwins(t *testing.T) {
+	vendor := tpmtest.NewVendor(t)
+	own, other := vendor.Make(), vendor.Make()
+	ownHash, otherHash := own.Hash("rsa"), other.Hash("rsa")
+	s := newSite(t, members(1, "{members: 1, command: note run}", "release: tpm", "tpm: {ca: vendor.pem, ek: '"+ownHash+"'}"),
+		files{"groups/vendor.pem": vendor.Issuer()}, withFilesUser())
+	s.StartDHCP()
+	vm := s.NewVM(lab.VMConfig{MAC: mac(1), TPM: own.State})
+	twins := map[*lab.VM]string{s.NewVM(lab.VMConfig{MAC: mac(1), Name: "twin", TPM: other.State}): otherHash}
+	if !testing.Short() {
+		twins[s.NewVM(lab.VMConfig{MAC: mac(1), Name: "bare-twin"})] = "has no TPM"
+	}
+	const address = "ip -4 -o address show scope global | cut -d' ' -f7 | cut -d/ -f1"
+	var addresses []string
+	for twin, problem := range twins {
+		twin.PowerOn()
+		s.awaitProblem(vm.MAC, problem)
+		s.expectNothingOn(twin.Machine)
+		addresses = append(addresses, twin.Must(address))
+		twin.Must("sync")
+		twin.PowerOff()
+	}
+	vm.PowerOn()
+	s.await(lifecycle.Ready, vm.MAC)
+	vm.Until("grep -x " + secret + " /var/notes/found")
+	for _, taken := range addresses {
+		s.expect(vm.Machine, address, taken)
+	}
+	if testing.Short() {
+		return
+	}
+	vm.PowerOff()
+	for twin := range twins {
+		twin.PowerOn() // with the agent that it has
+		twin.Until("grep 'is not the system that has enrolled' /run/pilotlight/answer")
+		s.expectNothingOn(twin.Machine)
+		s.expect(twin.Machine, address, addresses[0])
+		twin.PowerOff()
+	}
+	for twin := range twins {
+		twin.Wipe()
+		twin.PowerOn()
+		twin.WaitConsole("Service Unavailable")
+		s.awaitProblem(vm.MAC, "asked for its sealed config after it had enrolled")
+		s.expectNoSecretOn(twin.Console())
+		twin.PowerOff()
+	}
+	s.expectUnseen(secret)
+}
