@@ -85,7 +85,8 @@ func (s *server) longPoll(c echo.Context, mac groups.MAC, answer lifecycle.Answe
 		topics = append(topics, store.RolloutTopic(scope.Key()))
 	}
 	// Only an operator's action gives a ready machine something to do.
-	idle := answer.Stage == lifecycle.Ready && !answer.Bootstrap.NeedsMembers() && answer.Urgency == lifecycle.Idle
+	idle := answer.Stage == lifecycle.Ready && !answer.Bootstrap.NeedsMembers() && answer.Urgency == lifecycle.Idle &&
+		!answer.Prove
 	room, pause := s.readyPolls, pauseFor(idle, nodes)
 	if answer.Urgency == lifecycle.Soon {
 		pause = soonPoll

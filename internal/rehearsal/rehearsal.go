@@ -156,7 +156,7 @@ func (r *rehearsal) powerOn(ctx context.Context, a *simulated) error {
 
 // fitTPM gives a machine that needs one a stand-in, which is none that its group can have pinned.
 func (r *rehearsal) fitTPM(ctx context.Context, a *simulated) error {
-	i := slices.IndexFunc(a.plans, func(p *lifecycle.Plan) bool { return p.Managed() && p.Group.Policy() == groups.ReleaseTPM })
+	i := slices.IndexFunc(a.plans, func(p *lifecycle.Plan) bool { return p.Group.Policy() == groups.ReleaseTPM })
 	if i < 0 || !a.Managed() {
 		return nil
 	}

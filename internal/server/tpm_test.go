@@ -139,11 +139,11 @@ func TestAnEnrolledNodeProvesItsTPMWhenAsked(t *testing.T) {
 	s, ctx := st.Start(t, st.Kept(1, "")), t.Context()
 	node := s.BringUp(1)[0]
 	asked := func() bool {
-		node.Turn-- // an answer that is out of turn comes at once, and is followed by one that does too
-		_, err := node.Report(ctx)
+		a, err := node.Report(ctx, "probed\tyes") // which is answered at once
 		st.Must(t, err)
-		a, err := node.Report(ctx, "probed\tyes")
-		st.Must(t, err)
+		if a.Stage == "" {
+			t.Fatal("its report was not accepted")
+		}
 		return sim.Field(a.Body, "prove") != ""
 	}
 	s.Edit(tpmGroup(""))

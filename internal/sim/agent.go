@@ -207,6 +207,11 @@ func (m *Machine) Advance(ctx context.Context) (pause int, _ error) {
 				m.did("%s", stage)
 			}
 		}
+		if Field(answer, "prove") != "" && m.TPM != nil {
+			if err := m.prove(ctx); err != nil {
+				return 0, err
+			}
+		}
 		switch Field(answer, "action") {
 		case "wait":
 			m.pulses, m.pulseURL = strings.Fields(Field(answer, "pulses")), Field(answer, "pulse_url")

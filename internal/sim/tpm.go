@@ -130,15 +130,20 @@ func (t *TPM) Prove(files map[string]string, credential string, post func(route,
 
 // enrol proves its TPM if its config has an attempt in place of a ticket.
 func (m *Machine) enrol(ctx context.Context) error {
-	post := func(route, body string) (string, error) { return m.call(ctx, http.MethodPost, route, body) }
-	if m.system.setting("attempt") == "" {
-		_, err := post("enrol", m.system.files[nodeDir+"config"])
-		return err
+	if m.system.setting("attempt") != "" {
+		return m.prove(ctx)
 	}
+	_, err := m.call(ctx, http.MethodPost, "enrol", m.system.files[nodeDir+"config"])
+	return err
+}
+
+func (m *Machine) prove(ctx context.Context) error {
 	if m.TPM == nil {
 		return errors.New("it has no TPM")
 	}
-	err := m.TPM.Prove(m.system.files, m.credential, post)
+	err := m.TPM.Prove(m.system.files, m.credential, func(route, body string) (string, error) {
+		return m.call(ctx, http.MethodPost, route, body)
+	})
 	if err == nil {
 		m.did("proved its TPM")
 	}

@@ -129,6 +129,8 @@ func TestWatchSeesSourcesAndLinksElsewhere(t *testing.T) {
 	r := watchEvents(t, top+"/data")
 	r.write(files{"secrets/a/key": "one"})
 	r.write(files{"secrets/a/key": "two"})
+	r.write(files{"vendors/a.pem": "", "groups/tpm.yaml": "{profile: a, release: tpm, tpm: {ca: ../vendors/a.pem}}"})
+	r.write(files{"vendors/a.pem": "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"})
 	r.write(files{"../common/g.yaml": "profile: b"})
 	r.rename(top+"/common/g.yaml", top+"/common/h.yaml")
 	r.rename(top+"/common/h.yaml", top+"/common/g.yaml")

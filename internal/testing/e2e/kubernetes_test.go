@@ -76,11 +76,14 @@ func (r *kubeRack) ship(path, content string) {
 }
 
 // add powers on a blank machine that has the guides' nth MAC, at the address of their machine number at.
-func (r *kubeRack) add(n, at int) {
-	node := r.NewNode(lab.NodeConfig{MAC: rackMAC(n), Addr: fmt.Sprint("10.77.0.2", at), Layers: r.layers, SkipInstaller: true})
+func (r *kubeRack) add(n, at int) { r.place(n, at, "").PowerOn() }
+
+// place is add for a machine that stays off, and may have a TPM.
+func (r *kubeRack) place(n, at int, tpm string) *lab.Node {
+	node := r.NewNode(lab.NodeConfig{MAC: rackMAC(n), Addr: fmt.Sprint("10.77.0.2", at), Layers: r.layers, SkipInstaller: true, TPM: tpm})
 	r.check(node.Host.Run("ip", "route", "add", "default", "via", "10.77.0.1").Err())
-	node.PowerOn()
 	r.nodes = append(r.nodes, node)
+	return node
 }
 
 func (r *kubeRack) powerOnAll() {

@@ -300,7 +300,7 @@ func (s *site) newSimulated(n int, mac string, used bool, facts ...string) (star
 	run := func(ctx context.Context) {
 		var m *sim.Machine
 		lab.Persist(ctx, func() error {
-			m = &sim.Machine{Network: network, MAC: address, Address: netip.MustParseAddr(host.Addr), Hardware: facts}
+			m = &sim.Machine{Network: network, MAC: address, Address: netip.MustParseAddr(host.Addr), Hardware: facts, TPM: sim.NewTPM()}
 			return m.PowerOn(ctx)
 		})
 		lab.Persist(ctx, func() error {
@@ -398,6 +398,7 @@ var setUps = map[string]func(*reader) script{
 	"docs/guides/from-a-sheet.md":       sheetScript,
 	"docs/guides/powering-a-rack.md":    powerScript,
 	"docs/guides/booting-from-media.md": mediaScript,
+	"docs/guides/pinning-tpms.md":       tpmScript,
 	"docs/guides/serving-dhcp.md":       dhcpScript,
 	"docs/guides/retiring-a-machine.md": retiringScript,
 	"docs/guides/moving-the-server.md":  movingScript,

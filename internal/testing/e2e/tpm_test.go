@@ -3,12 +3,16 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/pilotlight-boot/pilotlight/internal/lifecycle"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/lab"
+	st "github.com/pilotlight-boot/pilotlight/internal/testing/servertest"
 	"github.com/pilotlight-boot/pilotlight/internal/testing/tpmtest"
 )
 
@@ -130,9 +134,12 @@ func TestVMTPM(t *testing.T) {
 	})
 	run("diskless through ten power cuts", func(t *testing.T) {
 		s := newSite(t, members(1, eachBoot, "release: tpm", "tpm: {diskless: true}"))
+		live := filepath.Join(s.Release(flatcar.name), "flatcar_production_pxe_image.cpio.gz")
+		s.check(s.server.Run("cp", live, filepath.Join(s.server.AssetsPath, "initrd.img")).Err())
 		s.StartDHCP()
-		vm := s.BootVM(lab.VMConfig{MAC: mac(1), Firmware: lab.UEFI, TPM: tpmtest.NewVendor(t).Make().State})
-		s.cutPowerOf(vm.Machine, vm.Wipe, 10)
+		vm := s.BootVM(lab.VMConfig{MAC: mac(1), Firmware: lab.UEFI, Diskless: true, TPM: tpmtest.NewVendor(t).Make().State})
+		s.cutPowerOf(vm.Machine, vm.PowerOff, 10)
+		s.expect(vm.Machine, "lsblk --noheadings --exclude 7", "")
 		s.check(mentions(strings.Join(strings.Fields(vm.Must("tpm2 getcap properties-variable")), " "),
 			"inLockout: 0", "TPM2_PT_LOCKOUT_COUNTER: 0x0 ", "TPM2_PT_MAX_AUTH_FAIL: 0x3 "))
 	})
@@ -178,13 +185,89 @@ func testTwins(t *testing.T) {
 		s.expect(twin.Machine, address, addresses[0])
 		twin.PowerOff()
 	}
-	for twin := range twins {
-		twin.Wipe()
-		twin.PowerOn()
-		twin.WaitConsole("Service Unavailable")
-		s.awaitProblem(vm.MAC, "asked for its sealed config after it had enrolled")
-		s.expectNoSecretOn(twin.Console())
-		twin.PowerOff()
-	}
+	// One that first boots now does not even get an agent.
+	late := s.BootVM(lab.VMConfig{MAC: mac(1), Name: "late-twin", TPM: other.State})
+	s.awaitProblem(vm.MAC, addresses[0]+" asked for its sealed config after it had enrolled")
+	s.expectNoSecretOn(late.Console())
 	s.expectUnseen(secret)
+}
+
+// tpmScript follows the guide to a rack first, with a third machine that can be exchanged.
+func tpmScript(r *reader) script {
+	r.StartDHCP("--dhcp-host=52:54:00:a1:9c:*,ignore")
+	third := r.newSimulated(3, rackMAC(3), true, disk("sda", "sata", 480, 3))
+	ctx, cut := context.WithCancel(r.t.Context())
+	r.t.Cleanup(cut)
+	r.follow(rackGuide, script{cues: map[string]func(){"Power the three machines on": func() {
+		r.powerOn(1, false)
+		r.powerOn(2, false)
+		third(ctx)
+	}}})
+	return script{cues: map[string]func(){
+		"The server has learnt the pins": func() {
+			r.eventually("all three", func() error {
+				return r.start("[ $(pilotlight machines --csv | grep -c sha256:) = 3 ]").Wait().Err()
+			})
+		},
+		"Suppose that node3": func() {
+			cut()
+			go func() { // it boots once it is reprovisioned
+				lab.Persist(r.t.Context(), func() error {
+					return mentions(r.server.Host.Run("curl", "-s", lab.BootURL+"/ipxe?mac="+rackMAC(3)).Stdout, "kernel")
+				})
+				third(r.t.Context())
+			}()
+		},
+	}}
+}
+
+// This puts the guides together as a user would: one sheet gives the cluster's machines, their BMCs and their TPMs.
+func TestKubernetesWithASheetBMCsAndTPMs(t *testing.T) {
+	r, vendor := newReader(t), tpmtest.NewVendor(t)
+	rack := newKubeRack(r.site, r.home+"/examples/kubernetes")
+	r.check(os.Symlink(rack.kubectl, r.home+"/bin/kubectl"))
+	sheet := "Name;MAC;Role;Hostname;BMC Address;BMC User;BMC Password;TPM EK\r\n"
+	for i, name := range []string{"controller1", "controller2", "controller3", "worker1", "worker2"} {
+		n, tpm, pin := i+1, vendor.Make(), ""
+		if n <= 3 {
+			pin = tpm.Hash([]string{"rsa", "ecc384", "rsa"}[i])
+		}
+		sheet += fmt.Sprintf("%s;%s;%s;%[1]s;10.77.0.5%[4]d;operator;replace-me-%[4]d;%s\r\n", name, rackMAC(n), name[:len(name)-1], n, pin)
+		node := rack.place(n, n, tpm.State)
+		r.exampleBMC(n, func(on bool, _ string) {
+			if on {
+				node.PowerOn()
+			} else {
+				node.Wipe() // as its installer would
+			}
+		})
+	}
+	r.given("mkdir cluster", "cp -r examples/kubernetes/{bootstraps,bundles,groups,ignition,profiles,sheets} examples/power/bmcs cluster/",
+		`printf '%s\n' 'bmc: "{{.name}}"' 'release: tpm' "tpm: {ca: vendor.pem, ek: '{{default \"\" .tpm_ek}}'}" | tee -a cluster/groups/*`)
+	st.Write(t, r.home+"/cluster", st.Files{"sheets/machines.csv": sheet, "groups/vendor.pem": vendor.Issuer()})
+	const nodes = "controller1 ... control-plane ...\ncontroller2 ...\ncontroller3 ...\nworker1 ...\nworker2 ..."
+	for _, e := range []example{
+		{"pilotlight rehearse cluster", "... proved its TPM ...\nbootstrap \"workers\" is ready"},
+		{"pilotlight serve --data-path cluster --interface eth0", ""},
+		{"pilotlight assets pull flatcar stable --pin cluster/profiles/node.yaml", ""},
+		{"pilotlight power on --bootstrap control-plane && pilotlight power on --bootstrap workers", ""},
+		{"pilotlight wait worker1 --for ready && pilotlight wait worker2 --for ready", ""},
+		{"pilotlight bootstrap output control-plane kubeconfig >kubeconfig", ""},
+		{"kubectl --kubeconfig kubeconfig get nodes", nodes},
+		{"pilotlight machines controller2", "pinned by its group"},
+		{"pilotlight machines worker2", "pinned by its first proof"},
+		{"pilotlight reprovision controller2 --power && pilotlight wait controller2 --for ready --healthy", ""},
+		{"echo 'files: [{path: /etc/motd, content: rolled out}]' >cluster/bundles/motd.yaml", ""},
+		{"sed -i 's/bundles: .worker/&, motd/' cluster/groups/workers.yaml", ""},
+		{"pilotlight machines worker2", "behind: ..."},
+		{"pilotlight rollout start workers --wait", ""},
+		{"kubectl --kubeconfig kubeconfig get nodes", nodes},
+		{"pilotlight machines --json | jq -c '[.[] | .problem // .stage] | unique'", `["ready"]`},
+	} {
+		if r.run(e); t.Failed() {
+			t.FailNow()
+		}
+	}
+	r.expect(rack.nodes[4].Machine, "cat /etc/motd", "rolled out")
+	r.stopServing()
 }

@@ -42,7 +42,7 @@ func (c VMConfig) blankDrives() []Drive {
 
 func (vm *VM) driveArgs() (args []string) {
 	drives := vm.config.blankDrives()
-	if len(drives) == 0 {
+	if len(drives) == 0 && !vm.config.Diskless {
 		drives = []Drive{{}} // which has the guest
 	}
 	for i, drive := range drives {

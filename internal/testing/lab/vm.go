@@ -55,6 +55,8 @@ type VMConfig struct {
 	Blank int
 	// Drives take the place of Blank. They are empty too, and are plugged in in this order.
 	Drives []Drive
+	// Diskless leaves it with no disk at all, so it can boot only a Release.
+	Diskless bool
 	// Large gives it the memory and the disks that a real release needs.
 	Large bool
 	// Remote puts the VM behind the router of Lab.StartRelay.
@@ -116,7 +118,7 @@ func (vm *VM) Wipe() {
 		vm.lab.run("cp", settings, vm.file("vars.fd"))
 	}
 	vm.ordered = false
-	if vm.config.Blank+len(vm.config.Drives) == 0 {
+	if vm.config.Blank+len(vm.config.Drives) == 0 && !vm.config.Diskless {
 		vm.lab.run("cp", "--sparse=always", filepath.Join(vm.lab.system, "disk.img"), vm.diskFile(1))
 	}
 	for i, drive := range vm.config.blankDrives() {
