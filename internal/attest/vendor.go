@@ -44,9 +44,12 @@ func ReadVendors(text string) (*x509.CertPool, error) {
 	return pool, nil
 }
 
+// maxChain bounds the signatures that a stranger can have the server check.
+const maxChain = 8
+
 // certificatesIn reads what a TPM stores: certificates in DER, one after another, and then padding.
 func certificatesIn(data []byte) (all []*x509.Certificate) {
-	for {
+	for len(all) < maxChain {
 		var one asn1.RawValue
 		rest, err := asn1.Unmarshal(data, &one)
 		if err != nil {
@@ -58,6 +61,7 @@ func certificatesIn(data []byte) (all []*x509.Certificate) {
 		}
 		all, data = append(all, certificate), rest
 	}
+	return all
 }
 
 // CheckVendor says why none of the authorities vouches for the key. chain has the TPM's own intermediates, if any.

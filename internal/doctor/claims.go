@@ -27,7 +27,7 @@ func (e *exam) checkClaims() {
 // missingNetworks returns the flags that would cover the machines which are in none of the known networks.
 func missingNetworks(machines []lifecycle.MachineStatus, known []netip.Prefix) (flags []string) {
 	for _, m := range machines {
-		if m.Revision == "" { // it has nothing to claim
+		if m.Revision == "" || m.TPM != nil && m.TPM.Pin != "" { // it has nothing to claim
 			continue
 		}
 		for _, text := range append([]string{m.Address}, m.Asking...) {

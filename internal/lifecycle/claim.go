@@ -29,8 +29,6 @@ var ErrUnknownKey = errors.New("this key is not enrolled in the machine's curren
 // ErrBusy means that an enrolment may succeed if it is tried again later.
 var ErrBusy = errors.New("an earlier boot of this machine may still be running the bootstrap")
 
-var errTermsChanged = errors.New("the machine's attempt, pin or vendors changed while its proof was checked")
-
 func errRetired(m *Machine) error {
 	return refuse("this key is from an earlier boot or attempt of %s; boot it again", m.MAC)
 }

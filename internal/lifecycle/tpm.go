@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"errors"
 	"net/netip"
 	"slices"
 	"time"
@@ -80,6 +81,8 @@ type Terms struct {
 	Pin, CA string
 }
 
+var errTermsChanged = errors.New("the machine's group, attempt or pin has changed since its proof began")
+
 // Proof is a node's request under release: tpm, once the caller has checked it.
 type Proof struct {
 	// Labels contain the node's MAC.
@@ -129,7 +132,9 @@ func (v View) prover(p Proof) (m Machine, plan *Plan, own bool, _ error) {
 		m = v.machine(p.Labels.MAC())
 		plan = v.match(&m, p.Labels)
 	}
-	if !plan.asksTPM() {
+	if own && !plan.asksTPM() { // it was asked before an edit, which is no problem of the machine's
+		return m, nil, own, errTermsChanged
+	} else if !plan.asksTPM() {
 		return m, nil, own, refuse("no group with release: tpm has bundles or a bootstrap for %s; "+
 			"if its group has another policy now, %s", v.Address(&m), v.reprovisionHint(&m))
 	}

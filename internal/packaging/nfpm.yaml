@@ -11,6 +11,7 @@ description: |
   starts a cluster's bootstrap once those are confirmed on disk.
 contents:
   - {src: files/pilotlight, dst: /usr/bin/pilotlight}
+  - {src: plugins/, dst: /usr/share/terraform/plugins, type: tree}
   - {src: files/pilotlight.service, dst: /usr/lib/systemd/system/pilotlight.service}
   - {src: files/pilotlight.sysusers, dst: /usr/lib/sysusers.d/pilotlight.conf}
   - {src: files/pilotlight.env, dst: /etc/default/pilotlight, type: config|noreplace, file_info: {mode: 0600}}

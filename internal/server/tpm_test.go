@@ -174,6 +174,18 @@ func TestAnEnrolledNodeProvesItsTPMWhenAsked(t *testing.T) {
 	}
 }
 
+func TestAProofThatIsNoLongerWantedIsNoProblem(t *testing.T) {
+	t.Parallel()
+	s := st.Start(t, st.Kept(1, ""))
+	node := s.BringUp(1)[0]
+	node.TPM = sim.NewTPM()
+	expectRefused(t, node.Enrol(t.Context()), "has changed")
+	s.Edit(nil) // which stores what the server has seen
+	if m := statusOf(t, s, "node1"); m.Problem != "" || m.TPM != nil {
+		t.Errorf("it is %+v", m)
+	}
+}
+
 func TestTheFirstVersionsAgentCannotProve(t *testing.T) {
 	t.Parallel()
 	s := st.Start(t, st.Kept(1, ""))

@@ -42,7 +42,7 @@ add_ek() {
 }
 
 make_keys() {
-  [[ ! -e $keys/offer ]] || return 0
+  [[ ! -s $keys/offer || ! -e $keys/rsa.ek ]] || return 0 # the usual pin may have failed only once
   local index indexes
   indexes=$(tpm getcap handles-nv-index) || return
   indexes=${indexes,,}
