@@ -49,7 +49,8 @@ func openDatabase(path string, readOnly bool) (db *database, err error) {
 	_, fromSystem := errors.AsType[syscall.Errno](err)
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, errors.New("another process has it open; stop that server, or choose another --state-path")
+		return nil, errors.New("another process has it open; stop that server, or choose another --state-path " +
+			"(the package's server stops with: systemctl stop pilotlight)")
 	case isNew && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)):
 		// What was written of it would look like damage to every later start.
 		return nil, errors.Join(fmt.Errorf("%w; make room on its disk", err), os.Remove(path))

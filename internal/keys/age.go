@@ -38,7 +38,10 @@ func ReadAgeIdentities(file string) (AgeIdentities, error) {
 		return AgeIdentities{}, errors.New("--age-identity is a key; put it in a file, and name that")
 	}
 	data, err := os.ReadFile(file)
-	if err != nil {
+	if errors.Is(err, os.ErrPermission) {
+		return AgeIdentities{}, fmt.Errorf("--age-identity: %w; let this user read it, "+
+			"and for the package's service, keep it outside /home and /root", err)
+	} else if err != nil {
 		return AgeIdentities{}, fmt.Errorf("--age-identity: %w; name the file that age-keygen wrote", err)
 	}
 	if all, err := age.ParseIdentities(bytes.NewReader(data)); err == nil {

@@ -75,6 +75,12 @@ func TestTheDebServesUnderSystemd(t *testing.T) {
 	host.Must("pilotlight wait node1 --timeout 4m")
 	s.expectTotal("run", 1, node)
 
+	// The guides run a server by hand, as root. The service takes over from that one.
+	s.check(mentions(host.Exec("pilotlight serve").Stderr, "systemctl stop pilotlight"))
+	host.Must("systemctl stop pilotlight; pilotlight serve --data-path /etc/pilotlight --interface eth0 2>/dev/null & " +
+		"until pilotlight status --server-only; do sleep 0.2; done; kill $! && wait && systemctl start pilotlight && pilotlight wait node1 --timeout 0")
+	host.Must("test -x /usr/share/terraform/plugins/registry.opentofu.org/pilotlight-boot/pilotlight/1.2.3/linux_*/terraform-provider-*")
+
 	// What root restores, the service can use; an upgrade restarts it; a removal keeps its state.
 	host.Must("pilotlight backup /root/b && systemctl stop pilotlight && pilotlight restore /root/b --state-path /var/lib/pilotlight-server --replace && " +
 		"systemctl start pilotlight && systemctl reload pilotlight && dpkg -i /root/" + deb + " && pilotlight wait node1 --timeout 0")
