@@ -62,8 +62,10 @@ func (m *Metadata) UnmarshalJSON(data []byte) error {
 	return decoder.Decode((*map[string]any)(m))
 }
 
-// Policy returns the group's release policy, with the default filled in.
-func (g *Group) Policy() Release { return cmp.Or(g.Release, ReleaseOnce) }
+// Policy returns the group's release policy in lower case, with the default filled in.
+func (g *Group) Policy() Release {
+	return cmp.Or(Release(strings.ToLower(string(g.Release))), ReleaseOnce)
+}
 
 // IP returns the group's address, or the zero Addr. bits is zero unless it was written as in 10.77.0.11/24.
 func (g *Group) IP() (address netip.Addr, bits int) {

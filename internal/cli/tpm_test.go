@@ -63,7 +63,7 @@ func TestCheckOfATPMsSettings(t *testing.T) {
 	certificate := st.SelfSigned(t, t.TempDir()).PEM
 	der, _ := pem.Decode([]byte(certificate))
 	for settings, fault := range map[string]string{
-		"release: tpm\ntpm: {ca: vendors/a.crt}":                   "",
+		"release: TPM\ntpm: {ca: vendors/a.crt}":                   "",
 		"release: tpm\ntpm: {ca: ../vendors/windows.pem}":          "",
 		fmt.Sprintf("release: tpm\ntpm: {ca: %q}", certificate):    "",
 		"tpm: {diskless: true}":                                    "protects nothing under release: once",

@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -213,7 +215,12 @@ func tpmScript(r *reader) script {
 			cut()
 			go func() { // it boots once it is reprovisioned
 				lab.Persist(r.t.Context(), func() error {
-					return mentions(r.server.Host.Run("curl", "-s", lab.BootURL+"/ipxe?mac="+rackMAC(3)).Stdout, "kernel")
+					reply, err := r.server.Host.Client().Get(lab.BootURL + "/ipxe?mac=" + rackMAC(3))
+					if err != nil {
+						return err
+					}
+					script, err := io.ReadAll(reply.Body)
+					return errors.Join(err, reply.Body.Close(), mentions(string(script), "kernel"))
 				})
 				third(r.t.Context())
 			}()
