@@ -96,26 +96,30 @@ func (o *offer) choose(terms lifecycle.Terms, now time.Time) int {
 	return max(i, 0)
 }
 
-// readOffer returns a proof that has an objection if the offer is not valid, and that has nothing proved yet.
-func (s *server) readOffer(c echo.Context) (o offer, p lifecycle.Proof, _ error) {
-	mac, key, err := credential(c)
-	if err != nil {
-		return o, p, err
+// withOffer calls next with a valid offer, and with a proof that has nothing proved yet. It refuses any other.
+func (s *server) withOffer(next func(echo.Context, offer, lifecycle.Proof) error) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		mac, key, err := credential(c)
+		if err != nil {
+			return err
+		}
+		body, err := readBody(c, maxOtherBytes)
+		if err != nil {
+			return err
+		}
+		o, invalid := parseOffer(body)
+		p := lifecycle.Proof{Labels: o.labels.WithMAC(mac), Key: key, From: s.claimant(c), Booted: o.booted}
+		unavailable := s.Store.Current(c.Request().Context(), func(v store.View) { p.Terms, err = v.Terms(p) })
+		switch s.noteEnrolment(c, mac, err); {
+		case unavailable != nil || err != nil:
+			return errors.Join(unavailable, err)
+		case invalid != nil:
+			return s.refuseProof(c, p, lifecycle.Invalid, invalid.Error())
+		case o.lacks != "":
+			return s.refuseProof(c, p, o.lacks, o.detail)
+		}
+		return next(c, o, p)
 	}
-	body, err := readBody(c, maxOtherBytes)
-	if err != nil {
-		return o, p, err
-	}
-	o, invalid := parseOffer(body)
-	p = lifecycle.Proof{Labels: o.labels.WithMAC(mac), Key: key, From: s.claimant(c), Booted: o.booted}
-	if invalid != nil {
-		p.Objection, p.Detail = lifecycle.Invalid, printable(invalid.Error(), maxFound)
-	} else if o.lacks != "" {
-		p.Objection, p.Detail = o.lacks, o.detail
-	}
-	unavailable := s.Store.Current(c.Request().Context(), func(v store.View) { p.Terms, err = v.Terms(p) })
-	s.noteEnrolment(c, mac, err)
-	return o, p, errors.Join(unavailable, err)
 }
 
 func (o *offer) prover(c echo.Context, p lifecycle.Proof, ek int) attest.Prover {
@@ -123,44 +127,33 @@ func (o *offer) prover(c echo.Context, p lifecycle.Proof, ek int) attest.Prover 
 }
 
 // challenge stores nothing, unless the node cannot go on.
-func (s *server) challenge(c echo.Context) error {
-	o, p, err := s.readOffer(c)
-	if err != nil {
-		return err
-	}
-	if p.Objection != "" {
-		return s.decideProof(c, p)
-	}
+func (s *server) challenge(c echo.Context, o offer, p lifecycle.Proof) error {
 	now := time.Now()
 	i := o.choose(p.Terms, now)
 	sealed, expires, err := s.TPMs.Challenge(o.prover(c, p, i), now)
 	if err != nil {
-		p.Objection, p.Detail = lifecycle.Invalid, err.Error()
-		return s.decideProof(c, p)
+		return s.refuseProof(c, p, lifecycle.Invalid, err.Error())
 	}
 	return send(c, textType, fmt.Appendf(nil, "kind\t%s\nexpires\t%d\nchallenge\t%s\n",
 		o.kinds[i], expires, base64.StdEncoding.EncodeToString(sealed)))
 }
 
-func (s *server) prove(c echo.Context) error {
-	o, p, err := s.readOffer(c)
-	if err != nil {
-		return err
-	}
-	if p.Objection != "" {
-		return s.decideProof(c, p)
-	}
+func (s *server) prove(c echo.Context, o offer, p lifecycle.Proof) (err error) {
 	now := time.Now()
 	if p.Resets, err = s.TPMs.Verify(o.prover(c, p, 0), o.proof, now); err != nil {
-		p.Objection, p.Detail = lifecycle.Invalid, err.Error()
-		return s.decideProof(c, p)
+		return s.refuseProof(c, p, lifecycle.Invalid, err.Error())
 	}
 	p.EK = o.eks[0].Hash
 	if p.Terms.CA != "" && !s.AnyVendor {
 		if err := o.eks[0].CheckVendor(p.Terms.CA, o.chain, now); err != nil {
-			p.Objection, p.Detail = lifecycle.Uncertified, err.Error()
+			return s.refuseProof(c, p, lifecycle.Uncertified, err.Error())
 		}
 	}
+	return s.decideProof(c, p)
+}
+
+func (s *server) refuseProof(c echo.Context, p lifecycle.Proof, why lifecycle.Objection, detail string) error {
+	p.Objection, p.Detail = why, printable(detail, maxMessage)
 	return s.decideProof(c, p)
 }
 

@@ -44,7 +44,7 @@ func (a *app) approve() *cobra.Command {
 	c := a.remote("approve MAC", "Release a machine's secrets to the address or the TPM that asked for them", approve)
 	// The flag is not --address, which would share its environment variable with serve.
 	c.Flags().StringVar(&address, "ip", "", "the IP `address` to approve, if none has asked yet or several have")
-	c.Flags().StringVar(&tpm, "tpm", "", "under release: tpm, the `hash` of the TPM to accept, unless only one was refused")
+	c.Flags().StringVar(&tpm, "tpm", "", "under release: tpm, the `hash` of the TPM to accept, if not the one refused")
 	onlyOnCommandLine(c, "tpm")
 	return a.takesMachine(a.destructive(c))
 }

@@ -47,7 +47,7 @@ func (a *app) replace() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		prompt := fmt.Sprintf(warning, args[1]) + when(m.TPM != nil, "That board's TPM is accepted in place of the old one.\n")
+		prompt := fmt.Sprintf(warning, args[1]) + when(m.TPM != nil, "Its TPM is accepted in place of the old one.\n")
 		if err := a.confirm(ctx, prompt+victim(client.Name(m), m.Stage, m.Basis)); err != nil {
 			return err
 		}

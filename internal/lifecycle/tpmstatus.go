@@ -77,7 +77,7 @@ func (v View) awaitsTPM(m *Machine, plan *Plan) bool {
 func (v View) tpmProblem(m *Machine, plan *Plan) string {
 	var problems []string
 	if m.mustProve(plan) && m.Node.Agent == "" && !m.Node.ReportedAt.IsZero() {
-		problems = append(problems, "its group has release: tpm, and its agent is too old to prove one; "+v.reprovisionHint(m))
+		problems = append(problems, "its agent is too old to prove a TPM, as its group asks; "+v.reprovisionHint(m))
 	}
 	for _, p := range last(3, v.provers(m, plan)) {
 		problems = append(problems, v.refusalOf(m, plan, p))

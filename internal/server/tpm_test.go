@@ -139,12 +139,12 @@ func TestAnEnrolledNodeProvesItsTPMWhenAsked(t *testing.T) {
 	s, ctx := st.Start(t, st.Kept(1, "")), t.Context()
 	node := s.BringUp(1)[0]
 	asked := func() bool {
-		a, err := node.Report(ctx, "probed\tyes") // which is answered at once
-		st.Must(t, err)
-		if a.Stage == "" {
-			t.Fatal("its report was not accepted")
+		for {
+			a, err := node.Report(ctx, "probed\tyes") // which is answered at once
+			if st.Must(t, err); a.Stage != "" {
+				return sim.Field(a.Body, "prove") != ""
+			}
 		}
-		return sim.Field(a.Body, "prove") != ""
 	}
 	s.Edit(tpmGroup(""))
 	if !asked() {

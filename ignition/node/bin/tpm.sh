@@ -9,8 +9,9 @@ prover=''
 # A TPM that is reached without the kernel has room for only three keys, and nothing else frees it.
 tpm() {
   local -x TPM2TOOLS_TCTI=${TPM2TOOLS_TCTI:-device:/dev/tpmrm0}
-  timeout 300 tpm2 "$@" 2>"$keys/error"
+  timeout 300 tpm2 "$@" 2>"$keys/said"
   local code=$?
+  ((code == 0)) || mv -f "$keys/said" "$keys/error"
   timeout 30 tpm2 flushcontext --transient-object &>/dev/null
   return "$code"
 }
@@ -30,6 +31,8 @@ print_lack() {
     echo hierarchy-off
   fi
 }
+
+sha256() { digest_like ''; }
 
 encoded() { base64 --wrap 0 -- "$keys/$1"; }
 
@@ -76,20 +79,19 @@ open_challenge() {
   } && tpm activatecredential -c "$keys/ak.context" -C "$keys/$1.context" -P "session:$session" \
     -i "$keys/challenge" -o "$keys/secret" >/dev/null
   local code=$?
-  (keys=$run && tpm flushcontext "$session") # which is to keep the error from before
+  tpm flushcontext "$session"
   return "$code"
 }
 
 # The secret never leaves the machine. The TPM signs it together with this node's own key and the one authority
 # that it trusts, so a host that passes a challenge on cannot use the answer.
 quote() {
-  local credential sha256=0
+  local credential
   recall credential "$state/credential"
-  local bound=("$(digest_like "$sha256" <"$keys/secret")" "$(printf %s "${credential#*Bearer }" | digest_like "$sha256")"
-    "$(digest_like "$sha256" <"$home/ca.crt")")
+  local bound=("$(sha256 <"$keys/secret")" "$(printf %s "${credential#*Bearer }" | sha256)" "$(sha256 <"$home/ca.crt")")
   rm "$keys/secret"
   tpm quote -c "$keys/ak.context" -g sha256 -l sha256:0 -m "$keys/quote" -s "$keys/signature" \
-    -q "$(printf '%s\n' 'pilotlight proof' "${bound[@]}" | digest_like "$sha256")" >/dev/null
+    -q "$(printf '%s\n' 'pilotlight proof' "${bound[@]}" | sha256)" >/dev/null
 }
 
 # send_to ROUTE ANSWER sends the fields on standard input, after those that say which machine this is.
@@ -107,7 +109,7 @@ print_keys() {
 # give_up LACK ANSWER tells the server, and starts afresh next time, as the TPM may be cleared meanwhile.
 give_up() {
   local line error=''
-  [[ $1 != failed ]] || while IFS= read -r line; do
+  [[ $1 != failed || ! -e $keys/error ]] || while IFS= read -r line; do
     [[ -n $error || $line != 'ERROR: '* ]] || error=${line#ERROR: }
   done <"$keys/error"
   send_to challenge "$2" < <(field lacks "$1" && field detail "$error")
@@ -125,7 +127,8 @@ prove() {
   send_to challenge "$1" < <(print_keys offer)
   [[ $status == 200 ]] || return
   read_fields challenge "$1"
-  [[ ${challenge[kind]-} == @(rsa|ecc|ecc384|rsa3072) ]] && base64 -d <<<"${challenge[challenge]-}" >"$keys/challenge" &&
+  [[ ${challenge[kind]-} == @(rsa|ecc|ecc384|rsa3072) ]] &&
+    base64 -d <<<"${challenge[challenge]-}" >"$keys/challenge" &&
     open_challenge "${challenge[kind]}" && quote || give_up failed "$1" || return
   send_to proof "$1" < <(
     print_keys "${challenge[kind]}.ek"

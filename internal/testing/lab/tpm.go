@@ -63,7 +63,8 @@ func (n *Node) powerTPM(ctx context.Context) (*process, error) {
 	if n.TPM == "" {
 		return nil, nil
 	}
-	cmd := n.Host.Command("swtpm", "socket", "--tpm2", "--tpmstate", "dir="+n.TPM, "--flags", "not-need-init,startup-clear",
+	cmd := n.Host.Command("swtpm", "socket", "--tpm2", "--tpmstate", "dir="+n.TPM,
+		"--flags", "not-need-init,startup-clear",
 		"--server", fmt.Sprint("type=tcp,port=", nodeTPMPort), "--ctrl", fmt.Sprint("type=tcp,port=", nodeTPMPort+1))
 	return startTPM(ctx, cmd, n.console, func() error {
 		conn, err := n.Host.dial(ctx, "tcp", fmt.Sprint("127.0.0.1:", nodeTPMPort+1))
