@@ -17,7 +17,7 @@ E2E_TESTS = $(shell grep -hoP '^func \KTest\w+' $(E2E_FILES) | paste -sd '|')
 # make e2e leaves these tests to make e2e-long, and with -short it runs only some cases of the others.
 E2E_LONG  = TestVMRelay|TestVMGuides|TestTheAPIsAndMatchboxsTestsPassOnEtcd|TestTenThousandMachinesByKeyboard
 E2E_LONG := $(E2E_LONG)|TestARolloutGoesOnWhenItsReplicaDies|TestAMachineThatIsOffHoldsARolloutAndGoesSilent
-E2E_LONG := $(E2E_LONG)|TestVMsThatAreOffReachReadyFromOneApply|TestVMBootsFromMediaWithNoDHCP
+E2E_LONG := $(E2E_LONG)|TestVMsThatAreOffReachReadyFromOneApply|TestVMBootsFromMediaWithNoDHCP|TestVMTPM
 E2E_SHORT = -short
 E2E_GO    = go test -tags e2e -count=1 -timeout 60m $(E2E_SHORT)
 # How many packages, and how many tests with containers, run at once. Both spend much of their time waiting.

@@ -37,7 +37,7 @@ func (s *site) expectNothingOn(m *lab.Machine) {
 
 func TestReleaseTPM(t *testing.T) {
 	t.Parallel()
-	run := sample(t, "a pin is learnt and outlives a reprovision", "a machine says what it lacks", "a running machine is moved to it")
+	run := sample(t, "a pin is learnt and outlives a reprovision", "a machine says what it lacks")
 	run("a pin is learnt and outlives a reprovision", func(t *testing.T) {
 		own, other := tpmtest.New(t), tpmtest.New(t)
 		ownHash, otherHash := own.Hash("rsa"), other.Hash("rsa")
@@ -125,7 +125,7 @@ func (s *site) cutPowerOf(m *lab.Machine, wipe func(), cuts int) {
 }
 
 func TestVMTPM(t *testing.T) {
-	run := sample(t, "its twins get nothing")
+	run := sample(t)
 	run("its twins get nothing", testTwins)
 	run("a TPM of the first generation", func(t *testing.T) {
 		s := newSite(t, members(1, "{members: 1, command: note run}", "release: tpm"))
@@ -147,7 +147,7 @@ func TestVMTPM(t *testing.T) {
 	})
 }
 
-// testTwins has VMs take turns with one MAC address, and so with one lease. With -short, only one twin asks.
+// testTwins has VMs take turns with one MAC address, and so with one lease.
 func testTwins(t *testing.T) {
 	vendor := tpmtest.NewVendor(t)
 	own, other := vendor.Make(), vendor.Make()
@@ -156,9 +156,9 @@ func testTwins(t *testing.T) {
 		files{"groups/vendor.pem": vendor.Issuer()}, withFilesUser())
 	s.StartDHCP()
 	vm := s.NewVM(lab.VMConfig{MAC: mac(1), TPM: own.State})
-	twins := map[*lab.VM]string{s.NewVM(lab.VMConfig{MAC: mac(1), Name: "twin", TPM: other.State}): otherHash}
-	if !testing.Short() {
-		twins[s.NewVM(lab.VMConfig{MAC: mac(1), Name: "bare-twin"})] = "has no TPM"
+	twins := map[*lab.VM]string{
+		s.NewVM(lab.VMConfig{MAC: mac(1), Name: "twin", TPM: other.State}): otherHash,
+		s.NewVM(lab.VMConfig{MAC: mac(1), Name: "bare-twin"}):              "has no TPM",
 	}
 	const address = "ip -4 -o address show scope global | cut -d' ' -f7 | cut -d/ -f1"
 	var addresses []string
@@ -175,9 +175,6 @@ func testTwins(t *testing.T) {
 	vm.Until("grep -x " + secret + " /var/notes/found")
 	for _, taken := range addresses {
 		s.expect(vm.Machine, address, taken)
-	}
-	if testing.Short() {
-		return
 	}
 	vm.PowerOff()
 	for twin := range twins {
