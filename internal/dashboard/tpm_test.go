@@ -25,7 +25,7 @@ func TestATPMIsShownAndApproved(t *testing.T) {
 		t.Fatal("another TPM was accepted")
 	}
 	b.prompt("#/machines/node1", "Approve", other.Hash())
-	b.await("dialog", own.Hash(), other.Hash(), "it is another host’s")
+	b.await("dialog", own.Hash(), other.Hash(), "is another host’s")
 	b.look("approving-a-tpm")
 	b.confirm("Approve")
 	st.Must(t, second.Enrol(t.Context()))

@@ -28,7 +28,7 @@ const askAboutTPM = (m) => ask(`Approve a TPM for ${nameOf(m)}?`, 'Approve', Boo
   itself(m),
   h('p', 'The host that has the TPM which you choose gets this machine’s bundles, with any keys in them.'),
   m.tpm.pin && h('p', 'It takes the place of ', h('code', m.tpm.pin), '. ',
-    h('strong', 'Unless you have replaced the TPM or the mainboard, it is another host’s.')),
+    h('strong', 'Unless you have replaced the TPM or the mainboard, the one below is another host’s.')),
   m.tpm.refused.map(({ek, address}) => h('label.choice',
     h('input', {type: 'radio', name: 'tpm', value: ek, required: true, checked: m.tpm.refused.length === 1}),
     h('span', h('code', ek), ` at ${address}`))),
